@@ -1,0 +1,77 @@
+"""What a learner trains on: an endless stream or a finite set, with or without label noise."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from data.meters import label_variance
+from data.regions import Region
+from data.streams import Streams
+from data.task import Batch, Task
+from data.teacher import PROBE_LENGTH, PROBE_SEQUENCES
+
+PART = 256  # sequences drawn at a time for a finite set
+
+
+class Feed:
+    """Fresh sequences at every call.
+
+    `noise` is each member's standard deviation of Gaussian label noise, as a share of the labels'
+    own deviation on a probe batch.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        seeds: Sequence[int],
+        length: int,
+        region: Region,
+        noise: Sequence[float],
+        device: torch.device,
+    ) -> None:
+        self.task, self.length, self.region = task, length, region
+        self.tokens = Streams(seeds, "training", device, on_device=True)
+        self.noise = Streams(seeds, "label noise", device, on_device=True)
+        self.streams = [self.tokens, self.noise]
+        self.noise_std: Tensor | None = None
+        if any(noise):
+            probe = task.sample(Streams(seeds, "probe", device), PROBE_LENGTH, PROBE_SEQUENCES)
+            std = torch.tensor(noise, device=device) * label_variance(probe.labels).sqrt()
+            self.noise_std = std.view(-1, 1, 1, 1)
+
+    def next(self, count: int) -> Batch:
+        batch = self.task.sample(self.tokens, self.length, count, self.region)
+        if self.noise_std is None:
+            return batch
+        noise = self.noise.normal(*batch.labels.shape[1:])
+        return batch._replace(labels=batch.labels.addcmul(self.noise_std, noise))
+
+
+class FiniteFeed:
+    """The first `size` sequences of a feed, noise included, drawn from with replacement.
+
+    A larger set extends a smaller one.
+    """
+
+    def __init__(self, source: Feed, size: int, seeds: Sequence[int], device: torch.device) -> None:
+        parts = [source.next(PART) for _ in range(0, size, PART)]
+        self.size = size
+        self.all = Batch._make(
+            None if tensors[0] is None else torch.cat(tensors, -1)[..., :size]
+            for tensors in zip(*parts, strict=True)
+        )
+        self.streams = [Streams(seeds, "minibatches", device, on_device=True)]
+
+    def next(self, count: int) -> Batch:
+        picks = self.streams[0].integers(self.size, 1, 1, count)
+        return Batch._make(
+            None if x is None else x.gather(3, picks.expand(*x.shape[:3], -1)) for x in self.all
+        )
+
+    def parts(self) -> list[Batch]:
+        """Every sequence once."""
+        return [
+            Batch._make(None if x is None else x[..., start : start + PART] for x in self.all)
+            for start in range(0, self.size, PART)
+        ]

@@ -1,0 +1,75 @@
+"""Random streams, keyed by a seed and a purpose and by nothing else.
+
+Two trials with one seed therefore share their teacher and their test tokens, whatever else differs,
+and a learner's draws do not depend on its neighbours in a stack.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CPU = torch.device("cpu")
+MANTISSA = 24  # bits in a float32
+
+
+def key(seed: int, purpose: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}/{purpose}".encode()).digest()[:8], "big") >> 1
+
+
+def generator(seed: int, purpose: str, device: torch.device = CPU) -> torch.Generator:
+    return torch.Generator(device).manual_seed(key(seed, purpose))
+
+
+class Streams:
+    """One stream for each member of a stack. Members with one seed share their draws.
+
+    Draws are the same on every device, unless `on_device` asks a GPU to make its own.
+    """
+
+    def __init__(
+        self, seeds: Sequence[int], purpose: str, device: torch.device = CPU, on_device: bool = False
+    ) -> None:
+        distinct = list(dict.fromkeys(seeds))
+        self.device = device
+        self.generators: list[torch.Generator] = []
+        if on_device and device != CPU:
+            self.generators = [generator(seed, purpose, device) for seed in distinct]
+        # NumPy's raw bits cost a third of torch's uniforms, and NumPy keeps them stable.
+        self._bits = [np.random.SFC64(key(seed, purpose)) for seed in distinct]
+        self._owners = None
+        if len(distinct) < len(seeds):
+            self._owners = torch.tensor([distinct.index(seed) for seed in seeds], device=device)
+
+    def uniform(self, *shape: int, then: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """(stack, *shape) on [0, 1). `then` transforms the draws before members share them."""
+        if self.generators:
+            u = torch.empty(len(self.generators), *shape, device=self.device)
+            for row, source in zip(u, self.generators, strict=True):
+                row.uniform_(generator=source)
+        else:
+            u = self._from_bits(math.prod(shape)).view(-1, *shape).to(self.device)
+        if then is not None:
+            u = then(u)
+        return u if self._owners is None else u[self._owners]
+
+    def integers(self, below: int, *shape: int) -> Tensor:
+        # Two draws each, since 24 bits alone would favour some rows of a large training set.
+        high, low = self.uniform(*shape, 2).double().unbind(-1)
+        return ((high + low * 2.0**-MANTISSA) * below).long()
+
+    def normal(self, *shape: int) -> Tensor:
+        # Centred on its cell of the 24-bit lattice, a draw is never 0 or 1.
+        centred = self.uniform(*shape).mul(2).sub(1).add(2.0**-MANTISSA)
+        return centred.erfinv() * math.sqrt(2)
+
+    def _from_bits(self, count: int) -> Tensor:
+        u = np.empty((len(self._bits), count), dtype=np.float32)
+        for row, source in zip(u, self._bits, strict=True):
+            words = source.random_raw((count + 1) // 2).view(np.int32)[:count]
+            words &= 2**MANTISSA - 1
+            row[:] = words
+        return torch.from_numpy(u).mul_(2.0**-MANTISSA)

@@ -1,0 +1,56 @@
+"""Sequences labelled by a fixed random model."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from data.meters import label_variance
+from data.regions import EVERYWHERE, Region
+from data.streams import Streams
+from data.task import Batch, Task
+from data.tokens import Tokens
+from models import Learner
+
+PROBE_LENGTH = 10  # whatever T is, so that T does not change the teacher
+PROBE_SEQUENCES = 512
+
+
+def probe_tokens(tokens: Tokens, seed: int) -> Tensor:
+    """The batch on which a teacher is rescaled."""
+    return tokens.draw(Streams([seed], "probe"), PROBE_LENGTH, PROBE_SEQUENCES, EVERYWHERE)
+
+
+class TeacherTask(Task):
+    """y = f(x) or, with a gap ε, y = √(1-ε) f(x) + √ε g(x).
+
+    g is an independent teacher, scaled to the label variance that f has on the probe.
+    """
+
+    f_weight: Tensor
+    g_weight: Tensor
+
+    def __init__(self, tokens: Tokens, f: Learner) -> None:
+        super().__init__()
+        self.input_dim = self.output_dim = tokens.dim
+        self.tokens = tokens
+        self.f = f.requires_grad_(False)
+        self.teacher_parameters = sum(p.numel() for p in f.parameters())
+        self.g: Learner | None = None
+
+    @torch.no_grad()
+    def open_gap(self, g: Learner, epsilon: float, probe: Tensor) -> None:
+        self.g = g.requires_grad_(False)
+        ratio = label_variance(self.f(probe).y) / label_variance(g(probe).y)
+        self.register_buffer("f_weight", torch.full((1, 1, 1, 1), math.sqrt(1 - epsilon)))
+        self.register_buffer("g_weight", (epsilon * ratio).sqrt().view(1, 1, 1, 1))
+
+    def sample(
+        self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
+    ) -> Batch:
+        x = self.tokens.draw(streams, length, count, region)
+        f = self.f(x)
+        if self.g is None:
+            return Batch(x, f.y, f.hidden)
+        gap = self.g_weight * self.g(x).y
+        return Batch(x, torch.addcmul(gap, self.f_weight, f.y), f.hidden, gap)

@@ -1,0 +1,93 @@
+"""The two products of causal attention.
+
+Queries, keys and values are (stack, heads, d, time, batch); scores are (stack, heads, batch, t, j).
+As matrix products they make one tiny product per sequence, which a CPU does badly. Short sequences
+therefore go lag by lag instead: that skips the future half and runs along the batch.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from models.kernels import SHORT
+
+
+def dot_pairs(q: Tensor, k: Tensor) -> Tensor:
+    """q_t·k_j. Entries with j > t hold some finite value that the caller must mask."""
+    if _by_lag(q.shape[3], k):
+        s: Tensor = _DotPairs.apply(q, k)
+        return s.movedim(-1, 2)
+    return q.transpose(2, 4) @ k.permute(0, 1, 4, 2, 3)
+
+
+def weighted_sum(a: Tensor, v: Tensor) -> Tensor:
+    """Σ_j a_tj v_j, for weights that are zero at j > t."""
+    if _by_lag(a.shape[3], v):
+        h: Tensor = _WeightedSum.apply(a.movedim(2, -1), v)
+        return h
+    return (a @ v.transpose(2, 4)).transpose(2, 4)
+
+
+def softmax(s: Tensor) -> Tensor:
+    """Over j, keeping the order in memory."""
+    if s.stride(2) == 1:
+        return s.movedim(2, -1).softmax(-2).movedim(-1, 2)
+    return s.softmax(-1)
+
+
+def _by_lag(queries: int, keys: Tensor) -> bool:
+    return keys.is_cpu and queries == keys.shape[3] <= SHORT
+
+
+def _at_lag(s: Tensor, lag: int) -> Tensor:
+    """The entries (t, t - lag) of (stack, heads, t, j, batch), as (stack, heads, 1, t, batch)."""
+    return s.diagonal(-lag, 2, 3).mT.unsqueeze(2)
+
+
+def _pairs(q: Tensor, k: Tensor) -> Tensor:
+    stack, heads, _, length, batch = q.shape
+    s = q.new_zeros(stack, heads, length, length, batch)
+    for lag in range(length):
+        products = q[..., lag:, :] * k[..., : length - lag, :]
+        _at_lag(s, lag).copy_(products.sum(2, keepdim=True))
+    return s
+
+
+def _sum_over_keys(a: Tensor, v: Tensor) -> Tensor:
+    h = _at_lag(a, 0).contiguous() * v
+    for lag in range(1, v.shape[3]):
+        h[..., lag:, :].addcmul_(_at_lag(a, lag).contiguous(), v[..., :-lag, :])
+    return h
+
+
+def _sum_over_queries(a: Tensor, q: Tensor) -> Tensor:
+    h = _at_lag(a, 0).contiguous() * q
+    for lag in range(1, q.shape[3]):
+        h[..., :-lag, :].addcmul_(_at_lag(a, lag).contiguous(), q[..., lag:, :])
+    return h
+
+
+class _DotPairs(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, q: Tensor, k: Tensor) -> Tensor:
+        ctx.save_for_backward(q, k)
+        return _pairs(q, k)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        q, k = ctx.saved_tensors
+        return _sum_over_keys(grad, k), _sum_over_queries(grad, q)
+
+
+class _WeightedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, v: Tensor) -> Tensor:
+        ctx.save_for_backward(a, v)
+        return _sum_over_keys(a, v)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        a, v = ctx.saved_tensors
+        grad = grad.contiguous()
+        return _pairs(grad, v), _sum_over_queries(a, grad)

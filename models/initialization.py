@@ -1,0 +1,49 @@
+"""Drawing the weights of teachers and learners."""
+
+from functools import partial
+
+import torch
+from torch import Generator, Tensor, nn
+
+from models.layers import Drawn, Linear
+from models.sequence import SequenceModel
+
+LEARNER_SCALE = 0.5
+FLAT = 1e-6  # a unit that varies less than this on the probe is shifted but not scaled
+
+
+def draw_teacher(model: SequenceModel, generator: Generator, probe: Tensor) -> None:
+    if model.style.rescales_teacher:
+        draw_rescaled(model, generator, probe, scale=1.0)
+    else:
+        draw(model, generator, model.paper_std, scale=1.0)
+
+
+def draw_learner(model: nn.Module, generator: Generator, probe: Tensor) -> None:
+    draw_rescaled(model, generator, probe, LEARNER_SCALE)
+
+
+@torch.no_grad()
+def draw(model: nn.Module, generator: Generator, std: float, scale: float) -> None:
+    for module in model.modules():
+        if isinstance(module, Drawn):
+            module.draw(generator, std, scale)
+
+
+@torch.no_grad()
+def draw_rescaled(model: nn.Module, generator: Generator, probe: Tensor, scale: float) -> None:
+    """Draws, then gives each unit of each `Linear` mean 0 and deviation `scale` on the probe."""
+    draw(model, generator, 1.0, scale)
+    layers = [module for module in model.modules() if isinstance(module, Linear)]
+    hooks = [layer.register_forward_hook(partial(_rescale, scale=scale)) for layer in layers]
+    model(probe)
+    for hook in hooks:
+        hook.remove()
+
+
+def _rescale(layer: Linear, inputs: tuple[Tensor], output: Tensor, scale: float) -> Tensor:
+    std, mean = torch.std_mean(output.flatten(2), dim=2, correction=0)
+    gain = torch.where(std > FLAT, scale / std, 1.0)
+    layer.weight.mul_(gain.unsqueeze(-1))
+    layer.bias.sub_(mean).mul_(gain)
+    return layer.forward(*inputs)

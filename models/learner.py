@@ -1,0 +1,28 @@
+"""The interface between a model and the training loop."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+
+class Output(NamedTuple):
+    y: Tensor  # (stack, output_dim, time, batch)
+    hidden: Tensor | None = None  # (stack, state_dim, time, batch)
+    penalty: Tensor | None = None  # (stack,): a loss term of the model's own
+
+
+class Learner(nn.Module):
+    """Maps tokens to outputs, causally. Teachers are learners whose weights stay as drawn."""
+
+    def forward(self, x: Tensor) -> Output:
+        """x: (stack, input_dim, time, batch)."""
+        raise NotImplementedError
+
+    def hidden(self, x: Tensor) -> Tensor | None:
+        """The hidden state alone, for models that can skip work to get it."""
+        output: Output = self(x)
+        return output.hidden
+
+    def stacked_parameters(self) -> list[tuple[nn.Parameter, tuple[int, ...]]]:
+        """Each trainable parameter, with its shape for one member of the stack."""
+        return [(p, tuple(p.shape[1:])) for p in self.parameters()]

@@ -1,0 +1,24 @@
+"""The linear state-space model."""
+
+import torch
+from torch import Tensor
+
+from models.architecture import Architecture
+from models.layers import Orthogonal, Transition
+from models.sequence import Mixer
+
+
+class StateSpace(Mixer):
+    """h_t = Λ h_{t-1} + B x_t, from h_0 = 0."""
+
+    def __init__(self, inputs: int, arch: Architecture) -> None:
+        super().__init__(inputs, arch)
+        self.Lambda = Transition(arch.state_dim, arch.state_dim)
+        self.B = Orthogonal(inputs, arch.state_dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, *later = self.B(x).unbind(2)
+        h = [first]
+        for Bx in later:
+            h.append(self.Lambda.step(h[-1], Bx))
+        return torch.stack(h, dim=2)

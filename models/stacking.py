@@ -1,0 +1,29 @@
+"""Joining modules into a stack, and taking one member's weights out again."""
+
+import copy
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def stack(members: Sequence[M]) -> M:
+    """A new module whose state is the members' states, joined along the leading dimension."""
+    joined = copy.deepcopy(members[0])
+    if len(members) > 1:
+        states = [member.state_dict() for member in members]
+        for name, tensor in joined.state_dict(keep_vars=True).items():
+            tensor.data = torch.cat([state[name] for state in states])
+    return joined
+
+
+def member_state(module: nn.Module, index: int, size: int) -> dict[str, Tensor]:
+    """A copy, on the CPU, of the state of member `index` in a stack of `size`."""
+    return {
+        # A stack of one may wrap a plain module, whose tensors have no leading dimension to cut.
+        name: (tensor[index : index + 1] if size > 1 else tensor).to("cpu", copy=True).contiguous()
+        for name, tensor in module.state_dict().items()
+    }

@@ -1,0 +1,65 @@
+"""Causal attention, without the residual stream or normalization that the theorems leave out.
+
+Heads split the state evenly. Long sequences are attended in runs of queries, so memory grows with
+the length and not with its square.
+"""
+
+import torch
+from torch import Tensor
+
+from models.architecture import Architecture
+from models.attention_kernels import dot_pairs, softmax, weighted_sum
+from models.layers import Linear
+from models.positions import POSITIONS
+from models.sequence import Mixer
+from models.styles import Activation, identity
+
+# Scores held at once for each member of the stack: 8 MB in float32.
+MAX_SCORES = 2**21
+
+G: dict[str, Activation] = {
+    "sigmoid": torch.sigmoid,
+    "relu": torch.relu,
+    "relu2": lambda s: torch.relu(s).square(),
+    "linear": identity,
+}
+
+
+class Attention(Mixer):
+    """h_t = Σ_{j≤t} a_tj v_j, with s_tj = q_t·k_j / √d, and a = softmax_j s or a = g(s) / t."""
+
+    def __init__(self, inputs: int, arch: Architecture) -> None:
+        super().__init__(inputs, arch)
+        self.q, self.k, self.v = (Linear(inputs, arch.state_dim) for _ in range(3))
+        self.positions = POSITIONS[arch.positions](inputs, arch)
+        self.kind, self.heads = arch.attention, arch.heads
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.positions.mark_tokens(x)
+        # (stack, heads, d, time, batch)
+        q, k, v = (layer(x).unflatten(1, (self.heads, -1)) for layer in (self.q, self.k, self.v))
+        q, k = self.positions.turn(q), self.positions.turn(k)
+        length, batch = x.shape[2:]
+        run = max(1, MAX_SCORES // (self.heads * length * batch))
+        if run >= length:
+            return self.attend(q, k, v).flatten(1, 2)
+        # Batch-major once, so that no run has to copy the keys and values before it.
+        q, k, v = (z.transpose(2, 4).contiguous().transpose(2, 4) for z in (q, k, v))
+        h = torch.empty_like(v)
+        for start in range(0, length, run):
+            now, so_far = slice(start, start + run), slice(start + run)
+            h[..., now, :] = self.attend(q[..., now, :], k[..., so_far, :], v[..., so_far, :])
+        return h.flatten(1, 2)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """The queries are those of the last positions among the keys."""
+        d, queries, keys = q.shape[2], q.shape[3], k.shape[3]
+        j = torch.arange(1, keys + 1, device=q.device)
+        t = j[keys - queries :, None]
+        s = self.positions.shift_scores(dot_pairs(q, k) * d**-0.5, t - j)  # (..., batch, t, j)
+        seen = self.positions.sees(t - j)
+        if self.kind == "softmax":
+            a = softmax(s + seen.to(s.dtype).log())
+        else:
+            a = G[self.kind](s) * (seen.to(s.dtype) / t)
+        return weighted_sum(a, v)

@@ -1,0 +1,70 @@
+"""What the commands do, and what `study` exports."""
+
+import os
+from pathlib import Path
+
+from study.display import Display
+from study.execution import Executor
+from study.outputs import publish, write_tables
+from study.plan import map_entries
+from study.report.views import Request
+from study.results.results import Results
+from study.settings.study_file import Overrides, Source, Study, read_study
+from study.store.folder import Folder
+from study.tracking.target import Target
+from study.tracking.tracker import Tracker
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    study: Source = "quickstart",
+    overrides: Overrides = (),
+    *,
+    out: PathLike = "results",
+    address: str | None = None,
+    tracking_uri: str | None = None,
+    quiet: bool = False,
+) -> Results:
+    """Runs the trials that have no record, writes the outputs, and returns the results.
+
+    `study` is a path, a shipped study's name, or a dict with a study file's keys. `overrides` is a
+    dict by dotted name, or a list of "key=value". Bad input raises `StudyError`; a trial that
+    crashes does not, and has the verdict "failed".
+    """
+    return run_study(read_study(study, overrides), Path(out), address, tracking_uri, Display(quiet))
+
+
+def run_study(
+    study: Study, root: Path, address: str | None, tracking_uri: str | None, display: Display
+) -> Results:
+    target = Target.of(root, tracking_uri)
+    folder = Folder(root / study.name)
+    with folder.lock():
+        tracker = Tracker(target, folder, study.name, study.axes)
+        try:
+            with Executor(study, folder, tracker, display, address) as executor:
+                executor.execute(map_entries((cell.settings for cell in study.cells), study.seeds))
+        except KeyboardInterrupt:
+            tracker.interrupt()
+            if executor.manifest.entries:
+                write_tables(Results(folder))
+            display.warn("interrupted; finished trials are kept, and the same command resumes")
+            raise
+        except BaseException:
+            tracker.interrupt()
+            raise
+        return publish(folder, tracker, display, Request())
+
+
+def load(path: PathLike) -> Results:
+    """The results in a study's folder, such as "results/quickstart". It may still be running."""
+    return Results(Folder(Path(path)))
+
+
+def report(path: Path, request: Request, tracking_uri: str | None, display: Display) -> Results:
+    folder = Folder(path)
+    manifest = folder.manifest()
+    target = Target.of(path.parent if path.name not in ("", "..") else path / "..", tracking_uri)
+    with folder.lock():
+        return publish(folder, Tracker(target, folder, manifest.name, manifest.axes), display, request)

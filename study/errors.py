@@ -1,0 +1,16 @@
+"""The error that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class StudyError(Exception):
+    """Bad input, or a request that cannot be met. The message is one line and says what to do."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A clause that offers the nearest known word, or nothing."""
+    known = list(known)
+    endings = [candidate for candidate in known if candidate.endswith(f".{word}")]
+    nearest = endings[:2] or difflib.get_close_matches(word[:100].lower(), known, n=1)
+    return f"; did you mean {' or '.join(nearest)}?" if nearest else ""

@@ -1,0 +1,111 @@
+"""Testing stored learners again, at another length or on another region, without training."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+from safetensors import SafetensorError
+
+from study.display import Display
+from study.errors import StudyError
+from study.results.results import Results
+from study.results.tables import Row, curves_frame, to_csv, trial_row, trials_frame
+from study.settings import catalog, footprint
+from study.settings.catalog import Settings
+from study.settings.document import from_python
+from study.settings.resolve import Impossible, check_region
+from study.settings.resources import Resources
+from study.settings.schema import SETTINGS
+from study.settings.trials import Trial
+from study.store.files import write_atomically
+from study.store.folder import Folder
+from study.store.formats import Record
+
+
+def evaluate(
+    path: str | os.PathLike[str],
+    length: int | None = None,
+    *,
+    region: str | None = None,
+    sequences: int | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Returns the rows of results.csv under the new test, and writes results_at_LENGTH.csv.
+
+    What is left out stays as each trial had it.
+    """
+    asked = {"length": length, "region": region, "sequences": sequences}
+    changes = {
+        f"eval.{name}": SETTINGS[f"eval.{name}"].kind.read(f"--{name}", from_python(x, "evaluate"))
+        for name, x in asked.items()
+        if x is not None
+    }
+    results, display = Results(Folder(Path(path))), Display(quiet)
+    planned = [
+        (entry.role, Trial(_changed(entry.settings, changes), seed), results.records[trial_id])
+        for entry, seed, trial_id in results.manifest.trials()
+        if entry.role in ("map", "control") and trial_id in results.records
+    ]
+    if not planned:
+        raise StudyError(f"{path}: no trial has finished, so there is nothing to evaluate")
+    for note in results.caveats:
+        display.warn(note)
+
+    rows, records = [], {}
+    with display.progress([trial for _, trial, _ in planned], len(planned), "Evaluating"):
+        for role, trial, record in planned:
+            display.advance(trial.id, 0.0)
+            records[record.id] = _retested(results.folder, trial, record)
+            rows.append(_row(role, trial, records[record.id]))
+            display.finish(trial.id)
+
+    table = trials_frame(rows)
+    lengths = "_".join(map(str, sorted(set(table["eval.length"]))))
+    suffix = f"_at_{lengths}" + (f"_{changes['eval.region']}" if region else "")
+    write_atomically(results.path / f"results{suffix}.csv", to_csv(table))
+    curves = curves_frame(records.values()).to_parquet(index=False)
+    write_atomically(results.path / f"curves{suffix}.parquet", curves)
+    display.say(f"Wrote {results.path / f'results{suffix}.csv'} and curves{suffix}.parquet")
+    return table
+
+
+def _changed(stored: Settings, changes: Settings) -> Settings:
+    settings = stored | changes
+    if "eval.region" in changes:
+        if "data.band" not in catalog.task(settings).keys or settings.get("data.vocabulary"):
+            raise StudyError("evaluate: --region: regions need continuous tokens")
+        band = settings.setdefault("data.band", SETTINGS["data.band"].default)
+        try:
+            check_region(settings["data.train_length"], band, settings["eval.region"])
+        except Impossible as error:
+            raise StudyError(f"evaluate: --region: {error}") from None
+    needed = footprint.gigabytes(settings)
+    if needed > max(Resources.memory_gb, footprint.gigabytes(stored)):
+        raise StudyError(
+            f"evaluate: that test would need about {needed:,.0f} GB, above the limit of "
+            f"{Resources.memory_gb:g}; lower --length or --sequences"
+        )
+    return settings
+
+
+def _retested(folder: Folder, trial: Trial, record: Record) -> Record:
+    from study.trial import retest
+
+    if record.diverged:
+        return record
+    weights = folder.weights_path(record.id)
+    try:
+        return record.model_copy(update={"measurements": retest(trial, weights.read_bytes())})
+    except (OSError, SafetensorError):
+        raise StudyError(
+            f"{weights}: is missing or damaged; delete {record.id}.json beside it and run the "
+            "study again"
+        ) from None
+
+
+def _row(role: str, trial: Trial, record: Record) -> Row:
+    row = trial_row(role, trial.settings, trial.seed, record)
+    unseen_from = trial.settings["data.train_length"] + ("eval.region" not in trial.settings)
+    if trial.settings["eval.length"] < unseen_from and role == "map" and not record.diverged:
+        row |= {"verdict": None, "horizon": None}  # Nothing unseen was tested.
+    return row

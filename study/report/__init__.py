@@ -1,0 +1,1 @@
+"""The report: which views of a study to show, their figures, the findings and the page."""

@@ -1,0 +1,49 @@
+"""What the report says of a study, before any of it is drawn."""
+
+from study.report import words
+from study.report.findings import findings
+from study.report.views import Request, View, candidates, cover
+from study.results.cells import FAMILIES, Axes, levels
+from study.results.results import Results
+from study.results.summary import frontiers
+
+
+class Analysis:
+    def __init__(self, results: Results, request: Request) -> None:
+        self.results = results
+        self.cells, self.where = request.select(results.cells)
+        first = [key for key in (request.x, request.y) if key]
+        self.axes = Axes.of(self.cells, results.manifest.axes, first)
+        self.candidates = candidates(self.cells, self.axes, request, self.where)
+        self.views = cover(self.candidates)
+        self.frontiers = frontiers(self.cells, self.axes.keys)
+        self.findings = findings(self.cells, self.views[0])
+        if self.where:
+            self.findings.insert(0, f"Only cells with {words.assignments(self.where)} are shown.")
+
+    @property
+    def by_family(self) -> View:
+        """Every cell, for figures in which each learner stands alone."""
+        keys = [key for key in self.axes.keys if key in FAMILIES]
+        return View(self.cells, panel=keys[-1] if keys else None, held=self.where)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the maps do not show."""
+        remarks = []
+        for rider, leader in self.axes.riders.items():
+            pairs = dict.fromkeys(cell.at([leader, rider]) for cell in self.cells)
+            moves = "; ".join(f"{words.value(rider, b)} at {words.value(leader, a)}" for a, b in pairs)
+            remarks.append(f"{words.label(rider)} moves with {words.short_label(leader)}: {moves}.")
+        if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
+            remarks.append(
+                f"{words.counted(hidden, 'cell')} lie outside these maps. The summary table has "
+                "them, and `report --x KEY --y KEY --where KEY=VALUE` draws them."
+            )
+        return remarks
+
+    @property
+    def constants(self) -> dict[str, object]:
+        """The settings that every cell shares."""
+        first = self.cells[0].settings
+        return {k: v for k, v in first.items() if v is not None and len(levels(self.cells, k)) == 1}

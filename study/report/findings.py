@@ -1,0 +1,117 @@
+"""A study's findings, as sentences computed from its cells."""
+
+import itertools
+from collections import Counter
+
+from study.report import words
+from study.report.views import View
+from study.results.cells import Cell, T, levels
+from study.results.summary import Frontier, frontiers
+from study.results.verdicts import VERDICTS
+
+_PHRASES = {  # for one learner, and for several
+    "generalizes": ("generalizes", "generalize"),
+    "fits_only": ("fits but fails to extrapolate", "fit but fail to extrapolate"),
+    "underfit": ("does not fit", "do not fit"),
+    "overfit": ("fits only its training set", "fit only their training set"),
+    "uninformative": ("has nearly constant labels, so shows nothing", "have nearly constant labels, so show nothing"),
+    "diverged": ("diverged", "diverged"),
+    "failed": ("crashed", "crashed"),
+}
+_JUDGED = ("generalizes", "fits_only", "underfit", "overfit")
+
+
+def findings(cells: list[Cell], main: View) -> list[str]:
+    rows = [row for cell in cells for row in cell.rows]
+    if not rows:
+        return ["No trial has finished, so there is no finding yet."]
+    counts = Counter(row["verdict"] for row in rows)
+    tally = words.listing(f"{counts[v]:,} {_PHRASES[v][counts[v] > 1]}" for v in VERDICTS if counts[v])
+    sentences = [f"Of {words.counted(len(rows), 'learner')}, {tally}."]
+    if not any(counts[verdict] for verdict in _JUDGED):
+        return [*sentences, "None could be judged, so this study says nothing on generalization."]
+    sentences[0] += f" {_criterion(cells)}"
+    by_kind = {kind: [row["verdict"] for row in rows if row["realizable"] == kind] for kind in (True, False)}
+    if all(by_kind.values()):
+        can, cannot = (f"{v.count('generalizes'):,} of {len(v):,}" for v in by_kind.values())
+        sentences.append(
+            f"Of the learners that are sure to be able to represent the labels, {can} generalize; "
+            f"of the others, {cannot}."
+        )
+    return sentences + _by_panel(main.along(T)) + _controls(cells)
+
+
+def _criterion(cells: list[Cell]) -> str:
+    def stated(key: str, otherwise: str) -> str:
+        values = levels(cells, key)
+        return words.value(key, values[0]) if len(values) == 1 else otherwise
+
+    unseen = " on unseen combinations" if levels(cells, "data.split") == ["composition"] else ""
+    return (
+        f"To generalize is to keep the normalized error within "
+        f"{stated('eval.tolerance', 'the tolerance')} from T up to position "
+        f"{stated('eval.length', 'eval.length')}{unseen}."
+    )
+
+
+def _by_panel(view: View) -> list[str]:
+    sentences = []
+    for title, cells in view.panels():
+        found = frontiers(cells, [T, view.y or ""]) if view.x == T else []
+        finding = _frontier(found, view.y) if found else _best(cells, view)
+        sentences.append(f"{title}: {finding}" if title else finding)
+    if view.held:
+        sentences.insert(0, f"What follows holds {words.assignments(view.held)}.")
+    return [text[0].upper() + text[1:] for text in sentences]
+
+
+def _frontier(found: list[Frontier], key: str | None) -> str:
+    def outcome(frontier: Frontier) -> str:
+        if frontier.note.startswith("incomplete"):
+            return "not yet known"
+        if frontier.shortest is None:
+            return f"none up to {frontier.cells[-1].settings[T]}"
+        return f"{frontier.shortest}" + " (but not every longer one)" * frontier.note.startswith("not")
+
+    start = "the shortest T that generalizes in most seeds is"
+    if key is None:
+        return f"{start} {outcome(found[0])}."
+    order = levels([frontier.cells[0] for frontier in found], key)
+    found = sorted(found, key=lambda frontier: order.index(frontier.cells[0].settings.get(key)))
+    parts = []
+    for text, run in itertools.groupby(found, outcome):
+        values = words.listing(words.value(key, f.cells[0].settings.get(key)) for f in run)
+        parts.append(f"{text} at {'' if parts else words.short_label(key) + ' '}{values}")
+    return f"{start} {'; '.join(parts)}."
+
+
+def _best(cells: list[Cell], view: View) -> str:
+    judged = [cell for cell in cells if any(cell.verdicts[verdict] for verdict in _JUDGED)]
+    if not judged:
+        return "no learner could be judged."
+    best = min(judged, key=lambda cell: cell.median("extrapolation_nmse").value)
+    error = words.error(best.median("extrapolation_nmse").value)
+    seeds = f"{best.verdicts['generalizes']} of {words.counted(len(best.rows), 'seed')} generalize"
+    if len(cells) == 1:
+        return f"{seeds}, with a median extrapolation error of {error}."
+    where = words.assignments({key: best.settings.get(key) for key in (view.y, view.x) if key})
+    return (
+        f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds. "
+        f"The lowest median extrapolation error is {error}, at {where}."
+    )
+
+
+def _controls(cells: list[Cell]) -> list[str]:
+    """Tells a failure to represent from a failure to extrapolate."""
+    able = [
+        row["control_nmse"] <= row["eval.tolerance"]
+        for cell in cells
+        for row in cell.rows
+        if row["verdict"] in _JUDGED[1:] and row.get("control_nmse") is not None
+    ]
+    if not able:
+        return []
+    return [
+        f"Of {words.counted(len(able), 'failing learner')} with a control, {sum(able):,} come within "
+        "the tolerance when trained at the test length: there, extrapolation failed, not capacity."
+    ]

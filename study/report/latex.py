@@ -1,0 +1,64 @@
+"""The summary as a LaTeX table. It needs the packages booktabs and longtable."""
+
+import math
+
+from study.report import words
+from study.results.cells import Cell
+from study.results.statistics import wilson
+
+_ESCAPES = str.maketrans(
+    {c: f"\\{c}" for c in "#$%&_{}"}
+    | {c: f"{{{c}}}" for c in "[]*-"}  # or they would join a line break, or each other
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "'": r"\textquotesingle{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _number(x: float) -> str:
+    if not math.isfinite(x):
+        return "--" if math.isnan(x) else r"$\infty$"
+    mantissa, _, exponent = words.error(x).partition("e")
+    return rf"${mantissa}{{\cdot}}10^{{{exponent}}}$" if exponent else f"${mantissa}$"
+
+
+def summary_table(name: str, cells: list[Cell], keys: list[str]) -> str:
+    header = [*map(escape, keys), "generalize", "fit nmse", "extrapolation nmse"]
+    lines = []
+    for cell in cells:
+        successes, count = cell.verdicts["generalizes"], len(cell.rows)
+        fields = [escape(words.value(key, cell.settings.get(key))) for key in keys]
+        fields.append("{}/{} [{:.2f}, {:.2f}]".format(successes, count, *wilson(successes, count)))
+        fields.append(_number(cell.median("fit_nmse").value))
+        fields.append("{} [{}, {}]".format(*map(_number, cell.median("extrapolation_nmse")[:3])))
+        lines.append(" & ".join(fields) + r" \\")
+    caption = (
+        f"{escape(name)}. Seeds that generalize, with 95\\% Wilson intervals, and median normalized "
+        "errors, with 95\\% order-statistic intervals (the range, below six seeds)."
+    )
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,longtable}",
+            rf"\begin{{longtable}}{{{'l' * len(header)}}}",
+            rf"\caption{{{caption}}} \\",
+            r"\toprule",
+            " & ".join(header) + r" \\",
+            r"\midrule",
+            r"\endhead",
+            *lines,
+            r"\bottomrule",
+            "\\end{longtable}\n",
+        ]
+    )

@@ -1,0 +1,46 @@
+"""report.html: one file, with no script and nothing to fetch."""
+
+import base64
+from collections import Counter
+from pathlib import Path
+
+import jinja2
+
+from study.report import words
+from study.report.analysis import Analysis
+from study.report.plates import Rendered
+from study.report.style import VERDICT_COLOURS
+from study.results.cells import T
+from study.results.statistics import wilson
+
+MAX_ROWS = 2000  # of a table; the CSV files hold the rest
+
+
+def page(analysis: Analysis, figures: list[Rendered]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    results = analysis.results
+    rows = [row for cell in analysis.cells for row in cell.rows]
+    extras = ("r2", "r2_untrained", "gap_share", "control_nmse")
+    versions = {item for record in results.records.values() for item in record.versions.items()}
+    return environment.get_template("page.html").render(
+        analysis=analysis,
+        results=results,
+        maps=[figure for figure in figures if figure.name.startswith("map")],
+        figures=[figure for figure in figures if not figure.name.startswith("map")],
+        keys=analysis.axes.keys,
+        frontier_keys=[key for key in analysis.axes.keys if key != T],
+        extras=[name for name in extras if any(row.get(name) is not None for row in rows)],
+        crashes=Counter(row["error"] for row in results.failed).most_common(20),
+        versions=sorted(versions),
+        colours=VERDICT_COLOURS,
+        max_rows=MAX_ROWS,
+        wilson=wilson,
+        words=words,
+    )

@@ -1,0 +1,62 @@
+"""Which figures a study gets, and their files."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import matplotlib.style
+
+from study.report import style
+from study.report.analysis import Analysis
+from study.report.learners import identification_plate, sequence_plate
+from study.report.maps import map_plate
+from study.report.style import Plate
+from study.report.trends import axis_plate, parameters_plate, position_plate
+from study.report.views import best_with
+from study.results.cells import SIZES
+
+GAP = "teacher.gap"
+
+
+class Rendered(NamedTuple):
+    name: str
+    heading: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+def _plates(analysis: Analysis) -> Iterator[Plate | None]:
+    records, main = analysis.results.records, analysis.views[0]
+    for number, view in enumerate(analysis.views, 1):
+        yield map_plate(view, "map" if number == 1 else f"map_{number}")
+    if not any("horizon" in row for cell in analysis.cells for row in cell.rows):
+        return  # Nothing was measured.
+    sized = best_with(analysis.candidates, SIZES)
+    if sized and any("parameters" in row for cell in sized.cells for row in cell.rows):
+        yield parameters_plate(sized, records)
+    elif main.x and GAP not in (main.x, main.y):
+        yield axis_plate(main.along(main.x), "errors")
+    yield position_plate(main.along(main.x), records)
+    if gapped := best_with(analysis.candidates, [GAP]):
+        yield axis_plate(gapped, "gap")
+    yield identification_plate(analysis.by_family)
+    yield sequence_plate(analysis.by_family, records, analysis.axes.keys)
+
+
+def render(analysis: Analysis) -> list[Rendered]:
+    rendered = []
+    # From matplotlib's defaults, so that a user's matplotlibrc does not restyle the figures.
+    with matplotlib.style.context(["default", style.RC]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for plate in filter(None, _plates(analysis)):
+            png, pdf = io.BytesIO(), io.BytesIO()
+            plate.figure.get_layout_engine().execute(plate.figure)  # type: ignore[union-attr]
+            plate.figure.set_layout_engine(None)  # Once is enough for both files.
+            plate.figure.savefig(png, format="png")
+            plate.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+            rendered.append(
+                Rendered(plate.name, plate.heading, plate.caption, png.getvalue(), pdf.getvalue())
+            )
+    return rendered

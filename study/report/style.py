@@ -1,0 +1,155 @@
+"""One look for every figure. Verdicts use Okabe and Ito's colours, which colour-blind readers can
+tell apart; ordered values use viridis."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from numpy.typing import ArrayLike, NDArray
+
+RC: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a user's text is a $
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "figure.titlesize": 10,
+    "figure.labelsize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "pdf.fonttype": 42,  # TrueType, which publishers ask for
+    "savefig.dpi": 150,
+}
+VERDICT_COLOURS = {
+    "generalizes": "#0072B2",
+    "fits_only": "#E69F00",
+    "underfit": "#C8C8C8",
+    "overfit": "#CC79A7",
+    "uninformative": "#F0E442",
+    "diverged": "#D55E00",
+    "failed": "#000000",
+}
+GUIDE = "#555555"
+LOWEST, HIGHEST = 1e-14, 1e3  # errors beyond these are drawn at them
+_NAMED = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@dataclass(frozen=True)
+class Plate:
+    """A figure, with the name of its files and what the report says of it."""
+
+    name: str
+    heading: str
+    caption: str
+    figure: Figure
+
+
+def panels(rows: int, columns: int, width: float, height: float, **shared: Any) -> tuple[Figure, Any]:
+    """`width` and `height` are of one panel, in inches."""
+    figure = Figure((max(6.5, columns * width + 1), rows * height + 1.2), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+
+
+def wrapped_panels(count: int) -> tuple[Figure, list[Axes]]:
+    """At most four to a row, with both scales shared."""
+    rows = math.ceil(count / 4)
+    columns = math.ceil(count / rows)
+    figure, grid = panels(rows, columns, 2.5, 2.6, sharex=True, sharey=True)
+    for spare in range(count, rows * columns):
+        grid.flat[spare].remove()
+        grid.flat[spare - columns].tick_params(labelbottom=True)
+    return figure, list(grid.flat[:count])
+
+
+def wrap(text: str, inches: float) -> str:
+    return textwrap.fill(text, max(8, int(inches * 12.5)))
+
+
+def set_title(figure: Figure, text: str) -> None:
+    if text:
+        figure.suptitle(wrap(text, figure.get_figwidth() - 0.6))
+
+
+def add_legend(figure: Figure, entries: Sequence[Artist]) -> None:
+    labels = [wrap(str(entry.get_label()), 3) for entry in entries]
+    longest = max(len(line) for text in labels for line in text.split("\n"))
+    fitting = max(1, int(figure.get_figwidth() / (0.6 + longest * 0.068)))
+    rows = math.ceil(len(entries) / fitting)
+    figure.set_figheight(figure.get_figheight() + 0.2 * (rows - 1))
+    figure.legend(entries, labels, loc="outside lower center", ncols=math.ceil(len(entries) / rows))
+
+
+def key_entry(label: str, colour: Any = GUIDE, **look: Any) -> Line2D:
+    return Line2D([], [], color=colour, label=label, **look)
+
+
+def colours(values: Sequence[Any]) -> dict[Any, Any]:
+    numeric = all(isinstance(value, int | float) or value is None for value in values)
+    if 1 < len(values) and (numeric or len(values) > len(_NAMED)):
+        return dict(zip(values, colormaps["viridis"](np.linspace(0, 0.88, len(values))), strict=True))
+    return dict(zip(values, _NAMED, strict=False))
+
+
+def clipped(errors: ArrayLike) -> NDArray[np.float64]:
+    return np.clip(np.asarray(errors, dtype=float), LOWEST, HIGHEST)
+
+
+def power_of_ten(value: float, _: Any = None) -> str:
+    exponent = round(math.log10(value))
+    text = {0: "1", 1: "10"}.get(exponent, "10" + str(exponent).translate(_SUPERSCRIPTS))
+    return {HIGHEST: "≥ ", LOWEST: "≤ "}.get(10.0**exponent, "") + text
+
+
+def log_scale(axes: Iterable[Axes], side: str) -> None:
+    """For errors, on panels that share the scale: whole decades around all that they hold."""
+    axes = list(axes)
+    ends = np.array([getattr(ax.dataLim, f"interval{side}") for ax in axes])
+    ends = ends[np.isfinite(ends) & (ends > 0)]
+    low = math.floor(math.log10(ends.min())) if ends.size else -2
+    high = max(low + 1, math.ceil(math.log10(ends.max()))) if ends.size else 0
+    stride = math.ceil((high - low) / (7 if side == "y" else 4))
+    top = high if 10.0**high == HIGHEST else high // stride * stride
+    ax, margin = axes[0], (high - low) * 0.03
+    ax.set(**{f"{side}scale": "log", f"{side}lim": (10 ** (low - margin), 10 ** (high + margin))})
+    for ax in axes:
+        fix_ticks(getattr(ax, f"{side}axis"), [10.0**e for e in range(top, low - 1, -stride)], power_of_ten)
+
+
+def count_scale(axes: Iterable[Axes]) -> None:
+    """A logarithmic x for positions and parameter counts."""
+    for ax in axes:
+        ax.set_xscale("log")
+        low, high = ax.get_xlim()
+        for multiples in ((1,), (1, 3), (1, 2, 5), range(1, 10)):
+            ticks = [m * 10**e for e in range(10) for m in multiples if low <= m * 10**e <= high]
+            if len(ticks) >= 3:
+                break
+        fix_ticks(ax.xaxis, ticks or [round(math.sqrt(low * high))], _count)
+
+
+def _count(value: float, _: Any = None) -> str:
+    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
+
+
+def fix_ticks(axis: Axis, ticks: Sequence[float], text: Any) -> None:
+    axis.set_major_locator(FixedLocator(ticks))
+    axis.set_major_formatter(FuncFormatter(text))
+    axis.set_minor_locator(NullLocator())
+
+
+def name_ticks(ax: Axes, names: list[str], inches_each: float) -> None:
+    """At 0, 1, ... along x, slanted if they would touch."""
+    crowded = max(map(len, names)) * 0.075 > inches_each
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(names)), [wrap(n, 2) for n in names], **(slant if crowded else {}))

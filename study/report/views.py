@@ -1,0 +1,158 @@
+"""Choosing which slices of a study to draw.
+
+A view puts one axis along x, perhaps one along y and one across panels, and holds every other at
+a value that its caption states. Nothing is ever averaged over an axis.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from study.errors import StudyError, suggest
+from study.report import words
+from study.results.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, levels
+from study.settings.document import Node
+from study.settings.grid import setting_named
+
+MAX_VIEWS = 6
+MAX_PANELS = 8
+MAX_LEVELS = 32  # along a side of a map; an axis with more is thinned evenly
+
+
+@dataclass(frozen=True)
+class Request:
+    """`report --x KEY --y KEY --where KEY=VALUE`."""
+
+    x: str | None = None
+    y: str | None = None
+    where: Sequence[str] = ()
+
+    def select(self, cells: list[Cell]) -> tuple[list[Cell], dict[str, Any]]:
+        """The cells that `where` keeps, and its values."""
+        held = {}
+        for condition in self.where:
+            key, equals, text = (part.strip() for part in condition.partition("="))
+            node = Node(text, "--where")
+            if not equals:
+                raise node.error(condition, "expected KEY=VALUE")
+            held[key] = setting_named(key, node).read(node)
+            known = ", ".join(map(str, levels(cells, key)))
+            if not (cells := [cell for cell in cells if cell.settings.get(key) == held[key]]):
+                raise node.error(key, f"no cell has {text}; there is {known}")
+        keys = dict.fromkeys(key for cell in cells for key in cell.settings)
+        varying = [key for key in keys if len(levels(cells, key)) > 1]
+        for flag, axis in (("--x", self.x), ("--y", self.y)):
+            if axis and axis not in varying:
+                hint = suggest(axis, varying) or f"; these do: {', '.join(varying) or 'none'}"
+                raise StudyError(f"{flag}: {axis}: does not vary among the chosen cells{hint}")
+        if self.x and self.y and len(grouped(cells, [self.x, self.y])) == len(levels(cells, self.x)):
+            raise StudyError(f"--y: {self.y}: has one value for each {self.x}; choose another")
+        return cells, held
+
+
+@dataclass(frozen=True)
+class View:
+    cells: list[Cell]
+    x: str | None = None
+    y: str | None = None
+    panel: str | None = None
+    held: dict[str, Any] = field(default_factory=dict)
+
+    def panels(self) -> list[tuple[str, list[Cell]]]:
+        if self.panel is None:
+            return [("", self.cells)]
+        groups = grouped(self.cells, [self.panel])
+        return [(words.title(self.panel, x), groups[x,]) for x in levels(self.cells, self.panel)]
+
+    def along(self, key: str | None) -> "View":
+        """With `key` on x, and families in panels of their own."""
+        view = replace(self, x=self.y, y=self.x) if key and key == self.y else self
+        if view.y in FAMILIES and not view.panel:
+            return replace(view, y=None, panel=view.y)
+        return view
+
+    def top_row(self) -> "View":
+        """With y held at its last value."""
+        if (key := self.y) is None:
+            return self
+        value = levels(self.cells, key)[-1]
+        cells = [cell for cell in self.cells if cell.settings.get(key) == value]
+        return replace(self, cells=cells, y=None, held=self.held | {key: value})
+
+    @property
+    def held_text(self) -> str:
+        return f"At {words.assignments(self.held)}" if self.held else ""
+
+    @property
+    def density(self) -> float:
+        places = 1
+        for key in (self.x, self.y, self.panel):
+            places *= len(levels(self.cells, key))
+        return len(self.cells) / places
+
+
+def candidates(cells: list[Cell], axes: Axes, request: Request, held: dict[str, Any]) -> list[View]:
+    views = []
+    for x, y, panel in _layouts(cells, axes.keys, request):
+        drawn = [key for key in (x, y, panel) if key]
+        others = [key for key in axes.keys if key not in drawn]
+        for values, group in grouped(cells, others).items():
+            flat = [key for key in drawn if len(levels(group, key)) == 1]
+            if not flat or (len(drawn) == 1 and not request.x):
+                fixed = dict(zip(others, values, strict=True))
+                applying = {key: fixed[key] for key in fixed if key in group[0].settings}
+                views.append(View(_thinned(group, x, y), x, y, panel, held | applying))
+    return views or [View(cells[:1], held=held | dict(zip(axes.keys, cells[0].at(axes.keys), strict=True)))]
+
+
+def _layouts(
+    cells: list[Cell], keys: list[str], request: Request
+) -> Iterator[tuple[str, str | None, str | None]]:
+    """The usual ones first: T across, sizes up, families in panels."""
+    across = sorted(keys, key=lambda key: (key != T, key in FAMILIES, key in SIZES))
+    for x, y in itertools.product(across, [*sorted(keys, key=FAMILIES.__contains__), None]):
+        if x == y or request.x not in (None, x) or request.y not in (None, y):
+            continue
+        if y and not (request.x or request.y) and across.index(y) < across.index(x):
+            continue  # the same view, turned
+        spare = [key for key in keys if key not in (x, y) and len(levels(cells, key)) <= MAX_PANELS]
+        for panel in [*spare[:2], None] if y else [None]:
+            yield x, y, panel
+
+
+def _thinned(cells: list[Cell], *keys: str | None) -> list[Cell]:
+    for key in filter(None, keys):
+        values = levels(cells, key)
+        kept = set(values[:: -(-len(values) // MAX_LEVELS)])
+        cells = [cell for cell in cells if cell.settings.get(key) in kept]
+    return cells
+
+
+def cover(views: list[View]) -> list[View]:
+    """A few full views that between them show as many cells as they can."""
+    appeal = [_appeal(view) for view in views]
+    chosen, shown = [], set[Cell]()
+    while len(chosen) < MAX_VIEWS:
+        gains = [sum(c not in shown for c in v.cells) * a for v, a in zip(views, appeal, strict=True)]
+        if not max(gains):
+            break
+        chosen.append(views[gains.index(max(gains))])
+        shown.update(chosen[-1].cells)
+    return chosen
+
+
+def best_with(views: list[View], keys: Sequence[str]) -> View | None:
+    """The fullest view along the first of `keys` that has one."""
+    for key in keys:
+        if fitting := [view for view in views if key in (view.x, view.y)]:
+            return max(fitting, key=lambda view: len(view.cells) * _appeal(view)).along(key)
+    return None
+
+
+def _appeal(view: View) -> float:
+    classic = view.x == T and view.y in SIZES[:3]
+    realizable = sum(any(row["realizable"] for row in cell.rows) for cell in view.cells)
+    started = sum(bool(cell.rows) for cell in view.cells)
+    ties = (realizable / 1000 + started / 100) / len(view.cells)
+    return view.density**2 * (2 if classic else 1) * (1 + ties)

@@ -1,0 +1,1 @@
+"""From records to tables: verdicts, one row per trial, and statistics over seeds."""

@@ -1,0 +1,98 @@
+"""A study's map by cell: what its seeds say together, and which settings tell cells apart."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from study.results.statistics import Median, median_interval
+from study.results.tables import Row
+from study.settings.catalog import Settings
+
+T = "data.train_length"
+SIZES = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
+FAMILIES = ("teacher.family", "learner.family", "data.task")
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    settings: Settings
+    planned: int  # seeds
+    rows: list[Row]  # of the seeds that have run
+
+    def at(self, keys: Iterable[str]) -> tuple[Any, ...]:
+        return tuple(self.settings.get(key) for key in keys)
+
+    @property
+    def verdicts(self) -> Counter[str]:
+        return Counter(row["verdict"] for row in self.rows)
+
+    @property
+    def generalizes(self) -> bool:
+        """In most seeds. One that crashed or has not run counts against it."""
+        return 2 * self.verdicts["generalizes"] > self.planned
+
+    @property
+    def undecided(self) -> bool:
+        """Whether seeds that crashed or have not run could still make it generalize."""
+        open_seeds = self.planned - len(self.rows) + self.verdicts["failed"]
+        return not self.generalizes and 2 * (self.verdicts["generalizes"] + open_seeds) > self.planned
+
+    def values(self, column: str) -> list[float]:
+        """By seed. A diverged learner's error is infinite: leaving it out would flatter the cell."""
+        lost = math.inf if column.endswith("mse") and column != "control_nmse" else math.nan
+        found = [(row.get(column), row["verdict"] == "diverged") for row in self.rows]
+        return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
+
+    def median(self, column: str) -> Median:
+        return median_interval(self.values(column))
+
+
+def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:
+    """A key's values: numbers in order, names as they came, and "not set" last."""
+    values = list(dict.fromkeys(cell.settings.get(key or "") for cell in cells))
+    present = [value for value in values if value is not None]
+    if all(isinstance(value, int | float) for value in present):
+        present.sort()
+    return present + [None] * (None in values)
+
+
+def grouped(cells: Iterable[Cell], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:
+    groups: dict[tuple[Any, ...], list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(cell.at(keys), []).append(cell)
+    return groups
+
+
+@dataclass(frozen=True)
+class Axes:
+    keys: list[str]  # together they tell every cell apart
+    riders: dict[str, str]  # each further key that the study varies, and the axis it moves with
+
+    @classmethod
+    def of(cls, cells: list[Cell], declared: Sequence[str], first: Sequence[str] = ()) -> "Axes":
+        def count(*keys: str) -> int:
+            return len({cell.at(keys) for cell in cells})
+
+        wanted = set(declared)
+        sized = [cell.settings for cell in cells if "learner.capacity" in cell.settings]
+        if wanted & set(SIZES[:3]) and all(settings["learner.capacity"] for settings in sized):
+            wanted = wanted - set(SIZES[:3]) | {"learner.capacity"}
+        elif "learner.capacity" in wanted:
+            wanted = wanted - {"learner.capacity"} | set(SIZES[1:3])
+        usual = [key for key in (*FAMILIES, *SIZES, T, *declared) if key in wanted]
+        keys, riders = list[str](), {}
+        for key in dict.fromkeys([*first, *usual]):
+            if count(key) > 1:
+                leader = next((axis for axis in keys if count(axis, key) == count(axis)), None)
+                if leader:
+                    riders[key] = leader
+                else:
+                    keys.append(key)
+        for key in dict.fromkeys(key for cell in cells for key in cell.settings):
+            if count(*keys) == len(cells):
+                break
+            if count(*keys, key) > count(*keys):
+                keys.append(key)
+        return cls(keys, riders)

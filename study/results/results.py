@@ -1,0 +1,89 @@
+"""A study's results, as notebooks and the report see them."""
+
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from study.results.cells import Cell
+from study.results.tables import Row, curves_frame, trial_row, trials_frame
+from study.settings.resolve import resolve
+from study.settings.trials import Trial, control_of
+from study.store.folder import Folder
+from study.store.formats import NUMERICS, Entry, Record
+
+
+class Results:
+    """Read from the records, never from the tables that were written from them."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.manifest = folder.manifest()
+        self.rows: list[Row] = []
+        self.records: dict[str, Record] = {}
+        self.missing = 0  # trials that have not run
+        self.cells: list[Cell] = []  # of the map
+        for entry in self.manifest.entries:
+            entry.settings = resolve(entry.settings)  # fills in settings of later releases
+            rows = self._read(entry)
+            self.rows += rows
+            self.missing += len(entry.ids) - len(rows)
+            if entry.role == "map":
+                self.cells.append(Cell(entry.settings, len(entry.ids), rows))
+        self._add_controls()
+
+    def _read(self, entry: Entry) -> list[Row]:
+        rows = []
+        for seed, trial_id in zip(entry.seeds, entry.ids, strict=True):
+            stored = self.folder.record(trial_id) or self.folder.failure(trial_id)
+            if isinstance(stored, Record):
+                self.records[trial_id] = stored
+            if stored:
+                rows.append(trial_row(entry.role, entry.settings, seed, stored))
+        return rows
+
+    def _add_controls(self) -> None:
+        errors = {row["id"]: row.get("extrapolation_nmse") for row in self.rows}
+        for cell in self.cells:
+            for row in cell.rows if cell.settings["eval.control"] else []:
+                row["control_nmse"] = errors.get(Trial(control_of(cell.settings), row["seed"]).id)
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row per trial: the contents of results.csv."""
+        return trials_frame(self.rows)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """One row per trial and position: the contents of curves.parquet."""
+        return curves_frame(self.records.values())
+
+    @property
+    def failed(self) -> list[Row]:
+        """The rows of the trials that crashed."""
+        return [row for row in self.rows if row.get("verdict") == "failed"]
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader must know before quoting these results."""
+        outdated = sum(record.numerics < NUMERICS for record in self.records.values())
+        total = len(self.rows) + self.missing
+        notes = {
+            f"{self.missing} of {total} trials have not run yet.": self.missing,
+            f"{len(self.failed)} of {total} trials crashed, and run again next time.": self.failed,
+            f"{outdated} records predate a correction to the numbers (column numerics below "
+            f"{NUMERICS}); delete them from records/ to run them again.": outdated,
+        }
+        damaged = [f"{path.name} is damaged and left out." for path in self.folder.damaged.values()]
+        return [note for note, applies in notes.items() if applies] + damaged
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.name!r}: {len(self.rows)} trials; see .table and .curves>"

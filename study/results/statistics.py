@@ -1,0 +1,42 @@
+"""Intervals over seeds. Neither assumes a distribution: errors span decades and split into modes."""
+
+import math
+from collections.abc import Iterable
+from statistics import NormalDist, median
+from typing import NamedTuple
+
+CONFIDENCE = 0.95
+
+
+def wilson(successes: int, count: int) -> tuple[float, float]:
+    """Wilson's score interval for a share."""
+    if not count:
+        return 0.0, 1.0
+    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    centre = successes + z * z / 2
+    spread = z * math.sqrt(successes * (count - successes) / count + z * z / 4)
+    low, high = (centre - spread) / (count + z * z), (centre + spread) / (count + z * z)
+    return (low if successes else 0.0), (high if successes < count else 1.0)
+
+
+class Median(NamedTuple):
+    value: float
+    low: float
+    high: float
+    coverage: float  # the chance that [low, high] holds the true median
+
+
+def median_interval(values: Iterable[float]) -> Median:
+    """The narrowest symmetric pair of order statistics with 95% coverage.
+
+    Below six values there is none, so it is their range, with the lower coverage that it has.
+    """
+    ordered = sorted(value for value in values if not math.isnan(value))
+    n = len(ordered)
+    if not n:
+        return Median(math.nan, math.nan, math.nan, math.nan)
+    skipped, tail = 0, 1  # tail / 2^n is the chance that the median lies below the low end
+    while 1 - 2 * (tail + math.comb(n, skipped + 1)) / 2**n >= CONFIDENCE:
+        skipped += 1
+        tail += math.comb(n, skipped)
+    return Median(median(ordered), ordered[skipped], ordered[-1 - skipped], 1 - 2 * tail / 2**n)

@@ -1,0 +1,90 @@
+"""One row per trial, and one row per trial and position."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from study.results.verdicts import nmse, outcome
+from study.settings.catalog import Settings
+from study.settings.realizability import realizable
+from study.settings.schema import SETTINGS
+from study.store.formats import Failure, Record
+
+Row = dict[str, Any]
+
+MEASURES = (
+    "parameters",
+    "fit_mse",
+    "fit_nmse",
+    "extrapolation_mse",
+    "extrapolation_nmse",
+    "test_mse",
+    "horizon",
+    "r2",
+    "r2_untrained",
+    "r2_transfer",
+    "train_seconds",
+    "test_seconds",
+    "validation_nmse",
+    "train_nmse",
+    "gap_share",
+    "mcc",
+    "mcc_untrained",
+)
+_LAST = ("control_nmse", "role", "numerics", "error")
+_CURVES = ("mse", "label_variance", "nmse", "gap_share")
+
+
+def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
+    row = {"id": stored.id, "seed": seed, "role": role, "realizable": realizable(settings)}
+    if isinstance(stored, Failure):
+        return row | settings | {"verdict": "failed", "error": stored.cause}
+    return row | settings | outcome(stored, settings) | {"numerics": stored.numerics}
+
+
+def trials_frame(rows: list[Row]) -> pd.DataFrame:
+    """Every column is always there. One that cannot apply to a trial is empty."""
+    first = ("id", "seed", *SETTINGS, "verdict", "realizable", *MEASURES)
+    further = {key: None for row in rows for key in row if key not in first and key not in _LAST}
+    names = (*first, *further, *_LAST)
+    return pd.DataFrame({name: column([row.get(name) for row in rows]) for name in names})
+
+
+def column(values: list[Any]) -> "pd.Series[Any]":
+    types = {type(value) for value in values}
+    if types == {int, type(None)}:
+        return pd.Series(values, dtype="Int64")  # or 20 would be written as 20.0
+    return pd.Series(values, dtype=float if types <= {float, type(None)} else None)
+
+
+def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
+    """On the test distribution."""
+    ids, parts = [], list[Mapping[str, np.ndarray]]()
+    for record in records:
+        if measured := record.measurements:
+            test = dict(measured.test)
+            error, baseline = test.pop("error"), test.pop("baseline")
+            if measured.metric == "mse":
+                test |= {"mse": error, "label_variance": baseline}
+            ids.append(record.id)
+            parts.append(test | {"nmse": nmse(measured.test), "position": np.arange(len(error)) + 1})
+    lengths = [len(part["position"]) for part in parts]
+    columns: dict[str, Any] = {"id": pd.Series(ids, dtype="str").repeat(lengths).array}
+    for name in dict.fromkeys(("position", *_CURVES, *(name for part in parts for name in part))):
+        pieces = [part.get(name, np.full(n, np.nan)) for part, n in zip(parts, lengths, strict=True)]
+        columns[name] = np.concatenate(pieces) if pieces else np.empty(0)
+    return pd.DataFrame(columns)
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def guarded(value: Any) -> Any:
+        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if risky else value
+
+    text = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
+    safe = frame.assign(**{str(name): frame[name].map(guarded) for name in text})
+    return safe.to_csv(index=False, lineterminator="\n")

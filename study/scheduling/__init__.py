@@ -1,0 +1,1 @@
+"""Running trials on Ray. No module outside this package imports it."""

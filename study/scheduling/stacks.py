@@ -1,0 +1,41 @@
+"""Dealing trials into stacks: learners of one shape that one Tune trial trains together."""
+
+import math
+from collections import defaultdict
+
+from study.settings import footprint
+from study.settings.resources import Resources
+from study.settings.trials import Trial
+
+# (values in one layer of the whole stack, learners). On a CPU a larger stack falls out of the cache.
+_CPU_LIMITS = (300_000, 16)
+_GPU_LIMITS = (50_000_000, 512)
+
+
+def stack_size(trial: Trial, resources: Resources, on_gpu: bool) -> int:
+    values, most = _GPU_LIMITS if on_gpu else _CPU_LIMITS
+    size = resources.stack or min(most, values // footprint.activations(trial.settings))
+    return max(1, min(size, int(resources.memory_gb / footprint.gigabytes(trial.settings))))
+
+
+def seconds(stack: list[Trial]) -> float:
+    return len(stack) * footprint.seconds(stack[0].settings)
+
+
+def deal(trials: list[Trial], resources: Resources, on_gpu: bool, slots: int) -> list[list[Trial]]:
+    """The longest first, so that the last to finish is short."""
+    by_shape = defaultdict(list)
+    for trial in trials:
+        by_shape[trial.shape].append(trial)
+    stacks = []
+    for group in by_shape.values():
+        stacks += _split(group, math.ceil(len(group) / stack_size(group[0], resources, on_gpu)))
+    while len(stacks) < min(slots, len(trials)) and not resources.stack:  # or cores would idle
+        longest = max((stack for stack in stacks if len(stack) > 1), key=seconds)
+        stacks.remove(longest)
+        stacks += _split(longest, 2)
+    return sorted(stacks, key=seconds, reverse=True)
+
+
+def _split(group: list[Trial], parts: int) -> list[list[Trial]]:
+    return [group[len(group) * i // parts : len(group) * (i + 1) // parts] for i in range(parts)]

@@ -1,0 +1,41 @@
+"""The function that a Tune trial runs on a worker.
+
+All that it makes travels to the driver in its reports, so a worker needs no shared disk and no
+route to MLflow.
+"""
+
+import json
+import traceback
+from dataclasses import asdict
+from typing import Any
+
+import ray
+from ray import tune
+
+from study.secrets import one_line, redact
+from study.settings.trials import Trial
+
+
+def configure(stack: list[Trial], cpus: float) -> dict[str, Any]:
+    # As text, which Tune neither searches for distributions nor spells out in folder names.
+    return {"trials": json.dumps([asdict(trial) for trial in stack]), "threads": max(1, int(cpus))}
+
+
+def train(config: dict[str, Any]) -> None:
+    """Reports `news`: ("started",), ("progress", ...), then ("finished", ...) or ("crashed", ...)."""
+
+    def send(*news: Any) -> None:
+        tune.report({"news": news})
+
+    try:
+        from study.trial import run_stack  # Only workers pay for importing torch.
+
+        send("started")
+        trials = [Trial(**fields) for fields in json.loads(config["trials"])]
+        finished = run_stack(trials, lambda *state: send("progress", *state), config["threads"])
+    except Exception as error:  # Caught, as a trial that raises loses its warm worker.
+        send("crashed", one_line(error), redact(traceback.format_exc()))
+        return
+    for record, _ in finished:
+        record.host["node"] = ray.get_runtime_context().get_node_id()[:12]
+    send("finished", [(record.dump(), weights) for record, weights in finished])

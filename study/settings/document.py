@@ -1,0 +1,191 @@
+"""Reading YAML or JSON into a tree of text that remembers its lines.
+
+Scalars stay as they were typed. The setting that receives one decides what it means, so `1e-3`,
+`no` and `2024` never depend on a YAML version.
+"""
+
+import codecs
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from study.errors import StudyError
+
+MAX_BYTES = 64_000
+MAX_DEPTH = 16
+MAX_NODES = 100_000  # with every alias written out
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node]"
+    place: str  # such as "study.yaml:12"
+    quoted: bool = False
+    size: int = 1
+    depth: int = 1
+
+    @property
+    def is_null(self) -> bool:
+        text = self.value
+        return isinstance(text, str) and not self.quoted and text.lower() in ("", "~", "null")
+
+    def items(self) -> "list[Node]":
+        """A list's items. One value stands for a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
+    def error(self, key: str, cause: str) -> StudyError:
+        return StudyError(f"{self.place}: {key}: {cause}")
+
+
+def read(path: Path) -> Node:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise StudyError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise StudyError(f"{path}: a study file may hold at most {MAX_BYTES:,} bytes")
+    return parse(_decode(raw, path), str(path))
+
+
+def _decode(raw: bytes, path: Path) -> str:
+    marked = [name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)]
+    # Without a mark, UTF-16 shows by the zero beside the first character, which is ASCII.
+    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(raw.find(0), "utf-8-sig")
+    encoding = marked[0] if marked else unmarked
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise StudyError(f"{path}:{line}: this is not UTF-8 or UTF-16; save it as UTF-8") from None
+
+
+def parse(text: str, source: str, numbered: bool = True) -> Node:
+    builder = _Builder(text, source, numbered)
+    try:
+        return builder.document()
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        raise StudyError(f"{builder.place(line)}: not valid YAML: {cause}") from None
+    # ruamel asserts on an unknown %YAML version, and lets chr() fail on a bad escape.
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+        cause = str(error).partition("\n")[0]
+        raise StudyError(f"{source}: not valid YAML: {cause}") from None
+
+
+class _Builder:
+    """Builds from parser events, so that every limit applies before the work that it bounds."""
+
+    def __init__(self, text: str, source: str, numbered: bool) -> None:
+        self.events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
+        self.source, self.numbered = source, numbered
+        self.anchors: dict[str, Node] = {}
+
+    def place(self, line: int) -> str:
+        return f"{self.source}:{line + 1}" if self.numbered else self.source
+
+    def document(self) -> Node:
+        roots = [
+            self.node(next(self.events), 1)
+            for event in self.events
+            if isinstance(event, events.DocumentStartEvent)
+        ]
+        roots = [root for root in roots if not root.is_null]
+        if len(roots) > 1:
+            raise StudyError(f"{roots[1].place}: a second document; keep one study to a file")
+        return roots[0] if roots else Node({}, self.place(0))
+
+    def node(self, event: events.Event, level: int) -> Node:
+        assert isinstance(event, events.NodeEvent)
+        place = self.place(event.start_mark.line)
+        _check_depth(level, place)
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise StudyError(f"{place}: *{event.anchor} names no anchor that ends before it")
+            return self.anchors[event.anchor]
+        tag = getattr(event, "tag", None)
+        if tag and not str(tag).endswith((":str", ":int", ":float", ":bool", ":seq", ":map")):
+            raise StudyError(f"{place}: the tag {tag} has no meaning in a study file")
+        if isinstance(event, events.ScalarEvent):
+            quoted = bool(event.style) or str(tag).endswith(":str")
+            node = Node(event.value, place, quoted)
+        else:
+            children = []
+            while not isinstance(child := next(self.events), events.CollectionEndEvent):
+                children.append(self.node(child, level + 1))
+            node = _collection(children, place, isinstance(event, events.MappingStartEvent))
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+
+def _check_depth(depth: int, place: str) -> None:
+    if depth > MAX_DEPTH:
+        raise StudyError(f"{place}: nested more than {MAX_DEPTH} levels deep")
+
+
+def _collection(children: list[Node], place: str, is_mapping: bool) -> Node:
+    size = 1 + sum(child.size for child in children)
+    depth = 1 + max((child.depth for child in children), default=0)
+    _check_depth(depth, place)
+    if size > MAX_NODES:
+        raise StudyError(f"{place}: aliases expand to more than {MAX_NODES:,} values")
+    return Node(_mapping(children) if is_mapping else children, place, size=size, depth=depth)
+
+
+def _mapping(children: list[Node]) -> dict[str, Node]:
+    own: dict[str, Node] = {}
+    for key, value in zip(children[::2], children[1::2], strict=True):
+        if not isinstance(key.value, str):
+            raise StudyError(f"{key.place}: a key must be a name, not a list or a mapping")
+        name = key.value.strip()
+        if name in own:
+            raise key.error(name, f"duplicate key, first given at {own[name].place}")
+        # A value on the lines below its key, or behind an alias, is reported at the key.
+        own[name] = Node(value.value, key.place, value.quoted, value.size, value.depth)
+    merged: dict[str, Node] = {}
+    for source in own.pop("<<").items() if "<<" in own else []:
+        if not isinstance(source.value, dict):
+            raise source.error("<<", "only mappings can be merged")
+        merged = source.value | merged
+    return merged | own
+
+
+def from_python(value: object, place: str, level: int = 1) -> Node:
+    """The tree that a file spelling out `value` would give."""
+    _check_depth(level, place)
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return Node({str(k): from_python(v, place, level + 1) for k, v in value.items()}, place)
+    if isinstance(value, list | tuple | range):
+        return Node([from_python(item, place, level + 1) for item in value], place)
+    text = "null" if value is None else str(value)
+    return Node(text, place, quoted=isinstance(value, str | os.PathLike))
+
+
+def flatten(node: Node, prefix: str = "") -> dict[str, Node]:
+    """The scalars and lists under a mapping, by dotted name."""
+    if not isinstance(node.value, dict):
+        raise StudyError(f"{node.place}: expected keys and values, such as teacher.family: ssm")
+    flat: dict[str, Node] = {}
+    for name, child in node.value.items():
+        key = prefix + name
+        leaves = flatten(child, f"{key}.") if isinstance(child.value, dict) else {key: child}
+        for leaf, value in leaves.items():
+            if leaf in flat:
+                raise value.error(leaf, f"duplicate key, first given at {flat[leaf].place}")
+            flat[leaf] = value
+    return flat

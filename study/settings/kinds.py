@@ -1,0 +1,130 @@
+"""The kinds of value that a setting can take, and how each is read from text."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from study.errors import suggest
+from study.settings.document import Node
+
+_NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def shown(text: str) -> str:
+    """Users' text, fit for a one-line message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+class Kind:
+    def read(self, key: str, node: Node) -> Any:
+        if isinstance(node.value, list):
+            raise node.error(key, f"expected {self}, not a list; values to compare go under grid")
+        if isinstance(node.value, dict):
+            raise node.error(key, f"expected {self}, not a mapping")
+        if node.is_null:
+            raise node.error(key, f"has no value; expected {self}")
+        try:
+            return self.parse(node.value.strip())
+        except ValueError as error:
+            raise node.error(key, f"expected {self}, not {shown(node.value)}{error}") from None
+
+    def parse(self, text: str) -> Any:
+        """Raises ValueError with a hint, which may be empty."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Real(Kind):
+    low: float = 0
+    high: float = 1e9
+    excluded: float | None = None  # an end that is open
+
+    def parse(self, text: str) -> float:
+        text = text.replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(text):
+            raise ValueError("; write decimals as 0.5 and lists as [1, 2]" if "," in text else "")
+        if re.match(r"[-+]?0\d", text):
+            raise ValueError("; a leading zero is ambiguous (octal, or a comma inside a number?)")
+        value = float(text) + 0.0  # -0.0 would give a second id to the same trial
+        if not self.low <= value <= self.high or value == self.excluded:
+            raise ValueError("")
+        return value
+
+    def __str__(self) -> str:
+        left, right = "[("[self.excluded == self.low], "])"[self.excluded == self.high]
+        return f"a number in {left}{self.low:g}, {self.high:g}{right}"
+
+
+class Integer(Real):
+    def parse(self, text: str) -> int:
+        value = super().parse(text)
+        if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+            raise ValueError("; the point is ambiguous (decimals, or thousands?)")
+        if not value.is_integer():
+            raise ValueError("")
+        return int(value)
+
+    def __str__(self) -> str:
+        return f"a whole number from {self.low:,.0f} to {self.high:,.0f}"
+
+
+@dataclass(frozen=True)
+class Choice(Kind):
+    """Case, spaces, hyphens and underscores do not matter: `Deep_Set` is `deepset`."""
+
+    options: Collection[str]
+
+    def parse(self, text: str) -> str:
+        for option in self.options:
+            if _squeezed(option) == _squeezed(text):
+                return option
+        raise ValueError(suggest(text, self.options))
+
+    def __str__(self) -> str:
+        return "one of " + ", ".join(self.options)
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"[\s_-]", "", text).lower()
+
+
+class Flag(Kind):
+    def parse(self, text: str) -> bool:
+        if text.lower() not in _FLAGS:
+            raise ValueError("")
+        return _FLAGS[text.lower()]
+
+    def __str__(self) -> str:
+        return "true or false"
+
+
+class Text(Kind):
+    def parse(self, text: str) -> str:
+        text = " ".join(text.split("\n"))
+        if not all(c.isprintable() or c == "\N{NO-BREAK SPACE}" for c in text):
+            raise ValueError("; it holds a control character")
+        return text
+
+    def __str__(self) -> str:
+        return "text"
+
+
+class FolderName(Text):
+    RESERVED = ("mlflow.db", "mlartifacts")
+
+    def parse(self, text: str) -> str:
+        text = super().parse(text)
+        if re.search(r"[/\\]|^\.|^$", text) or text.lower().startswith(self.RESERVED):
+            raise ValueError("; it may not hold a slash, start with a dot or be MLflow's")
+        if len(text.encode()) > 120:
+            raise ValueError("; it is longer than 120 bytes")
+        return text
+
+    def __str__(self) -> str:
+        return "a folder's name"
+
+
+def positive(high: float = 1e9) -> Real:
+    return Real(0, high, excluded=0)

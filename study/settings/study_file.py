@@ -1,0 +1,158 @@
+"""A study: its file and its overrides, read and checked."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from study.errors import StudyError, suggest
+from study.settings import document
+from study.settings.document import Node, flatten
+from study.settings.grid import (
+    MAX_TRIALS,
+    Block,
+    Cell,
+    Given,
+    expand,
+    idle_keys,
+    read_axis,
+    setting_named,
+)
+from study.settings.kinds import FolderName, Integer, Text, shown
+from study.settings.resources import RESOURCE_KINDS, Resources
+from study.settings.schema import MAX_SEED
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+SHIPPED = Path(__file__).resolve().parents[2] / "search_spaces"
+DEFAULT_SEEDS = 3
+_SECTIONS = ("teacher", "learner", "data", "train", "eval", "grid", "resources")
+_OPTIONS = ("name", "question", "seeds", *RESOURCE_KINDS)
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    question: str
+    cells: list[Cell]
+    seeds: list[int]
+    resources: Resources
+
+    @property
+    def axes(self) -> list[str]:
+        """The keys that were given different values in different cells."""
+        keys = dict.fromkeys(key for cell in self.cells for key in cell.given)
+        return [key for key in keys if len({cell.given.get(key) for cell in self.cells}) > 1]
+
+
+def shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+
+
+def read_study(source: Source, overrides: Overrides = ()) -> Study:
+    """`source` is a path, a shipped study's name, or what a study file would hold."""
+    if isinstance(source, Mapping):
+        origin, stem, root = "study", "study", document.from_python(source, "study")
+    else:
+        path = _locate(source)
+        origin, stem, root = str(path), path.stem, document.read(path)
+    written = {
+        key: node
+        for key, node in flatten(root).items()
+        if not key.startswith(("x-", "_"))  # places to define anchors
+        and not (key in _SECTIONS and node.is_null)
+    }
+    changes = _read_overrides(overrides)
+    options = {key: node for key, node in (written | changes).items() if key in _OPTIONS}
+    name = FolderName().read("name", options.get("name", Node(stem, origin, quoted=True)))
+    question = Text().read("question", options["question"]) if "question" in options else ""
+    seeds = _read_seeds(options.get("seeds", Node(str(DEFAULT_SEEDS), origin)))
+    resources = Resources(
+        **{
+            key.removeprefix("resources."): kind.read(key, options[key])
+            for key, kind in RESOURCE_KINDS.items()
+            if key in options and not options[key].is_null
+        }
+    )
+
+    def cells_of(blocks: list[Block]) -> list[Cell]:
+        return expand(blocks, len(seeds), origin, resources.memory_gb)
+
+    as_written = _read_blocks(written)
+    replaced = _read_replacements(changes)
+    blocks = [block | replaced for block in as_written]
+    cells = cells_of(blocks)
+    idle = idle_keys(blocks, cells)
+    if idle and replaced:
+        # A key of the file is not at fault if only an override took its purpose away.
+        with suppress(StudyError):
+            faulty = idle_keys(as_written, cells_of(as_written)).keys() | replaced.keys()
+            idle = {key: error for key, error in idle.items() if key in faulty}
+    if idle:
+        raise next(iter(idle.values()))
+    return Study(name, question, cells, seeds, resources)
+
+
+def _locate(source: str | os.PathLike[str]) -> Path:
+    path, name = Path(source).expanduser(), os.fspath(source)
+    if os.path.isfile(path):
+        return path
+    if name in shipped():
+        return shipped()[name]
+    raise StudyError(f"{name}: no such file or shipped study{suggest(path.stem, shipped())}")
+
+
+def _read_overrides(overrides: Overrides) -> dict[str, Node]:
+    if isinstance(overrides, Mapping):
+        return flatten(document.from_python(overrides, "overrides"))
+    place = "command line"
+    nodes: dict[str, Node] = {}
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not equals:
+            raise StudyError(f"{place}: {shown(override)}: expected key=value")
+        if key in nodes:
+            raise nodes[key].error(key, "duplicate key")
+        structured = text.startswith(("[", "{")) and key not in ("name", "question")
+        nodes[key] = document.parse(text, place, numbered=False) if structured else Node(text, place)
+    return flatten(Node(nodes, place))
+
+
+def _read_seeds(node: Node) -> list[int]:
+    if not isinstance(node.value, list):
+        return list(range(Integer(1, MAX_TRIALS).read("seeds", node)))
+    seeds = [Integer(0, MAX_SEED).read("seeds", item) for item in node.value]
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise node.error("seeds", "a list of seeds needs at least one, and none twice")
+    return seeds
+
+
+def _read_blocks(written: dict[str, Node]) -> list[Block]:
+    """Each block of the grid, laid over the settings outside the grid."""
+    base: Block = {}
+    axes: dict[str, Node] = {}
+    for key, node in written.items():
+        if key.startswith("grid."):
+            axes[key.removeprefix("grid.")] = node
+        elif key in _SECTIONS and key != "grid":
+            raise node.error(key, "expected keys and values under it, such as {family: ssm}")
+        elif key not in ("grid", *_OPTIONS):
+            setting = setting_named(key, node, (*_OPTIONS, "grid"))
+            base[key] = [Given(setting.read(node), node.place)]
+    if "grid" in written and axes:
+        raise written["grid"].error("grid", "given both as a list of blocks and by dotted keys")
+    grids = [flatten(item) for item in written["grid"].items()] if "grid" in written else []
+    return [base | {key: read_axis(key, grid[key]) for key in grid} for grid in grids or [axes]]
+
+
+def _read_replacements(changes: dict[str, Node]) -> Block:
+    """An override replaces its key in every block, by one value or by an axis."""
+    replaced = {}
+    for key, node in changes.items():
+        if key not in _OPTIONS:
+            name = setting_named(key.removeprefix("grid."), node, _OPTIONS).key
+            replaced[name] = read_axis(name, node)
+    return replaced

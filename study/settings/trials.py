@@ -1,0 +1,57 @@
+"""Trials and their identity."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+from study.settings.catalog import Settings
+from study.settings.schema import SETTINGS
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def computed(cell: Settings) -> Settings:
+    """The settings that change what is computed."""
+    return {
+        key: value
+        for key, value in cell.items()
+        if SETTINGS[key].in_id and value is not None and value != SETTINGS[key].neutral
+    }
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One cell with one seed: one learner."""
+
+    settings: Settings
+    seed: int
+
+    @property
+    def teacher_seed(self) -> int:
+        held = self.settings.get("teacher.seed")
+        return self.seed if held is None else int(held)
+
+    @cached_property
+    def id(self) -> str:
+        settings = computed(self.settings) | {"teacher.seed": self.teacher_seed}
+        return digest([settings, self.seed])
+
+    @property
+    def shape(self) -> str:
+        """Equal for trials that can train in one stack."""
+        settings = computed(self.settings)
+        return digest({k: v for k, v in settings.items() if not SETTINGS[k].per_member})
+
+
+def controls(cells: list[Settings]) -> list[Settings]:
+    """Of the cells that ask for one. Cells that differ only in T share theirs."""
+    wanted = (control_of(cell) for cell in cells if cell["eval.control"])
+    return list({digest(control): control for control in wanted}.values())
+
+
+def control_of(cell: Settings) -> Settings:
+    """The same learner, trained at the test length."""
+    return cell | {"data.train_length": cell["eval.length"]}

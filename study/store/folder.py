@@ -1,0 +1,124 @@
+"""One study's folder.
+
+manifest.json              what the study holds now
+records/ID.json            a finished trial, with its weights beside it in ID.safetensors
+failures/ID.json           a trial that crashed
+damaged/                   records that could not be read, set aside
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from study.errors import StudyError
+from study.store.files import PARTIAL, write_atomically
+from study.store.formats import Damaged, Failure, Manifest, Record
+
+MANIFEST = "manifest.json"
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damaged: dict[str, Path] = {}  # by trial id, as found so far
+        self.on_write: Callable[[str, bytes], None] = lambda name, content: None
+        self._records: dict[str, Record] = {}
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """One writer at a time. The system frees the lock of a process that dies."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise StudyError(
+                f"{self.path}: this study is already running; wait for it, or stop it first"
+            ) from None
+        except OSError as error:
+            raise StudyError(f"{self.path}: cannot be written: {error.strerror}") from None
+        try:
+            for leftover in self.path.rglob(f".*{PARTIAL}"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def manifest(self) -> Manifest:
+        path = self.path / MANIFEST
+        try:
+            return Manifest.parse(path.read_bytes(), str(path))
+        except OSError:
+            inside = ", ".join(str(folder.path) for folder in studies_in(self.path))
+            hint = f"name one of {inside}" if inside else "expected a folder such as results/smoke"
+            raise StudyError(f"{self.path}: holds no study; {hint}") from None
+        except Damaged:
+            raise StudyError(f"{path}: is damaged; run the study again to rewrite it") from None
+
+    def record(self, trial_id: str) -> Record | None:
+        """None where the record is missing or damaged."""
+        if trial_id not in self._records:
+            path = self.record_path(trial_id)
+            try:
+                record = Record.parse(path.read_bytes(), str(path))
+                if record.id != trial_id:
+                    raise Damaged(path)
+                self._records[trial_id] = record
+            except FileNotFoundError:
+                return None
+            except Damaged:
+                self.damaged[trial_id] = path
+                return None
+        return self._records[trial_id]
+
+    def failure(self, trial_id: str) -> Failure | None:
+        path = self._failure_path(trial_id)
+        with suppress(FileNotFoundError, Damaged):
+            return Failure.parse(path.read_bytes(), str(path))
+        return None
+
+    def record_path(self, trial_id: str) -> Path:
+        return self.path / "records" / f"{trial_id}.json"
+
+    def weights_path(self, trial_id: str) -> Path:
+        return self.record_path(trial_id).with_suffix(".safetensors")
+
+    def _failure_path(self, trial_id: str) -> Path:
+        return self.path / "failures" / f"{trial_id}.json"
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        if (path := self.path / MANIFEST).exists():
+            with suppress(Damaged):  # but a newer release's is refused, not overwritten
+                Manifest.parse(path.read_bytes(), str(path))
+        self._write(path, manifest.dump())
+
+    def write_record(self, record: Record, weights: bytes) -> None:
+        # The record goes last: once it exists, the trial is whole.
+        self._write(self.weights_path(record.id), weights)
+        self._write(self.record_path(record.id), record.dump())
+        self._records[record.id] = record
+        self._failure_path(record.id).unlink(missing_ok=True)
+
+    def write_failure(self, failure: Failure) -> None:
+        self._write(self._failure_path(failure.id), failure.dump())
+
+    def set_damaged_aside(self) -> list[tuple[Path, Path]]:
+        """Each record found damaged so far, and where it went."""
+        moves = []
+        while self.damaged:
+            trial_id, path = self.damaged.popitem()
+            target = self.path / "damaged" / f"{trial_id}.{time.time_ns()}.json"
+            target.parent.mkdir(exist_ok=True)
+            moves.append((path, path.replace(target)))
+        return moves
+
+    def _write(self, path: Path, content: bytes) -> None:
+        write_atomically(path, content)
+        self.on_write(path.relative_to(self.path).as_posix(), content)
+
+
+def studies_in(root: Path) -> list[Folder]:
+    return [Folder(path.parent) for path in sorted(root.glob(f"*/{MANIFEST}"))]

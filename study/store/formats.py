@@ -1,0 +1,124 @@
+"""The stored formats. Both are JSON, with "Infinity" and "NaN" as strings."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
+
+from study.errors import StudyError
+from study.settings.catalog import Settings
+from study.settings.trials import Trial
+
+# Raise it when an earlier release could not read what is written, and migrate in `Stored.parse`.
+FORMAT = 1
+# Raise it when a fix changes the numbers that a trial gives. Older records are then flagged.
+NUMERICS = 1
+
+Array = Annotated[
+    NDArray[np.float64],
+    PlainValidator(lambda values: np.asarray(values, dtype=np.float64)),
+    PlainSerializer(lambda array: array.tolist(), return_type=list[Any]),
+]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class Damaged(Exception):
+    """A stored file that cannot be read."""
+
+
+class Stored(Model):
+    format: int = FORMAT
+
+    @classmethod
+    def parse(cls, content: bytes, name: str) -> Self:
+        try:
+            fields = json.loads(content)
+            if fields["format"] > FORMAT:
+                raise StudyError(
+                    f"{name}: written in format {fields['format']}, and this release reads up to "
+                    f"{FORMAT}; upgrade capacity-study"
+                )
+            return cls.model_validate(fields)
+        except (ValueError, TypeError, KeyError, ValidationError) as error:
+            raise Damaged(name) from error
+
+    def dump(self) -> bytes:
+        return self.model_dump_json().encode()
+
+
+class Measurements(Model):
+    """Curves run over positions from 1. Each set holds `error` and `baseline` at least."""
+
+    metric: str  # what `error` is
+    fit: dict[str, Array]  # the training distribution, up to T
+    test: dict[str, Array]  # the test distribution, up to eval.length
+    scores: dict[str, float]  # single figures, each a column of the results
+    example: dict[str, Array]  # one test sequence: `label` and `output`, (features, positions)
+
+
+class Record(Stored):
+    id: str
+    seed: int
+    settings: Settings
+    numerics: int = NUMERICS
+    versions: dict[str, str]
+    host: dict[str, str]
+    parameters: int
+    teacher_parameters: int | None = None
+    diverged: bool
+    train_seconds: float  # a stack's time, shared evenly among its learners
+    test_seconds: float
+    steps: list[int]
+    loss: Array  # the mean training loss since the previous entry of `steps`
+    validation_nmse: float
+    train_nmse: float | None = None  # on a finite training set itself
+    measurements: Measurements | None = None
+
+
+class Failure(Stored):
+    """A crash. It is no record: the trial runs again next time."""
+
+    id: str
+    cause: str
+    details: str = ""
+
+
+Role = Literal["map", "control"]
+
+
+class Entry(Model):
+    """A cell, and the trials that the study holds of it."""
+
+    role: Role
+    settings: Settings
+    seeds: list[int]
+    ids: list[str]
+
+    @classmethod
+    def of(cls, role: Role, settings: Settings, seeds: list[int]) -> "Entry":
+        entry = cls(role=role, settings=settings, seeds=seeds, ids=[])
+        entry.ids = [trial.id for trial in entry.trials()]
+        return entry
+
+    def trials(self) -> list[Trial]:
+        return [Trial(self.settings, seed) for seed in self.seeds]
+
+
+class Manifest(Stored):
+    """What the study holds now. Outputs are built from it; records outside it are kept."""
+
+    name: str
+    question: str
+    axes: list[str]
+    entries: list[Entry]
+
+    def trials(self) -> Iterator[tuple[Entry, int, str]]:
+        for entry in self.entries:
+            for seed, trial_id in zip(entry.seeds, entry.ids, strict=True):
+                yield entry, seed, trial_id

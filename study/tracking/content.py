@@ -1,0 +1,89 @@
+"""What a trial's MLflow run holds."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from study.results.tables import Row
+from study.results.verdicts import nmse
+from study.settings.catalog import Settings
+from study.settings.trials import digest
+from study.store.formats import Record
+
+POINTS = 25  # of each curve: a point costs about as much as a parameter
+LARGEST = 1e30  # stands for infinity, which MLflow would store as 1.8e308 and fail to chart
+_NOT_METRICS = ("seed", "numerics", "control_nmse")  # the last belongs to another trial
+
+
+@dataclass(frozen=True)
+class Content:
+    params: dict[str, str]
+    tags: dict[str, str]
+    metrics: list[tuple[str, float, int]] = field(default_factory=list)  # name, value, step
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.params, self.metrics])
+
+
+def run_name(settings: Settings, seed: int, axes: list[str], role: str) -> str:
+    """Such as "ssm capacity=32 T=4 seed=0"."""
+    shown = [settings["learner.family"]]
+    for key in axes:
+        if key != "learner.family" and settings.get(key) is not None:
+            if key == "teacher.family" and settings[key] == shown[0]:
+                continue
+            short = "T" if key == "data.train_length" else key
+            short = re.sub(r"^(learner|data|train)\.|^teacher\.(?=gap)", "", short)
+            value = settings[key]
+            shown.append(f"{short}={value:.3g}" if isinstance(value, float) else f"{short}={value}")
+    return " ".join([*shown, f"seed={seed}", *([] if role == "map" else [f"({role})"])])[:250]
+
+
+def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[str]) -> Content:
+    """What is known before training."""
+    params = {key: str(value) for key, value in settings.items() if value is not None}
+    tags = {
+        "trial_id": trial_id,
+        "role": role,
+        "family": settings["learner.family"],
+        "mlflow.runName": run_name(settings, seed, axes, role),
+    }
+    return Content(params | {"seed": str(seed)}, tags)
+
+
+def closing(start: Content, row: Row, record: Record | None) -> Content:
+    tags = {name: str(row[name]) for name in ("verdict", "error") if row.get(name)}
+    tags["realizable"] = str(row["realizable"]).lower()
+    # Parameters are text to MLflow, so numeric settings of the four main axes are metrics too:
+    # `metrics.capacity > 20` then filters, and any chart can take them as an axis.
+    numbers = {
+        "capacity": row.get("learner.capacity") or row.get("learner.state_dim"),
+        "hidden_layers": row.get("learner.hidden_layers"),
+        "train_length": row["data.train_length"],
+        "gap": row.get("teacher.gap"),
+    }
+    numbers |= {name: x for name, x in row.items() if "." not in name and name not in _NOT_METRICS}
+    points = [(name, x, 0) for name, x in numbers.items() if type(x) in (int, float)]
+    if record:
+        every = math.ceil(len(record.steps) / POINTS)
+        losses = list(zip(record.loss, record.steps, strict=True))[::-every]
+        points += [("train_loss", loss, step) for loss, step in reversed(losses)]
+    if record and record.measurements:
+        curve = nmse(record.measurements.test)
+        positions = _positions(len(curve), row["data.train_length"])
+        points += [("nmse_by_position", curve[t - 1], t) for t in positions]
+    metrics = [
+        (name, float(np.clip(x, -LARGEST, LARGEST)), step)
+        for name, x, step in points
+        if not math.isnan(x)
+    ]
+    return Content(start.params, start.tags | tags, metrics)
+
+
+def _positions(length: int, T: int) -> list[int]:
+    """Denser near the start, and always T and the position after it."""
+    spread = np.linspace(1, math.sqrt(length), POINTS) ** 2
+    return sorted({*spread.round().astype(int).tolist(), min(T, length), min(T + 1, length)})

@@ -1,0 +1,129 @@
+"""Keeping MLflow up to date without ever holding up a study.
+
+Updates go through one background thread, and one that fails is dropped. The records hold
+everything, so `sync` makes up for whatever was missed, at the end or in a later `report`.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from study.results.results import Results
+from study.results.tables import Row
+from study.results.verdicts import VERDICTS
+from study.secrets import one_line
+from study.store.folder import Folder
+from study.tracking.content import Content, closing, opening
+from study.tracking.target import Target
+
+if TYPE_CHECKING:
+    from study.tracking.experiment import Experiment
+
+PAUSE_SECONDS = 15  # after a failure
+LIVE_SECONDS = 10  # between points of a run's live loss
+SUMMARY_FILES = ("report.html", "figures", "results.csv", "summary.csv", "summary.tex")
+
+
+class Tracker:
+    def __init__(self, target: Target, folder: Folder, name: str, axes: list[str]) -> None:
+        self.target, self.folder, self.name, self.axes = target, folder, name, axes
+        self._thread = ThreadPoolExecutor(1, "mlflow")
+        self._experiment: Experiment | None = None
+        self._paused_until = 0.0
+        self._live: dict[str, float] = {}  # for each trial in training, when it was last logged
+
+    def _open(self) -> "Experiment":
+        # Imported here, on the thread, so that training does not wait for it.
+        from study.tracking.experiment import Experiment
+
+        self._experiment = self._experiment or Experiment(self.target, self.name)
+        return self._experiment
+
+    def _later(self, update: Callable[["Experiment"], None]) -> None:
+        def attempt() -> None:
+            if time.monotonic() >= self._paused_until:
+                try:
+                    update(self._open())
+                except Exception:
+                    self._experiment, self._paused_until = None, time.monotonic() + PAUSE_SECONDS
+
+        self._thread.submit(attempt)
+
+    def started(self, trial_id: str, content: Content) -> None:
+        def begin(experiment: "Experiment") -> None:
+            if trial_id in self._live:  # It may have finished while this waited its turn.
+                experiment.begin(trial_id, content)
+
+        self._live[trial_id] = time.monotonic()
+        self._later(begin)
+
+    def progressed(self, trial_id: str, step: int, loss: float) -> None:
+        if time.monotonic() - self._live[trial_id] >= LIVE_SECONDS:
+            self._live[trial_id] = time.monotonic()
+            self._later(lambda experiment: experiment.log_live(trial_id, step, loss))
+
+    def ended(self, row: Row) -> None:
+        self._live.pop(row["id"], None)
+        self._later(lambda experiment: self._complete(experiment, row))
+
+    def _complete(self, experiment: "Experiment", row: Row) -> None:
+        trial_id, record = row["id"], self.folder.record(row["id"])
+        settings = {key: value for key, value in row.items() if "." in key}
+        start = opening(trial_id, settings, row["seed"], row["role"], self.axes)
+        files = [self.folder.weights_path(trial_id), self.folder.record_path(trial_id)]
+        status = "FINISHED" if record else "FAILED"
+        experiment.complete(trial_id, closing(start, row, record), status, files)
+
+    def sync(self, results: Results, findings: list[str]) -> str | None:
+        """Makes MLflow hold one run for each result, and a summary. Returns why it could not."""
+
+        def reconcile(experiment: "Experiment") -> None:
+            rows = {row["id"]: row for row in reversed(results.rows)}
+            for row in reversed(rows.values()):
+                self._complete(experiment, row)
+            planned = {trial_id for _, _, trial_id in results.manifest.trials()}
+            for key, run in experiment.runs.items():
+                if key in rows or "trial_id" not in run.tags:
+                    continue
+                if key in planned:
+                    experiment.abandon(key)
+                # On a shared server, a finished run without a record here is someone else's.
+                elif run.status != "FINISHED" or self.folder.record_path(key).exists():
+                    experiment.retire(key)
+            files = [results.path / name for name in SUMMARY_FILES]
+            experiment.summarize(_summary(results, findings), files)
+
+        return self._last(reconcile)
+
+    def interrupt(self) -> None:
+        """Drops the waiting updates, and marks the runs that were training as killed."""
+        self._paused_until = float("inf")
+
+        def mark(experiment: "Experiment") -> None:
+            for key, run in experiment.runs.items():
+                if run.status == "RUNNING":
+                    experiment.abandon(key)
+
+        self._last(mark) if self._experiment else self._thread.shutdown(cancel_futures=True)
+
+    def _last(self, update: Callable[["Experiment"], None]) -> str | None:
+        self._thread.shutdown()
+        problem = None
+        for _ in range(2):  # The first try may only find that the connection has gone stale.
+            try:
+                update(self._open())
+            except Exception as error:
+                self._experiment, problem = None, one_line(error)
+            else:
+                return None
+        return problem
+
+
+def _summary(results: Results, findings: list[str]) -> Content:
+    counts = Counter(row.get("verdict") for row in results.rows if row["role"] == "map")
+    # Indented, Markdown shows it as plain text.
+    note = "\n\n".join(f"    {line}" for line in [results.manifest.question, *findings] if line)
+    tags = {"role": "summary", "mlflow.runName": "summary", "mlflow.note.content": note[:5000]}
+    return Content({}, tags, [(f"count_{name}", counts[name], 0) for name in VERDICTS])

@@ -1,0 +1,45 @@
+"""Setting up the process that trains, and describing it for the record."""
+
+import ctypes
+import logging
+import platform
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def pick_device() -> torch.device:
+    """Ray shows a worker only the GPUs that its trial was given."""
+    return torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def describe(device: torch.device) -> dict[str, str]:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    return {"device": device.type, "processor": name}
+
+
+@contextmanager
+def tuned_process(threads: int) -> Iterator[None]:
+    """Quiet, with `threads` threads, and without two costs that dwarf small tensors' arithmetic."""
+    if platform.libc_ver()[0] == "glibc":
+        # By default each freed activation goes back to the kernel, and is faulted in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**27)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+    logger = logging.getLogger("pytorch_lightning")
+    level, before = logger.level, torch.get_num_threads()
+    logger.setLevel(logging.ERROR)
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # the squares of a converged learner's gradients are subnormal
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning")
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+        logger.setLevel(level)

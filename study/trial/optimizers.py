@@ -1,0 +1,185 @@
+"""AdamW and SOAP for a stack of learners, each with a learning rate of its own.
+
+A library's SOAP would precondition across the stack and couple the learners. Here all weights lie
+in one flat buffer, those of one shape side by side, so that a step is a few large operations.
+The tests hold both to their references: torch's AdamW and pytorch-optimizer's SOAP.
+
+A step has three parts. Only `update` touches the gradient, and it reads nothing from the host, so
+a GPU can replay it as a graph.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member's shape
+
+REFRESH_EVERY = 20  # steps between updates of SOAP's bases
+MAX_SIDE = 256  # SOAP leaves a longer side of a matrix unrotated
+
+
+@dataclass(frozen=True)
+class Recipe:
+    lr: Sequence[float]  # by member
+    betas: tuple[float, float]
+    weight_decay: float
+    schedule: Callable[[int], float]  # the share of `lr` at each step, from 0
+
+
+class AdamW(torch.optim.Optimizer):
+    eps = 1e-8
+
+    def __init__(self, parameters: Stacked, recipe: Recipe) -> None:
+        super().__init__([p for p, _ in parameters], {})
+        self.recipe, self.steps = recipe, 0
+        by_shape = defaultdict(list)
+        for p, shape in parameters:
+            by_shape[(shape[0], math.prod(shape[1:])) if len(shape) > 1 else None].append(p)
+        ordered = [p for group in by_shape.values() for p in group]
+        self.weights = torch.cat([p.detach().flatten() for p in ordered])
+        self.grad, self.m, self.v, self.direction, self.lr = (
+            torch.zeros_like(self.weights) for _ in range(5)
+        )
+        self.rate, self.debias, self.floor = (self.weights.new_zeros(()) for _ in range(3))
+        self.matrices: list[tuple[slice, tuple[int, int]]] = []
+        self.grads: list[tuple[Tensor, Tensor]] = []
+        lr, end = self.weights.new_tensor(recipe.lr), 0
+        for matrix, group in by_shape.items():
+            first = end
+            for p in group:
+                span = slice(end, end := end + p.numel())
+                p.data = self.weights[span].view_as(p)
+                self.grads.append((p, self.grad[span].view_as(p)))
+                self.lr[span] = lr.repeat_interleave(p.numel() // len(lr))
+            if matrix:
+                self.matrices.append((slice(first, end), matrix))
+
+    def step(self, closure: Any = None) -> Any:
+        loss = closure() if closure else None
+        self.prepare()
+        self.update()
+        self.conclude()
+        return loss
+
+    def zero_grad(self, set_to_none: bool = False) -> None:
+        """Call it before each backward pass: it also points every `p.grad` into the buffer."""
+        self.grad.zero_()
+        for p, view in self.grads:
+            p.grad = view
+
+    def prepare(self) -> None:
+        self._set_scalars(self.steps + 1)
+        self.floor.fill_(self.eps * math.sqrt(1 - self.recipe.betas[1] ** (self.steps + 1)))
+
+    def update(self) -> None:
+        self._decay()
+        self._adam(self.grad)
+        self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
+
+    def conclude(self) -> None:
+        self.steps += 1
+
+    def _set_scalars(self, updates: int) -> None:
+        beta1, beta2 = self.recipe.betas
+        self.rate.fill_(self.recipe.schedule(self.steps))
+        self.debias.fill_(math.sqrt(1 - beta2**updates) / (1 - beta1**updates))
+
+    def _adam(self, grad: Tensor) -> None:
+        beta1, beta2 = self.recipe.betas
+        self.m.lerp_(grad, 1 - beta1)
+        self.v.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        torch.div(self.m, self.v.sqrt().add_(self.floor), out=self.direction)
+
+    def _decay(self) -> None:
+        if self.recipe.weight_decay:
+            self.weights.addcmul_(self.weights, self.lr * self.rate, value=-self.recipe.weight_decay)
+
+
+class Soap(AdamW):
+    """Adam in the eigenbases of each matrix's G Gᵀ and Gᵀ G (Vyas et al., arXiv 2409.11321).
+
+    Vectors get plain Adam. The first gradient only founds the bases.
+    """
+
+    eps = 1e-12
+
+    def __init__(self, parameters: Stacked, recipe: Recipe) -> None:
+        super().__init__(parameters, recipe)
+        self.floor.fill_(self.eps)
+        self.rotated = torch.zeros_like(self.grad)
+        buffers = self.grad, self.rotated, self.direction, self.m, self.v
+        self.groups = [
+            _Group(*(buffer[span].view(-1, *shape) for buffer in buffers))
+            for span, shape in self.matrices
+        ]
+
+    def prepare(self) -> None:
+        self._set_scalars(max(1, self.steps))
+
+    def update(self) -> None:
+        if self.steps:
+            self.rotated.copy_(self.grad)
+            for group in self.groups:
+                group.rotate(group.grad, out=group.rotated)
+            self._adam(self.rotated)
+            for group in self.groups:
+                group.rotate_back(group.direction, out=group.direction)
+            self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
+            self._decay()
+        for group in self.groups:
+            group.observe(self.recipe.betas[1])
+
+    def conclude(self) -> None:
+        if self.steps % REFRESH_EVERY == 0:
+            for group in self.groups:
+                group.refresh() if self.steps else group.found()
+        self.steps += 1
+
+
+class _Group:
+    """All matrices of one shape, as views (count, rows, columns) of the flat buffers."""
+
+    def __init__(
+        self, grad: Tensor, rotated: Tensor, direction: Tensor, m: Tensor, v: Tensor
+    ) -> None:
+        self.grad, self.rotated, self.direction, self.m, self.v = grad, rotated, direction, m, v
+        sides = [dim for dim in (1, 2) if grad.shape[dim] <= MAX_SIDE]
+        self.GG = {d: grad.new_zeros(len(grad), grad.shape[d], grad.shape[d]) for d in sides}
+        self.Q = {d: torch.zeros_like(GG) for d, GG in self.GG.items()}
+
+    def rotate(self, x: Tensor, out: Tensor) -> None:
+        x = torch.bmm(self.Q[1].mT, x) if 1 in self.Q else x.clone()
+        torch.bmm(x, self.Q[2], out=out) if 2 in self.Q else out.copy_(x)
+
+    def rotate_back(self, x: Tensor, out: Tensor) -> None:
+        x = torch.bmm(self.Q[1], x) if 1 in self.Q else x.clone()
+        torch.bmm(x, self.Q[2].mT, out=out) if 2 in self.Q else out.copy_(x)
+
+    def observe(self, beta: float) -> None:
+        for dim, GG in self.GG.items():
+            G = self.grad if dim == 1 else self.grad.mT
+            GG.baddbmm_(G, G.mT, beta=beta, alpha=1 - beta)
+
+    def found(self) -> None:
+        for dim, GG in self.GG.items():
+            # eigh raises on what a diverged learner gives, which would stop its neighbours.
+            finite = GG.nan_to_num(0, 0, 0).to("cpu", torch.float64)
+            self.Q[dim].copy_(torch.linalg.eigh(finite).eigenvectors.flip(2))
+
+    def refresh(self) -> None:
+        """One round of power iteration. Both moments move to the new bases."""
+        self.rotate_back(self.m, out=self.m)
+        for dim, GG in self.GG.items():
+            power = torch.bmm(GG, self.Q[dim])
+            order = (self.Q[dim] * power).sum(1).argsort(descending=True)
+            self.v.copy_(self.v.take_along_dim(order.unsqueeze(3 - dim), dim))
+            self.Q[dim].copy_(torch.linalg.qr(power.take_along_dim(order.unsqueeze(1), 2)).Q)
+        self.rotate(self.m, out=self.m)
+
+
+OPTIMIZERS: dict[str, type[AdamW]] = {"adamw": AdamW, "soap": Soap}
