@@ -1,11 +1,12 @@
 question: Where do the four families generalize, along capacity, T, depth and the gap?
 # The teachers have state size and width 20 and one hidden layer. Learners are tested at length 100.
-learner: {capacity: 40}
+learner: {capacity: 32}
+data: {train_length: 4}
 x-families: &families
   teacher.family: [deepset, transformer, ssm, rnn]
 grid:
   - <<: *families
-    learner.capacity: [10, 40]
+    learner.capacity: [10, 32]
     data.train_length: [2, 4, 10]
   - <<: *families
     learner.hidden_layers: [0, 1]

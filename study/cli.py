@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from study.environment import collect_garbage_rarely
 from study.errors import StudyError
 from study.secrets import redact
 
@@ -127,6 +128,7 @@ def ui(
 
 
 def main() -> None:
+    collect_garbage_rarely()
     # A scheduler's SIGTERM, or a closed terminal, ends a study as tidily as Ctrl-C does.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_DFL:  # nohup's choice stands

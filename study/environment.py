@@ -1,8 +1,14 @@
-"""Environment variables, for a while."""
+"""Settings of the process."""
 
+import gc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+
+
+def collect_garbage_rarely() -> None:
+    """For processes of our own. At Python's default rate, it takes a third of their imports."""
+    gc.set_threshold(100_000, 20, 100)
 
 
 @contextmanager

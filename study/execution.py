@@ -46,6 +46,7 @@ class Executor(ExitStack):
             from study.scheduling.runtime import connected
             from study.scheduling.tuner import run_trials
 
+            self.tracker.warm_up()
             self.enter_context(connected(self.address))
             run_trials(missing, self.study.resources, self)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import site
 import socket
@@ -16,6 +17,7 @@ from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, state
+from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import AuthenticationError
 
 from study.environment import environment
@@ -64,6 +66,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 def _init(**options: Any) -> None:
     handler = signal.getsignal(signal.SIGTERM)
+    AuthenticationTokenLoader.instance().reset_cache()  # An earlier Ray had another token.
     try:
         ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     finally:
@@ -89,6 +92,7 @@ def _start_local(folder: Path) -> None:
         "HOME": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # this Ray's own, never written to disk
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
     }

@@ -16,6 +16,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.tune import TuneError
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
 from study.environment import environment
@@ -50,6 +51,13 @@ class _Unpickled:
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
+
+
+class _Silence(TrialProgressCallback):
+    """Takes the place of Tune's own, which prints each completion even at verbose=0."""
+
+    def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
+        pass
 
 
 class _Queue(_Unpickled, Searcher):
@@ -145,7 +153,9 @@ def run_trials(trials: list[Trial], resources: Resources, listener: Listener) ->
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
             run_config=tune.RunConfig(
-                storage_path=scratch, callbacks=[_Overseer(queue, resources, listener)], verbose=0
+                storage_path=scratch,
+                callbacks=[_Overseer(queue, resources, listener), _Silence()],
+                verbose=0,
             ),
         )
         try:

@@ -12,6 +12,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from study.environment import collect_garbage_rarely
 from study.secrets import one_line, redact
 from study.settings.trials import Trial
 
@@ -27,6 +28,7 @@ def train(config: dict[str, Any]) -> None:
     def send(*news: Any) -> None:
         tune.report({"news": news})
 
+    collect_garbage_rarely()
     try:
         from study.trial import run_stack  # Only workers pay for importing torch.
 

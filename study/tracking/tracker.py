@@ -51,6 +51,10 @@ class Tracker:
 
         self._thread.submit(attempt)
 
+    def warm_up(self) -> None:
+        """Opens the experiment while Ray starts, when the cores are idle."""
+        self._later(lambda experiment: None)
+
     def started(self, trial_id: str, content: Content) -> None:
         def begin(experiment: "Experiment") -> None:
             if trial_id in self._live:  # It may have finished while this waited its turn.
