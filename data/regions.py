@@ -33,7 +33,7 @@ class Constrained(Region):
     T: int
 
     def draw(self, streams: Streams, dim: int, length: int, count: int) -> Tensor:
-        x = self.coordinates(streams, dim * count).unflatten(2, (dim, count)).transpose(1, 2)
+        x = self.coordinates(streams, dim * count).view(-1, self.T, dim, count).transpose(1, 2)
         if length <= self.T:
             return x[:, :, :length].contiguous()
         return torch.cat([x, super().draw(streams, dim, length - self.T, count)], dim=2)

@@ -31,7 +31,11 @@ class Streams:
     """
 
     def __init__(
-        self, seeds: Sequence[int], purpose: str, device: torch.device = CPU, on_device: bool = False
+        self,
+        seeds: Sequence[int],
+        purpose: str,
+        device: torch.device = CPU,
+        on_device: bool = False,
     ) -> None:
         distinct = list(dict.fromkeys(seeds))
         self.device = device

@@ -29,4 +29,6 @@ class Vocabulary(Tokens):
 
     def draw(self, streams: Streams, length: int, count: int, region: Region) -> Tensor:
         picks = streams.integers(self.words.shape[2], 1, length * count)
-        return self.words.gather(2, picks.expand(-1, self.dim, -1)).unflatten(2, (length, count))
+        return self.words.gather(2, picks.expand(-1, self.dim, -1)).view(
+            -1, self.dim, length, count
+        )

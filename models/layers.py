@@ -12,7 +12,7 @@ class Drawn(nn.Module):
     """A module that draws its own parameters, from the generator that it is given."""
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
-        """`std` is the spread of a Gaussian weight; `scale` is 1 for teachers, less for learners."""
+        """`std` is a Gaussian weight's spread; `scale` is 1 for teachers, less for learners."""
         raise NotImplementedError
 
 
@@ -29,7 +29,7 @@ class Linear(Drawn):
 
     def forward(self, x: Tensor) -> Tensor:
         y = torch.baddbmm(self.bias.unsqueeze(-1), self.weight, x.flatten(2))
-        return y.unflatten(2, x.shape[2:])
+        return torch.unflatten(y, 2, x.shape[2:])
 
 
 class Orthogonal(Drawn):
@@ -43,7 +43,7 @@ class Orthogonal(Drawn):
         nn.init.orthogonal_(self.weight[0], generator=generator)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.bmm(self.weight, x.flatten(2)).unflatten(2, x.shape[2:])
+        return torch.unflatten(torch.bmm(self.weight, x.flatten(2)), 2, x.shape[2:])
 
 
 class Transition(Orthogonal):

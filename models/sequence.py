@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from models.architecture import Architecture
 from models.layers import MLP
 from models.learner import Learner, Output
-from models.styles import STYLES, identity
+from models.styles import STYLES, Activation, identity
 
-MAPS = {"identity": identity, "log": torch.log, "exp": torch.exp}
+MAPS: dict[str, Activation] = {"identity": identity, "log": torch.log, "exp": torch.exp}
 
 
 class Mixer(nn.Module):

@@ -9,7 +9,7 @@ grid:
   - <<: *families
     learner.capacity: 32
     learner.hidden_layers: [0, 1, 2]
-    data.train_length: [2, 4]
+    data.train_length: [2, 3, 4, 6]
   - <<: *families
     learner.capacity: [20, 40]
     data.train_length: 4

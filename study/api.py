@@ -67,4 +67,6 @@ def report(path: Path, request: Request, tracking_uri: str | None, display: Disp
     manifest = folder.manifest()
     target = Target.of(path.parent if path.name not in ("", "..") else path / "..", tracking_uri)
     with folder.lock():
-        return publish(folder, Tracker(target, folder, manifest.name, manifest.axes), display, request)
+        return publish(
+            folder, Tracker(target, folder, manifest.name, manifest.axes), display, request
+        )

@@ -32,7 +32,9 @@ StudyFolder = Annotated[Path, typer.Argument(metavar="ROOT/NAME", help="A study'
 Out = Annotated[Path, typer.Option(metavar="ROOT", help="Where results go.")]
 TrackingUri = Annotated[
     str | None,
-    typer.Option(metavar="URI", help="An MLflow server. Default: MLFLOW_TRACKING_URI, or ROOT/mlflow.db."),
+    typer.Option(
+        metavar="URI", help="An MLflow server. Default: MLFLOW_TRACKING_URI, or ROOT/mlflow.db."
+    ),
 ]
 
 
@@ -106,7 +108,9 @@ def report(
 def evaluate(
     folder: StudyFolder,
     length: Annotated[int | None, typer.Option(metavar="N", help="The test length.")] = None,
-    region: Annotated[str | None, typer.Option(metavar="outside|corners", help="The test region.")] = None,
+    region: Annotated[
+        str | None, typer.Option(metavar="outside|corners", help="The test region.")
+    ] = None,
     sequences: Annotated[int | None, typer.Option(metavar="N", help="Test sequences.")] = None,
 ) -> None:
     """Test stored learners at another length or region, without training."""
@@ -142,7 +146,7 @@ def main() -> None:
         sys.exit(INTERRUPTED)
     except OSError as error:
         print(
-            f"error: {redact(str(error))}. Finished trials are kept: mend this and repeat the command",
+            f"error: {redact(str(error))}. Finished trials are kept; mend this and run it again",
             file=sys.stderr,
         )
         sys.exit(FAILED)

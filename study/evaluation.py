@@ -74,9 +74,11 @@ def _changed(stored: Settings, changes: Settings) -> Settings:
     if "eval.region" in changes:
         if "data.band" not in catalog.task(settings).keys or settings.get("data.vocabulary"):
             raise StudyError("evaluate: --region: regions need continuous tokens")
-        band = settings.setdefault("data.band", SETTINGS["data.band"].default)
+        settings = {"data.band": SETTINGS["data.band"].default} | settings
         try:
-            check_region(settings["data.train_length"], band, settings["eval.region"])
+            check_region(
+                settings["data.train_length"], settings["data.band"], settings["eval.region"]
+            )
         except Impossible as error:
             raise StudyError(f"evaluate: --region: {error}") from None
     needed = footprint.gigabytes(settings)

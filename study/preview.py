@@ -33,10 +33,10 @@ def preview(study: Study, root: Path, display: Display) -> None:
 
     folder, axes = Folder(root / study.name), study.axes
     cells = [cell.settings for cell in study.cells]
-    table = Table(*(Text(key) for key in axes), "missing", box=box.SIMPLE_HEAD)  # type: ignore[arg-type]
+    table = Table(*axes, "missing", box=box.SIMPLE_HEAD)
     for column in table.columns:
         column.overflow = "fold"
-    everything, missing = set[str](), {}
+    everything, missing = set[str](), dict[str, float]()
     for number, cell in enumerate(cells + controls(cells)):
         trials = [Trial(cell, seed) for seed in study.seeds]
         lacking = {t.id: footprint.seconds(cell) for t in trials if not folder.record(t.id)}

@@ -33,7 +33,9 @@ class Analysis:
         remarks = []
         for rider, leader in self.axes.riders.items():
             pairs = dict.fromkeys(cell.at([leader, rider]) for cell in self.cells)
-            moves = "; ".join(f"{words.value(rider, b)} at {words.value(leader, a)}" for a, b in pairs)
+            moves = "; ".join(
+                f"{words.value(rider, b)} at {words.value(leader, a)}" for a, b in pairs
+            )
             remarks.append(f"{words.label(rider)} moves with {words.short_label(leader)}: {moves}.")
         if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
             remarks.append(

@@ -14,7 +14,10 @@ _PHRASES = {  # for one learner, and for several
     "fits_only": ("fits but fails to extrapolate", "fit but fail to extrapolate"),
     "underfit": ("does not fit", "do not fit"),
     "overfit": ("fits only its training set", "fit only their training set"),
-    "uninformative": ("has nearly constant labels, so shows nothing", "have nearly constant labels, so show nothing"),
+    "uninformative": (
+        "has nearly constant labels, so shows nothing",
+        "have nearly constant labels, so show nothing",
+    ),
     "diverged": ("diverged", "diverged"),
     "failed": ("crashed", "crashed"),
 }
@@ -26,12 +29,17 @@ def findings(cells: list[Cell], main: View) -> list[str]:
     if not rows:
         return ["No trial has finished, so there is no finding yet."]
     counts = Counter(row["verdict"] for row in rows)
-    tally = words.listing(f"{counts[v]:,} {_PHRASES[v][counts[v] > 1]}" for v in VERDICTS if counts[v])
+    tally = words.listing(
+        f"{counts[v]:,} {_PHRASES[v][counts[v] > 1]}" for v in VERDICTS if counts[v]
+    )
     sentences = [f"Of {words.counted(len(rows), 'learner')}, {tally}."]
     if not any(counts[verdict] for verdict in _JUDGED):
         return [*sentences, "None could be judged, so this study says nothing on generalization."]
     sentences[0] += f" {_criterion(cells)}"
-    by_kind = {kind: [row["verdict"] for row in rows if row["realizable"] == kind] for kind in (True, False)}
+    by_kind = {
+        kind: [row["verdict"] for row in rows if row["realizable"] == kind]
+        for kind in (True, False)
+    }
     if all(by_kind.values()):
         can, cannot = (f"{v.count('generalizes'):,} of {len(v):,}" for v in by_kind.values())
         sentences.append(
@@ -68,21 +76,22 @@ def _by_panel(view: View) -> list[str]:
 def _frontier(found: list[Frontier], key: str | None) -> str:
     def outcome(frontier: Frontier) -> str:
         if frontier.note.startswith("incomplete"):
-            return "not yet known"
+            return "from a T not yet known"
         if frontier.shortest is None:
-            return f"none up to {frontier.cells[-1].settings[T]}"
-        return f"{frontier.shortest}" + " (but not every longer one)" * frontier.note.startswith("not")
+            return f"for no T up to {frontier.cells[-1].settings[T]}"
+        relapses = frontier.note.startswith("not monotonic")
+        return f"from T = {frontier.shortest}" + ", though not for every longer T" * relapses
 
-    start = "the shortest T that generalizes in most seeds is"
     if key is None:
-        return f"{start} {outcome(found[0])}."
+        return f"most seeds generalize {outcome(found[0])}."
     order = levels([frontier.cells[0] for frontier in found], key)
     found = sorted(found, key=lambda frontier: order.index(frontier.cells[0].settings.get(key)))
-    parts = []
+    parts: list[str] = []
     for text, run in itertools.groupby(found, outcome):
         values = words.listing(words.value(key, f.cells[0].settings.get(key)) for f in run)
-        parts.append(f"{text} at {'' if parts else words.short_label(key) + ' '}{values}")
-    return f"{start} {'; '.join(parts)}."
+        first = f"at {words.short_label(key)} {values}, most seeds generalize {text}"
+        parts.append(f"at {values}, {text}" if parts else first)
+    return f"{'; '.join(parts)}."
 
 
 def _best(cells: list[Cell], view: View) -> str:
@@ -96,8 +105,8 @@ def _best(cells: list[Cell], view: View) -> str:
         return f"{seeds}, with a median extrapolation error of {error}."
     where = words.assignments({key: best.settings.get(key) for key in (view.y, view.x) if key})
     return (
-        f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds. "
-        f"The lowest median extrapolation error is {error}, at {where}."
+        f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds."
+        f" The lowest median extrapolation error is {error}, at {where}."
     )
 
 
@@ -112,6 +121,6 @@ def _controls(cells: list[Cell]) -> list[str]:
     if not able:
         return []
     return [
-        f"Of {words.counted(len(able), 'failing learner')} with a control, {sum(able):,} come within "
-        "the tolerance when trained at the test length: there, extrapolation failed, not capacity."
+        f"Of {words.counted(len(able), 'failing learner')} with a control, {sum(able):,} come "
+        "within the tolerance when trained at the test length: there, capacity is not what failed."
     ]

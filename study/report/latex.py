@@ -45,8 +45,8 @@ def summary_table(name: str, cells: list[Cell], keys: list[str]) -> str:
         fields.append("{} [{}, {}]".format(*map(_number, cell.median("extrapolation_nmse")[:3])))
         lines.append(" & ".join(fields) + r" \\")
     caption = (
-        f"{escape(name)}. Seeds that generalize, with 95\\% Wilson intervals, and median normalized "
-        "errors, with 95\\% order-statistic intervals (the range, below six seeds)."
+        f"{escape(name)}. Seeds that generalize, with 95\\% Wilson intervals, and median "
+        "normalized errors, with 95\\% order-statistic intervals (the range, below six seeds)."
     )
     return "\n".join(
         [

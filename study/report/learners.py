@@ -25,7 +25,9 @@ def identification_plate(view: View) -> Plate | None:
         ax.set_title(style.wrap(title, 2.5))
         rows = _rows(cells, "r2")
         for verdict in VERDICTS:
-            if points := [(r["extrapolation_nmse"], 1 - r["r2"]) for r in rows if r["verdict"] == verdict]:
+            if points := [
+                (r["extrapolation_nmse"], 1 - r["r2"]) for r in rows if r["verdict"] == verdict
+            ]:
                 (entries[verdict],) = ax.plot(
                     *style.clipped(points).T,
                     "o",
@@ -66,10 +68,14 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
     for (title, rows), axes in zip(strips, grid, strict=True):
         for verdict, ax in zip(verdicts, axes, strict=True):
             heading = f"{title}: {words.VERDICT_LABELS[verdict]}".removeprefix(": ")
-            group = sorted((r for r in rows if r["verdict"] == verdict), key=lambda r: r["extrapolation_nmse"])
+            group = sorted(
+                (r for r in rows if r["verdict"] == verdict), key=lambda r: r["extrapolation_nmse"]
+            )
             if not group:
                 ax.set_axis_off()
-                ax.text(0.5, 0.5, style.wrap(f"{heading}: none", 2.5), ha="center", color=style.GUIDE)
+                ax.text(
+                    0.5, 0.5, style.wrap(f"{heading}: none", 2.5), ha="center", color=style.GUIDE
+                )
                 continue
             row = group[len(group) // 2]
             measured = records[row["id"]].measurements
@@ -77,13 +83,17 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
             label, output = (measured.example[name][0] for name in ("label", "output"))
             t = np.arange(1, len(label) + 1)
             ax.plot(t, label, color="#BBBBBB", lw=3)
-            ax.plot(t, np.clip(output, -1e30, 1e30), color=style.VERDICT_COLOURS["generalizes"], lw=0.9)
+            ax.plot(
+                t, np.clip(output, -1e30, 1e30), color=style.VERDICT_COLOURS["generalizes"], lw=0.9
+            )
             ax.axvline(min(row[T], len(label)), color="black", lw=0.8, ls=":")
             if (span := np.ptp(label)) > 0 and np.isfinite(span):
                 ax.set_ylim(label.min() - 0.4 * span, label.max() + 0.4 * span)
             detail = words.assignments({k: row[k] for k in keys if k != view.panel and k in row})
             detail = style.wrap(f"{detail}, seed {row['seed']}".removeprefix(", "), 4)
-            ax.set_title(f"{style.wrap(heading, 4)}\n{detail.replace('learner ', '')}", fontsize=7.5)
+            ax.set_title(
+                f"{style.wrap(heading, 4)}\n{detail.replace('learner ', '')}", fontsize=7.5
+            )
             ax.set(xlabel="Position", ylabel="First output")
             ax.locator_params(nbins=4)
     style.add_legend(
@@ -94,5 +104,5 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
             style.key_entry("training length T", "black", lw=0.8, ls=":"),
         ],
     )
-    caption = "For each verdict, the learner with the median extrapolation error, on its first test sequence."
+    caption = "For each verdict, the learner of median extrapolation error, on one test sequence."
     return Plate("sequence", "One test sequence", caption, figure)

@@ -30,7 +30,7 @@ def map_plate(view: View, name: str) -> Plate:
     figure, grid = style.panels(len(strips), 3, width + margin, CELL_HEIGHT * len(ys) + 0.45)
     figure.set_figheight(figure.get_figheight() + 0.3)
     lengths = levels(view.cells, "eval.length")
-    where = f"position {lengths[0]}" if len(lengths) == 1 else "the test length"
+    where = f"t = {lengths[0]}" if len(lengths) == 1 else "test length"
     headings = ("verdicts by seed", "fit error", f"error at {where}")
     for (title, cells), row in zip(strips, grid, strict=True):
         placed = [
@@ -67,7 +67,9 @@ def map_plate(view: View, name: str) -> Plate:
 
 def _explain(figure: Any, grid: Any, view: View) -> None:
     tall = figure.get_figheight()
-    bar = figure.colorbar(ERROR_SCALE, ax=grid, shrink=min(1, 4 / tall), aspect=min(25, 4 * tall), pad=0.015)
+    bar = figure.colorbar(
+        ERROR_SCALE, ax=grid, shrink=min(1, 4 / tall), aspect=min(25, 4 * tall), pad=0.015
+    )
     ticks = [1e-8, 1e-6, 1e-4, 1e-2, 1]
     ends = {1e-8: "≤ ", 1: "≥ "}
     style.fix_ticks(bar.ax.yaxis, ticks, lambda x, _: ends.get(x, "") + style.power_of_ten(x))

@@ -55,7 +55,9 @@ class Plate:
     figure: Figure
 
 
-def panels(rows: int, columns: int, width: float, height: float, **shared: Any) -> tuple[Figure, Any]:
+def panels(
+    rows: int, columns: int, width: float, height: float, **shared: Any
+) -> tuple[Figure, Any]:
     """`width` and `height` are of one panel, in inches."""
     figure = Figure((max(6.5, columns * width + 1), rows * height + 1.2), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
@@ -96,13 +98,15 @@ def key_entry(label: str, colour: Any = GUIDE, **look: Any) -> Line2D:
 
 def colours(values: Sequence[Any]) -> dict[Any, Any]:
     numeric = all(isinstance(value, int | float) or value is None for value in values)
-    if 1 < len(values) and (numeric or len(values) > len(_NAMED)):
-        return dict(zip(values, colormaps["viridis"](np.linspace(0, 0.88, len(values))), strict=True))
+    if len(values) > 1 and (numeric or len(values) > len(_NAMED)):
+        return dict(
+            zip(values, colormaps["viridis"](np.linspace(0, 0.88, len(values))), strict=True)
+        )
     return dict(zip(values, _NAMED, strict=False))
 
 
 def clipped(errors: ArrayLike) -> NDArray[np.float64]:
-    return np.clip(np.asarray(errors, dtype=float), LOWEST, HIGHEST)
+    return np.asarray(errors, dtype=np.float64).clip(LOWEST, HIGHEST)
 
 
 def power_of_ten(value: float, _: Any = None) -> str:
@@ -123,7 +127,11 @@ def log_scale(axes: Iterable[Axes], side: str) -> None:
     ax, margin = axes[0], (high - low) * 0.03
     ax.set(**{f"{side}scale": "log", f"{side}lim": (10 ** (low - margin), 10 ** (high + margin))})
     for ax in axes:
-        fix_ticks(getattr(ax, f"{side}axis"), [10.0**e for e in range(top, low - 1, -stride)], power_of_ten)
+        fix_ticks(
+            getattr(ax, f"{side}axis"),
+            [10.0**e for e in range(top, low - 1, -stride)],
+            power_of_ten,
+        )
 
 
 def count_scale(axes: Iterable[Axes]) -> None:
@@ -131,15 +139,21 @@ def count_scale(axes: Iterable[Axes]) -> None:
     for ax in axes:
         ax.set_xscale("log")
         low, high = ax.get_xlim()
-        for multiples in ((1,), (1, 3), (1, 2, 5), range(1, 10)):
+        for multiples in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)):
             ticks = [m * 10**e for e in range(10) for m in multiples if low <= m * 10**e <= high]
-            if len(ticks) >= 3:
+            if len(ticks) >= 3 or (len(ticks) == 2 and len(multiples) > 2):
                 break
         fix_ticks(ax.xaxis, ticks or [round(math.sqrt(low * high))], _count)
 
 
 def _count(value: float, _: Any = None) -> str:
-    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
+    return (
+        f"{value / 1e6:g}M"
+        if value >= 1e6
+        else f"{value / 1e3:g}k"
+        if value >= 1e3
+        else f"{value:g}"
+    )
 
 
 def fix_ticks(axis: Axis, ticks: Sequence[float], text: Any) -> None:

@@ -29,13 +29,20 @@ def _line_colours(view: View, key: str | None) -> dict[Any, Any]:
     return style.colours([values[i] for i in picks])
 
 
-def _lines(cells: list[Cell], key: str | None, colours: dict[Any, Any]) -> list[tuple[Any, list[Cell]]]:
+def _lines(
+    cells: list[Cell], key: str | None, colours: dict[Any, Any]
+) -> list[tuple[Any, list[Cell]]]:
     groups = grouped(cells, [key or ""])
     return [(colour, groups[value,]) for value, colour in colours.items() if (value,) in groups]
 
 
 def _draw(
-    ax: Axes, cells: list[Cell], where: Callable[[Cell], float], column: str, colour: Any, joined: bool = True
+    ax: Axes,
+    cells: list[Cell],
+    where: Callable[[Cell], float],
+    column: str,
+    colour: Any,
+    joined: bool = True,
 ) -> None:
     cells = sorted(cells, key=where)
     dots = [(where(cell), error) for cell in cells for error in cell.values(column)]
@@ -43,7 +50,9 @@ def _draw(
         x, y = zip(*dots, strict=True)
         ax.plot(x, style.clipped(y), "o", ms=2.5, alpha=0.55, mew=0, color=colour)
         medians = style.clipped([cell.median(column).value for cell in cells])
-        look: dict[str, Any] = {} if joined and len(cells) > 1 else {"ls": "", "marker": "_", "ms": 12}
+        look: dict[str, Any] = (
+            {} if joined and len(cells) > 1 else {"ls": "", "marker": "_", "ms": 12}
+        )
         ax.plot([where(cell) for cell in cells], medians, color=colour, **look)
 
 
@@ -59,7 +68,10 @@ def _finish(
     style.log_scale(axes, "y")
     lines = _line_colours(view, key).items() if key else []
     entries = [style.key_entry(words.title(key or "", value), colour) for value, colour in lines]
-    guides = [style.key_entry("input-blind guess", **_BLIND), style.key_entry("tolerance", **_TOLERANCE)]
+    guides = [
+        style.key_entry("input-blind guess", **_BLIND),
+        style.key_entry("tolerance", **_TOLERANCE),
+    ]
     style.add_legend(figure, entries + extra + guides)
     style.set_title(figure, view.held_text)
 
@@ -147,8 +159,15 @@ def axis_plate(view: View, name: str) -> Plate:
             _draw(far, line, where, "extrapolation_nmse", colour, ordered)
             for cell in line:
                 if cell.settings.get("teacher.gap"):
-                    far.plot(where(cell), style.clipped(cell.median("gap_share").value), color="black", **share)
-                    extra["share"] = style.key_entry("gap's share of the variance", "black", **share)
+                    far.plot(
+                        where(cell),
+                        style.clipped(cell.median("gap_share").value),
+                        color="black",
+                        **share,
+                    )
+                    extra["share"] = style.key_entry(
+                        "gap's share of the variance", "black", **share
+                    )
         far.set(xlim=(-0.5, len(xs) - 0.5), xlabel=style.wrap(words.label(view.x), width))
         style.name_ticks(far, [words.value(view.x, x) for x in xs], 0.9 * width / len(xs))
     grid[0, 0].set_ylabel("Fit error (normalized)")

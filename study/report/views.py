@@ -46,7 +46,11 @@ class Request:
             if axis and axis not in varying:
                 hint = suggest(axis, varying) or f"; these do: {', '.join(varying) or 'none'}"
                 raise StudyError(f"{flag}: {axis}: does not vary among the chosen cells{hint}")
-        if self.x and self.y and len(grouped(cells, [self.x, self.y])) == len(levels(cells, self.x)):
+        if (
+            self.x
+            and self.y
+            and len(grouped(cells, [self.x, self.y])) == len(levels(cells, self.x))
+        ):
             raise StudyError(f"--y: {self.y}: has one value for each {self.x}; choose another")
         return cells, held
 
@@ -103,7 +107,9 @@ def candidates(cells: list[Cell], axes: Axes, request: Request, held: dict[str, 
                 fixed = dict(zip(others, values, strict=True))
                 applying = {key: fixed[key] for key in fixed if key in group[0].settings}
                 views.append(View(_thinned(group, x, y), x, y, panel, held | applying))
-    return views or [View(cells[:1], held=held | dict(zip(axes.keys, cells[0].at(axes.keys), strict=True)))]
+    return views or [
+        View(cells[:1], held=held | dict(zip(axes.keys, cells[0].at(axes.keys), strict=True)))
+    ]
 
 
 def _layouts(
@@ -132,9 +138,11 @@ def _thinned(cells: list[Cell], *keys: str | None) -> list[Cell]:
 def cover(views: list[View]) -> list[View]:
     """A few full views that between them show as many cells as they can."""
     appeal = [_appeal(view) for view in views]
-    chosen, shown = [], set[Cell]()
+    chosen, shown = list[View](), set[Cell]()
     while len(chosen) < MAX_VIEWS:
-        gains = [sum(c not in shown for c in v.cells) * a for v, a in zip(views, appeal, strict=True)]
+        gains = [
+            sum(c not in shown for c in v.cells) * a for v, a in zip(views, appeal, strict=True)
+        ]
         if not max(gains):
             break
         chosen.append(views[gains.index(max(gains))])

@@ -37,10 +37,12 @@ class Cell:
     def undecided(self) -> bool:
         """Whether seeds that crashed or have not run could still make it generalize."""
         open_seeds = self.planned - len(self.rows) + self.verdicts["failed"]
-        return not self.generalizes and 2 * (self.verdicts["generalizes"] + open_seeds) > self.planned
+        return (
+            not self.generalizes and 2 * (self.verdicts["generalizes"] + open_seeds) > self.planned
+        )
 
     def values(self, column: str) -> list[float]:
-        """By seed. A diverged learner's error is infinite: leaving it out would flatter the cell."""
+        """By seed. A diverged learner's error is infinite: to leave it out would flatter."""
         lost = math.inf if column.endswith("mse") and column != "control_nmse" else math.nan
         found = [(row.get(column), row["verdict"] == "diverged") for row in self.rows]
         return [x if x is not None else lost if diverged else math.nan for x, diverged in found]

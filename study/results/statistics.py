@@ -1,4 +1,4 @@
-"""Intervals over seeds. Neither assumes a distribution: errors span decades and split into modes."""
+"""Intervals over seeds. Neither assumes a distribution, as errors span decades."""
 
 import math
 from collections.abc import Iterable

@@ -69,11 +69,15 @@ def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
             if measured.metric == "mse":
                 test |= {"mse": error, "label_variance": baseline}
             ids.append(record.id)
-            parts.append(test | {"nmse": nmse(measured.test), "position": np.arange(len(error)) + 1})
+            parts.append(
+                test | {"nmse": nmse(measured.test), "position": np.arange(len(error)) + 1}
+            )
     lengths = [len(part["position"]) for part in parts]
     columns: dict[str, Any] = {"id": pd.Series(ids, dtype="str").repeat(lengths).array}
     for name in dict.fromkeys(("position", *_CURVES, *(name for part in parts for name in part))):
-        pieces = [part.get(name, np.full(n, np.nan)) for part, n in zip(parts, lengths, strict=True)]
+        pieces = [
+            part.get(name, np.full(n, np.nan)) for part, n in zip(parts, lengths, strict=True)
+        ]
         columns[name] = np.concatenate(pieces) if pieces else np.empty(0)
     return pd.DataFrame(columns)
 
@@ -87,4 +91,4 @@ def to_csv(frame: pd.DataFrame) -> str:
 
     text = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
     safe = frame.assign(**{str(name): frame[name].map(guarded) for name in text})
-    return safe.to_csv(index=False, lineterminator="\n")
+    return str(safe.to_csv(index=False, lineterminator="\n"))

@@ -43,7 +43,7 @@ def horizon(curve: Curve, T: int, tolerance: float) -> int:
 
 def outcome(record: Record, settings: Settings) -> dict[str, Any]:
     """The verdict and the measured columns of a trial's row."""
-    row = {
+    row: dict[str, Any] = {
         "parameters": record.parameters,
         "train_seconds": record.train_seconds,
         "test_seconds": record.test_seconds,

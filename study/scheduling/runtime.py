@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, state
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 from study.environment import environment

@@ -7,7 +7,7 @@ from study.settings import footprint
 from study.settings.resources import Resources
 from study.settings.trials import Trial
 
-# (values in one layer of the whole stack, learners). On a CPU a larger stack falls out of the cache.
+# (values in one layer of the whole stack, learners). More falls out of a CPU's cache.
 _CPU_LIMITS = (300_000, 16)
 _GPU_LIMITS = (50_000_000, 512)
 

@@ -23,7 +23,7 @@ def configure(stack: list[Trial], cpus: float) -> dict[str, Any]:
 
 
 def train(config: dict[str, Any]) -> None:
-    """Reports `news`: ("started",), ("progress", ...), then ("finished", ...) or ("crashed", ...)."""
+    """Reports `news`: "started", some "progress", then "finished" or "crashed"."""
 
     def send(*news: Any) -> None:
         tune.report({"news": news})

@@ -18,7 +18,9 @@ def _sizes(cell: Settings, model: str) -> tuple[int, int]:
     """The widest layer, and the number of layers."""
     keys = ("data.dim", f"{model}.state_dim", f"{model}.width")
     layers = 3 + cell.get(f"{model}.hidden_layers", 1) + cell.get(f"{model}.encoder_layers", 0)
-    return max(cell.get(key, _DEFAULT_SIZE) for key in keys), layers * cell.get(f"{model}.blocks", 1)
+    return max(cell.get(key, _DEFAULT_SIZE) for key in keys), layers * cell.get(
+        f"{model}.blocks", 1
+    )
 
 
 def activations(cell: Settings) -> int:

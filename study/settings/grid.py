@@ -70,7 +70,9 @@ def expand(blocks: list[Block], seeds: int, source: str, memory_gb: float) -> li
         count = f"{trials:,}" if trials < 1e15 else "over 1e15"
         raise StudyError(f"{source}: grid: {count} trials, above the limit of {MAX_TRIALS:,}")
     for block in blocks:  # A block's largest cell first, so that an oversized one is found at once.
-        make_cell({key: max(axis, key=_magnitude) for key, axis in block.items()}, source, memory_gb)
+        make_cell(
+            {key: max(axis, key=_magnitude) for key, axis in block.items()}, source, memory_gb
+        )
     cells: dict[str, Cell] = {}
     for point in itertools.chain.from_iterable(map(_points, blocks)):
         cell = make_cell(point, source, memory_gb)

@@ -90,7 +90,9 @@ def check_region(T: int, band: float, region: str) -> None:
     inside = band_share(T, band)
     if inside < MIN_SHARE or (region == "outside" and 1 - inside < MIN_SHARE):
         side = "training" if inside < MIN_SHARE else "test"
-        raise Impossible(f"{where}, under {MIN_SHARE:.0%} of draws fall in the {side} region", *keys)
+        raise Impossible(
+            f"{where}, under {MIN_SHARE:.0%} of draws fall in the {side} region", *keys
+        )
 
 
 @cache

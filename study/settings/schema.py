@@ -35,9 +35,11 @@ class Setting:
     neutral: Any = None
     in_id: bool = True  # false for shorthands, and for what is applied after training
     per_member: bool = False  # whether learners in one stack may differ in it
+    optional: bool = False  # whether it takes null, as every setting does whose default is null
 
     def read(self, node: Node) -> Any:
-        if self.default is None and (node.is_null or str(node.value).lower() == "none"):
+        unset = node.is_null or str(node.value).lower() == "none"
+        if unset and (self.optional or self.default is None):
             return None
         return self.kind.read(self.key, node)
 
@@ -95,11 +97,13 @@ def _following_teacher(setting: Setting) -> Setting:
     name = setting.key.removeprefix("learner.")
 
     def default(cell: Settings, given: Settings) -> Any:
-        if name in ("state_dim", "width") and "learner.capacity" in given:
+        if name in ("state_dim", "width") and given.get("learner.capacity"):
             return given["learner.capacity"]
         return cell.get(f"teacher.{name}", setting.default)
 
-    return setting if callable(setting.default) else replace(setting, default=default)
+    if callable(setting.default):
+        return setting
+    return replace(setting, default=default, optional=setting.default is None)
 
 
 def _from_recipe(name: str, kind: Kind, label: str, per_member: bool = False) -> Setting:

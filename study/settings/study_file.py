@@ -117,7 +117,9 @@ def _read_overrides(overrides: Overrides) -> dict[str, Node]:
         if key in nodes:
             raise nodes[key].error(key, "duplicate key")
         structured = text.startswith(("[", "{")) and key not in ("name", "question")
-        nodes[key] = document.parse(text, place, numbered=False) if structured else Node(text, place)
+        nodes[key] = (
+            document.parse(text, place, numbered=False) if structured else Node(text, place)
+        )
     return flatten(Node(nodes, place))
 
 

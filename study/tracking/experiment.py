@@ -38,7 +38,9 @@ class _Known:
     def of(cls, run: Run) -> "_Known":
         info, deleted = run.info, run.info.lifecycle_stage != "active"
         params, tags = digest(run.data.params), dict(run.data.tags)
-        return cls(info.run_id, info.artifact_uri, info.start_time, info.status, params, tags, deleted)
+        return cls(
+            info.run_id, info.artifact_uri, info.start_time, info.status, params, tags, deleted
+        )
 
 
 def create_database(target: Target) -> None:

@@ -54,7 +54,9 @@ def _pooled(states: Tensor) -> Tensor:
     return states.flatten(1).double()
 
 
-def r2_transfer(learner: Tensor, teacher: Tensor, learner_far: Tensor, teacher_far: Tensor) -> float:
+def r2_transfer(
+    learner: Tensor, teacher: Tensor, learner_far: Tensor, teacher_far: Tensor
+) -> float:
     """One map for all positions of the first two states, scored on the last two."""
     x, y = (_pooled(_halves(states)[0]) for states in (learner, teacher))
     x_new, y_new = (_pooled(_halves(states)[1]) for states in (learner_far, teacher_far))

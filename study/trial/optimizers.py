@@ -97,7 +97,9 @@ class AdamW(torch.optim.Optimizer):
 
     def _decay(self) -> None:
         if self.recipe.weight_decay:
-            self.weights.addcmul_(self.weights, self.lr * self.rate, value=-self.recipe.weight_decay)
+            self.weights.addcmul_(
+                self.weights, self.lr * self.rate, value=-self.recipe.weight_decay
+            )
 
 
 class Soap(AdamW):

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import study.tracking  # noqa: F401  (quiets MLflow before any test imports it)
+from study.environment import collect_garbage_rarely
+
+collect_garbage_rarely()
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+# A developer's own servers must never hear from the tests.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "RAY_A", "MLFLOW_TRACKING")) or name.lower().endswith("_proxy"):
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_syncing():
+    """The tests write thousands of small files, and none needs to outlive a power cut."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield

@@ -1,0 +1,105 @@
+"""Ways to make trials, models and made-up results, shared by the tests."""
+
+import numpy as np
+import torch
+
+from study.plan import map_entries
+from study.results.results import Results
+from study.settings.study_file import read_study
+from study.settings.trials import Trial
+from study.store.folder import Folder
+from study.store.formats import Failure, Manifest, Measurements, Record
+from study.trial.build import build_learner, build_task
+
+FAMILIES = ["deepset", "transformer", "ssm", "rnn"]
+SMALL = {
+    "teacher.state_dim": 4,
+    "teacher.width": 5,
+    "data.dim": 3,
+    "data.train_length": 4,
+    "train.steps": 10,
+    "train.batch_size": 16,
+    "train.warmup": 0,
+    "eval.length": 12,
+    "eval.sequences": 128,
+}
+
+
+def trial(family="ssm", seed=0, changes=None):
+    """A small trial. `family` is the teacher's, or None for a task without one."""
+    given = SMALL | {"teacher.family": family} | (changes or {})
+    if family is None:
+        given = {key: value for key, value in given.items() if not key.startswith("teacher.")}
+    given = {key: value for key, value in given.items() if value is not ...}
+    (cell,) = read_study(given).cells
+    return Trial(cell.settings, seed)
+
+
+def built(*args, **kwargs):
+    """The task and the untrained learner of a small trial."""
+    made = trial(*args, **kwargs)
+    task = build_task(made)
+    return task, build_learner(made, task)
+
+
+def tokens(length, dim=3, count=5, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.rand(1, dim, length, count, generator=generator, dtype=torch.float64)
+
+
+def made_up_record(made, fit=1e-6, far=1e-6, variance=1.0, **fields):
+    """A record whose normalized error is `fit` up to T and `far` after it."""
+    T, length = made.settings["data.train_length"], made.settings["eval.length"]
+    error = np.where(np.arange(length) < T, fit, far) * variance
+    baseline = np.full(length, variance)
+    measurements = Measurements(
+        metric="mse",
+        fit={"error": error[:T], "baseline": baseline[:T]},
+        test={"error": error, "baseline": baseline},
+        scores={"r2": 0.99, "r2_untrained": 0.5, "r2_transfer": 0.9},
+        example={"label": np.sin(np.arange(length))[None], "output": np.zeros((1, length))},
+    )
+    defaults = {
+        "id": made.id,
+        "seed": made.seed,
+        "settings": made.settings,
+        "versions": {},
+        "host": {},
+        "parameters": 10 * made.settings.get("learner.state_dim", 1),
+        "teacher_parameters": 200,
+        "diverged": False,
+        "train_seconds": 1.0,
+        "test_seconds": 0.1,
+        "steps": [10, 20],
+        "loss": [1.0, fit],
+        "validation_nmse": fit,
+        "measurements": None if fields.get("diverged") else measurements,
+    }
+    return Record(**defaults | fields)
+
+
+OUTCOMES = {
+    "generalizes": {},
+    "fits_only": {"far": 0.5},
+    "underfit": {"fit": 0.4, "far": 1.0},
+    "uninformative": {"variance": 1e-12},
+    "diverged": {"diverged": True},
+}
+
+
+def made_up_study(root, source, verdict_of):
+    """Stores a study without training. `verdict_of(settings, seed)` may be None for "not run"."""
+    study = read_study(source)
+    folder = Folder(root / study.name)
+    entries = map_entries((cell.settings for cell in study.cells), study.seeds)
+    folder.write_manifest(
+        Manifest(name=study.name, question=study.question, axes=study.axes, entries=entries)
+    )
+    for entry in entries:
+        for made in entry.trials():
+            verdict = verdict_of(made.settings, made.seed)
+            if verdict == "failed":
+                folder.write_failure(Failure(id=made.id, cause="RuntimeError: <b>made up</b>"))
+            elif verdict:
+                folder.write_record(made_up_record(made, **OUTCOMES[verdict]), b"weights")
+    return Results(Folder(folder.path))

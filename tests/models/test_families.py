@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from models import member_state, stack, transformer
+from models.kernels import tanh
+from study.settings.schema import section
+from tests.helpers import FAMILIES, built, tokens, trial
+from tests.models import oracles
+
+ATTENTIONS = ["softmax", "sigmoid", "relu", "relu2", "linear"]
+VARIANTS = [
+    *(
+        (f, {"style": s, "hidden_layers": n})
+        for f in FAMILIES
+        for s, n in [("balanced", 1), ("paper", 2), ("paper", 0)]
+    ),
+    *((family, {"blocks": 2}) for family in FAMILIES),
+    ("deepset", {"hidden_layers": 0, "encoder_layers": 2}),
+    *(
+        ("transformer", {"attention": attention, "positions": positions, "heads": 2})
+        for attention in ATTENTIONS
+        for positions in ["none", "relative", "absolute", "rotary"]
+    ),
+]
+variants = pytest.mark.parametrize(("family", "options"), VARIANTS, ids=str)
+
+
+def teacher(family, options, seed=0):
+    changes = {f"teacher.{name}": value for name, value in options.items()}
+    settings = section(trial(family, seed, changes).settings, "teacher")
+    return built(family, seed, changes)[0].f.double(), settings
+
+
+def assert_follows_oracle(model, settings, length):
+    x = tokens(length, count=2)
+    weights = {name: w[0].numpy() for name, w in model.state_dict().items()}
+    output = model(x)
+    for sequence in range(2):
+        y, h = oracles.model(weights, x[0, :, :, sequence].T.numpy(), settings)
+        np.testing.assert_allclose(output.y[0, :, :, sequence].T, y, atol=1e-10)
+        np.testing.assert_allclose(output.hidden[0, :, :, sequence].T, h, atol=1e-10)
+
+
+@variants
+def test_model_follows_its_equations(family, options):
+    model, settings = teacher(family, options)
+    for parameter in model.parameters():  # so that biases which start at zero are tested too
+        parameter += 0.1 * torch.randn(parameter.shape, generator=torch.Generator().manual_seed(1))
+    for length in (1, 7, 19):  # short and long sequences take different kernels
+        assert_follows_oracle(model, settings, length)
+
+
+@pytest.mark.parametrize("attention", ["softmax", "relu"])
+@pytest.mark.parametrize("positions", ["relative", "rotary"])
+def test_attention_in_runs_of_queries_follows_its_equations(attention, positions, monkeypatch):
+    monkeypatch.setattr(transformer, "MAX_SCORES", 200)
+    assert_follows_oracle(
+        *teacher("transformer", {"attention": attention, "positions": positions}), 23
+    )
+
+
+@variants
+def test_later_tokens_never_move_a_label_and_earlier_ones_do(family, options):
+    model, _ = teacher(family, options)
+
+    @given(st.integers(0, 999), st.integers(3, 24), st.data())
+    def check(seed, length, data):
+        cut = data.draw(st.integers(1, length - 1))
+        x, other = tokens(length, seed=seed), tokens(length, seed=seed + 1)
+        y = model(x).y
+        new_future = model(torch.cat([x[:, :, :cut], other[:, :, cut:]], 2)).y
+        new_past = model(torch.cat([other[:, :, :cut], x[:, :, cut:]], 2)).y
+        assert torch.equal(new_future[:, :, :cut], y[:, :, :cut])
+        assert not torch.equal(new_past[:, :, cut], y[:, :, cut])
+
+    check()
+
+
+@given(st.integers(0, 999), st.permutations(range(8)), st.sampled_from(["balanced", "paper"]))
+def test_a_deep_set_ignores_the_order_of_its_prefix(seed, order, style):
+    model, _ = teacher("deepset", {"style": style}, seed)
+    x = tokens(8, seed=seed)
+    torch.testing.assert_close(model(x[:, :, order]).y[:, :, -1], model(x).y[:, :, -1])
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("rnn", {}),
+        ("deepset", {}),
+        ("transformer", {"heads": 2}),
+        ("transformer", {"attention": "sigmoid", "positions": "relative"}),
+    ],
+)
+def test_gradients_match_finite_differences(family, options):
+    model, _ = teacher(family, options)
+    assert torch.autograd.gradcheck(lambda x: model(x).y, tokens(5, count=2).requires_grad_())
+
+
+def test_the_fast_tanh_is_tanh_to_rounding():
+    x = torch.linspace(-20, 20, 10_001)
+    assert (tanh(x).double() - x.double().tanh()).abs().max() < 2e-7
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_stack_computes_each_member_and_gives_its_weights_back(family):
+    members = [teacher(family, {}, seed)[0] for seed in range(3)]
+    inputs = [tokens(6, seed=seed) for seed in range(3)]
+    joined = stack(members)
+    y = joined(torch.cat(inputs)).y
+    for i, (member, x) in enumerate(zip(members, inputs, strict=True)):
+        torch.testing.assert_close(y[i : i + 1], member(x).y)
+        torch.testing.assert_close(member_state(joined, i, 3), dict(member.state_dict()))

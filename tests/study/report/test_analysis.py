@@ -1,0 +1,125 @@
+import pytest
+
+from study import StudyError
+from study.report.analysis import Analysis
+from study.report.views import Request
+from study.settings.study_file import shipped
+from tests.helpers import made_up_study
+
+T, CAPACITY = "data.train_length", "learner.capacity"
+FIVE_AXES = {
+    "teacher.family": ["ssm", "rnn"],
+    CAPACITY: [10, 20],
+    T: [2, 4],
+    "learner.hidden_layers": [0, 1, 2],
+    "train.optimizer": [
+        "soap",
+        "adamw",
+    ],
+    "teacher.gap": [0, 0.1],
+}
+
+
+def truth(settings, seed):
+    """Too small never fits, and the more spare capacity, the longer T must be."""
+    spare = settings["learner.state_dim"] - 20
+    if spare < 0:
+        return "underfit"
+    return "generalizes" if settings[T] >= (4 if spare else 2) else "fits_only"
+
+
+def analysis(root, source, verdict=truth, **request):
+    return Analysis(made_up_study(root, source, verdict), Request(**request))
+
+
+def test_findings_state_the_known_answer(tmp_path):
+    source = {"teacher.family": "ssm", "grid": {CAPACITY: [10, 20, 30, 40], T: [2, 4]}, "seeds": 2}
+    assert analysis(tmp_path, source).findings == [
+        "Of 16 learners, 8 generalize, 4 fit but fail to extrapolate and 4 do not fit. To "
+        "generalize is to keep the normalized error within 0.01 from T up to position 100.",
+        "Of the learners that are sure to be able to represent the labels, 8 of 12 generalize; of "
+        "the others, 0 of 4.",
+        "At learner capacity 10, most seeds generalize for no T up to 4; at 20, from T = 2; at 30 "
+        "and 40, from T = 4.",
+    ]
+
+
+def test_findings_tell_capacity_from_extrapolation_by_the_control(tmp_path):
+    source = {"teacher.family": "ssm", T: 2, "eval.control": True, "grid": {CAPACITY: [10, 40]}}
+    assert (
+        "Of 6 failing learners with a control, 3 come within"
+        in analysis(tmp_path, source).findings[-1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("verdict", "phrase"),
+    [
+        ("failed", "3 crashed"),
+        ("diverged", "3 diverged"),
+        ("uninformative", "3 have nearly constant"),
+    ],
+)
+def test_a_study_with_nothing_to_judge_claims_nothing(tmp_path, verdict, phrase):
+    first, second = analysis(tmp_path, {"teacher.family": "ssm"}, lambda *_: verdict).findings
+    assert phrase in first
+    assert "says nothing on generalization" in second
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_each_place_on_a_map_is_one_cell_so_nothing_is_averaged(tmp_path, name):
+    found = analysis(tmp_path, name, lambda *_: None)
+    for view in found.views:
+        drawn = [key for key in (view.x, view.y, view.panel) if key]
+        assert len({cell.at(drawn) for cell in view.cells}) == len(view.cells)
+        for key in set(found.axes.keys) - set(drawn):
+            assert {cell.settings.get(key) for cell in view.cells} == {view.held.get(key)}
+    assert len({cell for view in found.views for cell in view.cells}) == len(found.cells)
+
+
+def test_the_first_map_is_capacity_by_T_for_each_family(tmp_path):
+    view = analysis(tmp_path, "quickstart", lambda *_: None).views[0]
+    assert (view.x, view.y, view.panel) == (T, CAPACITY, "teacher.family")
+    assert view.held == {"learner.hidden_layers": 1, "teacher.gap": 0}
+
+
+def test_cells_that_no_map_shows_are_counted_aloud(tmp_path):
+    found = analysis(tmp_path, {"grid": FIVE_AXES, "seeds": 1})
+    assert len(found.views) == 6
+    assert "cells lie outside these maps" in found.remarks[-1]
+
+
+def test_a_setting_that_moves_with_an_axis_is_stated(tmp_path):
+    blocks = [
+        {"teacher.family": "ssm", "train.lr": 0.1},
+        {"teacher.family": "rnn", "train.lr": 0.2},
+    ]
+    assert analysis(tmp_path, {"grid": blocks}).remarks == [
+        "Learning rate moves with teacher family: 0.1 at SSM; 0.2 at RNN."
+    ]
+
+
+def test_a_request_picks_the_view(tmp_path):
+    where = ["teacher.family=SSM", "train.optimizer=adamw", "teacher.gap=1e-1"]
+    found = analysis(
+        tmp_path, {"grid": FIVE_AXES, "seeds": 1}, x="learner.hidden_layers", y=T, where=where
+    )
+    (view,) = found.views
+    assert (view.x, view.y, view.panel) == ("learner.hidden_layers", T, CAPACITY)
+    assert view.held == {"teacher.family": "ssm", "train.optimizer": "adamw", "teacher.gap": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"x": "train.steps"}, "--x: train.steps: does not vary"),
+        ({"y": "capacity"}, "did you mean learner.capacity"),
+        ({"x": CAPACITY, "y": "learner.width"}, "has one value for each"),
+        ({"where": [f"{T}=3"]}, "no cell has 3; there is 2, 4"),
+        ({"where": ["nonsense"]}, "expected KEY=VALUE"),
+    ],
+)
+def test_a_view_that_does_not_exist_is_refused(tmp_path, request_, message):
+    source = {"teacher.family": "ssm", "grid": {CAPACITY: [10, 20], T: [2, 4]}, "seeds": 1}
+    with pytest.raises(StudyError, match=message):
+        analysis(tmp_path, source, **request_)

@@ -1,0 +1,117 @@
+"""Against a real MLflow database, with made-up records."""
+
+import shutil
+
+import pytest
+from mlflow import MlflowClient
+
+from study import StudyError
+from study.secrets import redact
+from study.tracking.content import opening
+from study.tracking.experiment import Experiment, create_database
+from study.tracking.target import Target, sqlite_uri
+from study.tracking.tracker import Tracker
+from tests.helpers import made_up_study
+
+SOURCE = {"teacher.family": "ssm", "grid": {"learner.capacity": [10, 40]}, "seeds": 1}
+
+
+@pytest.fixture(scope="module")
+def empty_database(tmp_path_factory):
+    target = Target(tmp_path_factory.mktemp("empty"))
+    create_database(target)
+    return target.database
+
+
+@pytest.fixture
+def root(tmp_path, empty_database):
+    (root := tmp_path / "résultats 100%").mkdir()
+    shutil.copy(empty_database, root)
+    return root
+
+
+def sync(root, source=SOURCE, verdict="fits_only"):
+    results = made_up_study(root, source, lambda *_: verdict)
+    tracker = Tracker(Target(root), results.folder, results.name, results.manifest.axes)
+    assert tracker.sync(results, ["A finding."]) is None
+    client = MlflowClient(sqlite_uri(root / "mlflow.db"))
+    runs = client.search_runs([client.get_experiment_by_name(results.name).experiment_id])
+    assert len({run.info.run_name for run in runs}) == len(runs)
+    return client, {run.info.run_name: run for run in runs}, results
+
+
+def test_a_run_holds_its_settings_verdict_errors_curves_and_weights(root):
+    client, runs, results = sync(root)
+    assert runs.keys() == {"summary", "ssm capacity=10 seed=0", "ssm capacity=40 seed=0"}
+    run = runs["ssm capacity=40 seed=0"]
+    assert run.info.status == "FINISHED"
+    assert run.data.params["learner.width"] == "40"
+    assert (
+        run.data.tags.items()
+        >= {"verdict": "fits_only", "family": "ssm", "trial_id": results.rows[1]["id"]}.items()
+    )
+    assert run.data.metrics["extrapolation_nmse"] == 0.5
+    by_position = {
+        m.step: m.value for m in client.get_metric_history(run.info.run_id, "nmse_by_position")
+    }
+    assert (by_position[10], by_position[11], by_position[100]) == (1e-6, 0.5, 0.5)
+    assert [m.step for m in client.get_metric_history(run.info.run_id, "train_loss")] == [10, 20]
+    artifacts = root / "mlartifacts" / run.info.artifact_uri.removeprefix("mlflow-artifacts:/")
+    assert (artifacts / f"{results.rows[1]['id']}.safetensors").read_bytes() == b"weights"
+    found = client.search_runs(
+        [run.info.experiment_id], "metrics.capacity > 20 and tags.verdict = 'fits_only'"
+    )
+    assert [match.info.run_id for match in found] == [run.info.run_id]
+
+
+def test_syncing_again_changes_nothing(root):
+    client, first, _ = sync(root)
+    _, second, _ = sync(root)
+    assert {n: r.to_dictionary() for n, r in first.items()} == {
+        n: r.to_dictionary() for n, r in second.items()
+    }
+    assert len(client.get_metric_history(first["summary"].info.run_id, "count_fits_only")) == 1
+
+
+def test_a_new_tolerance_shows_its_verdicts(root):
+    sync(root)
+    run = sync(root, SOURCE | {"eval.tolerance": 0.9})[1]["ssm capacity=10 seed=0"]
+    assert (run.data.tags["verdict"], run.data.metrics["horizon"]) == ("generalizes", 100)
+
+
+def test_a_trial_that_leaves_the_study_is_hidden_and_comes_back_with_it(root):
+    before = sync(root)[1]
+    assert sync(root, SOURCE | {"grid": {"learner.capacity": 10}})[1].keys() == {
+        "summary",
+        "ssm seed=0",
+    }
+    assert {n: r.info.run_id for n, r in sync(root)[1].items()} == {
+        n: r.info.run_id for n, r in before.items()
+    }
+
+
+def test_a_failed_trial_keeps_its_run_when_it_later_succeeds(root):
+    failed = sync(root, verdict="failed")[1]["ssm capacity=10 seed=0"]
+    mended = sync(root)[1]["ssm capacity=10 seed=0"]
+    assert (failed.info.status, mended.info.status) == ("FAILED", "FINISHED")
+    assert mended.info.run_id == failed.info.run_id
+    assert "error" not in mended.data.tags
+
+
+def test_runs_left_running_or_made_twice_are_put_right(root):
+    results = made_up_study(root, SOURCE, lambda *_: None)
+    entry, seed, trial_id = next(results.manifest.trials())
+    for experiment in [Experiment(Target(root), results.name) for _ in range(2)]:
+        experiment.begin(trial_id, opening(trial_id, entry.settings, seed, "map", []))
+    runs = sync(root, verdict=None)[1]
+    assert {name: run.info.status for name, run in runs.items()} == {
+        "summary": "FINISHED",
+        "ssm seed=0": "KILLED",
+    }
+
+
+def test_the_file_store_is_refused_and_credentials_are_blanked(tmp_path, monkeypatch):
+    with pytest.raises(StudyError, match="expected a server"):
+        Target.of(tmp_path, "./mlruns")
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "s3cret-token")
+    assert redact("https://me:p@ss@host/x s3cret-token") == "https://***@host/x ***"
