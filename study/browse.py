@@ -10,7 +10,7 @@ from study.results.results import Results
 from study.store.folder import MANIFEST, Folder, studies_in
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
-from study.tracking.ui import HOST, check_port, serving
+from study.tracking.ui import HOST, check_port, link, serving
 
 
 def browse(root: Path, port: int, display: Display) -> None:
@@ -21,20 +21,23 @@ def browse(root: Path, port: int, display: Display) -> None:
     check_port(port)
     target = Target(root)
     display.say("Starting MLflow")
+    links = []
     for folder in folders:
         try:
-            _catch_up(folder, target, display)
+            manifest = folder.manifest()
+            tracker = Tracker(target, folder, manifest.name, manifest.varied)
+            links.append(f"{manifest.name}: {link(port, tracker.experiment_id)}")
+            _catch_up(folder, tracker, display)
         except StudyError as error:  # such as a study that is running, and logs by itself
             display.say(f"Shown as it stands: {error}")
     with serving(target, port) as server:
-        display.say(f"Open http://{HOST}:{port}/#/experiments (Ctrl-C stops the server)")
+        display.say("\n".join([*links, f"Serving on http://{HOST}:{port}; Ctrl-C stops it"]))
         server.wait()
     raise StudyError("the MLflow server stopped by itself")
 
 
-def _catch_up(folder: Folder, target: Target, display: Display) -> None:
+def _catch_up(folder: Folder, tracker: Tracker, display: Display) -> None:
     with folder.lock():
         results = Results(folder)
-        tracker = Tracker(target, folder, results.name, results.manifest.axes)
         if problem := tracker.sync(results, Analysis(results, Request()).findings):
             display.warn(f"{folder.path}: MLflow could not be brought up to date: {problem}")

@@ -1,57 +1,105 @@
 """The one door to compute: `execute` runs the trials that have no record."""
 
-from contextlib import ExitStack
+from dataclasses import dataclass, field
 
 from study.display import Display
+from study.plan import Plan, map_entries
 from study.results.tables import Row, trial_row
 from study.settings.study_file import Study
-from study.settings.trials import Trial
+from study.settings.trials import Trial, digest
 from study.store.folder import Folder
 from study.store.formats import Entry, Failure, Manifest, Record
 from study.tracking.content import opening
 from study.tracking.tracker import Tracker
 
 
-class Executor(ExitStack):
-    """Keeps the manifest, and passes what the scheduler reports to the folder, MLflow and the
-    display. Ray starts when a trial first needs it, and stops when this context ends.
+@dataclass(eq=False)
+class _Following:
+    plan: Plan
+    entries: list[Entry] = field(default_factory=list)
+    awaited: int = 0  # trials
+
+
+class Executor:
+    """Follows a study's plans, keeps its manifest, and passes what the scheduler reports on to the
+    folder, MLflow and the display. Ray starts only if some trial has no record.
     """
 
-    def __init__(
-        self, study: Study, folder: Folder, tracker: Tracker, display: Display, address: str | None
-    ) -> None:
-        super().__init__()
+    def __init__(self, study: Study, folder: Folder, tracker: Tracker, display: Display) -> None:
         self.study, self.folder, self.tracker, self.display = study, folder, tracker, display
-        self.address = address
-        self.manifest = Manifest(
-            name=study.name, question=study.question, axes=study.axes, entries=[]
-        )
-        self._tried: dict[str, tuple[Entry, int]] = {}  # by trial id: its cell and seed
+        self._plans = list(map(_Following, self._make_plans()))
+        self._ready = list(self._plans)
+        self._tried: dict[str, tuple[Entry, int]] = {}  # by trial id: its entry and its seed
+        self._awaiting: dict[str, list[_Following]] = {}  # by trial id
+        self._known: set[str] = set()
 
-    def execute(self, entries: list[Entry]) -> None:
-        """Adds the entries to the study, and returns once each trial has finished or failed."""
-        missing = []
-        for entry in entries:
-            for trial, trial_id in zip(entry.trials(), entry.ids, strict=True):
-                if trial_id not in self._tried and not self.folder.record(trial_id):
-                    self._tried[trial_id] = entry, trial.seed
-                    missing.append(trial)
-        for path, aside in self.folder.set_damaged_aside():
-            self.display.warn(f"{path} is damaged; it was moved to {aside}, and runs again")
-        self.manifest.entries += entries
-        self.folder.write_manifest(self.manifest)
-        if not missing:
+    def _make_plans(self) -> list[Plan]:
+        study = self.study
+        if study.search is None:
+            return [iter([map_entries((cell.settings for cell in study.cells), study.seeds)])]
+        from study.search.plans import search_plans
+
+        return search_plans(study, self._rows, self.folder.earlier_entries())
+
+    def execute(self, address: str | None) -> None:
+        """Returns once every plan has ended."""
+        if not (missing := self._advance()):
             return
-        with self.display.progress(missing, len({i for entry in entries for i in entry.ids})):
+        unplanned = max(0, self.study.size - len(self._known)) if self.study.search else 0
+        with self.display.progress(missing, len(self._known), unplanned=unplanned):
             from study.scheduling.runtime import connected
             from study.scheduling.tuner import run_trials
 
             self.tracker.warm_up()
-            self.enter_context(connected(self.address))
-            run_trials(missing, self.study.resources, self)
+            with connected(address):
+                run_trials(missing, self.study.resources, self)
 
-    def rows(self, entry: Entry) -> list[Row]:
-        """The results of an entry that has been executed."""
+    def _advance(self) -> list[Trial]:
+        """Takes each ready plan as far as the records allow. Returns the trials that it lacks."""
+        missing = []
+        while self._ready:
+            following = self._ready.pop()
+            for entries in following.plan:
+                following.entries += entries
+                for entry in entries:
+                    missing += self._lacking(entry, following)
+                if following.awaited:
+                    break
+        self._write_manifest()
+        for path, aside in self.folder.set_damaged_aside():
+            self.display.warn(f"{path} is damaged; it was moved to {aside}, and runs again")
+        return missing
+
+    def _lacking(self, entry: Entry, following: _Following) -> list[Trial]:
+        new = []
+        for trial, trial_id in zip(entry.trials(), entry.ids, strict=True):
+            if trial_id not in self._known and not self.folder.record(trial_id):
+                self._tried[trial_id], self._awaiting[trial_id] = (entry, trial.seed), []
+                new.append(trial)
+            self._known.add(trial_id)
+            if trial_id in self._awaiting:
+                self._awaiting[trial_id].append(following)
+                following.awaited += 1
+        return new
+
+    def _write_manifest(self) -> None:
+        study, entries = self.study, dict[object, Entry]()
+        for entry in (entry for following in self._plans for entry in following.entries):
+            # Two cells' searches may arrive at one control.
+            entries.setdefault(
+                digest(entry.settings) if entry.role == "control" else id(entry), entry
+            )
+        self.folder.write_manifest(
+            Manifest(
+                name=study.name,
+                question=study.question,
+                axes=study.axes,
+                search=study.search,
+                entries=list(entries.values()),
+            )
+        )
+
+    def _rows(self, entry: Entry) -> list[Row]:
         return [self._row(entry, *pair) for pair in zip(entry.seeds, entry.ids, strict=True)]
 
     def _row(self, entry: Entry, seed: int, trial_id: str) -> Row:
@@ -59,10 +107,17 @@ class Executor(ExitStack):
         assert stored is not None
         return trial_row(entry.role, entry.settings, seed, stored)
 
+    # What follows is the scheduler's `Listener`.
+
+    def more(self) -> list[Trial]:
+        missing = self._advance() if self._ready else []
+        self.display.add(missing)
+        return missing
+
     def started(self, stack: list[Trial]) -> None:
         for trial in stack:
             role = self._tried[trial.id][0].role
-            content = opening(trial.id, trial.settings, trial.seed, role, self.manifest.axes)
+            content = opening(trial.id, trial.settings, trial.seed, role, self.tracker.axes)
             self.tracker.started(trial.id, content)
             self.display.advance(trial.id, 0.0)
 
@@ -80,5 +135,9 @@ class Executor(ExitStack):
         self._ended(failure.id)
 
     def _ended(self, trial_id: str) -> None:
-        self.tracker.ended(self._row(*self._tried[trial_id], trial_id))
+        self.tracker.ended(self._row(*self._tried.pop(trial_id), trial_id))
         self.display.finish(trial_id)
+        for following in self._awaiting.pop(trial_id):
+            following.awaited -= 1
+            if not following.awaited:
+                self._ready.append(following)

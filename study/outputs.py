@@ -13,8 +13,8 @@ from study.report.latex import summary_table
 from study.report.views import Request
 from study.results.cells import Axes, grouped
 from study.results.results import Results
-from study.results.summary import frontier_frame, frontiers, summary_frame
-from study.results.tables import to_csv
+from study.results.summary import frontier_frame, summary_frame
+from study.results.tables import frame, to_csv
 from study.results.verdicts import VERDICTS
 from study.store.files import write_atomically
 from study.store.folder import Folder
@@ -26,14 +26,21 @@ def write_tables(results: Results) -> None:
     cells, path = results.cells, results.path
     write_atomically(path / "results.csv", to_csv(results.table))
     write_atomically(path / "curves.parquet", results.curves.to_parquet(index=False))
-    axes = Axes.of(cells, results.manifest.axes)
-    keys = [*axes.keys, *axes.riders]
-    write_atomically(path / "summary.csv", to_csv(summary_frame(cells, keys)))
+    axes, search = Axes.of(cells, results.manifest.map_axes), results.manifest.search
+    keys = list(dict.fromkeys([*axes.keys, *axes.riders, *(search.space if search else [])]))
     write_atomically(path / "summary.tex", summary_table(results.name, cells, keys))
-    if found := frontiers(cells, axes.keys):
-        write_atomically(path / "frontier.csv", to_csv(frontier_frame(found, axes.keys)))
-    else:
-        (path / "frontier.csv").unlink(missing_ok=True)
+    mode, found = search and search.mode, results.frontiers(cells, axes.keys)
+    tables = {
+        "summary.csv": summary_frame(cells, keys),
+        "frontier.csv": frontier_frame(found, axes.keys) if found else None,
+        "candidates.csv": results.candidates if mode in ("tune", "capacity") else None,
+        "flips.csv": frame([a.flips() for a in results.accounts]) if mode == "frontier" else None,
+    }
+    for name, table in tables.items():
+        if table is None:
+            (path / name).unlink(missing_ok=True)
+        else:
+            write_atomically(path / name, to_csv(table))
 
 
 def write_report(analysis: Analysis) -> None:

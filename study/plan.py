@@ -1,10 +1,14 @@
-"""The trials that a study's grid asks for."""
+"""Plans: what a study asks to have run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from study.settings.catalog import Settings
 from study.settings.trials import controls
 from study.store.formats import Entry
+
+# Yields entries, and is asked for more once each of their trials has finished or failed. A grid
+# yields once; a search reads the results and yields again.
+Plan = Iterator[list[Entry]]
 
 
 def map_entries(cells: Iterable[Settings], seeds: list[int]) -> list[Entry]:

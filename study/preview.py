@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.table import Table
@@ -10,8 +11,12 @@ from rich.text import Text
 from study.display import Display, duration
 from study.report import words
 from study.settings import footprint
+from study.settings.resolve import resolve
 from study.settings.study_file import Study, read_study, shipped
 from study.settings.trials import Trial, controls
+
+if TYPE_CHECKING:
+    from study.store.folder import Folder
 
 MAX_ROWS = 500
 OVERHEAD_SECONDS = 25  # starting Ray, and writing the report
@@ -22,9 +27,7 @@ def catalogue(display: Display) -> None:
     table.columns[0].no_wrap, table.columns[1].justify = True, "right"
     for name, path in shipped().items():
         study = read_study(path)
-        cells = [cell.settings for cell in study.cells]
-        size = (len(cells) + len(controls(cells))) * len(study.seeds)
-        table.add_row(name, f"{size:,}", study.question)
+        table.add_row(name, f"{'about ' * bool(study.search)}{study.size:,}", study.question)
     display.console.print(table)
 
 
@@ -32,6 +35,8 @@ def preview(study: Study, root: Path, display: Display) -> None:
     from study.store.folder import Folder
 
     folder, axes = Folder(root / study.name), study.axes
+    if study.search:
+        return _preview_search(study, folder, display)
     cells = [cell.settings for cell in study.cells]
     table = Table(*axes, "missing", box=box.SIMPLE_HEAD)
     for column in table.columns:
@@ -52,11 +57,35 @@ def preview(study: Study, root: Path, display: Display) -> None:
         f"{study.name}: {words.counted(len(cells), 'cell')}{cut}, "
         f"{words.counted(len(everything), 'trial')}, {len(missing):,} missing."
     )
-    if missing:
+    _estimate(study, sum(missing.values()), len(missing), display)
+
+
+def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
+    """Its trials depend on its results, so the counts are rough."""
+    assert study.search
+    for cell in study.cells[:MAX_ROWS] if study.axes else []:
+        display.say(words.assignments({k: cell.given[k] for k in study.axes if k in cell.given}))
+    done = sum(bool(folder.record(i)) for entry in folder.earlier_entries() for i in entry.ids)
+    missing = max(0, study.size - done)
+    display.say(
+        f"{study.name}: a search of {', '.join(study.search.space)} in "
+        f"{words.counted(len(study.cells), 'cell')}, about {study.size:,} trials, "
+        f"{missing:,} missing."
+    )
+    costs = [
+        footprint.seconds(resolve(cell.given | {key: end}))
+        for cell in study.cells
+        for key, dimension in study.search.space.items()
+        for end in dimension.ends
+    ]
+    _estimate(study, missing * sum(costs) / len(costs), missing, display)
+
+
+def _estimate(study: Study, seconds: float, trials: int, display: Display) -> None:
+    if trials:
         cores = os.cpu_count() or 1
         slots = min(cores // max(1, study.resources.cpus), study.resources.concurrency or cores)
-        total = sum(missing.values())
-        wall = total / max(1, min(slots, len(missing))) + OVERHEAD_SECONDS
+        wall = seconds / max(1, min(slots, trials)) + OVERHEAD_SECONDS
         display.say(
-            f"Estimate: {duration(total)} of core time, or {duration(wall)} on these {cores} cores."
+            f"Estimate: {duration(seconds)} of core time, or {duration(wall)} on {cores} cores."
         )

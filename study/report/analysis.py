@@ -2,10 +2,10 @@
 
 from study.report import words
 from study.report.findings import findings
-from study.report.views import Request, View, candidates, cover
+from study.report.searches import search_findings
+from study.report.views import Request, View, cover, possible_views
 from study.results.cells import FAMILIES, Axes, levels
 from study.results.results import Results
-from study.results.summary import frontiers
 
 
 class Analysis:
@@ -13,11 +13,15 @@ class Analysis:
         self.results = results
         self.cells, self.where = request.select(results.cells)
         first = [key for key in (request.x, request.y) if key]
-        self.axes = Axes.of(self.cells, results.manifest.axes, first)
-        self.candidates = candidates(self.cells, self.axes, request, self.where)
-        self.views = cover(self.candidates)
-        self.frontiers = frontiers(self.cells, self.axes.keys)
-        self.findings = findings(self.cells, self.views[0])
+        self.axes = Axes.of(self.cells, results.manifest.map_axes, first)
+        self.options = possible_views(self.cells, self.axes, request, self.where)
+        self.views = cover(self.options) if self.cells else []
+        self.frontiers = results.frontiers(self.cells, self.axes.keys)
+        search = results.manifest.search
+        mapped = self.views and (search is None or search.mode == "tune")
+        self.findings = findings(self.cells, self.views[0] if mapped else None)
+        if results.accounts:
+            self.findings += search_findings(results.accounts)
         if self.where:
             self.findings.insert(0, f"Only cells with {words.assignments(self.where)} are shown.")
 
@@ -47,5 +51,5 @@ class Analysis:
     @property
     def constants(self) -> dict[str, object]:
         """The settings that every cell shares."""
-        first = self.cells[0].settings
+        first = self.cells[0].settings if self.cells else {}
         return {k: v for k, v in first.items() if v is not None and len(levels(self.cells, k)) == 1}

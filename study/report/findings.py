@@ -24,10 +24,10 @@ _PHRASES = {  # for one learner, and for several
 _JUDGED = ("generalizes", "fits_only", "underfit", "overfit")
 
 
-def findings(cells: list[Cell], main: View) -> list[str]:
+def findings(cells: list[Cell], main: View | None) -> list[str]:
     rows = [row for cell in cells for row in cell.rows]
     if not rows:
-        return ["No trial has finished, so there is no finding yet."]
+        return ["No trial of the map has finished, so there is no finding yet."]
     counts = Counter(row["verdict"] for row in rows)
     tally = words.listing(
         f"{counts[v]:,} {_PHRASES[v][counts[v] > 1]}" for v in VERDICTS if counts[v]
@@ -46,7 +46,7 @@ def findings(cells: list[Cell], main: View) -> list[str]:
             f"Of the learners that are sure to be able to represent the labels, {can} generalize; "
             f"of the others, {cannot}."
         )
-    return sentences + _by_panel(main.along(T)) + _controls(cells)
+    return sentences + (_by_panel(main.along(T)) if main else []) + _controls(cells)
 
 
 def _criterion(cells: list[Cell]) -> str:

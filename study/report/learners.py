@@ -42,9 +42,7 @@ def identification_plate(view: View) -> Plate | None:
             entries["untrained"] = ax.axhline(
                 untrained, color=style.GUIDE, ls="--", lw=0.8, label="before training (median)"
             )
-        ax.set_xlabel(EXTRAPOLATION)
-        if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            ax.set_ylabel("Unexplained teacher state, 1 − R²")
+    style.label_panels(axes, EXTRAPOLATION, "Unexplained teacher state, 1 − R²")
     style.log_scale(axes, "x")
     style.log_scale(axes, "y")
     style.add_legend(figure, [entries[key] for key in (*VERDICTS, "untrained") if key in entries])

@@ -27,6 +27,7 @@ def page(analysis: Analysis, figures: list[Rendered]) -> str:
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     results = analysis.results
     rows = [row for cell in analysis.cells for row in cell.rows]
+    searched = results.manifest.search.space if results.manifest.search else {}
     extras = ("r2", "r2_untrained", "gap_share", "control_nmse")
     versions = {item for record in results.records.values() for item in record.versions.items()}
     return environment.get_template("page.html").render(
@@ -34,7 +35,7 @@ def page(analysis: Analysis, figures: list[Rendered]) -> str:
         results=results,
         maps=[figure for figure in figures if figure.name.startswith("map")],
         figures=[figure for figure in figures if not figure.name.startswith("map")],
-        keys=analysis.axes.keys,
+        keys=list(dict.fromkeys([*analysis.axes.keys, *searched])),
         frontier_keys=[key for key in analysis.axes.keys if key != T],
         extras=[name for name in extras if any(row.get(name) is not None for row in rows)],
         crashes=Counter(row["error"] for row in results.failed).most_common(20),

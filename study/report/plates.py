@@ -11,6 +11,7 @@ from study.report import style
 from study.report.analysis import Analysis
 from study.report.learners import identification_plate, sequence_plate
 from study.report.maps import map_plate
+from study.report.searches import search_plates
 from study.report.style import Plate
 from study.report.trends import axis_plate, parameters_plate, position_plate
 from study.report.views import best_with
@@ -28,18 +29,19 @@ class Rendered(NamedTuple):
 
 
 def _plates(analysis: Analysis) -> Iterator[Plate | None]:
-    records, main = analysis.results.records, analysis.views[0]
+    yield from search_plates(analysis.results.accounts)
     for number, view in enumerate(analysis.views, 1):
         yield map_plate(view, "map" if number == 1 else f"map_{number}")
     if not any("horizon" in row for cell in analysis.cells for row in cell.rows):
         return  # Nothing was measured.
-    sized = best_with(analysis.candidates, SIZES)
+    records, main = analysis.results.records, analysis.views[0]
+    sized = best_with(analysis.options, SIZES)
     if sized and any("parameters" in row for cell in sized.cells for row in cell.rows):
         yield parameters_plate(sized, records)
     elif main.x and GAP not in (main.x, main.y):
         yield axis_plate(main.along(main.x), "errors")
     yield position_plate(main.along(main.x), records)
-    if gapped := best_with(analysis.candidates, [GAP]):
+    if gapped := best_with(analysis.options, [GAP]):
         yield axis_plate(gapped, "gap")
     yield identification_plate(analysis.by_family)
     yield sequence_plate(analysis.by_family, records, analysis.axes.keys)

@@ -78,6 +78,13 @@ def wrap(text: str, inches: float) -> str:
     return textwrap.fill(text, max(8, int(inches * 12.5)))
 
 
+def label_panels(axes: Iterable[Axes], x: str, y: str) -> None:
+    for ax in axes:
+        ax.set_xlabel(wrap(x, 2.8))
+        if (place := ax.get_subplotspec()) and place.is_first_col():
+            ax.set_ylabel(y)
+
+
 def set_title(figure: Figure, text: str) -> None:
     if text:
         figure.suptitle(wrap(text, figure.get_figwidth() - 0.6))

@@ -76,13 +76,6 @@ def _finish(
     style.set_title(figure, view.held_text)
 
 
-def _label(axes: list[Axes], x: str, y: str) -> None:
-    for ax in axes:
-        ax.set_xlabel(style.wrap(x, 2.5))
-        if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            ax.set_ylabel(y)
-
-
 def parameters_plate(view: View, records: dict[str, Record]) -> Plate:
     figure, axes = style.wrapped_panels(len(view.panels()))
     colours, extra = _line_colours(view, view.y), {}
@@ -102,7 +95,7 @@ def parameters_plate(view: View, records: dict[str, Record]) -> Plate:
             ax.plot(controls[:, 0], style.clipped(controls[:, 1]), color="black", **_CONTROL)
             extra["control"] = style.key_entry("trained at the test length", "black", **_CONTROL)
     style.count_scale(axes)
-    _label(axes, "Learner parameters", EXTRAPOLATION)
+    style.label_panels(axes, "Learner parameters", EXTRAPOLATION)
     _finish(figure, axes, view, view.y, list(extra.values()))
     caption = f"As {words.short_label(view.x or '')} grows. Dots are seeds; lines join medians."
     return Plate("parameters", "Error against parameter count", caption, figure)
@@ -125,7 +118,7 @@ def position_plate(view: View, records: dict[str, Record]) -> Plate:
                 ax.plot(t, median[t - 1], color=colour)
                 ax.plot(at, median[at - 1], color=colour, zorder=3, **mark)
     style.count_scale(axes)
-    _label(axes, "Position", "Normalized error")
+    style.label_panels(axes, "Position", "Normalized error")
     _finish(figure, axes, view, view.x, [style.key_entry("training length T", "white", **mark)])
     caption = "On the test distribution. Thin lines are seeds, and thick lines their medians."
     return Plate("position", "Error against position", caption, figure)

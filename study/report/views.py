@@ -96,7 +96,11 @@ class View:
         return len(self.cells) / places
 
 
-def candidates(cells: list[Cell], axes: Axes, request: Request, held: dict[str, Any]) -> list[View]:
+def possible_views(
+    cells: list[Cell], axes: Axes, request: Request, held: dict[str, Any]
+) -> list[View]:
+    if not cells:  # a search that has not chosen any yet
+        return []
     views = []
     for x, y, panel in _layouts(cells, axes.keys, request):
         drawn = [key for key in (x, y, panel) if key]

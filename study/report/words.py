@@ -16,12 +16,21 @@ VERDICT_LABELS = {
     "diverged": "diverged",
     "failed": "crashed",
 }
+_COLUMNS = {
+    "extrapolation_nmse": "Extrapolation error (normalized)",
+    "extrapolation_mse": "Extrapolation error (mean squared)",
+    "validation_nmse": "Validation error (normalized)",
+    "test_mse": "Test loss",
+    "horizon": "Horizon",
+    "parameters": "Learner parameters",
+    "r2": "Linear identification R²",
+}
 _UNSET = {"data.train_size": "endless", "data.vocabulary": "continuous"}
 
 
 def label(key: str) -> str:
     """For an axis."""
-    return SETTINGS[key].label if key in SETTINGS else key
+    return SETTINGS[key].label if key in SETTINGS else _COLUMNS.get(key, key)
 
 
 def short_label(key: str) -> str:

@@ -26,7 +26,7 @@ class Cell:
 
     @property
     def verdicts(self) -> Counter[str]:
-        return Counter(row["verdict"] for row in self.rows)
+        return Counter(row.get("verdict", "") for row in self.rows)
 
     @property
     def generalizes(self) -> bool:
@@ -44,7 +44,7 @@ class Cell:
     def values(self, column: str) -> list[float]:
         """By seed. A diverged learner's error is infinite: to leave it out would flatter."""
         lost = math.inf if column.endswith("mse") and column != "control_nmse" else math.nan
-        found = [(row.get(column), row["verdict"] == "diverged") for row in self.rows]
+        found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
         return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
 
     def median(self, column: str) -> Median:

@@ -2,15 +2,22 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from study.results.cells import Cell
+from study.results.cells import Cell, T
+from study.results.summary import Frontier, frontiers
 from study.results.tables import Row, curves_frame, trial_row, trials_frame
+from study.search.account import Account, candidates_frame
+from study.search.history import Candidate
 from study.settings.resolve import resolve
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
 from study.store.formats import NUMERICS, Entry, Record
+
+if TYPE_CHECKING:
+    import optuna
 
 
 class Results:
@@ -23,6 +30,7 @@ class Results:
         self.records: dict[str, Record] = {}
         self.missing = 0  # trials that have not run
         self.cells: list[Cell] = []  # of the map
+        accounts: dict[int, Account] = {}
         for entry in self.manifest.entries:
             entry.settings = resolve(entry.settings)  # fills in settings of later releases
             rows = self._read(entry)
@@ -30,7 +38,20 @@ class Results:
             self.missing += len(entry.ids) - len(rows)
             if entry.role == "map":
                 self.cells.append(Cell(entry.settings, len(entry.ids), rows))
+            if entry.origin:
+                self._add_to_account(Candidate(entry, rows), accounts)
+        self.accounts = list(accounts.values())  # of a search, one for each cell of the grid
         self._add_controls()
+
+    def _add_to_account(self, candidate: Candidate, accounts: dict[int, Account]) -> None:
+        search, entry = self.manifest.search, candidate.entry
+        assert search
+        where = {key: entry.settings[key] for key in self.manifest.axes if key in entry.settings}
+        account = accounts.setdefault(candidate.origin.cell, Account(search, where))
+        if entry.role == "candidate" or search.mode == "frontier":
+            account.candidates.append(candidate)
+        if entry.role == "map":
+            account.reported.append((candidate, self.cells[-1]))
 
     def _read(self, entry: Entry) -> list[Row]:
         rows = []
@@ -59,12 +80,32 @@ class Results:
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row per trial: the contents of results.csv."""
-        return trials_frame(self.rows)
+        return trials_frame([row for row in self.rows if row["role"] != "candidate"])
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """A search's candidates, which `table` leaves out: the contents of candidates.csv."""
+        return candidates_frame(self.accounts)
+
+    @cached_property
+    def optuna_studies(self) -> list["optuna.Study"]:
+        """A search as Optuna sees it, one study for each cell of the grid."""
+        from study.search.optuna_study import rebuild
+
+        studies = [rebuild(a.search, a.candidates, self.name) for a in self.accounts]
+        for study, account in zip(studies, self.accounts, strict=True):
+            study.set_user_attr("cell", account.where)
+        return studies
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """One row per trial and position: the contents of curves.parquet."""
-        return curves_frame(self.records.values())
+        return curves_frame(self.records[i] for i in self.table["id"].unique() if i in self.records)
+
+    def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
+        """None where T was searched: the search's own account says what it found."""
+        search = self.manifest.search
+        return [] if search and T in search.space else frontiers(cells, keys)
 
     @property
     def failed(self) -> list[Row]:

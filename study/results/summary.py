@@ -7,15 +7,11 @@ import pandas as pd
 
 from study.results.cells import Cell, T, grouped
 from study.results.statistics import wilson
-from study.results.tables import column
+from study.results.tables import frame
 from study.results.verdicts import VERDICTS
 
 _WITH_INTERVAL = ("fit_nmse", "extrapolation_nmse")
 _MEDIAN_ONLY = ("parameters", "horizon", "r2", "r2_untrained", "r2_transfer", "gap_share")
-
-
-def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame({name: column([row[name] for row in rows]) for name in rows[0]})
 
 
 def _share(cell: Cell | None) -> dict[str, Any]:
@@ -36,7 +32,7 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
             row |= {name: value, f"{name}_low": low, f"{name}_high": high}
         row["coverage"] = coverage
         rows.append(row | {n: float(cell.median(n).value) for n in (*_MEDIAN_ONLY, "control_nmse")})
-    return _frame(rows)
+    return frame(rows)
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ def frontiers(cells: list[Cell], keys: list[str]) -> list[Frontier]:
 
 def frontier_frame(found: list[Frontier], keys: list[str]) -> pd.DataFrame:
     others = [key for key in keys if key != T]
-    return _frame(
+    return frame(
         [
             dict(zip(others, frontier.cells[0].at(others), strict=True))
             | {"shortest_train_length": frontier.shortest}

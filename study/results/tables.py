@@ -48,11 +48,15 @@ def trials_frame(rows: list[Row]) -> pd.DataFrame:
     """Every column is always there. One that cannot apply to a trial is empty."""
     first = ("id", "seed", *SETTINGS, "verdict", "realizable", *MEASURES)
     further = {key: None for row in rows for key in row if key not in first and key not in _LAST}
-    names = (*first, *further, *_LAST)
-    return pd.DataFrame({name: column([row.get(name) for row in rows]) for name in names})
+    return frame(rows, (*first, *further, *_LAST))
 
 
-def column(values: list[Any]) -> "pd.Series[Any]":
+def frame(rows: list[Row], names: Iterable[str] = ()) -> pd.DataFrame:
+    names = names or dict.fromkeys(name for row in rows for name in row)
+    return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names})
+
+
+def _column(values: list[Any]) -> "pd.Series[Any]":
     types = {type(value) for value in values}
     if types == {int, type(None)}:
         return pd.Series(values, dtype="Int64")  # or 20 would be written as 20.0
@@ -82,13 +86,13 @@ def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def to_csv(frame: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def guarded(value: Any) -> Any:
         risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{value}" if risky else value
 
-    text = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    safe = frame.assign(**{str(name): frame[name].map(guarded) for name in text})
+    text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    safe = table.assign(**{str(name): table[name].map(guarded) for name in text})
     return str(safe.to_csv(index=False, lineterminator="\n"))

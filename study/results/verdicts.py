@@ -52,7 +52,7 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
         return row | {"verdict": "diverged"}
     row |= {"validation_nmse": record.validation_nmse, "train_nmse": record.train_nmse}
     if (measured := record.measurements) is None:
-        return row
+        return row | {"rungs": record.rungs, "pruned_at": record.pruned_at}
     row |= _errors(measured) | measured.scores
     tolerance = settings["eval.tolerance"]
     row["horizon"] = horizon(nmse(measured.test), settings["data.train_length"], tolerance)

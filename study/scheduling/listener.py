@@ -7,6 +7,10 @@ from study.store.formats import Failure, Record
 
 
 class Listener(Protocol):
+    def more(self) -> list[Trial]:
+        """Trials that have become due since the last call."""
+        ...
+
     def started(self, stack: list[Trial]) -> None: ...
 
     def progressed(self, stack: list[Trial], step: int, losses: list[float]) -> None: ...

@@ -8,7 +8,7 @@ import tempfile
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -61,17 +61,20 @@ class _Silence(TrialProgressCallback):
 
 
 class _Queue(_Unpickled, Searcher):
-    """Hands Tune the stacks in order, and stays open while one might still come back."""
+    """Hands Tune the stacks in order, and stays open while one might come back or lead to more."""
 
-    def __init__(self, stacks: list[list[Trial]], cpus: float) -> None:
+    def __init__(
+        self, stacks: list[list[Trial]], more: Callable[[], list[list[Trial]]], cpus: float
+    ) -> None:
         super().__init__()
-        self.waiting, self.cpus = deque(map(_Job, stacks)), cpus
+        self.waiting, self.more, self.cpus = deque(map(_Job, stacks)), more, cpus
         self.active: dict[str, _Job] = {}
 
     def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
         return True
 
     def suggest(self, trial_id: str) -> Any:
+        self.waiting.extend(map(_Job, self.more()))
         if not self.waiting:
             return None if self.active else Searcher.FINISHED
         self.active[trial_id] = self.waiting.popleft()
@@ -140,7 +143,11 @@ class _Overseer(_Unpickled, tune.Callback):
 def run_trials(trials: list[Trial], resources: Resources, listener: Listener) -> None:
     """Returns once the listener has heard that each trial finished or failed. Needs a Ray."""
     allotment = allot(resources)
-    queue = _Queue(deal(trials, resources, allotment.gpus > 0, allotment.slots), allotment.cpus)
+
+    def dealt(trials: list[Trial]) -> list[list[Trial]]:
+        return deal(trials, resources, allotment.gpus > 0, allotment.slots)
+
+    queue = _Queue(dealt(trials), lambda: dealt(listener.more()), allotment.cpus)
     pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(max(MIN_PENDING, 2 * allotment.slots))}
     with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
         tuner = tune.Tuner(

@@ -23,13 +23,15 @@ from study.settings.grid import (
 from study.settings.kinds import FolderName, Integer, Text, shown
 from study.settings.resources import RESOURCE_KINDS, Resources
 from study.settings.schema import MAX_SEED
+from study.settings.search import Search, read_search
+from study.settings.trials import controls
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
 SHIPPED = Path(__file__).resolve().parents[2] / "search_spaces"
 DEFAULT_SEEDS = 3
-_SECTIONS = ("teacher", "learner", "data", "train", "eval", "grid", "resources")
+_SECTIONS = ("teacher", "learner", "data", "train", "eval", "grid", "resources", "search")
 _OPTIONS = ("name", "question", "seeds", *RESOURCE_KINDS)
 
 
@@ -40,6 +42,18 @@ class Study:
     cells: list[Cell]
     seeds: list[int]
     resources: Resources
+    search: Search | None = None
+
+    @property
+    def size(self) -> int:
+        """Its trials. For a search, about as many as it will need."""
+        if (search := self.search) is None:
+            cells = [cell.settings for cell in self.cells]
+            return (len(cells) + len(controls(cells))) * len(self.seeds)
+        if search.mode == "frontier":
+            return len(self.cells) * search.budget * len(self.seeds)
+        finalists = 1 if len(search.objectives) == 1 else max(1, search.budget // 4)
+        return len(self.cells) * (search.budget * search.seeds + finalists * len(self.seeds))
 
     @property
     def axes(self) -> list[str]:
@@ -66,6 +80,7 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
         and not (key in _SECTIONS and node.is_null)
     }
     changes = _read_overrides(overrides)
+    searching = _take_search(written, changes)
     options = {key: node for key, node in (written | changes).items() if key in _OPTIONS}
     name = FolderName().read("name", options.get("name", Node(stem, origin, quoted=True)))
     question = Text().read("question", options["question"]) if "question" in options else ""
@@ -84,8 +99,18 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     as_written = _read_blocks(written)
     replaced = _read_replacements(changes)
     blocks = [block | replaced for block in as_written]
-    cells = cells_of(blocks)
-    idle = idle_keys(blocks, cells)
+    search, extremes = read_search(searching) if searching else (None, {})
+    for key in extremes.keys() & set(replaced).union(*_grids(written)):
+        where = "the overrides" if key in replaced else "grid"
+        raise StudyError(f"{extremes[key][0].place}: search.{key}: is in both {where} and search")
+    # Each searched setting is tried at its extremes, with the others at their first value.
+    firsts = {key: axis[:1] for key, axis in extremes.items()}
+    tried = [
+        block | firsts | {key: extremes[key]} for key in extremes for block in blocks
+    ] or blocks
+    idle = idle_keys(tried, cells := cells_of(tried))
+    if search:
+        cells = cells_of(blocks if search.mode == "tune" else [block | firsts for block in blocks])
     if idle and replaced:
         # A key of the file is not at fault if only an override took its purpose away.
         with suppress(StudyError):
@@ -93,7 +118,37 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
             idle = {key: error for key, error in idle.items() if key in faulty}
     if idle:
         raise next(iter(idle.values()))
-    return Study(name, question, cells, seeds, resources)
+    study = Study(name, question, cells, seeds, resources, search)
+    if search and study.size > MAX_TRIALS:
+        raise StudyError(
+            f"{origin}: search: {study.size:,} trials, above the limit of {MAX_TRIALS:,}"
+        )
+    return study
+
+
+def _take_search(written: dict[str, Node], changes: dict[str, Node]) -> dict[str, Node]:
+    """Removes the keys under `search` from both. The override search=null drops the file's."""
+    taken = [
+        {
+            key.removeprefix("search."): keys.pop(key)
+            for key in list(keys)
+            if key.startswith("search.")
+        }
+        for keys in (written, changes)
+    ]
+    if "search" in changes and changes["search"].is_null:
+        del changes["search"]
+        return taken[1]
+    return taken[0] | taken[1]
+
+
+def _grids(written: dict[str, Node]) -> list[dict[str, Node]]:
+    axes = {key.removeprefix("grid."): n for key, n in written.items() if key.startswith("grid.")}
+    if "grid" in written and axes:
+        raise written["grid"].error("grid", "given both as a list of blocks and by dotted keys")
+    return (
+        [flatten(item) for item in written["grid"].items()] or [{}] if "grid" in written else [axes]
+    )
 
 
 def _locate(source: str | os.PathLike[str]) -> Path:
@@ -135,19 +190,14 @@ def _read_seeds(node: Node) -> list[int]:
 def _read_blocks(written: dict[str, Node]) -> list[Block]:
     """Each block of the grid, laid over the settings outside the grid."""
     base: Block = {}
-    axes: dict[str, Node] = {}
     for key, node in written.items():
-        if key.startswith("grid."):
-            axes[key.removeprefix("grid.")] = node
-        elif key in _SECTIONS and key != "grid":
+        if key.partition(".")[0] == "grid" or key in _OPTIONS:
+            continue
+        if key in _SECTIONS:
             raise node.error(key, "expected keys and values under it, such as {family: ssm}")
-        elif key not in ("grid", *_OPTIONS):
-            setting = setting_named(key, node, (*_OPTIONS, "grid"))
-            base[key] = [Given(setting.read(node), node.place)]
-    if "grid" in written and axes:
-        raise written["grid"].error("grid", "given both as a list of blocks and by dotted keys")
-    grids = [flatten(item) for item in written["grid"].items()] if "grid" in written else []
-    return [base | {key: read_axis(key, grid[key]) for key in grid} for grid in grids or [axes]]
+        setting = setting_named(key, node, (*_OPTIONS, "grid", "search"))
+        base[key] = [Given(setting.read(node), node.place)]
+    return [base | {key: read_axis(key, grid[key]) for key in grid} for grid in _grids(written)]
 
 
 def _read_replacements(changes: dict[str, Node]) -> Block:

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from study.settings.catalog import Settings
 from study.settings.schema import SETTINGS
+
+RUNGS = (1 / 8, 1 / 4, 1 / 2)  # the shares of training at which a tuning candidate is validated
 
 
 def digest(value: object) -> str:
@@ -28,6 +30,8 @@ class Trial:
 
     settings: Settings
     seed: int
+    tuning: bool = False  # a candidate of tuning is validated at each rung, and never tested
+    cutoffs: list[float] = field(default_factory=list)  # by rung: the error that stops it
 
     @property
     def teacher_seed(self) -> int:
@@ -37,13 +41,18 @@ class Trial:
     @cached_property
     def id(self) -> str:
         settings = computed(self.settings) | {"teacher.seed": self.teacher_seed}
-        return digest([settings, self.seed])
+        if not self.tuning:
+            return digest([settings, self.seed])
+        untested = {key: value for key, value in settings.items() if not key.startswith("eval.")}
+        return digest([untested, self.seed, "tuning", self.cutoffs])
 
     @property
     def shape(self) -> str:
         """Equal for trials that can train in one stack."""
-        settings = computed(self.settings)
-        return digest({k: v for k, v in settings.items() if not SETTINGS[k].per_member})
+        if self.cutoffs:
+            return self.id  # Alone, so that stopping it saves its steps.
+        shared = {k: v for k, v in computed(self.settings).items() if not SETTINGS[k].per_member}
+        return digest([shared, self.tuning])
 
 
 def controls(cells: list[Settings]) -> list[Settings]:

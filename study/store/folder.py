@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from study.errors import StudyError
 from study.store.files import PARTIAL, write_atomically
-from study.store.formats import Damaged, Failure, Manifest, Record
+from study.store.formats import Damaged, Entry, Failure, Manifest, Record
 
 MANIFEST = "manifest.json"
 
@@ -24,7 +24,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.damaged: dict[str, Path] = {}  # by trial id, as found so far
-        self.on_write: Callable[[str, bytes], None] = lambda name, content: None
+        self.on_write: Callable[[str], object] = lambda name: None
         self._records: dict[str, Record] = {}
 
     @contextmanager
@@ -57,6 +57,11 @@ class Folder:
             raise StudyError(f"{self.path}: holds no study; {hint}") from None
         except Damaged:
             raise StudyError(f"{path}: is damaged; run the study again to rewrite it") from None
+
+    def earlier_entries(self) -> list[Entry]:
+        with suppress(StudyError):
+            return self.manifest().entries
+        return []
 
     def record(self, trial_id: str) -> Record | None:
         """None where the record is missing or damaged."""
@@ -117,7 +122,7 @@ class Folder:
 
     def _write(self, path: Path, content: bytes) -> None:
         write_atomically(path, content)
-        self.on_write(path.relative_to(self.path).as_posix(), content)
+        self.on_write(path.relative_to(self.path).as_posix())
 
 
 def studies_in(root: Path) -> list[Folder]:

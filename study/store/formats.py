@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, Val
 
 from study.errors import StudyError
 from study.settings.catalog import Settings
+from study.settings.search import Search
 from study.settings.trials import Trial
 
 # Raise it when an earlier release could not read what is written, and migrate in `Stored.parse`.
@@ -78,7 +79,9 @@ class Record(Stored):
     loss: Array  # the mean training loss since the previous entry of `steps`
     validation_nmse: float
     train_nmse: float | None = None  # on a finite training set itself
-    measurements: Measurements | None = None
+    rungs: list[float] = []  # a tuning candidate's validation errors
+    pruned_at: int | None = None  # the step at which ASHA stopped it
+    measurements: Measurements | None = None  # None if it diverged, or is a tuning candidate
 
 
 class Failure(Stored):
@@ -89,7 +92,16 @@ class Failure(Stored):
     details: str = ""
 
 
-Role = Literal["map", "control"]
+Role = Literal["map", "control", "candidate"]
+
+
+class Origin(Model):
+    """Where in a search an entry comes from."""
+
+    search: str  # a digest of the cell and of the search's settings
+    cell: int
+    number: int  # among the cell's candidates
+    params: Settings
 
 
 class Entry(Model):
@@ -99,15 +111,18 @@ class Entry(Model):
     settings: Settings
     seeds: list[int]
     ids: list[str]
+    origin: Origin | None = None
+    tuning: bool = False
+    cutoffs: list[float] = []
 
     @classmethod
-    def of(cls, role: Role, settings: Settings, seeds: list[int]) -> "Entry":
-        entry = cls(role=role, settings=settings, seeds=seeds, ids=[])
+    def of(cls, role: Role, settings: Settings, seeds: list[int], **more: Any) -> "Entry":
+        entry = cls(role=role, settings=settings, seeds=seeds, ids=[], **more)
         entry.ids = [trial.id for trial in entry.trials()]
         return entry
 
     def trials(self) -> list[Trial]:
-        return [Trial(self.settings, seed) for seed in self.seeds]
+        return [Trial(self.settings, seed, self.tuning, self.cutoffs) for seed in self.seeds]
 
 
 class Manifest(Stored):
@@ -115,8 +130,19 @@ class Manifest(Stored):
 
     name: str
     question: str
-    axes: list[str]
+    axes: list[str]  # of the grid
+    search: Search | None = None
     entries: list[Entry]
+
+    @property
+    def varied(self) -> list[str]:
+        """The grid's axes, then the searched settings."""
+        return self.axes + list(self.search.space if self.search else [])
+
+    @property
+    def map_axes(self) -> list[str]:
+        """Tuned settings are no axis of the map: each cell has its own."""
+        return self.axes if self.search and self.search.mode == "tune" else self.varied
 
     def trials(self) -> Iterator[tuple[Entry, int, str]]:
         for entry in self.entries:

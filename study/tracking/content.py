@@ -56,6 +56,8 @@ def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[
 
 def closing(start: Content, row: Row, record: Record | None) -> Content:
     tags = {name: str(row[name]) for name in ("verdict", "error") if row.get(name)}
+    if row.get("pruned_at"):
+        tags["pruned"] = "true"
     tags["realizable"] = str(row["realizable"]).lower()
     # Parameters are text to MLflow, so numeric settings of the four main axes are metrics too:
     # `metrics.capacity > 20` then filters, and any chart can take them as an axis.

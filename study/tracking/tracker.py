@@ -23,7 +23,14 @@ if TYPE_CHECKING:
 
 PAUSE_SECONDS = 15  # after a failure
 LIVE_SECONDS = 10  # between points of a run's live loss
-SUMMARY_FILES = ("report.html", "figures", "results.csv", "summary.csv", "summary.tex")
+SUMMARY_FILES = (
+    "report.html",
+    "figures",
+    "results.csv",
+    "summary.csv",
+    "summary.tex",
+    "candidates.csv",
+)
 
 
 class Tracker:
@@ -50,6 +57,10 @@ class Tracker:
                     self._experiment, self._paused_until = None, time.monotonic() + PAUSE_SECONDS
 
         self._thread.submit(attempt)
+
+    @property
+    def experiment_id(self) -> str:
+        return self._open().id
 
     def warm_up(self) -> None:
         """Opens the experiment while Ray starts, when the cores are idle."""

@@ -18,6 +18,11 @@ HOST = "127.0.0.1"
 STARTUP_SECONDS = 180
 
 
+def link(port: int, experiment_id: str) -> str:
+    """To a study's runs. Left to itself, the UI opens on its pages for language models."""
+    return f"http://{HOST}:{port}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+
+
 def check_port(port: int) -> None:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -36,7 +41,10 @@ def serving(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
         *("--artifacts-destination", str(target.artifacts.resolve())),
         *("--workers", "1"),  # with the next line, 2 processes instead of 16
     ]
-    env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    env = os.environ | {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    }
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         server = subprocess.Popen(
             command, cwd=scratch, env=env, stdout=log, stderr=log, start_new_session=True

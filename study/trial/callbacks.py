@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from models.weight_grid import WeightGrid
+from study.settings.trials import RUNGS
 from study.trial.measure import validation_nmse
 from study.trial.training import Training
 
@@ -40,6 +41,24 @@ class Reporter(BetweenRounds):
         if self.progress:
             self.progress(module.steps_done, module.losses[-1].tolist())
         trainer.should_stop |= not module.losses[-1].isfinite().any()
+
+
+class Rungs(BetweenRounds):
+    """Validates tuning candidates at each rung, and stops one that misses its cutoff."""
+
+    def __init__(self, cutoffs: list[float]) -> None:
+        self.cutoffs = cutoffs
+        self.errors: list[list[float]] = []  # by rung and member
+        self.pruned_at: int | None = None
+
+    def after_round(self, trainer: pl.Trainer, module: Training, done: float) -> None:
+        rung = len(self.errors)
+        if rung == len(RUNGS) or not RUNGS[rung] <= done < 1:
+            return
+        errors = validation_nmse(module.trials, module.task, module.learner, module.device).tolist()
+        self.errors.append(errors)
+        if rung < len(self.cutoffs) and min(errors) > self.cutoffs[rung]:
+            trainer.should_stop, self.pruned_at = True, module.steps_done
 
 
 class KeepBest(BetweenRounds):

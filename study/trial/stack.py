@@ -18,7 +18,7 @@ from study.settings.trials import Trial
 from study.store.formats import Measurements, Record
 from study.trial import host
 from study.trial.build import build_learner, build_task, weight_grid
-from study.trial.callbacks import KeepBest, PinToGrid, Progress, Reporter
+from study.trial.callbacks import KeepBest, PinToGrid, Progress, Reporter, Rungs
 from study.trial.measure import measure, pooled_nmse, validation_nmse
 from study.trial.training import Training
 from study.versions import versions
@@ -40,13 +40,14 @@ def run_stack(
     """Trains trials of one shape together. Each ends as it would alone, to rounding."""
     assert len({trial.shape for trial in trials}) == 1
     device = device or host.pick_device()
-    with host.tuned_process(threads):
+    with host.tuned_process(device, threads):
         started = time.perf_counter()
         tasks = [build_task(trial) for trial in trials]
         members = [build_learner(trial, task) for trial, task in zip(trials, tasks, strict=True)]
         task, learner, untrained = stack(tasks), stack(members), stack(members).to(device)
         module = Training(trials, task, learner, _probe(trials, tasks[0], members[0]))
-        _fit(module, progress, device)
+        tuning, rungs = trials[0].tuning, Rungs(trials[0].cutoffs)
+        _fit(module, [Reporter(progress), *[rungs] * tuning], device)
         losses = torch.stack(module.losses, 1).cpu().double().numpy()
         trained = time.perf_counter()
 
@@ -54,7 +55,7 @@ def run_stack(
         on_own_set = [None] * len(trials)
         if isinstance(module.feed, FiniteFeed):
             on_own_set = pooled_nmse(task, learner, module.feed.parts()).tolist()
-        measurements = measure(trials, task, learner, untrained, device)
+        measurements = [] if tuning else measure(trials, task, learner, untrained, device)
         tested = time.perf_counter()
 
     finished = []
@@ -82,7 +83,9 @@ def run_stack(
             loss=np.array([losses[i, span].mean() for span in spans]),
             validation_nmse=validation[i],
             train_nmse=on_own_set[i],
-            measurements=measurements[i] if finite else None,
+            rungs=[errors[i] for errors in rungs.errors],
+            pruned_at=rungs.pruned_at,
+            measurements=measurements[i] if finite and not tuning else None,
         )
         finished.append(Finished(record, safetensors.torch.save(state)))
     return finished
@@ -103,8 +106,7 @@ def _probe(trials: list[Trial], task: Task, learner: Learner) -> Linear | None:
     return stack(probes)
 
 
-def _fit(module: Training, progress: Progress | None, device: torch.device) -> None:
-    callbacks: list[pl.Callback] = [Reporter(progress)]
+def _fit(module: Training, callbacks: list[pl.Callback], device: torch.device) -> None:
     if grid := weight_grid(module.settings, "learner"):
         callbacks.append(PinToGrid(grid))
     if module.settings["train.keep_best"]:
@@ -127,7 +129,7 @@ def _fit(module: Training, progress: Progress | None, device: torch.device) -> N
 def retest(trial: Trial, weights: bytes) -> Measurements:
     """Measures a stored learner against its stored teacher, as `trial.settings` now ask."""
     device = host.pick_device()
-    with host.tuned_process(threads=1):
+    with host.tuned_process(device):
         task = build_task(trial)
         untrained = build_learner(trial, task)
         parts = torch.nn.ModuleDict({"learner": stack([untrained]), "task": task})

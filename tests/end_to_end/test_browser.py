@@ -1,6 +1,7 @@
 """The report and the real MLflow UI, in headless Chromium."""
 
 import os
+import re
 import shutil
 import signal
 
@@ -42,7 +43,7 @@ def shown(browser, text):
     """The innermost visible element that holds exactly this text."""
     script = """return [...document.querySelectorAll('body *')].reverse().find(
         e => e.textContent.trim() === arguments[0] && e.offsetParent)"""
-    return WebDriverWait(browser, PATIENCE / 5).until(
+    return WebDriverWait(browser, PATIENCE / 3).until(
         lambda b: b.execute_script(script, text), text
     )
 
@@ -55,19 +56,23 @@ def picture_widths(browser):
     return browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
 
 
-def browse_mlflow(cli, browser, root):
+def browse_mlflow(cli, browser, root, by_link):
     port = free_port()
     ui = cli("ui", root, "--port", port)
-    ui.wait_until(lambda: "Open http" in ui.output, "the server")
-    browser.get(f"http://127.0.0.1:{port}/#/experiments")
-    click(browser, NAME)
+    ui.wait_until(lambda: "Serving on" in ui.output, "the server")
+    if by_link:
+        browser.get(re.search(r"http\S+runs\S+", ui.output)[0])
+    else:
+        browser.get(f"http://127.0.0.1:{port}/#/experiments")
+        click(browser, "Model training")
+        click(browser, NAME)
     click(browser, "ssm capacity=40 seed=0")
     shown(browser, "extrapolation_nmse")
     shown(browser, "0.5")
     browser.back()
     click(browser, "summary")
     shown(browser, "count_fits_only")
-    browser.get(f"{browser.current_url}/artifacts")
+    browser.get(browser.current_url.partition("?")[0] + "/artifacts")
     click(browser, "figures")
     click(browser, "map.png")
     WebDriverWait(browser, PATIENCE / 5).until(lambda b: max(picture_widths(b), default=0) > 900)
@@ -90,8 +95,8 @@ def test_the_report_and_mlflow_show_everything_after_a_move_and_without_the_data
     assert min(picture_widths(browser)) > 900
     assert not browser.find_elements(By.TAG_NAME, "script")
 
-    browse_mlflow(cli, browser, root)
+    browse_mlflow(cli, browser, root, by_link=False)
     (root / "mlflow.db").unlink()
     shutil.rmtree(root / "mlartifacts")
-    browse_mlflow(cli, browser, root)
+    browse_mlflow(cli, browser, root, by_link=True)
     assert_whole(root / NAME, 2)

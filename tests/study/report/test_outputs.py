@@ -59,7 +59,7 @@ def test_a_half_run_study_says_so(tmp_path):
         ("failed", "2 crashed"),
         ("diverged", "2 diverged"),
         ("uninformative", "nearly constant"),
-        (None, "No trial has finished"),
+        (None, "No trial of the map has finished"),
     ],
 )
 def test_a_study_without_results_still_gets_a_truthful_report(tmp_path, verdict, phrase):
