@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study install test test-unit lint
+.PHONY: study install test test-unit lint bench
 
 study: install  ## Run STUDY, with any overrides: make study STUDY="smoke seeds=2"
 	$(BIN)/python run_study.py run $(STUDY)
@@ -11,15 +11,15 @@ install: .venv/installed
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r requirements.txt
+	$(BIN)/python -m pip install --quiet --no-compile -r requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
 
 test: test-unit
-	$(BIN)/python -m pytest tests/end_to_end
+	$(BIN)/python -m pytest -n 2 --dist worksteal tests/end_to_end
 
 test-unit: install
-	$(BIN)/python -m pytest --ignore tests/end_to_end
+	$(BIN)/python -m pytest -n 2 --ignore tests/end_to_end
 
 lint: install
 	$(BIN)/ruff check .

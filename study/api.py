@@ -1,16 +1,19 @@
 """What the commands do, and what `study` exports."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from study.display import Display
+from study.errors import StudyError
 from study.execution import Executor
 from study.outputs import publish, write_tables
-from study.plan import map_entries
 from study.report.views import Request
 from study.results.results import Results
 from study.settings.study_file import Overrides, Source, Study, read_study
 from study.store.folder import Folder
+from study.store.mirror import Mirror
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 
@@ -24,6 +27,7 @@ def run(
     out: PathLike = "results",
     address: str | None = None,
     tracking_uri: str | None = None,
+    storage: str | None = None,
     quiet: bool = False,
 ) -> Results:
     """Runs the trials that have no record, writes the outputs, and returns the results.
@@ -32,22 +36,29 @@ def run(
     dict by dotted name, or a list of "key=value". Bad input raises `StudyError`; a trial that
     crashes does not, and has the verdict "failed".
     """
-    return run_study(read_study(study, overrides), Path(out), address, tracking_uri, Display(quiet))
+    read = read_study(study, overrides)
+    return run_study(read, Path(out), address, tracking_uri, storage, Display(quiet))
 
 
 def run_study(
-    study: Study, root: Path, address: str | None, tracking_uri: str | None, display: Display
+    study: Study,
+    root: Path,
+    address: str | None,
+    tracking_uri: str | None,
+    storage: str | None,
+    display: Display,
 ) -> Results:
     target = Target.of(root, tracking_uri)
     folder = Folder(root / study.name)
-    with folder.lock():
-        tracker = Tracker(target, folder, study.name, study.axes)
+    mirror = Mirror(storage, folder) if storage else None
+    with folder.lock(), _mirrored(mirror, display):
+        searched = list(study.search.space) if study.search else []
+        tracker = Tracker(target, folder, study.name, study.axes + searched)
         try:
-            with Executor(study, folder, tracker, display, address) as executor:
-                executor.execute(map_entries((cell.settings for cell in study.cells), study.seeds))
+            Executor(study, folder, tracker, display).execute(address)
         except KeyboardInterrupt:
             tracker.interrupt()
-            if executor.manifest.entries:
+            with suppress(StudyError):  # It may not have had a manifest yet.
                 write_tables(Results(folder))
             display.warn("interrupted; finished trials are kept, and the same command resumes")
             raise
@@ -55,6 +66,17 @@ def run_study(
             tracker.interrupt()
             raise
         return publish(folder, tracker, display, Request())
+
+
+@contextmanager
+def _mirrored(mirror: Mirror | None, display: Display) -> Iterator[None]:
+    with mirror.following() if mirror else nullcontext():
+        yield
+    if mirror and mirror.problem:
+        display.warn(
+            f"{mirror.uri} is behind ({mirror.problem}). The results folder is whole, and the same "
+            "command sends the rest"
+        )
 
 
 def load(path: PathLike) -> Results:
@@ -68,5 +90,5 @@ def report(path: Path, request: Request, tracking_uri: str | None, display: Disp
     target = Target.of(path.parent if path.name not in ("", "..") else path / "..", tracking_uri)
     with folder.lock():
         return publish(
-            folder, Tracker(target, folder, manifest.name, manifest.axes), display, request
+            folder, Tracker(target, folder, manifest.name, manifest.varied), display, request
         )

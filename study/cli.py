@@ -1,17 +1,12 @@
 """The command line. Each command imports what it needs, so that help and refusals are quick."""
 
-import signal
-import sys
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from study.environment import collect_garbage_rarely
-from study.errors import StudyError
-from study.secrets import redact
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+from study.exits import FAILED, with_exit_codes
 
 app = typer.Typer(
     help="Map where sequence models generalize, against capacity, depth, training length and gap.",
@@ -36,6 +31,18 @@ TrackingUri = Annotated[
         metavar="URI", help="An MLflow server. Default: MLFLOW_TRACKING_URI, or ROOT/mlflow.db."
     ),
 ]
+Storage = Annotated[
+    str | None, typer.Option(metavar="s3://BUCKET/FOLDER", help="A second home for the records.")
+]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A submitted study's name, or its file.")]
+_DASHBOARD = typer.Option(
+    metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The head, as http://HOST:8265."
+)
+Dashboard = Annotated[str, _DASHBOARD]
+HeadOut = Annotated[
+    str | None,
+    typer.Option(metavar="ROOT", help="Results on the head. Default: ~/capacity-study/results."),
+]
 
 
 def _split(arguments: list[str] | None) -> tuple[str, list[str]]:
@@ -53,6 +60,7 @@ def run(
         str | None, typer.Option(metavar="RAY", help="A running Ray: auto, or HOST:PORT.")
     ] = None,
     tracking_uri: TrackingUri = None,
+    storage: Storage = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the cells and the time needed; run nothing.")
     ] = False,
@@ -71,7 +79,7 @@ def run(
 
     from study.api import run_study
 
-    if run_study(study, out, address, tracking_uri, Display()).failed:
+    if run_study(study, out, address, tracking_uri, storage, Display()).failed:
         raise typer.Exit(FAILED)
 
 
@@ -131,22 +139,76 @@ def ui(
     browse(root, port, Display())
 
 
+@app.command()
+def submit(
+    address: Dashboard,
+    arguments: StudyArguments = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Return once it is sent.")] = False,
+    head_out: HeadOut = None,
+    tracking_uri: TrackingUri = None,
+    storage: Storage = None,
+) -> None:
+    """Run a study as a Ray job. Submitting it again resumes it."""
+    from study.settings.study_file import read_study
+
+    study = read_study(*_split(arguments))
+
+    from study.cluster import commands
+    from study.display import Display
+
+    raise typer.Exit(
+        commands.submit(study, address, head_out, storage, tracking_uri, detach, Display())
+    )
+
+
+@app.command()
+def status(
+    address: Dashboard,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: all.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Stream its progress.")] = False,
+) -> None:
+    """Show how submitted studies stand."""
+    from study.cluster import commands
+    from study.display import Display
+
+    raise typer.Exit(commands.status(name and _name(name), address, follow, Display()))
+
+
+@app.command()
+def stop(name: Name, address: Dashboard) -> None:
+    """Stop a submitted study. Its finished trials are kept."""
+    from study.cluster import commands
+    from study.display import Display
+
+    commands.stop(_name(name), address, Display())
+
+
+@app.command()
+def fetch(
+    name: Name,
+    address: Annotated[str | None, _DASHBOARD] = None,
+    storage: Storage = None,
+    out: Out = Path("results"),
+    head_out: HeadOut = None,
+) -> None:
+    """Bring a study's results home, from the cluster or from --storage, and write its outputs."""
+    from study.cluster import commands
+    from study.display import Display
+
+    if commands.fetch(out / _name(name), address, head_out, storage, Display()).failed:
+        raise typer.Exit(FAILED)
+
+
+def _name(argument: str) -> str:
+    """A study's name, given as itself or by the file that was submitted."""
+    from study.settings.document import Node
+    from study.settings.kinds import FolderName
+    from study.settings.study_file import read_study
+
+    if os.path.isfile(argument):
+        return read_study(argument).name
+    return str(FolderName().read("NAME", Node(argument, "command line", quoted=True)))
+
+
 def main() -> None:
-    collect_garbage_rarely()
-    # A scheduler's SIGTERM, or a closed terminal, ends a study as tidily as Ctrl-C does.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) == signal.SIG_DFL:  # nohup's choice stands
-            signal.signal(stop, signal.default_int_handler)
-    try:
-        app(prog_name="capacity-study")
-    except StudyError as error:
-        print(f"error: {redact(' '.join(str(error).splitlines()))}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except OSError as error:
-        print(
-            f"error: {redact(str(error))}. Finished trials are kept; mend this and run it again",
-            file=sys.stderr,
-        )
-        sys.exit(FAILED)
+    with_exit_codes(lambda: app(prog_name="capacity-study"))

@@ -41,6 +41,11 @@ def wait_for(condition, what):
     return found
 
 
+def answers(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -83,6 +88,15 @@ class Program:
             return found
 
         return wait_for(checked, what)
+
+    def workers(self):
+        """The processes that train."""
+        found = []
+        for process in self.family():
+            with suppress(psutil.Error):
+                if "".join(process.cmdline()).startswith("ray::ImplicitFunc"):
+                    found.append(process)
+        return found
 
     def finish(self, code=0):
         """Also checks that it leaves no process behind."""

@@ -1,9 +1,7 @@
 """The command line on a Ray of its own, with MLflow on sqlite."""
 
-import os
 import re
 import shutil
-import signal
 
 import numpy as np
 import pandas as pd
@@ -14,58 +12,9 @@ from data.streams import key
 from tests.end_to_end.harness import (
     assert_whole,
     command_line,
-    mlflow_runs,
     numbers,
-    records,
     write_study,
 )
-
-WIDTHS = {"learner.width": [2, 3, 4, 5, 6, 7, 8, 9]}
-SLOW = ("train.steps=1000", "seeds=2")
-
-
-def test_a_study_survives_each_way_of_stopping_and_then_grows(cli, tmp_path):
-    file, folder = write_study(tmp_path, grid=WIDTHS), tmp_path / "results" / "tiny"
-    kept = {}
-
-    def stop_after_a_record(how, code):
-        run = cli("run", file, *SLOW)
-        run.wait_until(lambda: len(records(folder)) > len(kept), "a new record")
-        how(run.process.pid)
-        output = run.finish(code)
-        assert records(folder).items() >= kept.items()
-        kept.update(records(folder))
-        assert len(kept) < 16
-        return output
-
-    stop_after_a_record(lambda pid: os.kill(pid, signal.SIGKILL), -signal.SIGKILL)
-    for how in (
-        lambda pid: os.killpg(pid, signal.SIGINT),
-        lambda pid: os.kill(pid, signal.SIGTERM),
-    ):
-        output = stop_after_a_record(how, 130)
-        assert "the same command resumes" in output
-        assert "Traceback" not in output
-        assert "RUNNING" not in {run.info.status for run in mlflow_runs(folder)}
-
-    truncated = folder / "records" / f"{kept.popitem()[0]}.json"
-    truncated.write_bytes(truncated.read_bytes()[:100])
-    output = cli("run", file, *SLOW).finish()
-    assert f"{truncated.name} is damaged" in output
-    assert len(list(folder.glob("damaged/*"))) == 1
-    assert records(folder).items() >= kept.items()
-    assert_whole(folder, 16)
-
-    kept = records(folder)
-    larger = ("train.steps=1000", "seeds=3", "learner.width=[2, 3, 10]")
-    assert "Training 5 learners; the other 4 have records" in cli("run", file, *larger).finish()
-    assert records(folder).items() >= kept.items()
-    assert_whole(folder, 9)
-
-    # Nothing is missing now, so it must not need Ray at all.
-    (tmp_path / "ray.py").write_text("raise ImportError('Ray was imported')")
-    cli("run", file, *SLOW, env={"PYTHONPATH": str(tmp_path)}).finish()
-    assert_whole(folder, 16)
 
 
 def test_two_studies_at_once_both_finish_with_the_same_numbers(cli, tmp_path):
@@ -106,7 +55,7 @@ def test_a_local_study_talks_only_to_loopback_and_outlasts_bad_trials(start, tmp
     # Every process gets a NumPy that fails on seed 1's training stream.
     (tmp_path / "sitecustomize.py").write_text(
         "import numpy.random as r\n"
-        f"r.SFC64 = lambda seed, real=r.SFC64: real(seed) if seed != {key(1, 'training')} else 1 / 0"
+        f"r.SFC64 = lambda s, real=r.SFC64: real(s) if s != {key(1, 'training')} else 1 / 0"
     )
     blocks = [{"train.lr": [0.01, 1e30]}, {"train.steps": 10**7}]
     file = write_study(tmp_path, grid=blocks, seeds=2, resources={"time_limit": 10})

@@ -1,0 +1,76 @@
+# A cluster on AWS for Ray's launcher. From a checkout, with AWS credentials set:
+#
+#   pip install boto3
+#   ray up cluster.yaml
+#   ray dashboard cluster.yaml    # forwards the head's port 8265, and stays open
+#   capacity-study submit capacity_map --address http://127.0.0.1:8265
+#   capacity-study fetch capacity_map --address http://127.0.0.1:8265
+#   ray down cluster.yaml         # deletes the head's disk: fetch first, or use --storage
+#
+# docs/cluster.md has the rest.
+cluster_name: capacity-study
+auth_mode: token
+max_workers: 10
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-west-2
+  cache_stopped_nodes: false
+
+auth:
+  ssh_user: ubuntu
+
+# The images pin Ray and Python, which must be the same on every node.
+docker:
+  image: rayproject/ray:2.61.0-py311-cpu
+  container_name: capacity-study
+  pull_before_run: true
+  run_options: [--ulimit nofile=65536:65536]
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}  # It keeps the records, and trains nothing.
+    node_config:
+      InstanceType: m7i.xlarge
+      BlockDeviceMappings: &disk
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3}}
+  cpu_worker:
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 16}
+    node_config:
+      InstanceType: c7a.4xlarge
+      BlockDeviceMappings: *disk
+      InstanceMarketOptions: {MarketType: spot}  # A lost worker's trials run again.
+  gpu_worker:  # started only for a study that sets resources.gpus
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 8, GPU: 1}
+    docker:
+      worker_image: rayproject/ray:2.61.0-py311-gpu
+    node_config:
+      InstanceType: g6.2xlarge
+      BlockDeviceMappings: *disk
+
+file_mounts:
+  /tmp/capacity-study: .
+rsync_exclude: [.git, .venv, results]
+rsync_filter: [.gitignore]
+
+# On every node. They replace the launcher's own, which would install a nightly Ray.
+setup_commands:
+  - pip install -r /tmp/capacity-study/requirements.txt
+  - pip install --no-deps /tmp/capacity-study
+head_setup_commands:
+  - pip install boto3
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - ray start --head --port=6379 --object-manager-port=8076 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076

@@ -1,0 +1,154 @@
+"""`submit`, `status`, `stop` and `fetch`. A study's name is all that the last three need."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from study.cluster import courier
+from study.cluster.order import Order
+from study.display import Display
+from study.errors import StudyError
+from study.scheduling.bundle import copy_code
+from study.scheduling.jobs import Cluster, Job
+from study.secrets import redact
+from study.settings.study_file import Study
+from study.store import transfer
+from study.store.folder import MANIFEST, Folder
+from study.store.mirror import Mirror, check_uri
+from study.tracking.target import Target
+
+if TYPE_CHECKING:
+    from study.results.results import Results
+
+HEAD_ROOT = "capacity-study/results"  # from the head's home folder
+
+
+def submit(
+    study: Study,
+    address: str,
+    root: str | None,
+    storage: str | None,
+    tracking_uri: str | None,
+    detach: bool,
+    display: Display,
+) -> int:
+    """Returns the job's exit code."""
+    if storage:
+        check_uri(storage)
+    if (uri := Target.of(Path(), tracking_uri).remote) and redact(uri) != uri:
+        raise StudyError(
+            f"tracking URI {redact(uri)}: a job's settings are stored on the cluster, so they may "
+            "hold no credential; set MLFLOW_TRACKING_USERNAME and _PASSWORD on the head"
+        )
+    order = Order(study, root or HEAD_ROOT, storage, uri)
+    cluster, name = Cluster(address), study.name
+    if any(job.active for job in cluster.jobs(name)):
+        raise StudyError(f"{name}: this study is already running there; `status` and `stop` see it")
+    with tempfile.TemporaryDirectory() as scratch:
+        copy_code(Path(scratch))
+        order.write(Path(scratch))
+        job_id = cluster.start("-m study.cluster.job", Path(scratch), name, order.root)
+    display.say(f"Submitted {name} as job {job_id}")
+    if detach:
+        _hints(name, address, display, "status", "stop", "fetch")
+        return 0
+    return _follow(cluster, job_id, name, display)
+
+
+def _follow(cluster: Cluster, job_id: str, name: str, display: Display) -> int:
+    try:
+        for line in cluster.lines(job_id):
+            display.say(line)
+    except KeyboardInterrupt:
+        display.warn("stopped watching; the study goes on")
+        _hints(name, cluster.address, display, "status", "stop", "fetch")
+        raise
+    job = cluster.job(job_id)
+    if job.trouble:
+        display.warn(f"the job {job.state}: {job.trouble}. Submitting again resumes")
+    _hints(name, cluster.address, display, "fetch")
+    return job.exit_code
+
+
+def _hints(name: str, address: str, display: Display, *commands: str) -> None:
+    where = f"{display.quoted(name)} --address {display.quoted(redact(address))}"
+    for command in commands:
+        display.say(f"  capacity-study {command} {where}")
+
+
+def _latest(cluster: Cluster, name: str) -> Job:
+    if not (jobs := cluster.jobs(name)):
+        known = ", ".join(dict.fromkeys(job.name for job in cluster.jobs())) or "none"
+        raise StudyError(f"{name}: no such study was submitted to this cluster; it has {known}")
+    return jobs[-1]
+
+
+def status(name: str | None, address: str, follow: bool, display: Display) -> int:
+    cluster = Cluster(address)
+    jobs = [_latest(cluster, name)] if name else [*{j.name: j for j in cluster.jobs()}.values()]
+    if not jobs:
+        display.say("No study was submitted to this cluster.")
+    for job in jobs:
+        lines = cluster.log(job.id).splitlines()
+        telling = [x for x in lines if x.startswith(("Of ", "error", "Training")) or " done" in x]
+        display.say(f"{job.name}: {job.state} (job {job.id}). {''.join(telling[-1:])}")
+    return _follow(cluster, jobs[-1].id, jobs[-1].name, display) if follow and jobs else 0
+
+
+def stop(name: str, address: str, display: Display) -> None:
+    cluster = Cluster(address)
+    if (job := _latest(cluster, name)).active:
+        job = cluster.stop(job.id)
+    display.say(f"{name}: {job.state}. Finished trials are kept, and submitting again resumes.")
+
+
+def fetch(
+    path: Path, address: str | None, root: str | None, storage: str | None, display: Display
+) -> "Results":
+    """Brings the files that the folder at `path` lacks, and writes its outputs."""
+    from study.api import report
+    from study.report.views import Request
+
+    if storage:
+        count = _from_storage(Folder(path), storage)
+    elif address:
+        count = _from_head(Folder(path), address, root)
+    else:
+        raise StudyError("fetch: say from where, with --address or --storage")
+    display.say(f"Fetched {count:,} new record{'s' * (count != 1)}")
+    return report(path, Request(), None, display)
+
+
+def _from_storage(folder: Folder, storage: str) -> int:
+    if MANIFEST not in (mirror := Mirror(storage, folder)).names:
+        raise StudyError(f"{folder.path.name}: {storage} holds no such study")
+    with folder.lock():
+        return mirror.pull()
+
+
+def _from_head(folder: Folder, address: str, root: str | None) -> int:
+    cluster, name = Cluster(address), folder.path.name
+    # A restarted head forgets its jobs, and keeps its disk.
+    root = root or next((job.root for job in reversed(cluster.jobs(name))), HEAD_ROOT)
+    held, count, word = transfer.held(folder), 0, courier.MORE
+    while word == courier.MORE:
+        files, word = _send_courier(cluster, {"root": root, "name": name, "held": sorted(held)})
+        if not files:
+            raise StudyError(f"{name}: the head holds no such study under {root}; see --head-out")
+        held |= files.keys() - {MANIFEST}
+        with folder.lock():
+            count += transfer.receive(folder, files.items())
+    return count
+
+
+def _send_courier(cluster: Cluster, request: dict[str, object]) -> tuple[dict[str, bytes], str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy(courier.__file__, scratch)
+        Path(scratch, courier.REQUEST).write_text(json.dumps(request))
+        log = cluster.output_of("courier.py", Path(scratch))
+    files, word = courier.unpack(log)
+    if word is None:
+        raise StudyError(f"the head could not send the results: {log.strip()[-200:]}")
+    return files, word

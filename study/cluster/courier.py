@@ -1,0 +1,45 @@
+"""The program that `fetch` runs on the head.
+
+It prints a study's files, as the Jobs API carries nothing back but logs. So `fetch` needs no port
+and no key beyond those of `submit`. It travels alone, and imports only Python's own modules.
+"""
+
+import base64
+import json
+import zlib
+from pathlib import Path
+
+REQUEST = "request.json"
+MARK = "@@ "  # starts our lines; Ray writes its own to the same log
+MORE, END = "more", "end"
+MAX_BYTES = 32 * 2**20  # for one job, whose log the head reads into memory
+
+
+def main() -> None:
+    request = json.loads(Path(REQUEST).read_text())
+    folder = Path.home() / Path(request["root"]).expanduser() / request["name"]
+    held, sent = set(request["held"]), 0
+    # In reverse, weights come before their record.
+    records = sorted(folder.glob("records/[!.]*"), reverse=True)
+    for path in [*records, *folder.glob("failures/*.json"), *folder.glob("manifest.json")]:
+        if (name := path.relative_to(folder).as_posix()) in held:
+            continue
+        if sent > MAX_BYTES:
+            return print(MARK + MORE)
+        content = base64.b64encode(zlib.compress(path.read_bytes(), 1)).decode()
+        print(f"{MARK}{name} {content}")
+        sent += len(content)
+    print(MARK + END)
+
+
+def unpack(log: str) -> tuple[dict[str, bytes], str | None]:
+    """The files in a courier's log, and its last word: MORE, END, or None if it was cut short."""
+    lines = [line.split()[1:] for line in log.splitlines() if line.startswith(MARK)]
+    if not lines or lines[-1] not in ([MORE], [END]):
+        return {}, None
+    files = {name: zlib.decompress(base64.b64decode(content)) for name, content in lines[:-1]}
+    return files, lines[-1][0]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""The program that a submitted job runs on the head."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+# The cluster brings its own libraries, so nothing beyond Python's is imported before `check`.
+LIBRARIES = (
+    *("torch", "pytorch_lightning", "safetensors", "scipy", "mlflow", "optuna", "pandas"),
+    *("pyarrow", "matplotlib", "jinja2", "pydantic", "ruamel", "rich", "typer", "filelock"),
+)
+OLDEST_PYTHON = (3, 11)
+
+
+def check() -> None:
+    lacking = [name for name in LIBRARIES if importlib.util.find_spec(name) is None]
+    if sys.version_info < OLDEST_PYTHON:
+        lacking.insert(0, "Python 3.11")
+    if lacking:
+        print(
+            f"error: the head's {sys.executable} lacks {', '.join(lacking)}; on every node, "
+            "install requirements.txt, and start Ray with that environment active"
+        )
+        sys.exit(2)
+
+
+def run() -> None:
+    from study.api import run_study
+    from study.cluster.order import Order
+    from study.display import Display
+
+    order = Order.read(Path.cwd())
+    root = Path.home() / Path(order.root).expanduser()
+    results = run_study(order.study, root, "auto", order.tracking_uri, order.storage, Display())
+    sys.exit(1 if results.failed else 0)
+
+
+if __name__ == "__main__":
+    check()
+    from study.exits import with_exit_codes
+
+    with_exit_codes(run)

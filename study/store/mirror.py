@@ -1,0 +1,101 @@
+"""A copy of a study's records in S3-compatible storage, for a head that may vanish.
+
+The folder on disk stays the source of truth. Uploads never hold up a study, and after one has
+failed, it goes again with the next.
+"""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pyarrow
+from pyarrow import fs
+
+from study.errors import StudyError
+from study.secrets import one_line, redact
+from study.store import transfer
+from study.store.folder import Folder
+
+DOWNLOADS_AT_ONCE = 16
+PAUSE_SECONDS = 15  # after a failed upload
+
+
+def check_uri(uri: str) -> None:
+    if not uri.startswith("s3://") or not urlsplit(uri).netloc:
+        raise StudyError(f"--storage {redact(uri)}: expected s3://BUCKET/FOLDER")
+    if "@" in uri:
+        raise StudyError(
+            "--storage: put the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in "
+            "the address"
+        )
+
+
+class Mirror:
+    def __init__(self, uri: str, folder: Folder) -> None:
+        """Raises `StudyError` unless the bucket answers."""
+        check_uri(uri)
+        self.uri, self.folder = uri, folder
+        self.problem: str | None = None  # why the copy is behind
+        self._unsent: dict[str, None] = {}  # in order, so that weights go before their record
+        self._paused_until = 0.0
+        with self._reaching():
+            self._store, prefix = fs.FileSystem.from_uri(uri)
+            if self._store.get_file_info(prefix.partition("/")[0]).type == fs.FileType.NotFound:
+                raise FileNotFoundError("no such bucket")
+            self._prefix = f"{prefix.rstrip('/')}/{folder.path.name}/"
+            listing = fs.FileSelector(self._prefix[:-1], allow_not_found=True, recursive=True)
+            names = (
+                info.path.removeprefix(self._prefix) for info in self._store.get_file_info(listing)
+            )
+            self.names = set(filter(transfer.is_stored, names))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pyarrow.ArrowException) as error:
+            raise StudyError(
+                f"--storage {self.uri}: {one_line(error)}; check it, and the AWS credentials"
+            ) from None
+
+    def pull(self) -> int:
+        """Brings the manifest and what the folder lacks. Returns the number of records."""
+        wanted = sorted(self.names - transfer.held(self.folder), reverse=True)
+        with self._reaching(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
+            return transfer.receive(self.folder, threads.map(self._download, wanted))
+
+    def _download(self, name: str) -> tuple[str, bytes]:
+        with self._store.open_input_stream(self._prefix + name) as stream:
+            return name, stream.read()
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Pulls, sends what only the folder has, and then whatever is written to it."""
+        self.pull()
+        with ThreadPoolExecutor(1, "mirror") as thread:
+            self.folder.on_write = lambda name: thread.submit(self._send, name)
+            thread.submit(
+                self._send, *sorted(transfer.held(self.folder) - self.names, reverse=True)
+            )
+            yield
+        self._paused_until = 0.0
+        self._send()
+
+    def _send(self, *names: str) -> None:
+        self._unsent |= dict.fromkeys(names)
+        if time.monotonic() < self._paused_until:
+            return
+        try:
+            for name in list(self._unsent):
+                if (path := self.folder.path / name).exists():  # A record replaces a failure.
+                    self._upload(name, path.read_bytes())
+                del self._unsent[name]
+            self.problem = None
+        except (OSError, pyarrow.ArrowException) as error:
+            self.problem, self._paused_until = one_line(error), time.monotonic() + PAUSE_SECONDS
+
+    def _upload(self, name: str, content: bytes) -> None:
+        with self._store.open_output_stream(self._prefix + name) as stream:
+            stream.write(content)

@@ -1,0 +1,106 @@
+"""What `submit` and `fetch` do short of a cluster. tests/end_to_end has the real one."""
+
+import json
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from study import StudyError
+from study.cluster import commands, courier
+from study.cluster.order import Order
+from study.display import Display
+from study.imports import ROOT
+from study.settings.study_file import read_study, shipped
+from study.store import transfer
+from study.store.folder import Folder
+from tests.end_to_end.harness import free_port
+from tests.helpers import made_up_study
+
+
+def submit(address, storage=None, tracking_uri=None):
+    commands.submit(read_study("smoke"), address, None, storage, tracking_uri, True, Display())
+
+
+def test_cluster_yaml_passes_rays_validation_and_pins_our_ray():
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    config = prepare_config(YAML(typ="safe").load(ROOT / "cluster.yaml"))
+    validate_config(config)
+    pinned = re.search(r"^ray\[.*==(.*)", (ROOT / "requirements.txt").read_text(), re.M)[1]
+    assert set(re.findall(r"rayproject/ray:(.*?)-py311", json.dumps(config))) == {pinned}
+    assert "nightly" not in json.dumps(config)
+    assert "ray-wheels" not in json.dumps(config)
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_a_study_reaches_the_head_unchanged(tmp_path, name):
+    order = Order(read_study(name), "root", None, None)
+    order.write(tmp_path)
+    assert repr(Order.read(tmp_path)) == repr(order)
+
+
+def test_an_unreachable_cluster_and_credentials_in_a_job_are_refused():
+    address = f"http://127.0.0.1:{free_port()}"
+    with pytest.raises(StudyError, match="no cluster answers"):
+        submit(address)
+    for given in ({"storage": "s3://me:hush@b/c"}, {"tracking_uri": "http://me:hush@127.0.0.1"}):
+        with pytest.raises(StudyError, match="credential") as refusal:
+            submit(address, **given)
+        assert "hush" not in str(refusal.value)
+
+
+def test_another_version_of_ray_is_refused(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "a token of this test")
+
+    class OlderDashboard(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"ray_version": "2.9.0"}')
+
+    with HTTPServer(("127.0.0.1", 0), OlderDashboard) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with pytest.raises(StudyError, match=r"runs Ray 2\.9\.0.*install one version on both"):
+            submit(f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()
+
+
+def test_a_head_without_our_libraries_says_which():
+    bare = [sys.executable, "-S", "-m", "study.cluster.job"]
+    done = subprocess.run(bare, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "lacks torch, " in done.stdout
+
+
+def test_results_come_in_parts_and_replace_only_what_is_damaged(tmp_path, monkeypatch, capsys):
+    there = made_up_study(tmp_path / "head", "smoke", lambda *_: "generalizes")
+    here = made_up_study(tmp_path, "smoke", lambda s, _: s["learner.width"] == 2 and "underfit")
+    here.folder.record_path(here.rows[0]["id"]).write_text("{")
+    folder = Folder(here.path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(courier, "MAX_BYTES", 2000)
+
+    def send(cluster, request):
+        Path(courier.REQUEST).write_text(json.dumps(request))
+        courier.main()
+        return courier.unpack(f"a line of Ray's\n{capsys.readouterr().out}")
+
+    monkeypatch.setattr(commands, "Cluster", lambda address: None)
+    monkeypatch.setattr(commands, "_send_courier", send)
+    assert commands._from_head(folder, "", str(there.path.parent)) == 5
+    assert sorted(type(here)(Folder(here.path)).table.verdict) == 5 * ["generalizes"] + 3 * [
+        "underfit"
+    ]
+    assert len(list(folder.path.glob("damaged/*"))) == 1
+
+
+def test_a_name_from_elsewhere_cannot_lead_outside_the_folder(tmp_path):
+    names = ["../x.json", "records/../../x.json", str(tmp_path / "x.json"), "report.html"]
+    assert transfer.receive(Folder(tmp_path / "study"), [(name, b"{}") for name in names]) == 0
+    assert not list(tmp_path.iterdir())
