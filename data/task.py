@@ -8,6 +8,7 @@ from data.meters import Meter, SquaredError
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from models import Learner, Output
+from models.kernels import mean_square
 
 
 class Batch(NamedTuple):
@@ -40,7 +41,7 @@ class Task(nn.Module):
 
     def loss(self, y: Tensor, labels: Tensor) -> Tensor:
         """(stack,)."""
-        return nn.functional.mse_loss(y, labels, reduction="none").mean((1, 2, 3))
+        return mean_square(y - labels)
 
     def predict(self, learner: Learner, batch: Batch, free_running: bool) -> Output:
         """What the meter scores. `free_running` matters to tasks whose tokens hold past labels."""

@@ -1,5 +1,7 @@
-"""Faster routes to two ordinary operations, for small tensors on a CPU."""
+"""Faster routes to ordinary operations, for small tensors on a CPU."""
 
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,10 +22,35 @@ class _Tanh(torch.autograd.Function):
         return torch.ops.aten.tanh_backward(grad, *ctx.saved_tensors)
 
 
+@cache
+def _has_fast_tanh() -> bool:
+    """torch takes its tanh from MKL, which is several times slower on other makers' processors."""
+    info = Path("/proc/cpuinfo")
+    return torch.backends.mkl.is_available() and info.exists() and "Intel" in info.read_text()
+
+
 def tanh(x: Tensor) -> Tensor:
-    """tanh x = 2σ(2x) - 1, within 2e-7: torch's sigmoid is far faster than its tanh on a CPU."""
-    y: Tensor = _Tanh.apply(x) if x.is_cpu else torch.tanh(x)
+    """As 2σ(2x) - 1, which is within 2e-7, where that is faster."""
+    y: Tensor = _Tanh.apply(x) if x.is_cpu and not _has_fast_tanh() else torch.tanh(x)
     return y
+
+
+class _MeanSquare(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return torch.linalg.vector_norm(x.flatten(1), dim=1).square_() / x[0].numel()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (x,) = ctx.saved_tensors
+        return x * (grad * (2 / x[0].numel())).view(-1, *[1] * (x.ndim - 1))
+
+
+def mean_square(x: Tensor) -> Tensor:
+    """(stack,), in one pass over x each way."""
+    mean: Tensor = _MeanSquare.apply(x)
+    return mean
 
 
 def prefix_sum(x: Tensor) -> Tensor:

@@ -4,14 +4,14 @@ x-families: &families
   teacher.family: [deepset, transformer, ssm, rnn]
 grid:
   - <<: *families
-    learner.capacity: [10, 16, 20, 24, 32, 40]
-    data.train_length: [1, 2, 3, 4, 6, 10]
+    learner.capacity: [10, 20, 24, 32, 40]
+    data.train_length: [1, 2, 3, 4, 6]
   - <<: *families
     learner.capacity: 32
     learner.hidden_layers: [0, 1, 2]
-    data.train_length: [2, 3, 4, 6]
+    data.train_length: [2, 4]
   - <<: *families
-    learner.capacity: [20, 40]
+    learner.capacity: 24
     data.train_length: 4
     teacher.gap: [0, 0.001, 0.01, 0.1]
-seeds: 5
+seeds: 8

@@ -14,10 +14,14 @@ class Analysis:
         self.cells, self.where = request.select(results.cells)
         first = [key for key in (request.x, request.y) if key]
         self.axes = Axes.of(self.cells, results.manifest.map_axes, first)
-        self.options = possible_views(self.cells, self.axes, request, self.where)
-        self.views = cover(self.options) if self.cells else []
-        self.frontiers = results.frontiers(self.cells, self.axes.keys)
         search = results.manifest.search
+        # A capacity search's finalists lie on no grid, so they get a map only on request.
+        self.scattered = bool(search and search.mode == "capacity" and not first)
+        self.options = possible_views(
+            [] if self.scattered else self.cells, self.axes, request, self.where
+        )
+        self.views = cover(self.options) if self.options else []
+        self.frontiers = results.frontiers(self.cells, self.axes.keys)
         mapped = self.views and (search is None or search.mode == "tune")
         self.findings = findings(self.cells, self.views[0] if mapped else None)
         if results.accounts:
@@ -34,6 +38,8 @@ class Analysis:
     @property
     def remarks(self) -> list[str]:
         """What the maps do not show."""
+        if self.scattered:
+            return []
         remarks = []
         for rider, leader in self.axes.riders.items():
             pairs = dict.fromkeys(cell.at([leader, rider]) for cell in self.cells)

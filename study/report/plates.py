@@ -34,6 +34,13 @@ def _plates(analysis: Analysis) -> Iterator[Plate | None]:
         yield map_plate(view, "map" if number == 1 else f"map_{number}")
     if not any("horizon" in row for cell in analysis.cells for row in cell.rows):
         return  # Nothing was measured.
+    if analysis.views:
+        yield from _trends(analysis)
+    yield identification_plate(analysis.by_family)
+    yield sequence_plate(analysis.by_family, analysis.results.records, analysis.axes.keys)
+
+
+def _trends(analysis: Analysis) -> Iterator[Plate]:
     records, main = analysis.results.records, analysis.views[0]
     sized = best_with(analysis.options, SIZES)
     if sized and any("parameters" in row for cell in sized.cells for row in cell.rows):
@@ -43,8 +50,6 @@ def _plates(analysis: Analysis) -> Iterator[Plate | None]:
     yield position_plate(main.along(main.x), records)
     if gapped := best_with(analysis.options, [GAP]):
         yield axis_plate(gapped, "gap")
-    yield identification_plate(analysis.by_family)
-    yield sequence_plate(analysis.by_family, records, analysis.axes.keys)
 
 
 def render(analysis: Analysis) -> list[Rendered]:

@@ -75,7 +75,7 @@ def wrapped_panels(count: int) -> tuple[Figure, list[Axes]]:
 
 
 def wrap(text: str, inches: float) -> str:
-    return textwrap.fill(text, max(8, int(inches * 12.5)))
+    return textwrap.fill(text, max(12, int(inches * 12.5)))
 
 
 def label_panels(axes: Iterable[Axes], x: str, y: str) -> None:

@@ -180,8 +180,23 @@ class _Group:
             power = torch.bmm(GG, self.Q[dim])
             order = (self.Q[dim] * power).sum(1).argsort(descending=True)
             self.v.copy_(self.v.take_along_dim(order.unsqueeze(3 - dim), dim))
-            self.Q[dim].copy_(torch.linalg.qr(power.take_along_dim(order.unsqueeze(1), 2)).Q)
+            power = power.take_along_dim(order.unsqueeze(1), 2)
+            self.Q[dim].copy_(torch.linalg.qr(power).Q if power.is_cpu else batched_q(power))
         self.rotate(self.m, out=self.m)
+
+
+def batched_q(a: Tensor) -> Tensor:
+    """The Q of each square matrix. On a GPU, torch's QR would form them one at a time.
+
+    The product of the reflections I - τ v vᵀ is I - V (I + diag(τ) triu(Vᵀ V, 1))⁻¹ diag(τ) Vᵀ.
+    """
+    packed, tau = torch.geqrf(a)
+    eye = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
+    V = packed.tril(-1) + eye
+    scaled = tau.unsqueeze(-1) * V.mT
+    return eye - V @ torch.linalg.solve_triangular(
+        scaled @ V, scaled, upper=True, unitriangular=True
+    )
 
 
 OPTIMIZERS: dict[str, type[AdamW]] = {"adamw": AdamW, "soap": Soap}

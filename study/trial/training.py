@@ -47,6 +47,7 @@ class Training(pl.LightningModule):
         self.trials, self.settings = trials, trials[0].settings
         self.task, self.learner, self.probe = task, learner, probe
         self.steps_done = 0
+        self.graph: torch.cuda.CUDAGraph | None = None
         self.losses: list[Tensor] = []  # for each round, the task's mean loss by member
         self.constraints: list[Callable[[], None]] = []  # applied after every update
 
@@ -80,12 +81,24 @@ class Training(pl.LightningModule):
 
     def training_step(self, steps: int) -> None:
         self.round_loss.zero_()
+        if self.steps_done == ROUND and self.device.type == "cuda":
+            self.graph = self.recorded()
         for _ in range(steps):
             self.optimizer.prepare()
-            self.descend()
+            self.graph.replay() if self.graph else self.descend()
             self.optimizer.conclude()
         self.losses.append(self.round_loss / steps)
         self.steps_done += steps
+
+    def recorded(self) -> torch.cuda.CUDAGraph:
+        """`descend` as a graph, which a GPU replays with one call from the host."""
+        graph = torch.cuda.CUDAGraph()
+        for streams in self.feed.streams:
+            for generator in streams.generators:
+                graph.register_generator_state(generator)
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+            self.descend()
+        return graph
 
     def descend(self) -> None:
         """One step on a new batch."""

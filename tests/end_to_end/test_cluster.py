@@ -37,7 +37,7 @@ def cluster(start, tmp_path):
     }
     port = free_port()
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        Path(scratch, "ray").mkdir()  # where Ray notes the address, for `auto` to find
+        # Ray notes the address in RAY_TMPDIR/ray, and a job looks for it in the head's folder.
         env["RAY_TMPDIR"] = scratch
         ray = start([sys.executable, Path(__file__).with_name("two_nodes.py"), scratch, port], env)
         ray.wait_until(lambda: "ready" in ray.output and answers(port), "its dashboard")

@@ -14,9 +14,9 @@ if __name__ == "__main__":
     node |= {"dashboard_agent_listen_port": 0}
     cluster = Cluster()
     cluster.add_node(
-        temp_dir=f"{scratch}/a", include_dashboard=True, dashboard_port=int(port), **node
+        temp_dir=f"{scratch}/ray", include_dashboard=True, dashboard_port=int(port), **node
     )
-    second = cluster.add_node(temp_dir=f"{scratch}/b", **node)
+    second = cluster.add_node(temp_dir=f"{scratch}/second", **node)
     signal.signal(signal.SIGUSR1, lambda *_: second.kill_all_processes(False, allow_graceful=False))
     print("ready", flush=True)
     while True:

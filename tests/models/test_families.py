@@ -4,8 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models import member_state, stack, transformer
-from models.kernels import tanh
+from models import kernels, member_state, stack, transformer
 from study.settings.schema import section
 from tests.helpers import FAMILIES, built, tokens, trial
 from tests.models import oracles
@@ -100,9 +99,17 @@ def test_gradients_match_finite_differences(family, options):
     assert torch.autograd.gradcheck(lambda x: model(x).y, tokens(5, count=2).requires_grad_())
 
 
-def test_the_fast_tanh_is_tanh_to_rounding():
+def test_the_fast_tanh_is_tanh_to_rounding(monkeypatch):
+    monkeypatch.setattr(kernels, "_has_fast_tanh", lambda: False)
     x = torch.linspace(-20, 20, 10_001)
-    assert (tanh(x).double() - x.double().tanh()).abs().max() < 2e-7
+    assert (kernels.tanh(x).double() - x.double().tanh()).abs().max() < 2e-7
+    assert torch.autograd.gradcheck(kernels.tanh, tokens(2).requires_grad_())
+
+
+def test_the_fast_mean_square_and_its_gradient():
+    x = torch.cat([tokens(3, seed=0), tokens(3, seed=1)]).requires_grad_()
+    torch.testing.assert_close(kernels.mean_square(x), x.square().mean((1, 2, 3)))
+    assert torch.autograd.gradcheck(kernels.mean_square, x)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from pytorch_optimizer import SOAP
 
-from study.trial.optimizers import AdamW, Recipe, Soap
+from study.trial.optimizers import AdamW, Recipe, Soap, batched_q
 
 RATES = [0.01, 0.003, 0.02]
 BETAS = (0.95, 0.99)
@@ -65,3 +65,9 @@ def test_soap_leaves_a_long_side_unrotated_as_the_library_does():
 
     for ours, theirs in follow(Soap, library, [(3, 300), (300, 3)], 25, 0):
         torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+
+
+def test_the_batched_q_is_the_q_of_a_qr_even_of_a_singular_matrix():
+    a = torch.randn(4, 6, 6, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    a[1], a[2, :, 3:] = 0, 0
+    torch.testing.assert_close(batched_q(a), torch.linalg.qr(a).Q)
