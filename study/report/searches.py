@@ -25,7 +25,12 @@ _FLIPS = {
 
 
 def _title(account: Account) -> str:
-    return ", ".join(words.title(key, value) for key, value in account.where.items())
+    where = dict(account.where)
+    tied = where.pop("learner.capacity", None)
+    if tied:  # It stands for both sizes.
+        sizes = ("learner.state_dim", "learner.width")
+        where = {k: x for k, x in where.items() if k not in sizes} | {"learner.capacity": tied}
+    return ", ".join(words.title(key, value) for key, value in where.items())
 
 
 def search_findings(accounts: list[Account]) -> list[str]:

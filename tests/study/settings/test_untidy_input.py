@@ -84,7 +84,7 @@ HUNDRED = list(range(1, 101))
         ("x-deep: " + "[" * 5000, ":2: nested more than 16 levels"),
         (BOMB, "aliases expand to more than 100,000"),
         (
-            f"grid: {{learner.width: {HUNDRED}, learner.state_dim: {HUNDRED}, data.dim: {HUNDRED}}}",
+            f"grid: {{learner.width: {HUNDRED}, train.steps: {HUNDRED}, data.dim: {HUNDRED}}}",
             "3,000,000 trials, above the limit of 100,000",
         ),
         ("train.batch_size: 1e6\nlearner.width: 4096", "memory_gb: a trial would need about"),
