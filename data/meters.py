@@ -69,3 +69,43 @@ class SquaredError(Meter):
         if self.gap.count:
             curves["gap_share"] = self.gap.value() / curves["baseline"]
         return curves
+
+
+class PixelError(SquaredError):
+    """Also gives the error of a blank image."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ink = torch.zeros((), dtype=torch.float64)
+
+    def add(self, y: Tensor, labels: Tensor, gap: Tensor | None) -> None:
+        super().add(y, labels, gap)
+        self.ink = self.ink + labels.double().square().sum(-1).mean(1)
+
+    def curves(self) -> Curves:
+        return super().curves() | {"blank_mse": self.ink / self.labels.count}
+
+
+class Accuracy(Meter):
+    """Outputs score the classes. Chance is the share of the commonest label at that position."""
+
+    metric = "error_rate"
+
+    def __init__(self) -> None:
+        self.right = self.counts = torch.zeros((), dtype=torch.float64)
+
+    def add(self, y: Tensor, labels: Tensor, gap: Tensor | None) -> None:
+        best, guess = y.max(1, keepdim=True)
+        classes = torch.arange(y.shape[1], device=y.device).view(-1, 1, 1)
+        self.right = self.right + ((guess == labels) & best.isfinite()).double().sum((1, 3))
+        self.counts = self.counts + (labels == classes).double().sum(3)
+
+    def curves(self) -> Curves:
+        total = self.counts.sum(1)
+        accuracy, chance = self.right / total, self.counts.amax(1) / total
+        return {
+            "error": 1 - accuracy,
+            "baseline": 1 - chance,
+            "accuracy": accuracy,
+            "chance": chance,
+        }

@@ -26,6 +26,7 @@ class Region:
 
 
 EVERYWHERE = Region()
+UNSEEN = Region()  # The same, for the test: a task with a finite source takes its held-out part.
 
 
 @dataclass(frozen=True)

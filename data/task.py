@@ -10,6 +10,8 @@ from data.streams import Streams
 from models import Learner, Output
 from models.kernels import mean_square
 
+EXAMPLE_FEATURES, EXAMPLE_POSITIONS = 2, 256
+
 
 class Batch(NamedTuple):
     """Each is (stack, features, time, batch)."""
@@ -18,6 +20,7 @@ class Batch(NamedTuple):
     labels: Tensor
     hidden: Tensor | None = None  # the state that the labels were read from
     gap: Tensor | None = None  # the part of the labels that the gap teacher gave
+    operation: Tensor | None = None  # the one that each step applies, one-hot
 
 
 class Task(nn.Module):
@@ -30,6 +33,8 @@ class Task(nn.Module):
     input_dim: int
     output_dim: int
     token_centre: float = 0.5
+    operands: int = 1  # of equal size, in a token that ends in an operation
+    operations: int = 0
     teacher_parameters: int | None = None
     meter: ClassVar[type[Meter]] = SquaredError
 
@@ -47,3 +52,8 @@ class Task(nn.Module):
         """What the meter scores. `free_running` matters to tasks whose tokens hold past labels."""
         output: Output = learner(batch.tokens)
         return output
+
+    def example(self, batch: Batch, y: Tensor) -> dict[str, Tensor]:
+        """What the report draws of the first sequence: each (stack, features, positions)."""
+        shown = {"label": batch.labels, "output": y}
+        return {k: z[:, :EXAMPLE_FEATURES, :EXAMPLE_POSITIONS, 0].clone() for k, z in shown.items()}

@@ -14,6 +14,8 @@ class Architecture:
     input_dim: int
     output_dim: int
     token_centre: float = 0.5
+    operands: int = 1
+    operations: int = 0
 
     style: str = "balanced"
     state_dim: int = 20
@@ -29,3 +31,11 @@ class Architecture:
     heads: int = 1
     positions: str = "none"
     window: int = 4
+
+    eigenvalues: str = "signed"
+
+    rules: int = 3
+    rule_dim: int = 32
+    slot_dim: int = 32
+    balance: float = 1.0
+    exclusive_picks: bool = True

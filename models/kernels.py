@@ -39,7 +39,8 @@ class _MeanSquare(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         ctx.save_for_backward(x)
-        return torch.linalg.vector_norm(x.flatten(1), dim=1).square_() / x[0].numel()
+        norm: Tensor = torch.linalg.vector_norm(x.flatten(1), dim=1)
+        return norm.square_() / x[0].numel()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:

@@ -1,6 +1,7 @@
 """The interface between a model and the training loop."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
@@ -9,10 +10,15 @@ class Output(NamedTuple):
     y: Tensor  # (stack, output_dim, time, batch)
     hidden: Tensor | None = None  # (stack, state_dim, time, batch)
     penalty: Tensor | None = None  # (stack,): a loss term of the model's own
+    rule: Tensor | None = None  # (stack, rules, time, batch): the one applied, one-hot
 
 
 class Learner(nn.Module):
     """Maps tokens to outputs, causally. Teachers are learners whose weights stay as drawn."""
+
+    memoryless: ClassVar[bool] = False  # whether y_t depends on x_t alone
+    # In training, for models that draw: from a shape to (stack, *shape) on [0, 1).
+    uniform: Callable[..., Tensor] | None = None
 
     def forward(self, x: Tensor) -> Output:
         """x: (stack, input_dim, time, batch)."""

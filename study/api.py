@@ -16,6 +16,7 @@ from study.store.folder import Folder
 from study.store.mirror import Mirror
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
+from study.vetting import vet
 
 PathLike = str | os.PathLike[str]
 
@@ -50,6 +51,7 @@ def run_study(
 ) -> Results:
     target = Target.of(root, tracking_uri)
     folder = Folder(root / study.name)
+    vet(study)
     mirror = Mirror(storage, folder) if storage else None
     with folder.lock(), _mirrored(mirror, display):
         searched = list(study.search.space) if study.search else []

@@ -55,7 +55,9 @@ def evaluate(
     with display.progress([trial for _, trial, _ in planned], len(planned), "Evaluating"):
         for role, trial, record in planned:
             display.advance(trial.id, 0.0)
-            records[record.id] = _retested(results.folder, trial, record)
+            records[record.id] = _retested(
+                results.folder, trial.carrying(results.manifest.attachments), record
+            )
             rows.append(_row(role, trial, records[record.id]))
             display.finish(trial.id)
 

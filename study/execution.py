@@ -75,7 +75,7 @@ class Executor:
         for trial, trial_id in zip(entry.trials(), entry.ids, strict=True):
             if trial_id not in self._known and not self.folder.record(trial_id):
                 self._tried[trial_id], self._awaiting[trial_id] = (entry, trial.seed), []
-                new.append(trial)
+                new.append(trial.carrying(self.study.context.attachments))
             self._known.add(trial_id)
             if trial_id in self._awaiting:
                 self._awaiting[trial_id].append(following)
@@ -95,6 +95,7 @@ class Executor:
                 question=study.question,
                 axes=study.axes,
                 search=study.search,
+                attachments=study.context.attachments,
                 entries=list(entries.values()),
             )
         )

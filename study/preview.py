@@ -14,6 +14,7 @@ from study.settings import footprint
 from study.settings.resolve import resolve
 from study.settings.study_file import Study, read_study, shipped
 from study.settings.trials import Trial, controls
+from study.vetting import vet
 
 if TYPE_CHECKING:
     from study.store.folder import Folder
@@ -34,6 +35,7 @@ def catalogue(display: Display) -> None:
 def preview(study: Study, root: Path, display: Display) -> None:
     from study.store.folder import Folder
 
+    vet(study)
     folder, axes = Folder(root / study.name), study.axes
     if study.search:
         return _preview_search(study, folder, display)

@@ -11,7 +11,7 @@ from study.store.folder import Folder
 from study.store.formats import Failure, Manifest, Measurements, Record
 from study.trial.build import build_learner, build_task
 
-FAMILIES = ["deepset", "transformer", "ssm", "rnn"]
+FAMILIES = ["deepset", "transformer", "ssm", "rnn", "lstm", "selective"]
 SMALL = {
     "teacher.state_dim": 4,
     "teacher.width": 5,

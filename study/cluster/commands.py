@@ -18,6 +18,7 @@ from study.store import transfer
 from study.store.folder import MANIFEST, Folder
 from study.store.mirror import Mirror, check_uri
 from study.tracking.target import Target
+from study.vetting import vet
 
 if TYPE_CHECKING:
     from study.results.results import Results
@@ -42,6 +43,7 @@ def submit(
             f"tracking URI {redact(uri)}: a job's settings are stored on the cluster, so they may "
             "hold no credential; set MLFLOW_TRACKING_USERNAME and _PASSWORD on the head"
         )
+    vet(study)
     order = Order(study, root or HEAD_ROOT, storage, uri)
     cluster, name = Cluster(address), study.name
     if any(job.active for job in cluster.jobs(name)):

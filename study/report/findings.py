@@ -46,7 +46,7 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
             f"Of the learners that are sure to be able to represent the labels, {can} generalize; "
             f"of the others, {cannot}."
         )
-    return sentences + (_by_panel(main.along(T)) if main else []) + _controls(cells)
+    return sentences + (_by_panel(main.along(T)) if main else []) + _controls(cells) + _rules(cells)
 
 
 def _criterion(cells: list[Cell]) -> str:
@@ -108,6 +108,13 @@ def _best(cells: list[Cell], view: View) -> str:
         f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds."
         f" The lowest median extrapolation error is {error}, at {where}."
     )
+
+
+def _rules(cells: list[Cell]) -> list[str]:
+    rows = [row for cell in cells for row in cell.rows if "learner.rules" in row]
+    complete = sum(row.get("segregation") == 1 for row in rows)
+    counted = words.counted(len(rows), "rule-based learner")
+    return [f"In {complete:,} of {counted}, no rule serves more than one operation."] * bool(rows)
 
 
 def _controls(cells: list[Cell]) -> list[str]:

@@ -56,7 +56,13 @@ def identification_plate(view: View) -> Plate | None:
 
 def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> Plate | None:
     """For each panel and each of the first three verdicts, the learner of median error."""
-    strips = [(title, _rows(cells, "horizon")) for title, cells in view.panels()]
+    drawable = {
+        i for i, r in records.items() if r.measurements and "label" in r.measurements.example
+    }
+    strips = [
+        (title, [row for row in _rows(cells, "horizon") if row["id"] in drawable])
+        for title, cells in view.panels()
+    ]
     strips = [(title, rows) for title, rows in strips if rows]
     present = {row["verdict"] for _, rows in strips for row in rows}
     verdicts = [verdict for verdict in VERDICTS if verdict in present][:3]

@@ -28,7 +28,14 @@ def page(analysis: Analysis, figures: list[Rendered]) -> str:
     results = analysis.results
     rows = [row for cell in analysis.cells for row in cell.rows]
     searched = results.manifest.search.space if results.manifest.search else {}
-    extras = ("r2", "r2_untrained", "gap_share", "control_nmse")
+    extras = (
+        "r2",
+        "r2_untrained",
+        "gap_share",
+        "control_nmse",
+        "extrapolation_accuracy",
+        "segregation",
+    )
     versions = {item for record in results.records.values() for item in record.versions.items()}
     return environment.get_template("page.html").render(
         analysis=analysis,

@@ -11,6 +11,7 @@ from study.report import style
 from study.report.analysis import Analysis
 from study.report.learners import identification_plate, sequence_plate
 from study.report.maps import map_plate
+from study.report.rules import frames_plate, rules_plate
 from study.report.searches import search_plates
 from study.report.style import Plate
 from study.report.trends import axis_plate, parameters_plate, position_plate
@@ -18,6 +19,7 @@ from study.report.views import best_with
 from study.results.cells import SIZES
 
 GAP = "teacher.gap"
+RULE_SIZES = ("learner.rules", "learner.slot_dim", "learner.rule_dim")
 
 
 class Rendered(NamedTuple):
@@ -38,11 +40,14 @@ def _plates(analysis: Analysis) -> Iterator[Plate | None]:
         yield from _trends(analysis)
     yield identification_plate(analysis.by_family)
     yield sequence_plate(analysis.by_family, analysis.results.records, analysis.axes.keys)
+    yield rules_plate(analysis.cells, analysis.results.records, analysis.axes.keys)
+    yield frames_plate(analysis.cells, analysis.results.records)
 
 
 def _trends(analysis: Analysis) -> Iterator[Plate]:
     records, main = analysis.results.records, analysis.views[0]
-    sized = best_with(analysis.options, SIZES)
+    arguments = [key for key in analysis.axes.keys if key.startswith("learner.args.")]
+    sized = best_with(analysis.options, [*SIZES, *RULE_SIZES, *arguments])
     if sized and any("parameters" in row for cell in sized.cells for row in cell.rows):
         yield parameters_plate(sized, records)
     elif main.x and GAP not in (main.x, main.y):

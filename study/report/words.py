@@ -76,7 +76,7 @@ def error(x: float | None) -> str:
 
 def measure(column: str, x: float) -> str:
     """Scores near 1 need more digits than errors do."""
-    is_score = column.startswith(("r2", "mcc")) or column.endswith("accuracy")
+    is_score = column.startswith(("r2", "mcc", "segregation")) or column.endswith("accuracy")
     return f"{x:.4f}" if is_score and abs(x) < 10 else error(x)
 
 

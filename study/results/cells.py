@@ -44,6 +44,8 @@ class Cell:
     def values(self, column: str) -> list[float]:
         """By seed. A diverged learner's error is infinite: to leave it out would flatter."""
         lost = math.inf if column.endswith("mse") and column != "control_nmse" else math.nan
+        if column.endswith(("accuracy", "segregation")) and any(column in row for row in self.rows):
+            lost = 0.0
         found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
         return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
 

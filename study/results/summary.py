@@ -11,7 +11,17 @@ from study.results.tables import frame
 from study.results.verdicts import VERDICTS
 
 _WITH_INTERVAL = ("fit_nmse", "extrapolation_nmse")
-_MEDIAN_ONLY = ("parameters", "horizon", "r2", "r2_untrained", "r2_transfer", "gap_share")
+_MEDIAN_ONLY = (
+    "parameters",
+    "horizon",
+    "r2",
+    "r2_untrained",
+    "r2_transfer",
+    "gap_share",
+    "extrapolation_accuracy",
+    "unseen_accuracy",
+    "segregation",
+)
 
 
 def _share(cell: Cell | None) -> dict[str, Any]:

@@ -32,6 +32,10 @@ MEASURES = (
     "gap_share",
     "mcc",
     "mcc_untrained",
+    "fit_accuracy",
+    "extrapolation_accuracy",
+    "unseen_accuracy",
+    "segregation",
 )
 _LAST = ("control_nmse", "role", "numerics", "error")
 _CURVES = ("mse", "label_variance", "nmse", "gap_share")
@@ -46,7 +50,8 @@ def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure
 
 def trials_frame(rows: list[Row]) -> pd.DataFrame:
     """Every column is always there. One that cannot apply to a trial is empty."""
-    first = ("id", "seed", *SETTINGS, "verdict", "realizable", *MEASURES)
+    arguments = dict.fromkeys(key for row in rows for key in row if ".args." in key)
+    first = ("id", "seed", *SETTINGS, *arguments, "verdict", "realizable", *MEASURES)
     further = {key: None for row in rows for key in row if key not in first and key not in _LAST}
     return frame(rows, (*first, *further, *_LAST))
 

@@ -69,6 +69,11 @@ def _errors(measured: Measurements) -> dict[str, float]:
         errors["fit_mse"] = fit["error"].mean()
         errors["extrapolation_mse"] = test["error"][-1]
         errors["test_mse"] = test["error"].mean()
+    if "accuracy" in test:
+        errors["fit_accuracy"] = fit["accuracy"].mean()
+        errors["extrapolation_accuracy"] = test["accuracy"][-1]
+        if (unseen := test["accuracy"][len(fit["error"]) :]).size:
+            errors["unseen_accuracy"] = unseen.mean()
     if "gap_share" in test:
         errors["gap_share"] = test["gap_share"][-1]
     return {name: float(value) for name, value in errors.items()}

@@ -4,22 +4,23 @@ All that it makes travels to the driver in its reports, so a worker needs no sha
 route to MLflow.
 """
 
-import json
 import traceback
-from dataclasses import asdict
 from typing import Any
 
 import ray
+from pydantic import TypeAdapter
 from ray import tune
 
 from study.environment import collect_garbage_rarely
 from study.secrets import one_line, redact
 from study.settings.trials import Trial
 
+_STACK = TypeAdapter(list[Trial])
+
 
 def configure(stack: list[Trial], cpus: float) -> dict[str, Any]:
     # As text, which Tune neither searches for distributions nor spells out in folder names.
-    return {"trials": json.dumps([asdict(trial) for trial in stack]), "threads": max(1, int(cpus))}
+    return {"trials": _STACK.dump_json(stack).decode(), "threads": max(1, int(cpus))}
 
 
 def train(config: dict[str, Any]) -> None:
@@ -33,7 +34,7 @@ def train(config: dict[str, Any]) -> None:
         from study.trial import run_stack  # Only workers pay for importing torch.
 
         send("started")
-        trials = [Trial(**fields) for fields in json.loads(config["trials"])]
+        trials = _STACK.validate_json(config["trials"])
         finished = run_stack(trials, lambda *state: send("progress", *state), config["threads"])
     except Exception as error:  # Caught, as a trial that raises loses its warm worker.
         send("crashed", one_line(error), redact(traceback.format_exc()))

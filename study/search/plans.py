@@ -51,7 +51,7 @@ class CellSearch:
 
     def _settings(self, params: Settings) -> Settings:
         point = {key: Given(x, "search") for key, x in (self.cell.given | params).items()}
-        return make_cell(point, "search", self.study.resources.memory_gb).settings
+        return make_cell(point, self.study.context).settings
 
     def _reported(self, origin: Origin) -> list[Entry]:
         """On the study's own seeds, which no candidate has seen."""

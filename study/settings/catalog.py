@@ -20,6 +20,8 @@ class Family:
     paper_steps: int = 10_000
     permutes: bool = False  # whether the theorem identifies its units up to a permutation
     cost: float = 1.0  # of a step, against an SSM of the same size
+    needs_operations: bool = False  # in the task's tokens; such a family is no teacher
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def takes(self, name: str) -> bool:
         return name in self.own_keys or name in self.shared_keys
@@ -38,7 +40,19 @@ FAMILIES = {
     ),
     "ssm": Family("SSM", "models.ssm:StateSpace", gap_family="deepset"),
     "rnn": Family("RNN", "models.rnn:Recurrent", permutes=True, cost=1.2),
+    "lstm": Family("LSTM", "models.lstm:LongShortTerm", cost=3),
+    "selective": Family("Selective SSM", "models.selective:Selective", ("eigenvalues",)),
+    "rules": Family(
+        "Rules",
+        "models.rules:Rules",
+        ("rules", "rule_dim", "slot_dim", "balance", "exclusive_picks"),
+        shared_keys=("width",),
+        cost=2,
+        needs_operations=True,
+        defaults={"learner.width": 64},
+    ),
 }
+OWN_FAMILY = Family("", "", ("args", "digest"), shared_keys=(), cost=3)  # file.py:Class
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,8 @@ class TaskKind:
     # Settings of the smallest learner that is exact, where there is no teacher to compare with.
     solution: Callable[[Settings], Settings] | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code
+    token_size: int = 8  # roughly, where data.dim does not say
 
 
 def _linear_deep_set(**maps: str) -> Callable[[Settings], Settings]:
@@ -58,6 +74,12 @@ def _linear_deep_set(**maps: str) -> Callable[[Settings], Settings]:
 _VECTORS = ("data.dim", "data.vocabulary", "data.band", "data.label_noise")
 _WITH_STATE = (*_VECTORS, "train.hidden_weight")
 
+
+def _automaton(name: str) -> TaskKind:
+    defaults = {"data.train_length": 40, "eval.length": 500}
+    return TaskKind(f"data.automata:{name}", ("train.hidden_weight",), defaults=defaults)
+
+
 TASKS = {
     "teacher": TaskKind("data.teacher:TeacherTask", (*_WITH_STATE, "teacher.family")),
     "running_sum": TaskKind("data.running:RunningSum", _WITH_STATE, _linear_deep_set()),
@@ -66,16 +88,34 @@ TASKS = {
         _WITH_STATE,
         _linear_deep_set(input_map="log", output_map="exp"),
     ),
+    "parity": _automaton("parity"),
+    "even_pairs": _automaton("even_pairs"),
+    "cycle_navigation": _automaton("cycle_navigation"),
+    "modular_arithmetic": _automaton("modular_arithmetic"),
+    "arithmetic": TaskKind(
+        "data.arithmetic:Arithmetic",
+        (),
+        defaults={"data.train_length": 20, "eval.length": 50},
+        operations=("add", "subtract", "multiply"),
+    ),
+    "mnist": TaskKind(
+        "data.mnist:Transformations",
+        ("data.digits",),
+        defaults={"data.train_length": 4, "eval.length": 8},
+        operations=("rotate left", "rotate right", "up", "down"),
+        token_size=512,
+    ),
 }
+OWN_TASK = TaskKind("data.labelled:Labelled", (*_VECTORS, "data.digest"))  # file.py:function
 
 
 def family(cell: Settings, model: str) -> Family:
     """`model` is "teacher" or "learner"."""
-    return FAMILIES[cell[f"{model}.family"]]
+    return FAMILIES.get(cell[f"{model}.family"], OWN_FAMILY)
 
 
 def task(cell: Settings) -> TaskKind:
-    return TASKS[cell["data.task"]]
+    return TASKS.get(cell["data.task"], OWN_TASK)
 
 
 _SOAP = {

@@ -4,7 +4,7 @@ They order the work, size the stacks, give the time left and refuse what could n
 constants were fitted on the machine that docs/performance.md describes.
 """
 
-from study.settings.catalog import Settings, family
+from study.settings.catalog import Settings, family, task
 
 EVAL_CHUNK = 64  # test sequences evaluated at a time
 SCORED_POSITIONS = 256  # at most this many positions enter R²
@@ -16,11 +16,10 @@ _DEFAULT_SIZE = 32  # stands in for sizes that the settings do not give
 
 def _sizes(cell: Settings, model: str) -> tuple[int, int]:
     """The widest layer, and the number of layers."""
-    keys = ("data.dim", f"{model}.state_dim", f"{model}.width")
+    sizes = [cell.get(f"{model}.{name}", _DEFAULT_SIZE) for name in ("state_dim", "width")]
     layers = 3 + cell.get(f"{model}.hidden_layers", 1) + cell.get(f"{model}.encoder_layers", 0)
-    return max(cell.get(key, _DEFAULT_SIZE) for key in keys), layers * cell.get(
-        f"{model}.blocks", 1
-    )
+    widest = max(*sizes, cell.get("data.dim", task(cell).token_size))
+    return widest, layers * cell.get(f"{model}.blocks", 1)
 
 
 def activations(cell: Settings) -> int:

@@ -4,10 +4,12 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from study.errors import StudyError, suggest
 from study.settings import footprint
+from study.settings.attachments import DIGEST_KEYS, Attachment, attach, refers
 from study.settings.catalog import Settings
 from study.settings.document import Node
 from study.settings.resolve import Impossible, check, resolve
@@ -31,9 +33,32 @@ class Cell:
     settings: Settings
 
 
+@dataclass(frozen=True)
+class Context:
+    """What making a cell needs to know of its study."""
+
+    source: str
+    memory_gb: float
+    attachments: dict[str, Attachment]
+
+
+def read_attachments(blocks: list[Block], base: Path) -> dict[str, Attachment]:
+    found = {}
+    for key, axis in (item for block in blocks for item in block.items()):
+        for value, place in axis:
+            try:
+                if refers(key, value) and value not in found:
+                    found[value] = attach(key, value, base)
+            except ValueError as error:
+                raise StudyError(f"{place}: {key}: {error}") from None
+    return found
+
+
 def setting_named(key: str, node: Node, others: tuple[str, ...] = ()) -> Setting:
     if key not in SETTINGS:
         raise node.error(key[:100], f"unknown key{suggest(key, [*SETTINGS, *others])}")
+    if key in DIGEST_KEYS.values():
+        raise node.error(key, "is computed from the file, and cannot be set")
     return SETTINGS[key]
 
 
@@ -45,10 +70,15 @@ def read_axis(key: str, node: Node) -> list[Given]:
     return [Given(value, place) for value, place in values.items()]
 
 
-def make_cell(point: dict[str, Given], source: str, memory_gb: float) -> Cell:
+def make_cell(point: dict[str, Given], context: Context) -> Cell:
     given = {key: item.value for key, item in point.items()}
+    digests = {
+        DIGEST_KEYS[key]: context.attachments[given[key]].digest
+        for key in DIGEST_KEYS
+        if refers(key, given.get(key))
+    }
     try:
-        settings = resolve(given)
+        settings, memory_gb = resolve(given | digests), context.memory_gb
         check(settings)
         if (needed := footprint.gigabytes(settings)) > memory_gb:
             raise Impossible(
@@ -58,24 +88,24 @@ def make_cell(point: dict[str, Given], source: str, memory_gb: float) -> Cell:
             )
     except Impossible as error:
         key = next((key for key in error.keys if key in point), error.keys[0])
-        place = point[key].place if key in point else source
+        place = point[key].place if key in point else context.source
         raise StudyError(f"{place}: {key}: {error}") from None
     return Cell(given, settings)
 
 
-def expand(blocks: list[Block], seeds: int, source: str, memory_gb: float) -> list[Cell]:
+def expand(blocks: list[Block], seeds: int, context: Context) -> list[Cell]:
     """The union of the blocks' cells. Cells that differ only in keys that cannot apply are one."""
     trials = seeds * sum(math.prod(map(len, block.values())) for block in blocks)
     if trials > MAX_TRIALS:
         count = f"{trials:,}" if trials < 1e15 else "over 1e15"
-        raise StudyError(f"{source}: grid: {count} trials, above the limit of {MAX_TRIALS:,}")
-    for block in blocks:  # A block's largest cell first, so that an oversized one is found at once.
-        make_cell(
-            {key: max(axis, key=_magnitude) for key, axis in block.items()}, source, memory_gb
+        raise StudyError(
+            f"{context.source}: grid: {count} trials, above the limit of {MAX_TRIALS:,}"
         )
+    for block in blocks:  # A block's largest cell first, so that an oversized one is found at once.
+        make_cell({key: max(axis, key=_magnitude) for key, axis in block.items()}, context)
     cells: dict[str, Cell] = {}
     for point in itertools.chain.from_iterable(map(_points, blocks)):
-        cell = make_cell(point, source, memory_gb)
+        cell = make_cell(point, context)
         cells.setdefault(digest(cell.settings), cell)
     return list(cells.values())
 

@@ -86,6 +86,14 @@ class Choice(Kind):
         return "one of " + ", ".join(self.options)
 
 
+class ChoiceOrCode(Choice):
+    def parse(self, text: str) -> str:
+        return Text().parse(text) if re.fullmatch(r".+:(?!\d)\w+", text) else super().parse(text)
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, or your own as FILE.py:NAME"
+
+
 def _squeezed(text: str) -> str:
     return re.sub(r"[\s_-]", "", text).lower()
 
@@ -109,6 +117,25 @@ class Text(Kind):
 
     def __str__(self) -> str:
         return "text"
+
+
+class Argument(Kind):
+    """Of the user's own model: a number, true or false, or else text. Quotes make it text."""
+
+    def read(self, key: str, node: Node) -> Any:
+        text = super().read(key, node)
+        if node.quoted:
+            return text
+        if _NUMBER.fullmatch(text):
+            number = Real(-1e15, 1e15).read(key, node)
+            return int(number) if text.lstrip("+-").replace("_", "").isdigit() else number
+        return {"true": True, "false": False}.get(text.lower(), text)
+
+    def parse(self, text: str) -> str:
+        return Text().parse(text)
+
+    def __str__(self) -> str:
+        return "a number, true, false or text"
 
 
 class FolderName(Text):

@@ -3,13 +3,24 @@
 from study.settings.catalog import Settings, task
 from study.settings.schema import section
 
-_MUST_MATCH = ("family", "style", "hidden_layers", "encoder_layers", "blocks", "attention")
+_MUST_MATCH = (
+    "family",
+    "style",
+    "hidden_layers",
+    "encoder_layers",
+    "blocks",
+    "attention",
+    "eigenvalues",
+)
 
 
 def realizable(cell: Settings) -> bool:
     """False means that there is no guarantee, not that the learner must fail."""
     if cell.get("teacher.gap"):
         return False
+    if "teacher.digest" in cell:  # Of the user's own model, we know only that it equals itself.
+        same = cell["teacher.family"] == cell["learner.family"]
+        return bool(same and section(cell, "teacher.args") == section(cell, "learner.args"))
     if "teacher.family" in cell:
         return _embeds(section(cell, "teacher"), section(cell, "learner"))
     solution = task(cell).solution

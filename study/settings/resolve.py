@@ -4,8 +4,8 @@ import math
 from fractions import Fraction
 from functools import cache
 
-from study.settings.catalog import Settings, task
-from study.settings.schema import REQUIRED, SETTINGS
+from study.settings.catalog import Settings, family, task
+from study.settings.schema import REQUIRED, SETTINGS, section
 
 MIN_SHARE = 0.01  # below it, rejection sampling would dominate a step
 MAX_BAND_LENGTH = 500
@@ -34,16 +34,33 @@ def resolve(given: Settings) -> Settings:
         if value is REQUIRED:
             raise Impossible(f"is required; give {setting.kind}", key)
         cell[key] = value
-        defaults = defaults or dict(task(cell).defaults)
+        if key in ("data.task", "learner.family"):
+            defaults |= (task(cell) if key == "data.task" else family(cell, "learner")).defaults
     if "learner.capacity" in cell:
         tied = cell["learner.state_dim"] == cell["learner.width"]
         cell["learner.capacity"] = cell["learner.width"] if tied else None
-    return cell
+    return cell | _arguments(cell, given)
+
+
+def _arguments(cell: Settings, given: Settings) -> Settings:
+    """Of the user's own models. A learner of the teacher's class follows the teacher."""
+    theirs, ours = section(given, "teacher.args"), section(given, "learner.args")
+    if cell["learner.family"] == cell.get("teacher.family"):
+        ours = theirs | ours
+    return {
+        f"{model}.args.{name}": value
+        for model, arguments in (("teacher", theirs), ("learner", ours))
+        for name, value in arguments.items()
+        if f"{model}.digest" in cell
+    }
 
 
 def check(cell: Settings) -> None:
     for model in ("teacher", "learner"):
         _check_model(cell, model)
+    if family(cell, "learner").needs_operations and not task(cell).operations:
+        cause = f"{cell['learner.family']} needs a task made of operations, such as arithmetic"
+        raise Impossible(cause, "learner.family")
     T, length = cell["data.train_length"], cell["eval.length"]
     composition = cell["data.split"] == "composition"
     if length < T or (length == T and not composition):

@@ -3,13 +3,24 @@
 Settings resolve in the order of this file, so a default may read the settings above it.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from study.settings.catalog import FAMILIES, RECIPES, TASKS, Settings, family, task
 from study.settings.document import Node
-from study.settings.kinds import Choice, Flag, Integer, Kind, Real, positive
+from study.settings.kinds import (
+    Argument,
+    Choice,
+    ChoiceOrCode,
+    Flag,
+    Integer,
+    Kind,
+    Real,
+    Text,
+    positive,
+)
 
 REQUIRED = object()
 MAX_LENGTH = 1_000_000
@@ -38,7 +49,8 @@ class Setting:
     optional: bool = False  # whether it takes null, as every setting does whose default is null
 
     def read(self, node: Node) -> Any:
-        unset = node.is_null or str(node.value).lower() == "none"
+        spelt = str(node.value).lower() == "none" and not isinstance(self.kind, Argument)
+        unset = node.is_null or spelt
         if unset and (self.optional or self.default is None):
             return None
         return self.kind.read(self.key, node)
@@ -58,7 +70,7 @@ def _with(key: str) -> When:
 
 
 def _for_family(model: str, name: str) -> When:
-    names = ", ".join(key for key, kind in FAMILIES.items() if kind.takes(name))
+    names = ", ".join(key for key, kind in FAMILIES.items() if kind.takes(name)) or "FILE.py:NAME"
     return When(
         lambda cell: f"{model}.family" in cell and family(cell, model).takes(name),
         f"where {model}.family is {names}",
@@ -88,6 +100,7 @@ def _model_settings(model: str) -> list[Setting]:
         one("heads", SIZE, "heads", 1),
         one("positions", positions, "positions", "none"),
         one("window", SIZE, "window", 4, when=_where(f"{model}.positions", "relative")),
+        one("eigenvalues", Choice(("signed", "positive")), "eigenvalues", "signed"),
         one("weight_step", positive(10), "weight step"),
         one("weight_limit", positive(100), "weight limit", 2.0, when=_with(f"{model}.weight_step")),
     ]
@@ -127,12 +140,15 @@ def _of_task(key: str, kind: Kind, label: str, default: Any = None, **more: Any)
 
 _TEACHER = _for_task("teacher.family")
 _COMPOSITION = _where("data.split", "composition")
-_FAMILY = Choice(FAMILIES)
+_TEACHERS = [name for name, kind in FAMILIES.items() if not kind.needs_operations]
+_WITH_FILE = When(
+    lambda cell: "data.digest" in task(cell).keys or bool(cell.get("data.digits")), ""
+)
 _MAP = Choice(("identity", "log", "exp"))
 _BETA = Real(0, 1, excluded=1)
 
 _SETTINGS = [
-    Setting("data.task", Choice(TASKS), "Task", "teacher"),
+    Setting("data.task", ChoiceOrCode(TASKS), "Task", "teacher"),
     _of_task("data.dim", SIZE, "Token dimension", 20),
     Setting("data.train_length", Integer(1, MAX_LENGTH), "Training length T", 10),
     Setting("data.split", Choice(("length", "composition")), "Split", "length"),
@@ -140,12 +156,15 @@ _SETTINGS = [
     _of_task("data.vocabulary", Integer(2, 10**6), "Vocabulary size"),
     Setting("data.train_size", Integer(1, 10**8), "Training sequences"),
     _of_task("data.label_noise", Real(0, 100), "Label noise", 0.0, neutral=0.0, per_member=True),
-    _of_task("teacher.family", _FAMILY, "Teacher family", REQUIRED),
+    _of_task("data.digits", Text(), "Digits"),
+    Setting("data.digest", Text(), "Task digest", None, _WITH_FILE),
+    _of_task("teacher.family", ChoiceOrCode(_TEACHERS), "Teacher family", REQUIRED),
+    Setting("teacher.digest", Text(), "Teacher digest", None, _for_family("teacher", "digest")),
     *_model_settings("teacher"),
     Setting("teacher.gap", Real(0, 1), "Realizability gap ε", 0.0, _TEACHER, per_member=True),
     Setting(
         "teacher.gap_family",
-        _FAMILY,
+        Choice(_TEACHERS),
         "Gap family",
         lambda cell, given: family(cell, "teacher").gap_family,
         _with("teacher.gap"),
@@ -153,14 +172,20 @@ _SETTINGS = [
     Setting("teacher.seed", Integer(0, MAX_SEED), "Teacher seed", None, _TEACHER, per_member=True),
     Setting(
         "learner.family",
-        _FAMILY,
+        ChoiceOrCode(FAMILIES),
         "Learner family",
         lambda cell, given: cell.get("teacher.family", REQUIRED),
     ),
+    _of_learner("digest", Text(), "Learner digest", lambda cell, given: cell.get("teacher.digest")),
     _of_learner("capacity", SIZE, "Learner capacity (state size and width)", in_id=False),
     *map(_following_teacher, _model_settings("learner")),
     _of_learner("input_map", _MAP, "Learner input map", "identity", neutral="identity"),
     _of_learner("output_map", _MAP, "Learner output map", "identity", neutral="identity"),
+    _of_learner("rules", Integer(1, 64), "Rules", lambda cell, given: len(task(cell).operations)),
+    _of_learner("rule_dim", SIZE, "Rule embedding size", 32),
+    _of_learner("slot_dim", SIZE, "Slot size", 32),
+    _of_learner("balance", Real(0, 1e6), "Balance penalty", 1.0),
+    _of_learner("exclusive_picks", Flag(), "Exclusive operand picks", True),
     Setting("train.recipe", Choice(RECIPES), "Recipe", "default", in_id=False),
     _from_recipe("optimizer", Choice(("soap", "adamw")), "Optimizer"),
     _from_recipe("steps", Integer(1, 10**7), "Training steps"),
@@ -180,7 +205,23 @@ _SETTINGS = [
     Setting("eval.control", Flag(), "Control", False, in_id=False),
 ]
 
-SETTINGS = {setting.key: setting for setting in _SETTINGS}
+_ARGUMENT = re.compile(r"(teacher|learner)\.args\.([A-Za-z_][A-Za-z0-9_]{0,99})")
+
+
+class _Settings(dict[str, Setting]):
+    """Also knows `teacher.args.*` and `learner.args.*`, whatever their names."""
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or bool(_ARGUMENT.fullmatch(str(key)))
+
+    def __missing__(self, key: str) -> Setting:
+        if not (match := _ARGUMENT.fullmatch(key)):
+            raise KeyError(key)
+        model, name = match.groups()
+        return Setting(key, Argument(), f"{model.title()} {name}", when=_for_family(model, "args"))
+
+
+SETTINGS = _Settings({setting.key: setting for setting in _SETTINGS})
 
 
 def section(cell: Settings, prefix: str) -> Settings:

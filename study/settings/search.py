@@ -6,7 +6,7 @@ from typing import Any
 
 from study.settings.document import Node
 from study.settings.grid import MAX_TRIALS, Block, Given, read_axis, setting_named
-from study.settings.kinds import Choice, Flag, Integer, Kind, Real
+from study.settings.kinds import Argument, Choice, Flag, Integer, Kind, Real
 from study.settings.schema import MAX_SEED
 
 # Columns of the results that a capacity search may take as objectives, beside its own settings.
@@ -116,11 +116,14 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
 def _read_range(key: str, bounds: dict[str, Node]) -> Dimension:
     node, name = next(iter(bounds.values())), f"search.{key}"
     kind = setting_named(key, node).kind
-    if not isinstance(kind, Real):
+    if not isinstance(kind, Real | Argument):
         raise node.error(name, f"a range needs numbers, and this is {kind}; list the choices")
     if "low" not in bounds or "high" not in bounds:
         raise node.error(name, "a range needs both low and high")
     low, high = (kind.read(f"{name}.{end}", bounds[end]) for end in ("low", "high"))
+    if {type(low), type(high)} - {int, float}:
+        raise node.error(name, "a range needs numbers; list the choices")
+    low, high = (low, high) if type(low) is type(high) else (float(low), float(high))
     log = "log" in bounds and Flag().read(f"{name}.log", bounds["log"])
     if low > high:
         raise node.error(name, f"low ({low:g}) is above high ({high:g})")

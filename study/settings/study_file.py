@@ -14,9 +14,11 @@ from study.settings.grid import (
     MAX_TRIALS,
     Block,
     Cell,
+    Context,
     Given,
     expand,
     idle_keys,
+    read_attachments,
     read_axis,
     setting_named,
 )
@@ -42,6 +44,7 @@ class Study:
     cells: list[Cell]
     seeds: list[int]
     resources: Resources
+    context: Context
     search: Search | None = None
 
     @property
@@ -70,9 +73,11 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     """`source` is a path, a shipped study's name, or what a study file would hold."""
     if isinstance(source, Mapping):
         origin, stem, root = "study", "study", document.from_python(source, "study")
+        base = Path()
     else:
         path = _locate(source)
         origin, stem, root = str(path), path.stem, document.read(path)
+        base = path.parent
     written = {
         key: node
         for key, node in flatten(root).items()
@@ -92,14 +97,18 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
             if key in options and not options[key].is_null
         }
     )
-
-    def cells_of(blocks: list[Block]) -> list[Cell]:
-        return expand(blocks, len(seeds), origin, resources.memory_gb)
-
     as_written = _read_blocks(written)
     replaced = _read_replacements(changes)
     blocks = [block | replaced for block in as_written]
     search, extremes = read_search(searching) if searching else (None, {})
+    # A path typed as an override starts where the user is. Those of a file start at the file.
+    kept = [{key: axis for key, axis in b.items() if key not in replaced} for b in as_written]
+    attachments = read_attachments([*kept, extremes], base) | read_attachments([replaced], Path())
+    context = Context(origin, resources.memory_gb, attachments)
+
+    def cells_of(blocks: list[Block]) -> list[Cell]:
+        return expand(blocks, len(seeds), context)
+
     for key in extremes.keys() & set(replaced).union(*_grids(written)):
         where = "the overrides" if key in replaced else "grid"
         raise StudyError(f"{extremes[key][0].place}: search.{key}: is in both {where} and search")
@@ -113,12 +122,12 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
         cells = cells_of(blocks if search.mode == "tune" else [block | firsts for block in blocks])
     if idle and replaced:
         # A key of the file is not at fault if only an override took its purpose away.
-        with suppress(StudyError):
+        with suppress(StudyError, KeyError):  # The latter: it replaced an attachment.
             faulty = idle_keys(as_written, cells_of(as_written)).keys() | replaced.keys()
             idle = {key: error for key, error in idle.items() if key in faulty}
     if idle:
         raise next(iter(idle.values()))
-    study = Study(name, question, cells, seeds, resources, search)
+    study = Study(name, question, cells, seeds, resources, context, search)
     if search and study.size > MAX_TRIALS:
         raise StudyError(
             f"{origin}: search: {study.size:,} trials, above the limit of {MAX_TRIALS:,}"

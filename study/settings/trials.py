@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from study.settings.attachments import DIGEST_KEYS, Attachment
 from study.settings.catalog import Settings
 from study.settings.schema import SETTINGS
 
@@ -32,6 +33,12 @@ class Trial:
     seed: int
     tuning: bool = False  # a candidate of tuning is validated at each rung, and never tested
     cutoffs: list[float] = field(default_factory=list)  # by rung: the error that stops it
+    attachments: dict[str, Attachment] = field(default_factory=dict)  # by what refers to them
+
+    def carrying(self, attachments: dict[str, Attachment]) -> "Trial":
+        """With those that its settings refer to."""
+        used = {self.settings.get(key) for key in DIGEST_KEYS}
+        return replace(self, attachments={k: a for k, a in attachments.items() if k in used})
 
     @property
     def teacher_seed(self) -> int:
@@ -51,6 +58,8 @@ class Trial:
         """Equal for trials that can train in one stack."""
         if self.cutoffs:
             return self.id  # Alone, so that stopping it saves its steps.
+        if "teacher.digest" in self.settings or "learner.digest" in self.settings:
+            return self.id  # A plain module has no stack dimension.
         shared = {k: v for k, v in computed(self.settings).items() if not SETTINGS[k].per_member}
         return digest([shared, self.tuning])
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
 from study.errors import StudyError
+from study.settings.attachments import Attachment
 from study.settings.catalog import Settings
 from study.settings.search import Search
 from study.settings.trials import Trial
@@ -61,6 +62,7 @@ class Measurements(Model):
     test: dict[str, Array]  # the test distribution, up to eval.length
     scores: dict[str, float]  # single figures, each a column of the results
     example: dict[str, Array]  # one test sequence: `label` and `output`, (features, positions)
+    tables: dict[str, Array] = {}  # `rule_use`: steps of the test, (rules, operations)
 
 
 class Record(Stored):
@@ -132,6 +134,7 @@ class Manifest(Stored):
     question: str
     axes: list[str]  # of the grid
     search: Search | None = None
+    attachments: dict[str, Attachment] = {}
     entries: list[Entry]
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from study.results.tables import Row
 from study.results.verdicts import nmse
-from study.settings.catalog import Settings
+from study.settings.catalog import Settings, task
 from study.settings.trials import digest
 from study.store.formats import Record
 
@@ -36,7 +36,7 @@ def run_name(settings: Settings, seed: int, axes: list[str], role: str) -> str:
             if key == "teacher.family" and settings[key] == shown[0]:
                 continue
             short = "T" if key == "data.train_length" else key
-            short = re.sub(r"^(learner|data|train)\.|^teacher\.(?=gap)", "", short)
+            short = re.sub(r"^(learner(\.args)?|data|train)\.|^teacher\.(?=gap)", "", short)
             value = settings[key]
             shown.append(f"{short}={value:.3g}" if isinstance(value, float) else f"{short}={value}")
     return " ".join([*shown, f"seed={seed}", *([] if role == "map" else [f"({role})"])])[:250]
@@ -77,6 +77,8 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
         curve = nmse(record.measurements.test)
         positions = _positions(len(curve), row["data.train_length"])
         points += [("nmse_by_position", curve[t - 1], t) for t in positions]
+        for (rule, i), steps in np.ndenumerate(record.measurements.tables.get("rule_use", [])):
+            points.append((f"rule_use/rule {rule + 1}/{task(row).operations[i]}", steps, 0))
     metrics = [
         (name, float(np.clip(x, -LARGEST, LARGEST)), step)
         for name, x, step in points

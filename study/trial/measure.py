@@ -19,7 +19,6 @@ from study.trial import identification
 from study.trial.build import testing_region, training_region
 
 VALIDATION_SEQUENCES = 512
-EXAMPLE_FEATURES = 2
 
 
 @contextmanager
@@ -71,6 +70,7 @@ class _Sweep:
         self.positions = np.linspace(0, length - 1, min(length, SCORED_POSITIONS)).round()
         self.states: dict[str, Tensor] = {}  # each (stack, features, positions, sequences)
         self.example: dict[str, Tensor] = {}
+        self.tables: dict[str, Tensor] = {}
         self.seen = 0
 
     def add(
@@ -78,18 +78,16 @@ class _Sweep:
     ) -> None:
         output = self.task.predict(learner, batch, free_running)
         self.meter.add(output.y, batch.labels, batch.gap)
-        if not self.example:
-            shown = {"label": batch.labels, "output": output.y}
-            self.example = {k: self._cut(y[:, :EXAMPLE_FEATURES, :, 0]) for k, y in shown.items()}
+        self.example = self.example or self.task.example(batch, output.y)
+        if output.rule is not None and batch.operation is not None:
+            use = (output.rule.flatten(2) == 1).double() @ batch.operation.flatten(2).double().mT
+            self.tables["rule_use"] = self.tables.get("rule_use", 0) + use
         if batch.hidden is not None and output.hidden is not None:
             self._keep("teacher", batch.hidden)
             self._keep("learner", output.hidden)
             if untrained is not None:
                 self._keep("untrained", untrained.hidden(batch.tokens))
         self.seen += batch.tokens.shape[-1]
-
-    def _cut(self, x: Tensor) -> Tensor:
-        return x[:, :, :SCORED_POSITIONS].clone()
 
     def _keep(self, name: str, h: Tensor | None) -> None:
         assert h is not None
@@ -117,8 +115,9 @@ def measure(
             metric=task.meter.metric,
             fit=_member(fit_curves, i),
             test=_member(test_curves, i),
-            scores=_identify(trial, fit, test, i) if test.states else {},
+            scores=(_identify(trial, fit, test, i) if test.states else {}) | _segregation(test, i),
             example=_member(test.example, i),
+            tables=_member(test.tables, i),
         )
         for i, trial in enumerate(trials)
     ]
@@ -126,6 +125,15 @@ def measure(
 
 def _member(curves: Curves, index: int) -> dict[str, np.ndarray]:
     return {name: curve[index].double().cpu().numpy() for name, curve in curves.items()}
+
+
+def _segregation(test: _Sweep, index: int) -> dict[str, float]:
+    """The share of steps on which a rule served its commonest operation: 1 if each has only one."""
+    if "rule_use" not in test.tables:
+        return {}
+    use = test.tables["rule_use"][index]
+    steps = len(test.meter.curves()["error"][index]) * test.sequences  # An overflow picks no rule.
+    return {"segregation": float(use.amax(1).sum() / steps)}
 
 
 def _identify(trial: Trial, fit: _Sweep, test: _Sweep, index: int) -> dict[str, float]:

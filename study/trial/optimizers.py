@@ -194,9 +194,8 @@ def batched_q(a: Tensor) -> Tensor:
     eye = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
     V = packed.tril(-1) + eye
     scaled = tau.unsqueeze(-1) * V.mT
-    return eye - V @ torch.linalg.solve_triangular(
-        scaled @ V, scaled, upper=True, unitriangular=True
-    )
+    W: Tensor = torch.linalg.solve_triangular(scaled @ V, scaled, upper=True, unitriangular=True)
+    return eye - V @ W
 
 
 OPTIMIZERS: dict[str, type[AdamW]] = {"adamw": AdamW, "soap": Soap}

@@ -20,6 +20,7 @@ from study.trial import host
 from study.trial.build import build_learner, build_task, weight_grid
 from study.trial.callbacks import KeepBest, PinToGrid, Progress, Reporter, Rungs
 from study.trial.measure import measure, pooled_nmse, validation_nmse
+from study.trial.own_code import seeded
 from study.trial.training import Training
 from study.versions import versions
 
@@ -47,7 +48,8 @@ def run_stack(
         task, learner, untrained = stack(tasks), stack(members), stack(members).to(device)
         module = Training(trials, task, learner, _probe(trials, tasks[0], members[0]))
         tuning, rungs = trials[0].tuning, Rungs(trials[0].cutoffs)
-        _fit(module, [Reporter(progress), *[rungs] * tuning], device)
+        with seeded(trials[0].seed, "dropout", device):
+            _fit(module, [Reporter(progress), *[rungs] * tuning], device)
         losses = torch.stack(module.losses, 1).cpu().double().numpy()
         trained = time.perf_counter()
 
@@ -67,7 +69,8 @@ def run_stack(
             for name, part in (("learner", learner), ("task", task))
             for key, tensor in member_state(part, i, len(trials)).items()
         }
-        finite = np.isfinite(losses[i]).all() and all(x.isfinite().all() for x in state.values())
+        weights = [state[f"learner.{name}"] for name, _ in learner.named_parameters()]
+        finite = np.isfinite(losses[i]).all() and all(x.isfinite().all() for x in weights)
         record = Record(
             id=trial.id,
             seed=trial.seed,

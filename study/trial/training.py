@@ -8,7 +8,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from data import Batch, Task
+from data import Batch, Streams, Task
 from data.feeds import Feed, FiniteFeed
 from models import Learner
 from models.layers import Linear
@@ -77,11 +77,18 @@ class Training(pl.LightningModule):
         self.feed = Feed(self.task, seeds, length, region, noise, self.device)
         if size := settings["data.train_size"]:
             self.feed = FiniteFeed(self.feed, size, seeds, self.device)
+        self.draws = Streams(seeds, "learner draws", self.device, on_device=True)
+        self.learner.uniform = self.draws.uniform
         self.round_loss = torch.zeros(len(seeds), device=self.device)
 
     def training_step(self, steps: int) -> None:
         self.round_loss.zero_()
-        if self.steps_done == ROUND and self.device.type == "cuda":
+        # The user's own code may do what a graph cannot record.
+        if (
+            self.steps_done == ROUND
+            and self.device.type == "cuda"
+            and not self.trials[0].attachments
+        ):
             self.graph = self.recorded()
         for _ in range(steps):
             self.optimizer.prepare()
@@ -93,7 +100,7 @@ class Training(pl.LightningModule):
     def recorded(self) -> torch.cuda.CUDAGraph:
         """`descend` as a graph, which a GPU replays with one call from the host."""
         graph = torch.cuda.CUDAGraph()
-        for streams in self.feed.streams:
+        for streams in (*self.feed.streams, self.draws):
             for generator in streams.generators:
                 graph.register_generator_state(generator)
         with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
@@ -117,6 +124,8 @@ class Training(pl.LightningModule):
         if output.penalty is not None:
             total = total + output.penalty
         if weight := self.settings.get("train.hidden_weight"):
-            h = output.hidden if self.probe is None else self.probe(output.hidden)
+            h = self.learner.hidden(batch.tokens) if output.hidden is None else output.hidden
+            assert h is not None and batch.hidden is not None
+            h = h if self.probe is None else self.probe(h)
             total = total + weight * (h - batch.hidden).square().mean((1, 2, 3))
         return task_loss, total

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import study
+from study.imports import ROOT
 from study.results.verdicts import outcome
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
@@ -51,7 +53,11 @@ def nodes(folder):
 
 def test_a_submitted_study_outlasts_a_stop_and_a_lost_node_and_comes_home(cli, cluster, tmp_path):
     address, token, ray = cluster
-    grid = {"learner.width": list(range(2, 22)), "train.steps": [300]}
+    own = Path(shutil.copy(ROOT / "examples" / "gru.py", tmp_path))
+    grid = [
+        {"learner.width": list(range(2, 21)), "train.steps": 300},
+        {"learner.family": f"{own.name}:GRU"},
+    ]
     file, on_head = (
         write_study(tmp_path, grid=grid, seeds=2),
         tmp_path / "head/capacity-study/results/tiny",
@@ -60,12 +66,12 @@ def test_a_submitted_study_outlasts_a_stop_and_a_lost_node_and_comes_home(cli, c
     def ask(*arguments, code=0):
         return cli(*arguments, "--address", address, env=token).finish(code)
 
-    stranger = cli("submit", file, "--address", address, env={"HOME": str(tmp_path)})
+    stranger = cli("submit", "smoke", "--address", address, env={"HOME": str(tmp_path)})
     assert "RAY_AUTH_TOKEN" in stranger.finish(2)
-    assert "no node can give that" in ask("submit", file, "resources.gpus=1", code=2)
+    assert "no node can give that" in ask("submit", "smoke", "resources.gpus=1", code=2)
 
-    ask("submit", file, "train.steps=10000000", "--detach")
-    assert "already running" in ask("submit", file, code=2)
+    ask("submit", "smoke", "name=tiny", "train.steps=10000000", "--detach")
+    assert "already running" in ask("submit", "smoke", "name=tiny", code=2)
     ray.wait_until(ray.workers, "a worker")
     assert "tiny: running" in ask("status")
     assert "tiny: stopped" in ask("stop", "tiny")
@@ -87,8 +93,9 @@ def test_a_submitted_study_outlasts_a_stop_and_a_lost_node_and_comes_home(cli, c
     assert token["RAY_AUTH_TOKEN"] not in submit.output + (home / "report.html").read_text()
 
     fetched = study.load(home).table.set_index("id")
-    for cell in read_study(file).cells[::4]:
-        for record, _ in run_stack([Trial(cell.settings, seed) for seed in range(2)]):
-            local = outcome(record, cell.settings)
-            for column in ("fit_nmse", "extrapolation_nmse", "r2"):
-                assert fetched.loc[record.id, column] == pytest.approx(local[column], rel=1e-3)
+    plan = read_study(file)
+    for cell in plan.cells[::-4]:
+        ((record, _),) = run_stack([Trial(cell.settings, 1).carrying(plan.context.attachments)])
+        local = outcome(record, cell.settings)
+        for column in ("fit_nmse", "extrapolation_nmse", "r2"):
+            assert fetched.loc[record.id, column] == pytest.approx(local[column], rel=1e-3)

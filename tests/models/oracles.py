@@ -47,6 +47,27 @@ def rnn(w, name, x, s):
     return recurrence(w, name, x, activation(s))
 
 
+def lstm(w, name, x, s):
+    U = w[f"{name}.U.weight"]
+    h, c, states = np.zeros(U.shape[1]), 0, []
+    for token in x:
+        i, f, o, g = (affine(w, f"{name}.W", token) + U @ h).reshape(-1, 4).T
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        h = sigmoid(o) * np.tanh(c)
+        states.append(h)
+    return states
+
+
+def selective(w, name, x, s):
+    h, states = 0, []
+    for token in x:
+        a = affine(w, f"{name}.A", token)
+        eigenvalues = np.clip(a, -1, 1) if s["eigenvalues"] == "signed" else np.clip(a + 0.5, 0, 1)
+        h = eigenvalues * h + affine(w, f"{name}.B", token)
+        states.append(h)
+    return states
+
+
 def rotated(z, t):
     half = len(z) // 2
     turned = (z[:half] + 1j * z[half:]) * np.exp(1j * t / 10_000 ** (np.arange(half) / half))

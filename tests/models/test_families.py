@@ -17,6 +17,7 @@ VARIANTS = [
         for s, n in [("balanced", 1), ("paper", 2), ("paper", 0)]
     ),
     *((family, {"blocks": 2}) for family in FAMILIES),
+    ("selective", {"eigenvalues": "positive"}),
     ("deepset", {"hidden_layers": 0, "encoder_layers": 2}),
     *(
         ("transformer", {"attention": attention, "positions": positions, "heads": 2})

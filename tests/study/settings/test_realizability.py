@@ -81,6 +81,7 @@ def test_a_teacher_embeds_exactly_in_a_realizable_learner(cell):
         ("ssm", {"learner.weight_step": 0.1}),
         ("ssm", {"teacher.weight_step": 0.25, "learner.weight_step": 0.1}),
         ("ssm", {"teacher.weight_step": 0.25, "learner.weight_limit": 1}),
+        ("selective", {"learner.eigenvalues": "positive"}),
         ("deepset", {"learner.encoder_layers": 0}),
         ("transformer", {"learner.attention": "relu"}),
         ("transformer", {"learner.heads": 2}),

@@ -1,0 +1,36 @@
+"""Tasks in which each step applies an operation to the label before it."""
+
+import torch
+from torch import Tensor
+
+from data.task import Batch, Task
+from models import Learner, Output
+
+
+class Stepwise(Task):
+    """A token is the true y_{t-1}, then any further operand, then the operation, one-hot.
+
+    Training and the fit are single steps from the true y_{t-1}. The test is free-running: from the
+    second step on, the learner's own last output takes its place.
+    """
+
+    def read(self, y: Tensor) -> Tensor:
+        """A learner's output, on the scale of the labels."""
+        return y
+
+    def one_hot(self, operation: Tensor) -> Tensor:
+        each = torch.arange(self.operations, device=operation.device).view(-1, 1, 1)
+        return (operation == each).float()
+
+    def predict(self, learner: Learner, batch: Batch, free_running: bool) -> Output:
+        if not free_running:
+            output: Output = learner(batch.tokens)
+            return output._replace(y=self.read(output.y))
+        tokens, ys, rules = batch.tokens.clone(), list[Tensor](), []
+        for t in range(tokens.shape[2]):
+            if ys:
+                tokens[:, : self.output_dim, t] = ys[-1]
+            output = learner(tokens[:, :, t if learner.memoryless else 0 : t + 1])
+            ys.append(self.read(output.y[:, :, -1]))
+            rules += [] if output.rule is None else [output.rule[:, :, -1]]
+        return Output(torch.stack(ys, 2), rule=torch.stack(rules, 2) if rules else None)

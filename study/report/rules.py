@@ -1,0 +1,84 @@
+"""Figures of rule-based learners: which rule serves which operation, and predicted frames."""
+
+import math
+
+import numpy as np
+
+from study.report import style, words
+from study.report.style import Plate
+from study.results.cells import Cell
+from study.settings import catalog
+from study.store.formats import Record
+
+MAX_CELLS, MAX_SEEDS = 8, 6
+
+
+def rules_plate(cells: list[Cell], records: dict[str, Record], keys: list[str]) -> Plate | None:
+    strips = [(cell, [row for row in cell.rows if "segregation" in row]) for cell in cells]
+    if not (strips := [(cell, rows[:MAX_SEEDS]) for cell, rows in strips if rows][:MAX_CELLS]):
+        return None
+    figure, grid = style.panels(len(strips), max(len(rows) for _, rows in strips), 2.0, 2.0)
+    for (cell, rows), axes in zip(strips, grid, strict=True):
+        for row, ax in zip(rows, axes, strict=False):
+            measured = records[row["id"]].measurements
+            assert measured
+            counts = measured.tables["rule_use"]
+            shares = counts / counts.sum(0).clip(1)
+            ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+            for (rule, operation), share in np.ndenumerate(shares):
+                colour, text = (
+                    "white" if share > 0.5 else "black",
+                    f"{counts[rule, operation]:,.0f}",
+                )
+                ax.text(operation, rule, text, ha="center", va="center", size=7, color=colour)
+            style.name_ticks(
+                ax, list(catalog.task(cell.settings).operations), 1.6 / counts.shape[1]
+            )
+            ax.set_yticks(range(len(counts)), [str(rule + 1) for rule in range(len(counts))])
+            score = words.measure("segregation", row["segregation"])
+            ax.set_title(f"seed {row['seed']}: segregation {score}", fontsize=8)
+        where = words.assignments({key: cell.settings.get(key) for key in keys})
+        axes[0].set_ylabel(f"{style.wrap(where, 2)}\nRule".strip())
+        for ax in axes[len(rows) :]:
+            ax.set_axis_off()
+    caption = (
+        "Steps of the test, by the rule that was picked and the operation that was asked for. "
+        "Segregation is the share of steps on which a rule served its commonest operation. "
+        f"At most {MAX_CELLS} cells and {MAX_SEEDS} seeds are shown."
+    )
+    return Plate("rules", "Rule against operation", caption, figure)
+
+
+def frames_plate(cells: list[Cell], records: dict[str, Record]) -> Plate | None:
+    drawn = [
+        (row, measured.example)
+        for cell in cells
+        for row in cell.rows
+        if "horizon" in row
+        and (measured := records[row["id"]].measurements)
+        and "label_frames" in measured.example
+    ]
+    if not drawn:
+        return None
+    drawn.sort(key=lambda pair: pair[0]["extrapolation_nmse"])
+    row, example = drawn[len(drawn) // 2]
+    names = [catalog.task(row).operations[i] for i in example["operations"].argmax(0)]
+    figure, grid = style.panels(2, len(names) + 1, 0.85, 0.45)
+    side = math.isqrt(len(example["start_frame"]))
+    for axes, name, label in zip(
+        grid, ("label_frames", "output_frames"), ("True", "Predicted"), strict=True
+    ):
+        for ax, frame in zip(
+            axes, np.hstack([example["start_frame"], example[name]]).T, strict=True
+        ):
+            ax.imshow(frame.reshape(side, side), cmap="gray_r", vmin=0, vmax=1)
+            ax.set(xticks=[], yticks=[])
+            ax.spines[:].set_visible(True)
+        axes[0].set_ylabel(label)
+    for ax, name in zip(grid[0], ["start", *names], strict=True):
+        ax.set_title(name, fontsize=8)
+    caption = (
+        f"A held-out digit, for the learner of median extrapolation error (trial {row['id']}). "
+        "Each predicted frame is made from the last. MNIST is by LeCun, Cortes and Burges."
+    )
+    return Plate("frames", "Predicted frames", caption, figure)

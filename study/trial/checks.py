@@ -1,0 +1,120 @@
+"""Trying the user's own models, tasks and data before a study starts."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from data import Streams, Task
+from data.labelled import Labelled
+from data.teacher import TeacherTask
+from models import Learner
+from models.adapter import Adapter, batch_first
+from study.errors import StudyError
+from study.secrets import one_line
+from study.settings.trials import Trial
+from study.trial.build import build_learner, build_task
+from study.trial.own_code import seeded
+
+MAX_LENGTH = 1024
+SEQUENCES = 7
+ROUNDING = 1e-4  # of the outputs' size: a change below it is no dependence
+NUDGE = 0.05  # for each weight, as a path that starts at zero could hide a look ahead
+
+Map = Callable[[Tensor], Tensor | None]
+
+
+class Unfit(Exception):
+    """Code that runs, and breaks a rule."""
+
+
+def check(trial: Trial, source: str) -> None:
+    """Raises `StudyError` with the key and the cause."""
+    settings = trial.settings
+    lengths = {min(settings[key], MAX_LENGTH) for key in ("data.train_length", "eval.length")}
+    labeller = next(k for k in ("teacher.family", "data.digits", "data.task") if settings.get(k))
+    with torch.no_grad(), seeded(0, "checks"):
+        with _blaming(labeller, trial, source):
+            task = build_task(trial)
+            for length in lengths:
+                _check_task(task, length)
+        with _blaming("learner.family", trial, source):
+            learner = build_learner(trial, task)
+            if isinstance(learner, Adapter):
+                _check_trainable(learner)
+                for length in lengths:
+                    _check_model(learner, task, length)
+            batch = task.sample(Streams([0], "checks"), min(lengths), SEQUENCES)
+            stateless = batch.hidden is None or learner.hidden(batch.tokens) is None
+            if settings.get("train.hidden_weight") and stateless:
+                raise Unfit("train.hidden_weight needs hidden(x) of both teacher and learner")
+
+
+@contextmanager
+def _blaming(key: str, trial: Trial, source: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        cause = str(error) if isinstance(error, Unfit) else one_line(error)
+        theirs = [f for f in traceback.extract_tb(error.__traceback__) if "own-code-" in f.filename]
+        line = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
+        raise StudyError(f"{source}: {key}: {trial.settings[key]}: {cause}{line}") from None
+
+
+def _check_task(task: Task, length: int) -> None:
+    if isinstance(task, TeacherTask) and isinstance(task.f, Adapter):
+        _check_model(task.f, task, length)
+    if isinstance(task, Labelled):
+        _check_causal(lambda x: batch_first(task.label, x), task, length, "it")
+        if not task.sample(Streams([0], "checks"), length, SEQUENCES).labels.isfinite().all():
+            raise Unfit(f"its labels are not finite at length {length}")
+
+
+def _check_trainable(learner: Learner) -> None:
+    weights = [p for p, _ in learner.stacked_parameters()]
+    if not weights:
+        raise Unfit("it has no parameter to train")
+    if kinds := {p.dtype for p in weights} - {torch.float32}:
+        raise Unfit(f"its parameters must be float32, not {kinds.pop()}; see torch.view_as_complex")
+    for p in weights:
+        p.add_(torch.randn_like(p), alpha=NUDGE)
+
+
+def _check_model(model: Learner, task: Task, length: int) -> None:
+    model.eval()
+    features = model(task.sample(Streams([0], "checks"), length, SEQUENCES).tokens).y.shape[1]
+    if features != task.output_dim:
+        raise Unfit(f"it returns {features} features, and output_dim is {task.output_dim}")
+    _check_causal(lambda x: model(x).y, task, length, "it")
+    _check_causal(model.hidden, task, length, "its hidden(x)")
+
+
+def _check_causal(apply: Map, task: Task, length: int, subject: str) -> None:
+    streams = Streams([0], "checks")
+    x, other = (task.sample(streams, length, SEQUENCES).tokens for _ in range(2))
+    if (y := apply(x)) is None:
+        return
+    allowed = ROUNDING * y.abs().amax((0, 1, 3), keepdim=True)
+
+    def moves(kept: Tensor) -> bool:
+        """Whether outputs move where the tokens are kept, when the other tokens change."""
+        changed = apply(torch.where(kept, x, other))
+        assert changed is not None
+        return bool((((changed - y).abs() > allowed) & kept).any())
+
+    t, sequence = torch.arange(1, length + 1).view(-1, 1), torch.arange(SEQUENCES)
+    if moves(t > 0):
+        raise Unfit(f"{subject} gives different outputs for the same tokens, even in eval mode")
+    if moves(sequence == SEQUENCES // 2):
+        raise Unfit(
+            f"{subject} mixes the sequences of a batch; does a layer need batch_first=True?"
+        )
+    for cut in sorted({*range(1, min(length, 9)), length // 2, length - 1} - {0}):
+        if moves(t <= cut):
+            raise Unfit(
+                f"{subject} looks ahead: outputs up to position {cut} change with later tokens, "
+                "so its errors would mean nothing"
+            )

@@ -1,0 +1,137 @@
+"""The user's own models and tasks, in this process."""
+
+import shutil
+import sys
+
+import pytest
+
+from study import StudyError
+from study.imports import ROOT
+from study.results.tables import trial_row
+from study.settings.study_file import read_study
+from study.settings.trials import Trial
+from study.trial import retest, run_stack
+from study.vetting import vet
+
+SHORT = ["train.steps=10", "eval.length=12", "eval.sequences=64", "data.train_length=4"]
+MODEL = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, input_dim, output_dim, **args):
+        super().__init__()
+        self.hidden = nn.Linear(input_dim, output_dim)  # a layer, and not the optional method
+        self.gate = nn.Parameter(torch.zeros(()))
+        self.gru, self.dropout = nn.GRU(output_dim, output_dim), nn.Dropout(0.5)
+        self.register_buffer("mask", torch.tensor(-torch.inf))
+
+    def forward(self, x):
+        y = self.hidden(x)
+        return {}
+"""
+
+
+def trials(path, *overrides):
+    study = read_study(path, overrides)
+    vet(study)
+    return [Trial(cell.settings, 0).carrying(study.context.attachments) for cell in study.cells]
+
+
+@pytest.fixture
+def own(tmp_path):
+    def own(files, text="teacher.family: ssm\nlearner.family: models.py:Net", *overrides):
+        for name, content in (files | {"my.yaml": text}).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(content)
+        return trials(tmp_path / "my.yaml", *SHORT, *overrides)
+
+    return own
+
+
+def test_the_examples_run_even_once_their_files_are_gone(tmp_path):
+    folder = shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    made = [t for name in ("model", "task") for t in trials(folder / f"own_{name}.yaml", *SHORT)]
+    shutil.rmtree(folder)
+    finished = [run_stack([trial])[0] for trial in made]
+    rows = [trial_row("map", f.record.settings, 0, f.record) for f in finished]
+    assert [row.get("learner.args.size") for row in rows] == [2, 8, 16, None, None]
+    assert [row["realizable"] for row in rows] == [False, True, False, False, False]
+    assert ["r2" in row for row in rows] == [True, True, True, False, False]
+    assert rows[0]["parameters"] == 3 * (2 * 4 + 2 * 2 + 2 * 2) + 2 * 4 + 4
+    assert rows[1]["fit_nmse"] > 0  # A learner does not start as its teacher.
+    assert retest(made[1], finished[1].weights).scores == finished[1].record.measurements.scores
+
+
+def test_a_model_with_dropout_repeats_exactly_and_leaves_our_modules_alone(own):
+    ours = sys.modules["models"]
+    made = own({"models.py": MODEL.format("self.dropout(y)")})
+    first, second = (run_stack(made)[0] for _ in range(2))
+    assert first.weights == second.weights
+    assert not first.record.diverged
+    assert sys.modules["models"] is ours
+
+
+def test_editing_the_file_or_one_that_it_imports_makes_a_new_trial(own):
+    files = {
+        "models.py": "from parts.scale import K\n" + MODEL.format("K * y"),
+        "parts/scale.py": "from .base import K",
+        "parts/base.py": "K = 1",
+    }
+    edits = [
+        {},
+        {"unused.py": "K = 3"},
+        {"parts/base.py": "K = 2"},
+        {"models.py": MODEL.format("y")},
+    ]
+    first, same, *others = (own(files | edit)[0].id for edit in edits)
+    assert first == same
+    assert len({first, *others}) == 3
+
+
+def test_a_module_path_and_arguments_of_each_kind(own):
+    text = "teacher.family: torch.nn:Linear\ngrid: {learner.args.bias: [true, false]}"
+    assert [run_stack([t])[0].record.parameters for t in own({}, text)] == [420, 400]
+    text = "teacher: {family: 'nets.a:Net', args: {a: 1e-3, b: 2, c: '2', d: none}}"
+    (made,) = own({"nets/a.py": MODEL.format("y")}, text, "learner.args.b=3")
+    assert repr([made.settings[f"learner.args.{k}"] for k in "abcd"]) == "[0.001, 3, '2', 'none']"
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("y + y.mean(1, keepdim=True)", "it looks ahead"),
+        ("y.roll(-1, 1)", "it looks ahead"),
+        ("y + self.gate * y.flip(1)", "it looks ahead"),
+        ("self.gru(y)[0]", "batch_first=True"),
+        ("self.gru(y)", "one tensor, not a tuple"),
+        ("y[:, -1]", "it returned the shape"),
+        ("y[..., :3]", "returns 3 features, and output_dim is 20"),
+        ("y + torch.rand(())", "different outputs for the same tokens"),
+        ("y + 1 / 0", r"ZeroDivisionError.*\(models.py, line 15\)"),
+        ("y +", r"models.py:15: invalid syntax"),
+    ],
+)
+def test_a_model_that_breaks_a_rule_is_refused_with_the_reason(own, output, cause):
+    with pytest.raises(StudyError, match=rf"my\.yaml.*learner\.family: .*{cause}"):
+        own({"models.py": MODEL.format(output)})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("data.task: a.py:label\nlearner.family: ssm", "data.task: a.py:label: it looks ahead"),
+        ("data.task: a.py:other\nlearner.family: ssm", "has no attribute 'other'"),
+        ("teacher.family: gone.py:Net", ":1: teacher.family: .*gone.py cannot be read"),
+        ("teacher.family: gone:Net", "no module gone"),
+        ("teacher.family: a.py", "or your own as FILE.py:NAME"),
+        ("teacher: {family: ssm, args: {a: 1}}", "teacher.args.a: applies only where"),
+        ("teacher: {family: torch.nn:Linear, width: 3}", "teacher.width: applies only where"),
+        ("teacher: {family: torch.nn:Linear, args: {a: 1}}", "unexpected keyword argument 'a'"),
+        ("teacher.family: torch.nn:Linear\ntrain.hidden_weight: 1", r"needs hidden\(x\)"),
+        ("teacher.family: ssm\nlearner.family: rules", "needs a task made of operations"),
+    ],
+)
+def test_a_bad_reference_is_refused(own, text, cause):
+    with pytest.raises(StudyError, match=cause):
+        own({"a.py": "def label(x): return x.flip(1)"}, text)
