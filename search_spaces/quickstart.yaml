@@ -8,7 +8,7 @@ x-families: &families
 grid:
   - <<: *families
     learner.capacity: [10, 32]
-    data.train_length: [2, 4, 10]
+    data.train_length: [2, 4, 6]
   - <<: *families
     learner.hidden_layers: [0, 1]
   - <<: *families

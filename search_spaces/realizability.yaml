@@ -1,6 +1,6 @@
 question: What is left of extrapolation when the learner cannot represent its teacher?
-learner: {capacity: 32}
-data: {train_length: 6}
+learner: {capacity: 24}
+data: {train_length: 4}
 grid:
   - teacher.family: &families [deepset, transformer, ssm, rnn]
     learner.family: *families

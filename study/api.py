@@ -51,6 +51,10 @@ def run_study(
 ) -> Results:
     target = Target.of(root, tracking_uri)
     folder = Folder(root / study.name)
+    if address:
+        from study.scheduling.runtime import check_address
+
+        check_address(address)
     vet(study)
     mirror = Mirror(storage, folder) if storage else None
     with folder.lock(), _mirrored(mirror, display):
@@ -62,6 +66,10 @@ def run_study(
             tracker.interrupt()
             with suppress(StudyError):  # It may not have had a manifest yet.
                 write_tables(Results(folder))
+            if (folder.path / "report.html").exists():
+                display.warn(
+                    "report.html and the figures are of an earlier run; `report` redraws them"
+                )
             display.warn("interrupted; finished trials are kept, and the same command resumes")
             raise
         except BaseException:
@@ -72,13 +80,15 @@ def run_study(
 
 @contextmanager
 def _mirrored(mirror: Mirror | None, display: Display) -> Iterator[None]:
-    with mirror.following() if mirror else nullcontext():
-        yield
-    if mirror and mirror.problem:
-        display.warn(
-            f"{mirror.uri} is behind ({mirror.problem}). The results folder is whole, and the same "
-            "command sends the rest"
-        )
+    try:
+        with mirror.following() if mirror else nullcontext():
+            yield
+    finally:
+        if mirror and mirror.problem:
+            display.warn(
+                f"{mirror.uri} is behind ({mirror.problem}). The results folder is whole, and the "
+                "same command sends the rest"
+            )
 
 
 def load(path: PathLike) -> Results:

@@ -74,7 +74,9 @@ def run(
 
     if dry_run:
         from study.preview import preview
+        from study.tracking.target import Target
 
+        Target.of(out, tracking_uri)
         return preview(study, out, Display())
 
     from study.api import run_study

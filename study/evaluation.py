@@ -9,14 +9,14 @@ from safetensors import SafetensorError
 from study.display import Display
 from study.errors import StudyError
 from study.results.results import Results
-from study.results.tables import Row, curves_frame, to_csv, trial_row, trials_frame
+from study.results.tables import curves_frame, final_error, to_csv, trial_row, trials_frame
 from study.settings import catalog, footprint
 from study.settings.catalog import Settings
 from study.settings.document import from_python
 from study.settings.resolve import Impossible, check_region
 from study.settings.resources import Resources
 from study.settings.schema import SETTINGS
-from study.settings.trials import Trial
+from study.settings.trials import Trial, control_of
 from study.store.files import write_atomically
 from study.store.folder import Folder
 from study.store.formats import Record
@@ -58,12 +58,17 @@ def evaluate(
             records[record.id] = _retested(
                 results.folder, trial.carrying(results.manifest.attachments), record
             )
-            rows.append(_row(role, trial, records[record.id]))
+            rows.append(trial_row(role, trial.settings, trial.seed, records[record.id]))
             display.finish(trial.id)
 
+    errors = {row["id"]: final_error(row) for row in rows}
+    for row, (role, _, record) in zip(rows, planned, strict=True):
+        if role == "map" and row["eval.control"]:
+            row["control_nmse"] = errors.get(Trial(control_of(record.settings), record.seed).id)
     table = trials_frame(rows)
     lengths = "_".join(map(str, sorted(set(table["eval.length"]))))
     suffix = f"_at_{lengths}" + (f"_{changes['eval.region']}" if region else "")
+    suffix += f"_{changes['eval.sequences']}_sequences" if sequences else ""
     write_atomically(results.path / f"results{suffix}.csv", to_csv(table))
     curves = curves_frame(records.values()).to_parquet(index=False)
     write_atomically(results.path / f"curves{suffix}.parquet", curves)
@@ -105,11 +110,3 @@ def _retested(folder: Folder, trial: Trial, record: Record) -> Record:
             f"{weights}: is missing or damaged; delete {record.id}.json beside it and run the "
             "study again"
         ) from None
-
-
-def _row(role: str, trial: Trial, record: Record) -> Row:
-    row = trial_row(role, trial.settings, trial.seed, record)
-    unseen_from = trial.settings["data.train_length"] + ("eval.region" not in trial.settings)
-    if trial.settings["eval.length"] < unseen_from and role == "map" and not record.diverged:
-        row |= {"verdict": None, "horizon": None}  # Nothing unseen was tested.
-    return row

@@ -32,6 +32,7 @@ class Executor:
         self._tried: dict[str, tuple[Entry, int]] = {}  # by trial id: its entry and its seed
         self._awaiting: dict[str, list[_Following]] = {}  # by trial id
         self._known: set[str] = set()
+        self._began = False
 
     def _make_plans(self) -> list[Plan]:
         study = self.study
@@ -43,8 +44,11 @@ class Executor:
 
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
-        if not (missing := self._advance()):
-            return
+        with self.folder.manifest_kept_unless(lambda: self._began):
+            if missing := self._advance():
+                self._run(missing, address)
+
+    def _run(self, missing: list[Trial], address: str | None) -> None:
         unplanned = max(0, self.study.size - len(self._known)) if self.study.search else 0
         with self.display.progress(missing, len(self._known), unplanned=unplanned):
             from study.scheduling.runtime import connected
@@ -116,6 +120,7 @@ class Executor:
         return missing
 
     def started(self, stack: list[Trial]) -> None:
+        self._began = True
         for trial in stack:
             role = self._tried[trial.id][0].role
             content = opening(trial.id, trial.settings, trial.seed, role, self.tracker.axes)

@@ -1,5 +1,6 @@
 """How a program of ours ends."""
 
+import io
 import signal
 import sys
 from collections.abc import Callable
@@ -13,6 +14,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 def with_exit_codes(program: Callable[[], object]) -> None:
     collect_garbage_rarely()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII terminal must not end a study.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A scheduler's SIGTERM, or a closed terminal, ends a study as tidily as Ctrl-C does.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_DFL:  # nohup's choice stands

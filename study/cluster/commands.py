@@ -113,6 +113,7 @@ def fetch(
     from study.api import report
     from study.report.views import Request
 
+    before = _finished(Folder(path))
     if storage:
         count = _from_storage(Folder(path), storage)
     elif address:
@@ -120,7 +121,16 @@ def fetch(
     else:
         raise StudyError("fetch: say from where, with --address or --storage")
     display.say(f"Fetched {count:,} new record{'s' * (count != 1)}")
+    if hidden := len(before - _finished(Folder(path))):
+        display.warn(
+            f"{hidden:,} trials that ran here are no part of the fetched study, and leave its "
+            "tables. Their records are kept: run that study again to list them"
+        )
     return report(path, Request(), None, display)
+
+
+def _finished(folder: Folder) -> set[str]:
+    return {i for entry in folder.earlier_entries() for i in entry.ids if folder.record(i)}
 
 
 def _from_storage(folder: Folder, storage: str) -> int:

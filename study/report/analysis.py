@@ -3,7 +3,7 @@
 from study.report import words
 from study.report.findings import findings
 from study.report.searches import search_findings
-from study.report.views import Request, View, cover, possible_views
+from study.report.views import MAX_LEVELS, Request, View, cover, possible_views
 from study.results.cells import FAMILIES, Axes, levels
 from study.results.results import Results
 
@@ -24,8 +24,19 @@ class Analysis:
         self.frontiers = results.frontiers(self.cells, self.axes.keys)
         mapped = self.views and (search is None or search.mode == "tune")
         self.findings = findings(self.cells, self.views[0] if mapped else None)
-        if results.accounts:
-            self.findings += search_findings(results.accounts)
+        drawn = (self.views[0].x, self.views[0].y) if mapped else ()
+        self.findings += [
+            f"{words.label(rider)} changes along with {words.short_label(leader)}."
+            for rider, leader in self.axes.riders.items()
+            if leader in drawn
+        ]
+        self.accounts = (
+            [a for a in (a.within(self.cells) for a in results.accounts) if a.reported]
+            if self.where
+            else results.accounts
+        )
+        if self.accounts:
+            self.findings += search_findings(self.accounts)
         if self.where:
             self.findings.insert(0, f"Only cells with {words.assignments(self.where)} are shown.")
 
@@ -51,6 +62,11 @@ class Analysis:
             remarks.append(
                 f"{words.counted(hidden, 'cell')} lie outside these maps. The summary table has "
                 "them, and `report --x KEY --y KEY --where KEY=VALUE` draws them."
+            )
+        if any(len(view.thinned().cells) < len(view.cells) for view in self.views):
+            remarks.append(
+                f"An axis with over {MAX_LEVELS} values is drawn at even steps. The findings and "
+                "the tables read every cell."
             )
         return remarks
 

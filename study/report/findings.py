@@ -32,12 +32,19 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
     tally = words.listing(
         f"{counts[v]:,} {_PHRASES[v][counts[v] > 1]}" for v in VERDICTS if counts[v]
     )
-    sentences = [f"Of {words.counted(len(rows), 'learner')}, {tally}."]
+    learners = words.counted(len({row["id"] for row in rows}), "learner")
+    if len({row["id"] for row in rows}) < len(rows):  # as along an axis of tolerances
+        learners = f"{len(rows):,} verdicts on {learners}"
+    sentences = [f"Of {learners}, {tally}."]
     if not any(counts[verdict] for verdict in _JUDGED):
         return [*sentences, "None could be judged, so this study says nothing on generalization."]
     sentences[0] += f" {_criterion(cells)}"
     by_kind = {
-        kind: [row["verdict"] for row in rows if row["realizable"] == kind]
+        kind: [
+            row["verdict"]
+            for row in rows
+            if row["realizable"] == kind and row["verdict"] in (*_JUDGED, "diverged")
+        ]
         for kind in (True, False)
     }
     if all(by_kind.values()):
@@ -46,7 +53,7 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
             f"Of the learners that are sure to be able to represent the labels, {can} generalize; "
             f"of the others, {cannot}."
         )
-    return sentences + (_by_panel(main.along(T)) if main else []) + _controls(cells) + _rules(cells)
+    return sentences + _controls(cells) + _rules(cells) + (_by_panel(main.along(T)) if main else [])
 
 
 def _criterion(cells: list[Cell]) -> str:
@@ -57,8 +64,9 @@ def _criterion(cells: list[Cell]) -> str:
     unseen = " on unseen combinations" if levels(cells, "data.split") == ["composition"] else ""
     return (
         f"To generalize is to keep the normalized error within "
-        f"{stated('eval.tolerance', 'the tolerance')} from T up to position "
-        f"{stated('eval.length', 'eval.length')}{unseen}."
+        f"{stated('eval.tolerance', 'the tolerance')} from T up to "
+        f"{'position ' * (len(levels(cells, 'eval.length')) == 1)}"
+        f"{stated('eval.length', 'the test length')}{unseen}."
     )
 
 
@@ -77,6 +85,10 @@ def _frontier(found: list[Frontier], key: str | None) -> str:
     def outcome(frontier: Frontier) -> str:
         if frontier.note.startswith("incomplete"):
             return "from a T not yet known"
+        if frontier.note.startswith("inconclusive"):
+            return "from a T that nearly constant labels hide, if at all"
+        if frontier.note.startswith("longer"):
+            return f"at T = {frontier.shortest}, with longer T yet to run"
         if frontier.shortest is None:
             return f"for no T up to {frontier.cells[-1].settings[T]}"
         relapses = frontier.note.startswith("not monotonic")
@@ -100,6 +112,8 @@ def _best(cells: list[Cell], view: View) -> str:
         return "no learner could be judged."
     best = min(judged, key=lambda cell: cell.median("extrapolation_nmse").value)
     error = words.error(best.median("extrapolation_nmse").value)
+    if best.measured < best.planned:
+        error += f" (over {best.measured} of {best.planned} seeds)"
     seeds = f"{best.verdicts['generalizes']} of {words.counted(len(best.rows), 'seed')} generalize"
     if len(cells) == 1:
         return f"{seeds}, with a median extrapolation error of {error}."
@@ -128,6 +142,7 @@ def _controls(cells: list[Cell]) -> list[str]:
     if not able:
         return []
     return [
-        f"Of {words.counted(len(able), 'failing learner')} with a control, {sum(able):,} come "
-        "within the tolerance when trained at the test length: there, capacity is not what failed."
+        f"Of {words.counted(len(able), 'failing learner')} with a control, {sum(able):,} "
+        f"come{'s' * (sum(able) == 1)} within the tolerance when trained at the test length"
+        + (": there, capacity is not what failed." if any(able) else ".")
     ]

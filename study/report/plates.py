@@ -31,9 +31,9 @@ class Rendered(NamedTuple):
 
 
 def _plates(analysis: Analysis) -> Iterator[Plate | None]:
-    yield from search_plates(analysis.results.accounts)
+    yield from search_plates(analysis.accounts)
     for number, view in enumerate(analysis.views, 1):
-        yield map_plate(view, "map" if number == 1 else f"map_{number}")
+        yield map_plate(view.thinned(), "map" if number == 1 else f"map_{number}")
     if not any("horizon" in row for cell in analysis.cells for row in cell.rows):
         return  # Nothing was measured.
     if analysis.views:
@@ -51,10 +51,10 @@ def _trends(analysis: Analysis) -> Iterator[Plate]:
     if sized and any("parameters" in row for cell in sized.cells for row in cell.rows):
         yield parameters_plate(sized, records)
     elif main.x and GAP not in (main.x, main.y):
-        yield axis_plate(main.along(main.x), "errors")
+        yield axis_plate(main.along(main.x).thinned(), "errors")
     yield position_plate(main.along(main.x), records)
     if gapped := best_with(analysis.options, [GAP]):
-        yield axis_plate(gapped, "gap")
+        yield axis_plate(gapped.thinned(), "gap")
 
 
 def render(analysis: Analysis) -> list[Rendered]:

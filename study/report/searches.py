@@ -20,6 +20,7 @@ _FLIPS = {
     "always": "most seeds generalize at every value tried ({passed})",
     "never": "most seeds fail at every value tried ({failed})",
     "not monotonic": "it is not monotonic: most seeds generalize at {passed}, and not at {failed}",
+    "inconclusive": "labels are nearly constant in too many seeds to tell",
     "incomplete": "the search is incomplete",
 }
 

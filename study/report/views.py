@@ -76,6 +76,15 @@ class View:
             return replace(view, y=None, panel=view.y)
         return view
 
+    def thinned(self) -> "View":
+        """For drawing only: findings read every cell."""
+        cells = self.cells
+        for key in filter(None, (self.x, self.y)):
+            values = levels(cells, key)
+            kept = set(values[:: -(-len(values) // MAX_LEVELS)])
+            cells = [cell for cell in cells if cell.settings.get(key) in kept]
+        return replace(self, cells=cells)
+
     def top_row(self) -> "View":
         """With y held at its last value."""
         if (key := self.y) is None:
@@ -110,7 +119,7 @@ def possible_views(
             if not flat or (len(drawn) == 1 and not request.x):
                 fixed = dict(zip(others, values, strict=True))
                 applying = {key: fixed[key] for key in fixed if key in group[0].settings}
-                views.append(View(_thinned(group, x, y), x, y, panel, held | applying))
+                views.append(View(group, x, y, panel, held | applying))
     return views or [
         View(cells[:1], held=held | dict(zip(axes.keys, cells[0].at(axes.keys), strict=True)))
     ]
@@ -129,14 +138,6 @@ def _layouts(
         spare = [key for key in keys if key not in (x, y) and len(levels(cells, key)) <= MAX_PANELS]
         for panel in [*spare[:2], None] if y else [None]:
             yield x, y, panel
-
-
-def _thinned(cells: list[Cell], *keys: str | None) -> list[Cell]:
-    for key in filter(None, keys):
-        values = levels(cells, key)
-        kept = set(values[:: -(-len(values) // MAX_LEVELS)])
-        cells = [cell for cell in cells if cell.settings.get(key) in kept]
-    return cells
 
 
 def cover(views: list[View]) -> list[View]:

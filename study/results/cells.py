@@ -13,6 +13,7 @@ from study.settings.catalog import Settings
 T = "data.train_length"
 SIZES = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
 FAMILIES = ("teacher.family", "learner.family", "data.task")
+_WORST = {"horizon": 0.0, "segregation": 0.0, "mcc": 0.0, "r2": -math.inf, "r2_transfer": -math.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +42,26 @@ class Cell:
             not self.generalizes and 2 * (self.verdicts["generalizes"] + open_seeds) > self.planned
         )
 
+    @property
+    def inconclusive(self) -> bool:
+        """Whether it might generalize, but for seeds whose labels are nearly constant."""
+        possible = self.verdicts["generalizes"] + self.verdicts["uninformative"]
+        return not self.generalizes and 2 * possible > self.planned
+
     def values(self, column: str) -> list[float]:
-        """By seed. A diverged learner's error is infinite: to leave it out would flatter."""
-        lost = math.inf if column.endswith("mse") and column != "control_nmse" else math.nan
-        if column.endswith(("accuracy", "segregation")) and any(column in row for row in self.rows):
-            lost = 0.0
+        """By seed. A diverged learner scores the worst: to leave it out would flatter."""
+        lost = math.nan
+        if column.endswith("mse") and column != "control_nmse":
+            lost = math.inf
+        elif any(row.get(column) is not None for row in self.rows):
+            lost = 0.0 if column.endswith("accuracy") else _WORST.get(column, math.nan)
         found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
         return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
+
+    @property
+    def measured(self) -> int:
+        """The seeds that its medians are over."""
+        return len(self.rows) - self.verdicts["failed"]
 
     def median(self, column: str) -> Median:
         return median_interval(self.values(column))

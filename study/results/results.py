@@ -8,7 +8,7 @@ import pandas as pd
 
 from study.results.cells import Cell, T
 from study.results.summary import Frontier, frontiers
-from study.results.tables import Row, curves_frame, trial_row, trials_frame
+from study.results.tables import Row, curves_frame, final_error, trial_row, trials_frame
 from study.search.account import Account, candidates_frame
 from study.search.history import Candidate
 from study.settings.resolve import resolve
@@ -64,7 +64,7 @@ class Results:
         return rows
 
     def _add_controls(self) -> None:
-        errors = {row["id"]: row.get("extrapolation_nmse") for row in self.rows}
+        errors = {row["id"]: final_error(row) for row in self.rows}
         for cell in self.cells:
             for row in cell.rows if cell.settings["eval.control"] else []:
                 row["control_nmse"] = errors.get(Trial(control_of(cell.settings), row["seed"]).id)
@@ -117,11 +117,17 @@ class Results:
         """What a reader must know before quoting these results."""
         outdated = sum(record.numerics < NUMERICS for record in self.records.values())
         total = len(self.rows) + self.missing
+        crowded = sum(
+            "r2" in row and row.get("learner.state_dim", 0) > row["eval.sequences"] / 10
+            for row in self.rows
+        )
         notes = {
+            f"R² is too low for {crowded} learners, whose state is large for the number of test "
+            "sequences; raise eval.sequences to ten times the state size.": crowded,
             f"{self.missing} of {total} trials have not run yet.": self.missing,
             f"{len(self.failed)} of {total} trials crashed, and run again next time.": self.failed,
             f"{outdated} records predate a correction to the numbers (column numerics below "
-            f"{NUMERICS}); delete them from records/ to run them again.": outdated,
+            f"{NUMERICS}); to run them again, delete them here and in any --storage.": outdated,
         }
         damaged = [f"{path.name} is damaged and left out." for path in self.folder.damaged.values()]
         return [note for note, applies in notes.items() if applies] + damaged

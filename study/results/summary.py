@@ -13,6 +13,7 @@ from study.results.verdicts import VERDICTS
 _WITH_INTERVAL = ("fit_nmse", "extrapolation_nmse")
 _MEDIAN_ONLY = (
     "parameters",
+    "test_mse",
     "horizon",
     "r2",
     "r2_untrained",
@@ -35,7 +36,10 @@ def _share(cell: Cell | None) -> dict[str, Any]:
 def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
     rows = []
     for cell in cells:
-        row = dict(zip(keys, cell.at(keys), strict=True)) | {"seeds": len(cell.rows)}
+        row = dict(zip(keys, cell.at(keys), strict=True)) | {
+            "seeds": len(cell.rows),
+            "measured": cell.measured,
+        }
         row |= {verdict: cell.verdicts[verdict] for verdict in VERDICTS} | _share(cell)
         for name in _WITH_INTERVAL:
             value, low, high, coverage = cell.median(name)
@@ -67,8 +71,12 @@ class Frontier:
         relapses = [str(c.settings[T]) for c in after if not c.generalizes and not c.undecided]
         if any(cell.undecided for cell in before):
             return "incomplete: seeds are missing"
+        if any(cell.inconclusive for cell in before):
+            return "inconclusive: labels are nearly constant"
         if relapses:
             return f"not monotonic: fails again at T = {', '.join(relapses)}"
+        if any(cell.undecided for cell in after):
+            return "longer T have yet to run"
         if self.first:
             return "" if before else "the shortest tried"
         verdicts = self.cells[-1].verdicts

@@ -48,6 +48,10 @@ def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure
     return row | settings | outcome(stored, settings) | {"numerics": stored.numerics}
 
 
+def final_error(row: Row) -> float | None:
+    return np.inf if row.get("verdict") == "diverged" else row.get("extrapolation_nmse")
+
+
 def trials_frame(rows: list[Row]) -> pd.DataFrame:
     """Every column is always there. One that cannot apply to a trial is empty."""
     arguments = dict.fromkeys(key for row in rows for key in row if ".args." in key)

@@ -55,8 +55,12 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
         return row | {"rungs": record.rungs, "pruned_at": record.pruned_at}
     row |= _errors(measured) | measured.scores
     tolerance = settings["eval.tolerance"]
-    row["horizon"] = horizon(nmse(measured.test), settings["data.train_length"], tolerance)
-    return row | {"verdict": _verdict(measured, row, tolerance)}
+    T, length = settings["data.train_length"], settings["eval.length"]
+    row["horizon"] = horizon(nmse(measured.test), T, tolerance)
+    verdict = _verdict(measured, row, tolerance)
+    if length < T + ("eval.region" not in settings):  # Nothing unseen was tested, as of a control.
+        return row | {"horizon": None, "verdict": None if verdict in VERDICTS[:2] else verdict}
+    return row | {"verdict": verdict}
 
 
 def _errors(measured: Measurements) -> dict[str, float]:

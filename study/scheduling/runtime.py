@@ -105,15 +105,18 @@ def _start_local(folder: Path) -> None:
         )
 
 
-def _join(address: str, folder: Path) -> None:
-    shown = redact(address)
+def check_address(address: str) -> None:
     if address.startswith(("http", "ray:")):
         raise StudyError(
-            f"--address {shown}: `run` joins from one of the cluster's machines, as auto or "
+            f"--address {redact(address)}: `run` joins from a cluster's own machine, as auto or "
             "HOST:6379; from elsewhere use `submit --address http://HOST:8265`"
         )
     if address != "auto":
         check_reachable(address)
+
+
+def _join(address: str, folder: Path) -> None:
+    shown = redact(address)
     copy_code(folder / "code")
     try:
         # A job has brought the code with it, and may not name a second folder.

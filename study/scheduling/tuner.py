@@ -10,7 +10,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -36,6 +36,7 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints even at verbose=0
 }
 MIN_PENDING = 8  # waiting trials keep workers warm, and tell an autoscaler to grow
+PATIENCE_SECONDS = 300  # without news from any worker
 
 
 @dataclass
@@ -89,11 +90,13 @@ class _Overseer(_Unpickled, tune.Callback):
 
     def __init__(self, queue: _Queue, resources: Resources, listener: Listener) -> None:
         self.queue, self.resources, self.listener = queue, resources, listener
+        self.heard = time.monotonic()
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
         kind, *news = result.pop("news")  # Popped, or Tune would hold every weight to the end.
+        self.heard = time.monotonic()
         if (job := self.queue.active.get(trial.trial_id)) is None:
             return
         if kind == "started":
@@ -122,6 +125,9 @@ class _Overseer(_Unpickled, tune.Callback):
             self._give_up(job, "its code exited before training ended")
 
     def on_step_begin(self, iteration: int, trials: Any, **info: Any) -> None:
+        if time.monotonic() - self.heard > PATIENCE_SECONDS:
+            self.heard = time.monotonic()
+            allot(self.resources)  # It refuses, if the last node that could run a trial is gone.
         if (limit := self.resources.time_limit) is None:
             return
         for trial_id, job in list(self.queue.active.items()):
@@ -161,7 +167,10 @@ def run_trials(trials: list[Trial], resources: Resources, listener: Listener) ->
             ),
             run_config=tune.RunConfig(
                 storage_path=scratch,
-                callbacks=[_Overseer(queue, resources, listener), _Silence()],
+                callbacks=[
+                    _Overseer(queue, replace(resources, gpus=allotment.gpus), listener),
+                    _Silence(),
+                ],
                 verbose=0,
             ),
         )

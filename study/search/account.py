@@ -1,7 +1,7 @@
 """A finished or half-run search, cell by cell, as the tables and the report need it."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -25,6 +25,11 @@ class Account:
     def front(self) -> list[Candidate]:
         return pareto_front(self.candidates, self.search)
 
+    def within(self, cells: list[Cell]) -> "Account":
+        """Reporting only these cells. A frontier stays whole, as a part of one would mislead."""
+        kept = [pair for pair in self.reported if pair[1] in cells]
+        return self if kept and self.search.mode == "frontier" else replace(self, reported=kept)
+
     def flips(self) -> Row:
         """Of a frontier: where "generalizes in most seeds" changes along the axis."""
         ((key, dimension),) = self.search.space.items()
@@ -36,6 +41,8 @@ class Account:
         unresolved = any(place[b[0]] - place[a[0]] > 1 for a, b in changes)
         if unresolved or any(cell.undecided for _, cell in tried):
             outcome = "incomplete"
+        elif any(cell.inconclusive for _, cell in tried):
+            outcome = "inconclusive"
         elif not changes:
             outcome = "always" if passing else "never"
         else:

@@ -67,4 +67,8 @@ def pareto_front(candidates: list[Candidate], search: Search) -> list[Candidate]
     for costs in sorted(scored):  # so that whatever beats a point comes before it
         if not any(all(a <= b for a, b in zip(kept, costs, strict=True)) for kept in front):
             front.append(costs)
-    return [scored[costs] for costs in front]
+    best = [scored[costs] for costs in front]
+    if "extrapolation_nmse" not in search.objectives:
+        return best
+    # Among learners that do worse than ignoring the input, a lower error is no merit.
+    return [c for c in best if c.value("extrapolation_nmse", "minimize") < 1] or best

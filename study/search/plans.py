@@ -152,15 +152,19 @@ def asha_cutoffs(candidates: list[Candidate]) -> list[float]:
 
     This is ASHA's stopping rule (Li et al., arXiv 1810.05934), against the cell's earlier batches.
     Tune's scheduler compares with whichever trials have finished, so its result would depend on
-    timing, and it would rank one cell's candidates against another's.
+    timing, and it would rank one cell's candidates against another's. A cutoff is never stricter
+    than the error that the best candidate so far had there, as slow starters often win.
     """
     histories = [row.get("rungs", []) for candidate in candidates for row in candidate.rows]
+    complete = [c.rows[0] for c in candidates if c.state == "complete"]
+    leader = min(complete, key=lambda row: row["validation_nmse"], default={}).get("rungs", [])
     cutoffs = []
     for rung in range(len(RUNGS)):
         errors = sorted(h[rung] for h in histories if len(h) > rung and math.isfinite(h[rung]))
         if not errors:
             break
-        cutoffs.append(errors[max(1, (len(errors) + 1) // KEEP_ONE_IN) - 1])
+        middle = errors[max(1, (len(errors) + 1) // KEEP_ONE_IN) - 1]
+        cutoffs.append(max([middle, *filter(math.isfinite, leader[rung : rung + 1])]))
     return cutoffs
 
 

@@ -17,6 +17,7 @@ from study.settings.schema import SETTINGS, Setting
 from study.settings.trials import digest
 
 MAX_TRIALS = 100_000
+CAPACITY, TIED = "learner.capacity", ("learner.state_dim", "learner.width")
 
 
 class Given(NamedTuple):
@@ -121,8 +122,15 @@ def _magnitude(item: Given) -> float:
 def idle_keys(blocks: list[Block], cells: list[Cell]) -> dict[str, StudyError]:
     """The keys that were given but apply to no cell, each with its refusal."""
     applied = {key for cell in cells for key in cell.given if key in cell.settings}
+    causes = {}
+    sized = [cell.given for cell in cells if CAPACITY in cell.given]
+    if sized and all(given.keys() >= set(TIED) for given in sized):
+        applied.discard(CAPACITY)
+        causes[CAPACITY] = f"where {' or '.join(TIED)} is left out"
     return {
-        key: StudyError(f"{axis[0].place}: {key}: applies only {SETTINGS[key].when.text}")
+        key: StudyError(
+            f"{axis[0].place}: {key}: applies only {causes.get(key, SETTINGS[key].when.text)}"
+        )
         for block in blocks
         for key, axis in block.items()
         if key not in applied

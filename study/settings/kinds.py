@@ -9,6 +9,7 @@ from study.errors import suggest
 from study.settings.document import Node
 
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_INVISIBLE = "\N{NO-BREAK SPACE}\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"  # yet ordinary
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -111,7 +112,7 @@ class Flag(Kind):
 class Text(Kind):
     def parse(self, text: str) -> str:
         text = " ".join(text.split("\n"))
-        if not all(c.isprintable() or c == "\N{NO-BREAK SPACE}" for c in text):
+        if not all(c.isprintable() or c in _INVISIBLE for c in text):
             raise ValueError("; it holds a control character")
         return text
 

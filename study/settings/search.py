@@ -160,6 +160,11 @@ def _why_not_searchable(
         return "a capacity search scores test error, which may steer neither train.* nor eval.*"
     if mode == "capacity" and key == "teacher.gap" and objectives.get(key) != "maximize":
         return "left free, the search would pick 0; list it under search.maximize, or under grid"
+    sets_problem = key.startswith(("teacher.", "data.")) and not key.startswith("data.train_")
+    if mode == "capacity" and sets_problem and key not in objectives:
+        return (
+            "left free, the search would pick the easiest problem; make it an objective or an axis"
+        )
     if mode == "frontier" and dimensions > 1:
         return "a frontier search runs along one setting; put the others under grid"
     if mode == "frontier" and not dimension.choices:

@@ -11,7 +11,9 @@ from study.errors import StudyError, suggest
 from study.settings import document
 from study.settings.document import Node, flatten
 from study.settings.grid import (
+    CAPACITY,
     MAX_TRIALS,
+    TIED,
     Block,
     Cell,
     Context,
@@ -99,7 +101,8 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     )
     as_written = _read_blocks(written)
     replaced = _read_replacements(changes)
-    blocks = [block | replaced for block in as_written]
+    displaced = TIED if CAPACITY in replaced else ()
+    blocks = [{k: b[k] for k in b if k not in displaced} | replaced for b in as_written]
     search, extremes = read_search(searching) if searching else (None, {})
     # A path typed as an override starts where the user is. Those of a file start at the file.
     kept = [{key: axis for key, axis in b.items() if key not in replaced} for b in as_written]

@@ -100,6 +100,18 @@ class Folder:
                 Manifest.parse(path.read_bytes(), str(path))
         self._write(path, manifest.dump())
 
+    @contextmanager
+    def manifest_kept_unless(self, began: Callable[[], bool]) -> Iterator[None]:
+        """A study that is refused before it begins leaves the folder's earlier one as it was."""
+        path = self.path / MANIFEST
+        before = path.read_bytes() if path.exists() else None
+        try:
+            yield
+        except StudyError:
+            if not began():
+                self._write(path, before) if before else path.unlink(missing_ok=True)
+            raise
+
     def write_record(self, record: Record, weights: bytes) -> None:
         # The record goes last: once it exists, the trial is whole.
         self._write(self.weights_path(record.id), weights)

@@ -25,7 +25,7 @@ PAUSE_SECONDS = 15  # after a failed upload
 def check_uri(uri: str) -> None:
     if not uri.startswith("s3://") or not urlsplit(uri).netloc:
         raise StudyError(f"--storage {redact(uri)}: expected s3://BUCKET/FOLDER")
-    if "@" in uri:
+    if redact(uri) != uri:
         raise StudyError(
             "--storage: put the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in "
             "the address"
@@ -66,22 +66,37 @@ class Mirror:
         with self._reaching(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
             return transfer.receive(self.folder, threads.map(self._download, wanted))
 
+    def _differing(self) -> list[str]:
+        """The files of each trial that is whole here, and missing or different in the bucket."""
+        held = transfer.held(self.folder)
+        both = [name for name in held & self.names if name.endswith(".json")]
+        with self._reaching(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
+            same = {
+                name.removesuffix(".json")
+                for name, content in threads.map(self._download, both)
+                if content == (self.folder.path / name).read_bytes()
+            }
+        differing = (n for n in held if n.partition(".")[0] not in same or n not in self.names)
+        return sorted(differing, reverse=True)
+
     def _download(self, name: str) -> tuple[str, bytes]:
         with self._store.open_input_stream(self._prefix + name) as stream:
             return name, stream.read()
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Pulls, sends what only the folder has, and then whatever is written to it."""
+        """Pulls, sends what the bucket lacks or has otherwise, and then whatever is written."""
+        behind = self._differing()
         self.pull()
         with ThreadPoolExecutor(1, "mirror") as thread:
             self.folder.on_write = lambda name: thread.submit(self._send, name)
-            thread.submit(
-                self._send, *sorted(transfer.held(self.folder) - self.names, reverse=True)
-            )
-            yield
-        self._paused_until = 0.0
-        self._send()
+            thread.submit(self._send, *behind)
+            try:
+                yield
+            finally:
+                thread.shutdown()
+                self._paused_until = 0.0
+                self._send()
 
     def _send(self, *names: str) -> None:
         self._unsent |= dict.fromkeys(names)

@@ -44,7 +44,7 @@ def test_two_studies_at_once_both_finish_with_the_same_numbers(cli, tmp_path):
     ):
         np.testing.assert_allclose(again[column], stored[column], rtol=1e-5)
     assert again.verdict.equals(stored.verdict)
-    assert study.evaluate(first, 4, quiet=True).verdict.isna().all()  # nothing unseen was tested
+    assert study.evaluate(first, 4, quiet=True).horizon.isna().all()  # nothing unseen was tested
     corners = study.evaluate(first, 4, region="corners", quiet=True)
     assert (corners.fit_nmse == again.fit_nmse).all()
     assert (first / "results_at_4_corners.csv").exists()

@@ -48,7 +48,7 @@ def test_findings_tell_capacity_from_extrapolation_by_the_control(tmp_path):
     source = {"teacher.family": "ssm", T: 2, "eval.control": True, "grid": {CAPACITY: [10, 40]}}
     assert (
         "Of 6 failing learners with a control, 3 come within"
-        in analysis(tmp_path, source).findings[-1]
+        in analysis(tmp_path, source).findings[2]
     )
 
 
@@ -123,3 +123,29 @@ def test_a_view_that_does_not_exist_is_refused(tmp_path, request_, message):
     source = {"teacher.family": "ssm", "grid": {CAPACITY: [10, 20], T: [2, 4]}, "seeds": 1}
     with pytest.raises(StudyError, match=message):
         analysis(tmp_path, source, **request_)
+
+
+def test_findings_read_every_cell_of_an_axis_too_long_to_draw(tmp_path):
+    source = {"teacher.family": "ssm", CAPACITY: 30, "grid": {T: range(1, 41)}, "seeds": 1}
+    found = analysis(tmp_path, source)
+    assert found.findings[-1] == "Most seeds generalize from T = 4."
+    assert "drawn at even steps" in found.remarks[-1]
+
+
+def test_constant_labels_are_not_called_a_failure_to_generalize(tmp_path):
+    source = {"grid": {"teacher.family": ["deepset", "ssm"], T: [2, 4]}, "seeds": 1}
+    verdicts = {"deepset": "uninformative", "ssm": "generalizes"}
+    found = analysis(tmp_path, source, lambda s, _: verdicts[s["teacher.family"]])
+    assert "nearly constant labels hide" in found.findings[-2]
+
+
+def test_diverged_learners_and_controls_count_in_every_median(tmp_path):
+    def verdict(settings, seed):
+        return "diverged" if seed and settings[T] > 2 else "fits_only"
+
+    source = {"teacher.family": "ssm", "eval.control": True, "grid": {T: [2, 4]}}
+    short, long = (found := analysis(tmp_path, source, verdict)).cells
+    assert (long.median("horizon").value, long.median("r2").value) == (0, float("-inf"))
+    assert short.median("control_nmse").value == float("inf")
+    assert any("Of 4 failing learners with a control, 2 come" in text for text in found.findings)
+    assert "generalizes" not in found.results.table.verdict.tolist()

@@ -17,6 +17,7 @@ from study.settings.study_file import read_study
         ("learner.state_dim: [2, 4], train.lr: [1, 2]", "search.train.lr: a capacity search"),
         ("learner.state_dim: [2, 4], eval.length: [20, 30]", "search.eval.length: a capacity"),
         ("teacher.gap: {low: 0, high: 1}", "search.teacher.gap: left free"),
+        ("teacher.state_dim: [2, 4]", "search.teacher.state_dim: left free"),
         ("mode: tune, learner.state_dim: [2, 4]", "search.learner.state_dim: tuning searches"),
         ("data.train_length: {low: 2, high: 100}", "data.train_length: the test length"),
         ("learner.heads: [1, 2]", "learner.heads: applies only where"),

@@ -182,3 +182,12 @@ def test_shipped_studies_have_their_promised_sizes():
     }
     assert 90 <= sizes["quickstart"] <= 120
     assert sizes["capacity_map"] >= 1000
+
+
+def test_capacity_is_never_ignored_in_silence(read):
+    sized = SSM + "learner: {width: 8, state_dim: 8}\n"
+    with pytest.raises(StudyError, match=r":3: learner\.capacity: applies only where"):
+        read(sized + "grid: {learner.capacity: [10, 40]}")
+    assert values(read(sized, "learner.capacity=9"), "learner.width", "learner.state_dim") == [
+        (9, 9)
+    ]

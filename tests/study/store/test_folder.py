@@ -62,3 +62,16 @@ def test_a_second_writer_is_refused_until_the_first_is_done(results):
 def test_the_results_root_is_told_from_a_study(results):
     with pytest.raises(StudyError, match=r"holds no study; name one of .*study"):
         Folder(results.path.parent).manifest()
+
+
+def test_a_refused_study_leaves_the_earlier_manifest(results):
+    folder, other = results.folder, results.manifest.model_copy(update={"entries": []})
+
+    def refused():
+        with folder.manifest_kept_unless(lambda: False):
+            folder.write_manifest(other)
+            raise StudyError("no node can give that")
+
+    with pytest.raises(StudyError):
+        refused()
+    assert folder.manifest().entries
