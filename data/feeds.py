@@ -33,7 +33,6 @@ class Feed:
         self.task, self.length, self.region = task, length, region
         self.tokens = Streams(seeds, "training", device, on_device=True)
         self.noise = Streams(seeds, "label noise", device, on_device=True)
-        self.streams = [self.tokens, self.noise]
         self.noise_std: Tensor | None = None
         if any(noise):
             probe = task.sample(Streams(seeds, "probe", device), PROBE_LENGTH, PROBE_SEQUENCES)
@@ -61,10 +60,10 @@ class FiniteFeed:
             None if tensors[0] is None else torch.cat(tensors, -1)[..., :size]
             for tensors in zip(*parts, strict=True)
         )
-        self.streams = [Streams(seeds, "minibatches", device, on_device=True)]
+        self.picks = Streams(seeds, "minibatches", device, on_device=True)
 
     def next(self, count: int) -> Batch:
-        picks = self.streams[0].integers(self.size, 1, 1, count)
+        picks = self.picks.integers(self.size, 1, 1, count)
         return Batch._make(
             None if x is None else x.gather(3, picks.expand(*x.shape[:3], -1)) for x in self.all
         )

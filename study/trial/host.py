@@ -6,7 +6,6 @@ import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import torch
 
@@ -23,14 +22,8 @@ def describe(device: torch.device) -> dict[str, str]:
     return {"device": device.type, "processor": name}
 
 
-@cache
-def _stream(device: torch.device) -> torch.cuda.Stream | None:
-    """A GPU cannot record a graph on its default stream."""
-    return torch.cuda.Stream(device) if device.type == "cuda" else None
-
-
 @contextmanager
-def tuned_process(device: torch.device, threads: int = 1) -> Iterator[None]:
+def tuned_process(threads: int) -> Iterator[None]:
     """Quiet, with `threads` threads, and without two costs that dwarf small tensors' arithmetic."""
     if platform.libc_ver()[0] == "glibc":
         # By default each freed activation goes back to the kernel, and is faulted in again.
@@ -43,7 +36,7 @@ def tuned_process(device: torch.device, threads: int = 1) -> Iterator[None]:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # the squares of a converged learner's gradients are subnormal
     try:
-        with warnings.catch_warnings(), torch.cuda.stream(_stream(device)):
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="pytorch_lightning")
             yield
     finally:

@@ -41,7 +41,7 @@ def run_stack(
     """Trains trials of one shape together. Each ends as it would alone, to rounding."""
     assert len({trial.shape for trial in trials}) == 1
     device = device or host.pick_device()
-    with host.tuned_process(device, threads):
+    with host.tuned_process(threads):
         started = time.perf_counter()
         tasks = [build_task(trial) for trial in trials]
         members = [build_learner(trial, task) for trial, task in zip(trials, tasks, strict=True)]
@@ -132,7 +132,7 @@ def _fit(module: Training, callbacks: list[pl.Callback], device: torch.device) -
 def retest(trial: Trial, weights: bytes) -> Measurements:
     """Measures a stored learner against its stored teacher, as `trial.settings` now ask."""
     device = host.pick_device()
-    with host.tuned_process(device):
+    with host.tuned_process(threads=1):
         task = build_task(trial)
         untrained = build_learner(trial, task)
         parts = torch.nn.ModuleDict({"learner": stack([untrained]), "task": task})

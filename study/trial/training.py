@@ -47,7 +47,6 @@ class Training(pl.LightningModule):
         self.trials, self.settings = trials, trials[0].settings
         self.task, self.learner, self.probe = task, learner, probe
         self.steps_done = 0
-        self.graph: torch.cuda.CUDAGraph | None = None
         self.losses: list[Tensor] = []  # for each round, the task's mean loss by member
         self.constraints: list[Callable[[], None]] = []  # applied after every update
 
@@ -77,35 +76,17 @@ class Training(pl.LightningModule):
         self.feed = Feed(self.task, seeds, length, region, noise, self.device)
         if size := settings["data.train_size"]:
             self.feed = FiniteFeed(self.feed, size, seeds, self.device)
-        self.draws = Streams(seeds, "learner draws", self.device, on_device=True)
-        self.learner.uniform = self.draws.uniform
+        self.learner.uniform = Streams(seeds, "learner draws", self.device, on_device=True).uniform
         self.round_loss = torch.zeros(len(seeds), device=self.device)
 
     def training_step(self, steps: int) -> None:
         self.round_loss.zero_()
-        # The user's own code may do what a graph cannot record.
-        if (
-            self.steps_done == ROUND
-            and self.device.type == "cuda"
-            and not self.trials[0].attachments
-        ):
-            self.graph = self.recorded()
         for _ in range(steps):
             self.optimizer.prepare()
-            self.graph.replay() if self.graph else self.descend()
+            self.descend()
             self.optimizer.conclude()
         self.losses.append(self.round_loss / steps)
         self.steps_done += steps
-
-    def recorded(self) -> torch.cuda.CUDAGraph:
-        """`descend` as a graph, which a GPU replays with one call from the host."""
-        graph = torch.cuda.CUDAGraph()
-        for streams in (*self.feed.streams, self.draws):
-            for generator in streams.generators:
-                graph.register_generator_state(generator)
-        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            self.descend()
-        return graph
 
     def descend(self) -> None:
         """One step on a new batch."""
