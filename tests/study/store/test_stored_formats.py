@@ -26,7 +26,7 @@ def assert_holds(table, stored):
 
 def test_stored_results_open_with_the_numbers_that_they_had(folder):
     results = study.load(folder)
-    assert not results.caveats
+    assert (results.missing, results.folder.damaged) == (0, {})
     assert_holds(results.table, folder / "results.csv")
     assert_holds(results.candidates, folder / "candidates.csv")
 
