@@ -5,8 +5,10 @@ from hypothesis import settings
 
 import study.tracking  # noqa: F401  (quiets MLflow before any test imports it)
 from study.environment import collect_garbage_rarely
+from study.report import style
 
 collect_garbage_rarely()
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, on tiny tensors.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -14,6 +16,12 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("AWS_", "RAY_A", "MLFLOW_TRACKING")) or name.lower().endswith("_proxy"):
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _coarse_figures(monkeypatch):
+    """Most of a figure's time goes to its pixels."""
+    monkeypatch.setitem(style.RC, "savefig.dpi", 30)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -92,7 +92,14 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
             )
             ax.axvline(min(row[T], len(label)), color="black", lw=0.8, ls=":")
             if (span := np.ptp(label)) > 0 and np.isfinite(span):
-                ax.set_ylim(label.min() - 0.4 * span, label.max() + 0.4 * span)
+                # Room for the learner too, unless it runs far away.
+                near = np.clip(
+                    np.nan_to_num(output, nan=label[0]),
+                    label.min() - 5 * span,
+                    label.max() + 5 * span,
+                )
+                low, high = min(label.min(), near.min()), max(label.max(), near.max())
+                ax.set_ylim(low - 0.1 * span, high + 0.1 * span)
             detail = words.assignments({k: row[k] for k in keys if k != view.panel and k in row})
             detail = style.wrap(f"{detail}, seed {row['seed']}".removeprefix(", "), 4)
             ax.set_title(

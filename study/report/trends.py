@@ -89,7 +89,9 @@ def parameters_plate(view: View, records: dict[str, Record]) -> Plate:
             _draw(ax, line, parameters, "extrapolation_nmse", colour)
         stored = [records[row["id"]] for cell in cells for row in cell.rows if row["id"] in records]
         for size in {record.teacher_parameters for record in stored} - {None}:
-            extra["teacher"] = ax.axvline(size or 0, color="black", lw=0.8, label="teacher's size")
+            extra["teacher"] = ax.axvline(
+                size or 0, color="black", lw=0.8, zorder=1, label="teacher's size"
+            )
         controls = np.array([(parameters(c), c.median("control_nmse").value) for c in cells])
         if not np.isnan(controls[:, 1]).all():
             ax.plot(controls[:, 0], style.clipped(controls[:, 1]), color="black", **_CONTROL)

@@ -45,7 +45,7 @@ def run_stack(
         started = time.perf_counter()
         tasks = [build_task(trial) for trial in trials]
         members = [build_learner(trial, task) for trial, task in zip(trials, tasks, strict=True)]
-        task, learner, untrained = stack(tasks), stack(members), stack(members).to(device)
+        task, learner = stack(tasks), stack(members)
         module = Training(trials, task, learner, _probe(trials, tasks[0], members[0]))
         tuning, rungs = trials[0].tuning, Rungs(trials[0].cutoffs)
         with seeded(trials[0].seed, "dropout", device):
@@ -57,7 +57,7 @@ def run_stack(
         on_own_set = [None] * len(trials)
         if isinstance(module.feed, FiniteFeed):
             on_own_set = pooled_nmse(task, learner, module.feed.parts()).tolist()
-        measurements = [] if tuning else measure(trials, task, learner, untrained, device)
+        measurements = [] if tuning else _test(trials, tasks, members, learner, device)
         tested = time.perf_counter()
 
     finished = []
@@ -92,6 +92,27 @@ def run_stack(
         )
         finished.append(Finished(record, safetensors.torch.save(state)))
     return finished
+
+
+def _test(
+    trials: list[Trial],
+    tasks: list[Task],
+    members: list[Learner],
+    learner: Learner,
+    device: torch.device,
+) -> list[Measurements]:
+    """`members` are untrained. A CPU tests one at a time: long sequences give it enough to do, and
+    a whole stack's states would take hundreds of megabytes.
+    """
+    count, measurements = len(trials), []
+    size = 1 if device.type == "cpu" else count
+    for part in (slice(start, start + size) for start in range(0, count, size)):
+        trained = [stack([member]) for member in members[part]]
+        for i, member in enumerate(trained, part.start):
+            member.load_state_dict(member_state(learner, i, count))
+        after, before = stack(trained).to(device), stack(members[part]).to(device)
+        measurements += measure(trials[part], stack(tasks[part]).to(device), after, before, device)
+    return measurements
 
 
 def _probe(trials: list[Trial], task: Task, learner: Learner) -> Linear | None:
