@@ -92,6 +92,8 @@ def _start_local(folder: Path) -> None:
         "HOME": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
+        # Tune runs each trial on a new thread, whose arena would keep its freed memory.
+        "MALLOC_ARENA_MAX": "1",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # this Ray's own, never written to disk
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",

@@ -25,9 +25,8 @@ def describe(device: torch.device) -> dict[str, str]:
 @contextmanager
 def tuned_process(threads: int) -> Iterator[None]:
     """Quiet, with `threads` threads, and without two costs that dwarf small tensors' arithmetic."""
-    if platform.libc_ver()[0] == "glibc":
-        # By default each freed activation goes back to the kernel, and is faulted in again.
-        libc = ctypes.CDLL(None)
+    libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    if libc:  # By default each freed activation goes back to the kernel, and is faulted in again.
         libc.mallopt(_M_TRIM_THRESHOLD, 2**27)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
     logger = logging.getLogger("pytorch_lightning")
@@ -43,3 +42,5 @@ def tuned_process(threads: int) -> Iterator[None]:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
         logger.setLevel(level)
+        if libc:
+            libc.malloc_trim(0)
