@@ -5,6 +5,5 @@ data: {split: composition}
 train: {recipe: long}
 eval: {region: outside}
 grid:
-  - teacher.family: [deepset, transformer, rnn]
-  - {teacher.family: ssm, train.recipe: longer}  # It is the slowest to converge.
+  teacher.family: [deepset, transformer, ssm, rnn]
 seeds: 5
