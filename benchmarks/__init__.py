@@ -1,1 +1,1 @@
-"""Measurements of speed and of search. docs/performance.md and docs/search.md hold the results."""
+"""Measurements of speed and of search."""
