@@ -30,6 +30,7 @@ from study.settings.resources import Resources
 MAX_TEMP_DIR = 24  # characters; Ray's socket paths, built under it, may have 107
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
+START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
 TOKEN_HELP = (
     "the cluster wants its token: run `ray get-auth-token` on the head, and set RAY_AUTH_TOKEN "
     "to it here"
@@ -98,13 +99,16 @@ def _start_local(folder: Path) -> None:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
     }
+    options = {"include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
     with environment(inherited):
-        _init(
-            address="local",
-            include_dashboard=False,
-            object_store_memory=OBJECT_STORE_BYTES,
-            _temp_dir=str(folder),
-        )
+        for _ in range(START_TRIES):
+            try:
+                return _init(address="local", _temp_dir=str(folder), **options)
+            except Exception as error:  # Ray raises no narrower kind.
+                if "timed out during startup" not in str(error):
+                    raise
+                ray.shutdown()
+    raise TimeoutError(f"Ray did not start in {START_TRIES} tries; the machine may be too busy")
 
 
 def check_address(address: str) -> None:
