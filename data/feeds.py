@@ -33,6 +33,7 @@ class Feed:
         self.task, self.length, self.region = task, length, region
         self.tokens = Streams(seeds, "training", device, on_device=True)
         self.noise = Streams(seeds, "label noise", device, on_device=True)
+        self.streams = [self.tokens, self.noise]
         self.noise_std: Tensor | None = None
         if any(noise):
             probe = task.sample(Streams(seeds, "probe", device), PROBE_LENGTH, PROBE_SEQUENCES)
@@ -61,6 +62,7 @@ class FiniteFeed:
             for tensors in zip(*parts, strict=True)
         )
         self.picks = Streams(seeds, "minibatches", device, on_device=True)
+        self.streams = [self.picks]
 
     def next(self, count: int) -> Batch:
         picks = self.picks.integers(self.size, 1, 1, count)

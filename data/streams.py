@@ -44,6 +44,7 @@ class Streams:
             self.generators = [generator(seed, purpose, device) for seed in distinct]
         # NumPy's raw bits cost a third of torch's uniforms, and NumPy keeps them stable.
         self._bits = [np.random.SFC64(key(seed, purpose)) for seed in distinct]
+        self._kept: list[np.ndarray] | None = None
         self._owners = None
         if len(distinct) < len(seeds):
             self._owners = torch.tensor([distinct.index(seed) for seed in seeds], device=device)
@@ -70,10 +71,25 @@ class Streams:
         centred = self.uniform(*shape).mul(2).sub(1).add(2.0**-MANTISSA)
         return centred.erfinv() * math.sqrt(2)
 
+    def keep_draws(self) -> None:
+        """For a recording of torch's calls, which would miss NumPy's: see `draw_again`."""
+        self._kept = []
+
+    def draw_again(self) -> None:
+        """Puts new bits where the draws since `keep_draws` found theirs."""
+        for u in self._kept or ():
+            self._fill(u)
+
     def _from_bits(self, count: int) -> Tensor:
         u = np.empty((len(self._bits), count), dtype=np.float32)
+        self._fill(u)
+        if self._kept is not None:
+            self._kept.append(u)
+        return torch.from_numpy(u).mul_(2.0**-MANTISSA)
+
+    def _fill(self, u: np.ndarray) -> None:
+        count = u.shape[1]
         for row, source in zip(u, self._bits, strict=True):
             words = source.random_raw((count + 1) // 2).view(np.int32)[:count]
             words &= 2**MANTISSA - 1
             row[:] = words
-        return torch.from_numpy(u).mul_(2.0**-MANTISSA)

@@ -5,5 +5,6 @@ data: {split: composition}
 train: {recipe: long}
 eval: {region: outside}
 grid:
-  teacher.family: [deepset, transformer, ssm, rnn]
+  - teacher.family: [deepset, transformer, rnn]
+  - {teacher.family: ssm, train.recipe: longer}  # It is the slowest to converge.
 seeds: 5

@@ -133,6 +133,7 @@ _SOAP = {
 RECIPES: dict[str, Callable[[Settings], Settings]] = {
     "default": lambda cell: _SOAP,
     "long": lambda cell: _SOAP | {"steps": 10_000},
+    "longer": lambda cell: _SOAP | {"steps": 20_000},
     "paper": lambda cell: {
         "optimizer": "adamw",
         "steps": family(cell, "learner").paper_steps,

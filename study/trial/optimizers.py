@@ -4,7 +4,8 @@ A library's SOAP would precondition across the stack and couple the learners. He
 in one flat buffer, those of one shape side by side, so that a step is a few large operations.
 The tests hold both to their references: torch's AdamW and pytorch-optimizer's SOAP.
 
-A step has three parts. Only `update` touches the gradient, and it never waits for the host.
+A step has three parts. Only `update` touches the gradient, and it makes the same calls every time,
+so that it can be recorded.
 """
 
 import math

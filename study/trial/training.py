@@ -16,6 +16,7 @@ from study.settings.catalog import Settings
 from study.settings.trials import Trial
 from study.trial.build import training_region
 from study.trial.optimizers import OPTIMIZERS, AdamW, Recipe
+from study.trial.tape import Tape
 
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its
 # batches is a round of steps.
@@ -47,6 +48,7 @@ class Training(pl.LightningModule):
         self.trials, self.settings = trials, trials[0].settings
         self.task, self.learner, self.probe = task, learner, probe
         self.steps_done = 0
+        self.tape: Tape | None = None
         self.losses: list[Tensor] = []  # for each round, the task's mean loss by member
         self.constraints: list[Callable[[], None]] = []  # applied after every update
 
@@ -76,17 +78,43 @@ class Training(pl.LightningModule):
         self.feed = Feed(self.task, seeds, length, region, noise, self.device)
         if size := settings["data.train_size"]:
             self.feed = FiniteFeed(self.feed, size, seeds, self.device)
-        self.learner.uniform = Streams(seeds, "learner draws", self.device, on_device=True).uniform
+        draws = Streams(seeds, "learner draws", self.device, on_device=True)
+        self.learner.uniform, self.streams = draws.uniform, [draws, *self.feed.streams]
         self.round_loss = torch.zeros(len(seeds), device=self.device)
+
+    def on_train_end(self) -> None:
+        self.tape = None  # Its buffers would wait for the garbage collector.
 
     def training_step(self, steps: int) -> None:
         self.round_loss.zero_()
         for _ in range(steps):
             self.optimizer.prepare()
-            self.descend()
+            if self.tape:
+                self.replay(self.tape)
+            elif self.steps_done and self.recordable():  # SOAP's first step is unlike the rest.
+                self.tape = self.record()
+            else:
+                self.descend()
             self.optimizer.conclude()
         self.losses.append(self.round_loss / steps)
         self.steps_done += steps
+
+    def recordable(self) -> bool:
+        """The user's own code need not make the same calls at every step."""
+        return not self.trials[0].attachments
+
+    def record(self) -> Tape:
+        for streams in self.streams:
+            streams.keep_draws()
+        tape = Tape()
+        with tape:
+            self.descend()
+        return tape
+
+    def replay(self, tape: Tape) -> None:
+        for streams in self.streams:
+            streams.draw_again()
+        tape.play()
 
     def descend(self) -> None:
         """One step on a new batch."""

@@ -1,0 +1,69 @@
+"""One of torch's operations as a call with no arguments left, which writes into given tensors."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves
+
+Call = Callable[[], object]
+
+aten = torch.ops.aten
+_COPIES = (aten.clone, aten._to_copy)
+_FILLS = {aten.new_zeros: 0, aten.zeros_like: 0, aten.new_ones: 1, aten.ones_like: 1}
+_ARITHMETIC = (aten.add, aten.add_, aten.sub, aten.sub_, aten.mul, aten.mul_, aten.div)
+SMALL_MATRIX = 2048  # entries
+
+
+def prepared(op: OpOverload, args: Any, kwargs: Any, outputs: list[Any]) -> Call:
+    """`outputs` is empty for an operation that already writes into its arguments."""
+    kind = op.overloadpacket
+    if kind in _ARITHMETIC and op._overloadname == "Tensor" and not isinstance(args[1], Tensor):
+        # Or each call would make a tensor of the number, and then convert it.
+        args = (args[0], torch.tensor(args[1], dtype=torch.result_type(*args[:2])), *args[2:])
+    if not outputs:
+        return partial(op._op, *args, **kwargs)
+    if kind in _COPIES:
+        return partial(outputs[0].copy_, args[0])
+    if kind in _FILLS:
+        return partial(outputs[0].fill_, _FILLS[kind])
+    if kind is aten.arange:
+        return partial(outputs[0].copy_, op(*args, **kwargs))
+    if kind is aten.bmm and _is_small_gradient(*args):
+        return partial(np.matmul, *(x.numpy() for x in (*args, *outputs)))
+    if (into := _out_variant(op)) and all(x is not None for x in outputs):
+        names = [argument.name for argument in into._schema.arguments if argument.is_out]
+        return partial(into._op, *args, **kwargs, **dict(zip(names, outputs, strict=True)))
+
+    def compute_and_copy() -> None:
+        for output, value in zip(outputs, tree_leaves(op(*args, **kwargs)), strict=True):
+            if output is not None:
+                output.copy_(value)
+
+    return compute_and_copy
+
+
+def _is_small_gradient(a: Tensor, b: Tensor) -> bool:
+    """Products of long rows, as in a weight's gradient, for which NumPy's BLAS is the faster."""
+    (_, rows, length), columns = a.shape, b.shape[2]
+    along_rows = a.stride(2) == b.stride(1) == 1 and min(a.stride(1), b.stride(2)) >= length
+    small = rows * columns <= SMALL_MATRIX and max(rows, columns) < length
+    return a.is_cpu and along_rows and small
+
+
+@cache
+def _out_variant(op: OpOverload) -> OpOverload | None:
+    """The overload that takes the same arguments, and writes into given tensors."""
+
+    def takes(overload: OpOverload) -> list[tuple[str, str]]:
+        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
+
+    for name in op.overloadpacket.overloads():
+        other: OpOverload = getattr(op.overloadpacket, name)
+        if takes(other) == takes(op) and any(a.is_out for a in other._schema.arguments):
+            return other
+    return None
