@@ -26,5 +26,5 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: install  ## Run it on an idle machine
-	$(BIN)/python -m benchmarks.throughput
+bench: install  ## On an idle machine. For some only: make bench BENCH="training study"
+	$(BIN)/python -m benchmarks $(BENCH)

@@ -1,11 +1,17 @@
-"""Textbook training: `nn.Linear` modules, one learner per Lightning Trainer, and a library's SOAP.
+"""The textbook stack: `nn.Linear` modules, one learner per Lightning Trainer, a library's SOAP, one
+Tune trial per learner on reused actors, and Ray's MLflow callback.
 
-It takes a study's settings, and does the same steps, batches and sizes, in the balanced style
-without a gap. To be fair to it, it logs nothing.
+It takes a study's settings, and does the same steps, batches, sizes and evaluation, in the balanced
+style without a gap. To be fair to it, it logs nothing during training and draws no report.
+
+    python -m benchmarks.baseline STUDY ROOT
 """
 
+import copy
 import logging
+import sys
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
@@ -77,6 +83,7 @@ class Student(pl.LightningModule):
         self.settings = settings
         self.teacher = Model(settings, "teacher", 1.0).requires_grad_(False)
         self.learner = Model(settings, "learner", 0.5)
+        self.untrained = copy.deepcopy(self.learner).requires_grad_(False)
 
     def training_step(self, x: Tensor) -> Tensor:
         return nn.functional.mse_loss(self.learner(x), self.teacher(x))
@@ -99,3 +106,64 @@ def train(settings: Settings, seed: int) -> Student:
     trainer = pl.Trainer(accelerator="cpu", max_epochs=1, barebones=True)
     trainer.fit(student, (torch.rand(shape) for _ in range(settings["train.steps"])))
     return student
+
+
+def r2(x: Tensor, y: Tensor, x_new: Tensor, y_new: Tensor) -> float:
+    """Each is (..., sequences, features)."""
+    x, x_new = (nn.functional.pad(z.double(), (0, 1), value=1) for z in (x, x_new))
+    residual = x_new @ torch.linalg.lstsq(x, y.double()).solution - y_new
+    return float((1 - residual.square().mean(-2) / y_new.var(-2, correction=0)).mean())
+
+
+@torch.no_grad()
+def test(student: Student) -> dict[str, float]:
+    settings, scores, states = student.settings, {}, {}
+    for part, key in (("fit", "data.train_length"), ("test", "eval.length")):
+        x = torch.rand(settings["eval.sequences"], settings[key], settings["data.dim"])
+        ours, theirs = states[part] = student.learner.hidden(x), student.teacher.hidden(x)
+        y = student.teacher.rho(theirs).double()
+        mse, variance = (student.learner.rho(ours) - y).square().mean((0, 2)), y.var(0).mean(1)
+        scores[f"{part}_nmse"] = float(mse.sum() / variance.sum())
+    scores["extrapolation_nmse"] = float(mse[-1] / variance[-1])
+    half = len(x) // 2
+    for name, h in (("r2", ours), ("r2_untrained", student.untrained.hidden(x))):
+        fitted, held = (
+            [z[s].transpose(0, 1) for z in (h, theirs)] for s in (slice(half), slice(half, None))
+        )
+        scores[name] = r2(*fitted, *held)
+    near, far = (
+        [z[:half].flatten(0, 1) for z in states["fit"]],
+        [z[half:, -1] for z in states["test"]],
+    )
+    return scores | {"r2_transfer": r2(*near, *far)}
+
+
+def run(source: str, root: Path) -> None:
+    from ray import tune
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+
+    import study.tracking  # noqa: F401  (it turns MLflow's telemetry off)
+    from study.scheduling.runtime import connected
+    from study.settings.study_file import read_study
+
+    plan, cells = read_study(source), [cell.settings for cell in read_study(source).cells]
+    root.mkdir(parents=True)
+    with connected(None):
+        results = tune.Tuner(
+            lambda config: test(train(config["settings"], config["seed"])),
+            param_space={"settings": tune.grid_search(cells), "seed": tune.grid_search(plan.seeds)},
+            tune_config=tune.TuneConfig(reuse_actors=True, trial_dirname_creator=str),
+            run_config=tune.RunConfig(
+                storage_path=str(root),
+                callbacks=[
+                    MLflowLoggerCallback(f"sqlite:///{root}/mlflow.db", experiment_name="b")
+                ],
+                verbose=0,
+            ),
+        ).fit()
+    assert not results.errors
+    results.get_dataframe().to_csv(root / "results.csv")
+
+
+if __name__ == "__main__":
+    run(sys.argv[1], Path(sys.argv[2]).resolve())

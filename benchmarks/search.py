@@ -1,18 +1,15 @@
-"""What searching gains: tuning, Optuna against random search, and bisection against the grid.
+"""What searching gains: tuning, Optuna against random search, and bisection against the grid."""
 
-    python -m benchmarks.search [ROOT]
-
-Each study resumes from ROOT, so a second call only prints.
-"""
-
-import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import study
 
-ROOT = sys.argv[1] if len(sys.argv) > 1 else "results"
+Run = Callable[..., study.Results]  # from a study and overrides
+
 SMALL = {
     "teacher": {"state_dim": 4, "width": 4},
     "data": {"dim": 4},
@@ -22,15 +19,11 @@ SMALL = {
 T = "data.train_length"
 
 
-def run(source: Any, **overrides: Any) -> study.Results:
-    return study.run(source, overrides, out=ROOT, quiet=True)
-
-
 def show(title: str, table: pd.DataFrame) -> None:
     print(f"\n{title}\n{table.to_string(float_format='{:.2g}'.format)}", flush=True)
 
 
-def tuning() -> None:
+def tuning(run: Run) -> None:
     tuned, plain = run("tuned_map"), run("tuned_map", search=None, name="untuned_map")
     sides = {}
     for name, results in (("default", plain), ("tuned", tuned)):
@@ -49,14 +42,19 @@ def tuning() -> None:
     print(f"With ASHA the candidates took {taken.sum():,} of {planned.sum():,} steps.")
 
 
-def samplers() -> None:
+def samplers(run: Run) -> None:
     """Each repeat has a teacher, and a stream of proposals, of its own."""
     space = {
         "train.lr": {"low": 1e-4, "high": 1, "log": True},
         "train.beta1": {"low": 0.5, "high": 0.99},
         "train.warmup": {"low": 1, "high": 200, "log": True},
     }
-    cells = {"teacher.family": "rnn", T: 4, "learner.capacity": 8, "grid.teacher.seed": range(5)}
+    cells = {
+        "teacher.family": "rnn",
+        T: 4,
+        "learner.capacity": 8,
+        "grid.teacher.seed": [0, 1, 2, 3, 4],
+    }
     sides = {}
     for sampler in ("tpe", "random"):
         search = space | {"sampler": sampler, "budget": 20, "prune": False}
@@ -66,7 +64,7 @@ def samplers() -> None:
     show("Optuna's TPE against random search", pd.concat(sides, axis=1))
 
 
-def frontier() -> None:
+def frontier(run: Run) -> None:
     windows = {"family": "transformer", "positions": "relative", "window": [3, 5, 8, 11, 14]}
     blocks = [
         {"teacher": windows, "learner.width": 8},
@@ -85,7 +83,9 @@ def frontier() -> None:
     print(f"The search took {counts['search']} of the grid's {counts['grid']} trials.")
 
 
-if __name__ == "__main__":
-    tuning()
-    samplers()
-    frontier()
+def main(root: Path) -> None:
+    def run(source: Any, **overrides: Any) -> study.Results:
+        return study.run(source, overrides, out=root, quiet=True)
+
+    for comparison in (tuning, samplers, frontier):
+        comparison(run)

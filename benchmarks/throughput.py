@@ -77,7 +77,3 @@ def main() -> None:
             row = f"{family} | {T} | {slow * 1e3:.2f} | {fast * 1e3:.2f} | {slow / fast:.1f}"
             print(f"| {row} | {share:.0%} |", flush=True)
     print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.2f}")
-
-
-if __name__ == "__main__":
-    main()
