@@ -74,9 +74,12 @@ def run(
 
     if dry_run:
         from study.preview import preview
+        from study.store.mirror import check_uri
         from study.tracking.target import Target
 
         Target.of(out, tracking_uri)
+        if storage:
+            check_uri(storage)
         return preview(study, out, Display())
 
     from study.api import run_study
