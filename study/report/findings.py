@@ -53,7 +53,12 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
             f"Of the learners that are sure to be able to represent the labels, {can} generalize; "
             f"of the others, {cannot}."
         )
-    return sentences + _controls(cells) + _rules(cells) + (_by_panel(main.along(T)) if main else [])
+    sentences += _controls(cells) + _rules(cells)
+    if main and not main.held and len(main.cells) < len(cells):
+        sentences.append(
+            f"What follows is of the first map: {len(main.cells)} of {len(cells)} cells."
+        )
+    return sentences + (_by_panel(main.along(T)) if main else [])
 
 
 def _criterion(cells: list[Cell]) -> str:

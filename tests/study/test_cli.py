@@ -35,6 +35,7 @@ def test_help_and_list_need_no_heavy_library(tmp_path):
     [
         (["bad.yaml"], "error: bad.yaml:2: train.stesp: unknown key; did you mean train.steps?"),
         (["gone.yaml"], "error: gone.yaml: no such file or shipped study"),
+        (["smoke", "--dry-run", "--storage", "bucket"], "error: --storage"),
         (["seeds=-1"], "error: command line: seeds: expected a whole number from 1"),
     ],
 )

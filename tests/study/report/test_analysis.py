@@ -149,3 +149,8 @@ def test_diverged_learners_and_controls_count_in_every_median(tmp_path):
     assert short.median("control_nmse").value == float("inf")
     assert any("Of 4 failing learners with a control, 2 come" in text for text in found.findings)
     assert "generalizes" not in found.results.table.verdict.tolist()
+
+
+def test_findings_say_when_they_cover_only_some_cells(tmp_path):
+    found = analysis(tmp_path, "automata", lambda *_: "generalizes")
+    assert "What follows is of the first map: 12 of 20 cells." in found.findings
