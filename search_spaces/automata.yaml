@@ -6,7 +6,7 @@ x-tasks: &tasks
   data.task: [parity, even_pairs, cycle_navigation, modular_arithmetic]
 grid:
   - <<: *tasks
-    # With a linear readout, the state itself must be the automaton's. An MLP can read a count.
+    # With an MLP for a readout, they tend to learn the cycle only up to T.
     learner: {family: [rnn, lstm], hidden_layers: 0}
   - <<: *tasks
     learner: {family: selective, eigenvalues: [signed, positive]}
