@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from threadpoolctl import threadpool_limits
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
@@ -35,7 +36,7 @@ def tuned_process(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # the squares of a converged learner's gradients are subnormal
     try:
-        with warnings.catch_warnings():
+        with threadpool_limits(threads, "blas"), warnings.catch_warnings():  # NumPy has its own
             warnings.filterwarnings("ignore", module="pytorch_lightning")
             yield
     finally:

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from study.trial import run_stack
 from study.trial.tape import Tape
@@ -63,3 +64,14 @@ def test_a_buffer_is_reused_only_once_no_view_of_it_is_left():
 def test_a_step_that_branches_on_a_value_is_refused():
     with pytest.raises(RuntimeError, match="cannot be recorded"), Tape():
         bool(torch.ones(2).sum() > 0)
+
+
+def test_numpys_blas_keeps_to_the_threads_of_the_trial():
+    seen = set()
+
+    def look(*progress):
+        seen.update(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
+
+    with threadpool_limits(2, "blas"):
+        run_stack([trial("ssm", 0)], look, threads=1)
+    assert seen == {1}
