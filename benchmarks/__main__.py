@@ -4,10 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import recipes, search, studies, throughput
+from benchmarks import anatomy, recipes, search, studies, throughput
 
 BENCHMARKS = {
     "training": lambda root: throughput.main(),
+    "anatomy": lambda root: anatomy.main(),
     "recipes": lambda root: recipes.main(),
     "commands": studies.commands,
     "study": studies.study,
