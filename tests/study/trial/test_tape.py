@@ -66,7 +66,8 @@ def test_a_step_that_branches_on_a_value_is_refused():
         bool(torch.ones(2).sum() > 0)
 
 
-def test_numpys_blas_keeps_to_the_threads_of_the_trial():
+def test_numpys_blas_keeps_to_the_threads_of_the_trial(monkeypatch):
+    monkeypatch.setattr("study.trial.callbacks.REPORT_SECONDS", 0)
     seen = set()
 
     def look(*progress):
