@@ -9,8 +9,8 @@ from study.settings.catalog import Settings, family, task
 EVAL_CHUNK = 64  # test sequences evaluated at a time
 SCORED_POSITIONS = 256  # at most this many positions enter R²
 
-_SECONDS_PER_STEP = 8e-4
-_SECONDS_PER_WEIGHT_AND_TOKEN = 5e-10
+_SECONDS_PER_STEP = 2.1e-4
+_SECONDS_PER_WEIGHT_AND_TOKEN = 2.4e-10
 _DEFAULT_SIZE = 32  # stands in for sizes that the settings do not give
 
 
