@@ -48,8 +48,6 @@ def evaluate(
     ]
     if not planned:
         raise StudyError(f"{path}: no trial has finished, so there is nothing to evaluate")
-    for note in results.caveats:
-        display.warn(note)
 
     rows, records = [], {}
     with display.progress([trial for _, trial, _ in planned], len(planned), "Evaluating"):
@@ -63,8 +61,12 @@ def evaluate(
 
     errors = {row["id"]: final_error(row) for row in rows}
     for row, (role, _, record) in zip(rows, planned, strict=True):
-        if role == "map" and row["eval.control"]:
+        # At another length, the control is no longer a learner trained at the test length.
+        at_its_length = row["eval.length"] == record.settings["eval.length"]
+        if role == "map" and row["eval.control"] and at_its_length:
             row["control_nmse"] = errors.get(Trial(control_of(record.settings), record.seed).id)
+    for note in results.caveats_of(rows):
+        display.warn(note)
     table = trials_frame(rows)
     lengths = "_".join(map(str, sorted(set(table["eval.length"]))))
     suffix = f"_at_{lengths}" + (f"_{changes['eval.region']}" if region else "")

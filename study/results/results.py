@@ -115,15 +115,28 @@ class Results:
     @property
     def caveats(self) -> list[str]:
         """What a reader must know before quoting these results."""
+        return self.caveats_of(self.rows)
+
+    def caveats_of(self, rows: list[Row]) -> list[str]:
+        """`rows` may come from another test of the same learners."""
         outdated = sum(record.numerics < NUMERICS for record in self.records.values())
         total = len(self.rows) + self.missing
         crowded = sum(
             "r2" in row and row.get("learner.state_dim", 0) > row["eval.sequences"] / 10
-            for row in self.rows
+            for row in rows
+        )
+        searched = self.manifest.search is not None and self.manifest.search.mode == "tune"
+        helped = sum(
+            bool(row["data.train_size"] or row.get("data.label_noise"))
+            and (row["train.keep_best"] or searched)
+            for row in rows
+            if row["role"] != "candidate"
         )
         notes = {
-            f"R² is too low for {crowded} learners, whose state is large for the number of test "
-            "sequences; raise eval.sequences to ten times the state size.": crowded,
+            f"R² is underestimated for {crowded} learners, whose state is large for the number of "
+            "test sequences; raise eval.sequences to ten times the state size.": crowded,
+            f"{helped} learners had finite or noisy training data, and yet their checkpoint or "
+            "settings were chosen on further sequences with clean labels.": helped,
             f"{self.missing} of {total} trials have not run yet.": self.missing,
             f"{len(self.failed)} of {total} trials crashed, and run again next time.": self.failed,
             f"{outdated} records predate a correction to the numbers (column numerics below "

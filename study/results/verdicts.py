@@ -58,7 +58,7 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
     T, length = settings["data.train_length"], settings["eval.length"]
     row["horizon"] = horizon(nmse(measured.test), T, tolerance)
     verdict = _verdict(measured, row, tolerance)
-    if length < T + ("eval.region" not in settings):  # Nothing unseen was tested, as of a control.
+    if length < T + (settings["data.split"] == "length"):  # Nothing unseen was tested.
         return row | {"horizon": None, "verdict": None if verdict in VERDICTS[:2] else verdict}
     return row | {"verdict": verdict}
 

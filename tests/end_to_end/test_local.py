@@ -47,6 +47,7 @@ def test_two_studies_at_once_both_finish_with_the_same_numbers(cli, tmp_path):
     assert study.evaluate(first, 4, quiet=True).horizon.isna().all()  # nothing unseen was tested
     corners = study.evaluate(first, 4, region="corners", quiet=True)
     assert (corners.fit_nmse == again.fit_nmse).all()
+    assert corners.horizon.isna().all()  # Without the composition split, training saw the corners.
     assert (first / "results_at_4_corners.csv").exists()
 
 
