@@ -51,9 +51,13 @@ class Account:
         return self.where | {
             "generalizes": outcome,
             key: flip,
-            "passed": " ".join(str(value) for value in passing),
-            "failed": " ".join(str(value) for value, passed in points if not passed),
+            "passed": _listed(passing),
+            "failed": _listed([value for value, passed in points if not passed]),
         }
+
+
+def _listed(values: list[object]) -> str:
+    return " ".join("null" if value is None else str(value) for value in values)
 
 
 def candidates_frame(accounts: list[Account]) -> pd.DataFrame:

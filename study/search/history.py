@@ -68,7 +68,7 @@ def pareto_front(candidates: list[Candidate], search: Search) -> list[Candidate]
         if not any(all(a <= b for a, b in zip(kept, costs, strict=True)) for kept in front):
             front.append(costs)
     best = [scored[costs] for costs in front]
-    if "extrapolation_nmse" not in search.objectives:
+    if search.mode != "capacity":
         return best
     # Among learners that do worse than ignoring the input, a lower error is no merit.
     return [c for c in best if c.value("extrapolation_nmse", "minimize") < 1] or best

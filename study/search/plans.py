@@ -73,6 +73,17 @@ class CellSearch:
                 return  # The space is used up.
             yield batch
             self.candidates[heard:] = [Candidate(entry, self.rows_of(entry)) for entry in batch]
+            for candidate in self.candidates[heard:]:
+                self._check_measured(candidate)
+
+    def _check_measured(self, candidate: Candidate) -> None:
+        """Only a finished trial shows which columns its task and its learner give."""
+        given = {name for row in candidate.rows for name in row}
+        if candidate.state == "complete" and (absent := self.search.objectives.keys() - given):
+            raise StudyError(
+                f"{self.study.context.source}: search: {min(absent)} is an objective, and this "
+                "task and learner have no such measurement"
+            )
 
     def _next(self, cutoffs: list[float]) -> Entry | None:
         number = len(self.candidates)

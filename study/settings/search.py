@@ -12,6 +12,9 @@ from study.settings.schema import MAX_SEED
 # Columns of the results that a capacity search may take as objectives, beside its own settings.
 OBJECTIVES = ("extrapolation_nmse", "extrapolation_mse", "test_mse", "horizon", "parameters", "r2")
 MAX_FRONTIER_VALUES = 10_000
+# Inside a range, a value can be impossible only for not dividing or not being divided by another,
+# as heads must divide a state. A run of this many consecutive values shows that.
+CHECKED_RUN = 16
 _BOUNDS = ("low", "high", "log")
 _ALL = ("tune", "capacity", "frontier")
 _OPTIONS: dict[str, tuple[Kind, tuple[str, ...]]] = {  # each with the modes that it applies to
@@ -102,14 +105,18 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
     for key, dimension in space.items():
         if cause := _why_not_searchable(mode, key, dimension, objectives, len(space)):
             raise places[key].error(f"search.{key}", cause)
+    checked = {key: dimension.ends for key, dimension in space.items()}
     if mode == "frontier":
         ((key, axis),) = space.items()
-        if all(isinstance(value, int | float) for value in axis.choices):
-            axis.choices.sort()
+        if all(isinstance(value, int | float | None) for value in axis.choices):
+            # Null lifts a bound: it is the largest set or vocabulary, and the finest grid.
+            unset = 0 if key.endswith("weight_step") else math.inf
+            axis.choices.sort(key=lambda value: unset if value is None else value)
+        checked[key] = list(dict.fromkeys([*axis.values[:CHECKED_RUN], *axis.ends]))
         # Both ends, then a bisection.
         options.setdefault("budget", 2 + math.ceil(math.log2(max(1, len(axis.values) - 1))))
     options.setdefault("budget", 16 if mode == "tune" else 40)
-    extremes = {key: [Given(x, places[key].place) for x in space[key].ends] for key in space}
+    extremes = {key: [Given(x, places[key].place) for x in checked[key]] for key in space}
     return Search(space=space, objectives=objectives, **options), extremes
 
 

@@ -139,19 +139,26 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
 
 
 def _take_search(written: dict[str, Node], changes: dict[str, Node]) -> dict[str, Node]:
-    """Removes the keys under `search` from both. The override search=null drops the file's."""
-    taken = [
+    """Removes the keys under `search` from both. An override of null drops what it names."""
+    given, changed = (
         {
             key.removeprefix("search."): keys.pop(key)
             for key in list(keys)
             if key.startswith("search.")
         }
         for keys in (written, changes)
-    ]
+    )
     if "search" in changes and changes["search"].is_null:
         del changes["search"]
-        return taken[1]
-    return taken[0] | taken[1]
+        return changed
+    # Choices replace a range, and a range replaces choices.
+    parents = {key.rpartition(".")[0] for key in changed}
+    kept = {
+        key: node
+        for key, node in given.items()
+        if key not in parents and key not in changed and key.rpartition(".")[0] not in changed
+    }
+    return kept | {key: node for key, node in changed.items() if not node.is_null}
 
 
 def _grids(written: dict[str, Node]) -> list[dict[str, Node]]:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from study import StudyError
 from study.display import Display
 from study.execution import Executor
 from study.outputs import write_report, write_tables
@@ -127,6 +128,41 @@ def test_a_capacity_search_reports_its_pareto_front_on_fresh_seeds(tmp_path):
     write_report(Analysis(results, Request()))
     drawn = {path.stem for path in results.path.glob("figures/*.png")}
     assert drawn >= {"pareto", "progress", "importance"}
+
+
+def test_a_learner_worse_than_a_blind_guess_is_no_finalist_whatever_the_objectives(tmp_path):
+    def train(trial):
+        return made_up_record(trial, far={2: 1.5, 9: 0.5}[trial.settings["learner.capacity"]])
+
+    search = {"learner.capacity": [2, 9], "minimize": ["extrapolation_mse", "parameters"]}
+    results, _ = follow(tmp_path, search, train)
+    assert len(results.candidates) == 2
+    assert set(results.table["learner.capacity"]) == {9}
+
+
+def test_an_objective_that_the_task_lacks_stops_the_search_by_name(tmp_path):
+    def train(trial):
+        record = made_up_record(trial)
+        record.measurements.scores.clear()
+        return record
+
+    with pytest.raises(StudyError, match="r2 is an objective"):
+        follow(tmp_path, SIZE | {"maximize": "r2"}, train)
+
+
+def test_the_endless_stream_is_the_largest_training_set_of_a_frontier(tmp_path):
+    def train(trial):
+        return made_up_record(trial, far=1.0 if trial.settings["data.train_size"] == 2 else 1e-6)
+
+    results, _ = follow(tmp_path, {"mode": "frontier", "data.train_size": [64, 2, None]}, train)
+    assert list(results.accounts[0].flips().values()) == ["from", 64, "64 null", "2"]
+
+
+@pytest.mark.parametrize(("size", "warned"), [(8, True), (None, False)])
+def test_tuning_beside_a_finite_set_owns_up_to_its_validation_data(tmp_path, size, warned):
+    search = {"train.lr": [0.003, 0.01]}
+    results, _ = follow(tmp_path, search, best_near_3e_3, **{"data.train_size": size})
+    assert any("3 learners had finite" in note for note in results.caveats) == warned
 
 
 @pytest.mark.parametrize(

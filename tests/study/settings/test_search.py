@@ -38,3 +38,22 @@ def test_the_gap_may_be_searched_as_an_objective_and_an_override_drops_a_search(
     study = read_study({"teacher.family": "ssm", "search": search})
     assert study.search.objectives == {"extrapolation_nmse": "minimize", "teacher.gap": "maximize"}
     assert read_study("tuned_map", ["search=null"]).search is None
+
+
+def test_a_frontier_with_an_impossible_value_inside_its_range_is_refused():
+    search = {"mode": "frontier", "learner.capacity": {"low": 2, "high": 16}}
+    with pytest.raises(StudyError, match="2 heads do not divide a state of 3"):
+        read_study({"teacher": {"family": "transformer", "heads": 2}, "search": search})
+
+
+def test_an_override_replaces_or_drops_a_searched_setting():
+    search = {"train.lr": {"low": 0.1, "high": 1}, "train.warmup": [0, 9]}
+
+    def space(*overrides):
+        study = read_study({"teacher.family": "ssm", "search": search}, overrides)
+        return {key: dimension.ends for key, dimension in study.search.space.items()}
+
+    swapped = space("search.train.lr=[2, 3, 4]", "search.train.warmup={low: 1, high: 5}")
+    assert swapped == {"train.lr": [2, 3, 4], "train.warmup": [1, 5]}
+    assert space("search.train.lr.high=2") == {"train.lr": [0.1, 2], "train.warmup": [0, 9]}
+    assert space("search.train.lr=null") == {"train.warmup": [0, 9]}
