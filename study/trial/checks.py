@@ -17,7 +17,7 @@ from study.errors import StudyError
 from study.secrets import one_line
 from study.settings.trials import Trial
 from study.trial.build import build_learner, build_task
-from study.trial.own_code import seeded
+from study.trial.own_code import forget, seeded
 
 MAX_LENGTH = 1024
 SEQUENCES = 7
@@ -41,6 +41,7 @@ def check(trial: Trial, source: str) -> None:
             task = build_task(trial)
             for length in lengths:
                 _check_task(task, length)
+            _check_repeatable(task, trial, min(lengths))
         with _blaming("learner.family", trial, source):
             learner = build_learner(trial, task)
             if isinstance(learner, Adapter):
@@ -71,6 +72,20 @@ def _check_task(task: Task, length: int) -> None:
         _check_causal(lambda x: batch_first(task.label, x), task, length, "it")
         if not task.sample(Streams([0], "checks"), length, SEQUENCES).labels.isfinite().all():
             raise Unfit(f"its labels are not finite at length {length}")
+
+
+def _check_repeatable(task: Task, trial: Trial, length: int) -> None:
+    for code in trial.attachments.values():
+        forget(code)
+    first, second = (
+        made.sample(Streams([0], "checks"), length, SEQUENCES).labels
+        for made in (task, build_task(trial))
+    )
+    if not torch.allclose(first, second, rtol=ROUNDING, equal_nan=True):
+        raise Unfit(
+            "it gives other labels each time it is loaded, so every worker would have another "
+            "task; give its random generator a seed"
+        )
 
 
 def _check_trainable(learner: Learner) -> None:

@@ -1,6 +1,7 @@
 """Running the user's own code."""
 
 import importlib
+import random
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 
 from data.streams import CPU, key
@@ -18,11 +20,17 @@ _loaded: dict[tuple[str, str], tuple[ModuleType, object]] = {}  # each with its 
 
 
 def load(code: Attachment) -> Any:
-    if not code.files:
-        return getattr(importlib.import_module(code.module), code.name)
-    if (code.digest, code.module) not in _loaded:
-        _loaded[code.digest, code.module] = _import(code)
+    with seeded(0, "import"):  # so that every process draws the same module-level constants
+        if not code.files:
+            return getattr(importlib.import_module(code.module), code.name)
+        if (code.digest, code.module) not in _loaded:
+            _loaded[code.digest, code.module] = _import(code)
     return getattr(_loaded[code.digest, code.module][0], code.name)
+
+
+def forget(code: Attachment) -> None:
+    """The next `load` imports its files afresh, as another process would."""
+    _loaded.pop((code.digest, code.module), None)
 
 
 def _import(code: Attachment) -> tuple[ModuleType, object]:
@@ -52,10 +60,16 @@ def _import(code: Attachment) -> tuple[ModuleType, object]:
 
 @contextmanager
 def seeded(seed: int, purpose: str, device: torch.device = CPU) -> Iterator[None]:
-    """A plain module draws its weights and its dropout from torch's global generator."""
-    on_gpu = device.type == "cuda"
+    """Plain code draws its weights and its dropout from the global generators."""
+    on_gpu, states = device.type == "cuda", (random.getstate(), np.random.get_state())
     with torch.random.fork_rng([device] if on_gpu else []):
         torch.default_generator.manual_seed(key(seed, purpose))
         if on_gpu:
             torch.cuda.manual_seed(key(seed, purpose))
-        yield
+        random.seed(key(seed, purpose))
+        np.random.seed(key(seed, purpose) % 2**32)
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])

@@ -11,6 +11,7 @@ from study.results.tables import trial_row
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.trial import retest, run_stack
+from study.trial.own_code import forget
 from study.vetting import vet
 
 SHORT = ["train.steps=10", "eval.length=12", "eval.sequences=64", "data.train_length=4"]
@@ -61,6 +62,24 @@ def test_the_examples_run_even_once_their_files_are_gone(tmp_path):
     assert rows[0]["parameters"] == 3 * (2 * 4 + 2 * 2 + 2 * 2) + 2 * 4 + 4
     assert rows[1]["fit_nmse"] > 0  # A learner does not start as its teacher.
     assert retest(made[1], finished[1].weights).scores == finished[1].record.measurements.scores
+
+
+DRAWN = "import random, numpy, torch\nW = {}\ndef label(x):\n    return x.cumsum(1) * W"
+OWN_TASK = "data.task: task.py:label\nlearner.family: deepset"
+
+
+def test_a_task_that_draws_at_import_is_the_same_task_in_every_process(own):
+    drawn = "torch.randn(()) + numpy.random.rand() + random.random()"
+    (made,) = own({"task.py": DRAWN.format(drawn)}, OWN_TASK)
+    (finished,) = run_stack([made])
+    forget(*made.attachments.values())
+    again = retest(made, finished.weights)
+    assert again.test["error"] == pytest.approx(finished.record.measurements.test["error"])
+
+
+def test_a_task_that_draws_from_a_generator_without_a_seed_is_refused(own):
+    with pytest.raises(StudyError, match="other labels each time it is loaded"):
+        own({"task.py": DRAWN.format("numpy.random.default_rng().lognormal(0, 5)")}, OWN_TASK)
 
 
 def test_a_model_with_dropout_repeats_exactly_and_leaves_our_modules_alone(own):
