@@ -86,7 +86,8 @@ def _close(analysis: Analysis, tracker: Tracker, display: Display) -> None:
         table.add_row(Text(words.value(key, value)), *(str(counts[v]) for v in present))
     display.console.print(table)
     for finding in analysis.findings:
-        display.console.print(finding)
+        # In a job's log, a finding stays on one line, which `status` quotes.
+        display.console.print(finding, soft_wrap=not display.console.is_terminal)
     display.say()
     display.say(f"Report   {results.path / 'report.html'}")
     display.say(f"Table    {results.path / 'results.csv'}")

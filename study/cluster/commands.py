@@ -123,8 +123,8 @@ def fetch(
     display.say(f"Fetched {count:,} new record{'s' * (count != 1)}")
     if hidden := len(before - _finished(Folder(path))):
         display.warn(
-            f"{hidden:,} trials that ran here are no part of the fetched study, and leave its "
-            "tables. Their records are kept: run that study again to list them"
+            f"{hidden:,} trials of this folder are no part of the fetched study, and leave its "
+            "tables. Their records are kept: the study file that made them lists them again"
         )
     return report(path, Request(), None, display)
 

@@ -95,7 +95,7 @@ def _frontier(found: list[Frontier], key: str | None) -> str:
         if frontier.note.startswith("longer"):
             return f"at T = {frontier.shortest}, with longer T yet to run"
         if frontier.shortest is None:
-            return f"for no T up to {frontier.cells[-1].settings[T]}"
+            return f"at no T up to {frontier.cells[-1].settings[T]}"
         relapses = frontier.note.startswith("not monotonic")
         return f"from T = {frontier.shortest}" + ", though not for every longer T" * relapses
 
