@@ -3,6 +3,7 @@ Tune trial per learner on reused actors, and Ray's MLflow callback.
 
 It takes a study's settings, and does the same steps, batches, sizes and evaluation, in the balanced
 style without a gap. To be fair to it, it logs nothing during training and draws no report.
+Tune's default loggers and experiment checkpoints stay on, as they do in most people's code.
 
     python -m benchmarks.baseline STUDY ROOT
 """

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -35,12 +36,32 @@ TINY = {
 class Usage(NamedTuple):
     wall: float
     driver_cpu: float
-    worker_cpu: list[float]
+    trial_cpu: list[float]  # of each worker
     driver_gb: float
 
 
+class Worker:
+    """Tune gives each trial a thread of its own. The threads that last are Ray's."""
+
+    def __init__(self) -> None:
+        self.cpu, self.looks = 0.0, 0
+        self.threads: dict[int, float] = {}
+        self.seen: Counter[int] = Counter()
+
+    def look(self, process: psutil.Process) -> None:
+        threads = {thread.id: thread.user_time + thread.system_time for thread in process.threads()}
+        self.cpu, self.looks = sum(process.cpu_times()[:2]), self.looks + 1
+        self.threads |= threads
+        self.seen.update(threads.keys())
+
+    def trial_cpu(self) -> float:
+        lasting = [thread for thread, count in self.seen.items() if count > self.looks / 2]
+        return self.cpu - sum(self.threads[thread] for thread in lasting)
+
+
 def watch(*command: object) -> Usage:
-    start, gigabytes, driver_cpu, workers = time.perf_counter(), 0.0, 0.0, {}
+    start, gigabytes, driver_cpu = time.perf_counter(), 0.0, 0.0
+    workers = defaultdict(Worker)
     driver = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     while driver.poll() is None:
         with suppress(psutil.Error):
@@ -48,16 +69,21 @@ def watch(*command: object) -> Usage:
             driver_cpu = sum(driver.cpu_times()[:2])
             for child in driver.children(recursive=True):
                 if child.pid in workers or child.name().startswith("ray::Implicit"):
-                    workers[child.pid] = sum(child.cpu_times()[:2])
+                    workers[child.pid].look(child)
         time.sleep(1)
     assert driver.returncode == 0
-    return Usage(time.perf_counter() - start, driver_cpu, list(workers.values()), gigabytes)
+    trial_cpu = [worker.trial_cpu() for worker in workers.values()]
+    return Usage(time.perf_counter() - start, driver_cpu, trial_cpu, gigabytes)
 
 
 def seconds(*command: object) -> float:
     start = time.perf_counter()
     subprocess.run(list(map(str, command)), capture_output=True)
     return time.perf_counter() - start
+
+
+def import_seconds(modules: str) -> float:
+    return min(seconds(sys.executable, "-c", f"import {modules}") for _ in range(3))
 
 
 def written(root: Path, name: str, study: dict[str, Any]) -> Path:
@@ -92,11 +118,11 @@ def study(root: Path) -> None:
 
 
 def cores(root: Path) -> None:
-    """The share of capacity_map's core time that the workers use, less their imports."""
-    imports = min(seconds(sys.executable, "-c", "import ray.tune, study.trial") for _ in range(2))
+    """The share of capacity_map's core time that the trials use, less their import of torch."""
+    imports = import_seconds("ray.tune, study.trial") - import_seconds("ray.tune")
     usage = watch(*COMMAND, "run", "capacity_map", "--out", root)
     available = usage.wall * len(os.sched_getaffinity(0))
-    working = sum(max(0, cpu - imports) for cpu in usage.worker_cpu)
+    working = sum(max(0, cpu - imports) for cpu in usage.trial_cpu)
     print(
         f"capacity_map took {usage.wall:.0f} s. Of the core time, {working / available:.1%} went "
         f"to training and evaluation, and {usage.driver_cpu / available:.1%} to the driver."

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
+from math import prod
 from statistics import geometric_mean
 
 import torch
@@ -18,6 +19,8 @@ from study.trial import run_stack
 FAMILIES = ("deepset", "transformer", "ssm", "rnn")
 SEEDS, STEPS, REPEATS = 5, 200, 2
 CPU = torch.device("cpu")
+# torch's counter has no formula for the in-place product, in which SOAP keeps its statistics.
+UNCOUNTED = {torch.ops.aten.baddbmm_: lambda _, a, b, **__: 2 * prod(a) * b[-1]}
 
 
 def trials(family: str, T: int, steps: int = STEPS) -> list[Trial]:
@@ -53,7 +56,7 @@ def flops_per_step(family: str, T: int) -> float:
     """In matrix products: the teacher, the learner forward and backward, and the optimizer."""
     totals = []
     for steps in (2, 3):
-        with FlopCounterMode(display=False) as counter:
+        with FlopCounterMode(display=False, custom_mapping=UNCOUNTED) as counter:
             ours(trials(family, T, steps)[:1])
         totals.append(counter.get_total_flops())
     return totals[1] - totals[0]
