@@ -61,7 +61,7 @@ def evaluate(
 
     errors = {row["id"]: final_error(row) for row in rows}
     for row, (role, _, record) in zip(rows, planned, strict=True):
-        # At another length, the control is no longer a learner trained at the test length.
+        # A control is a learner trained at the test length, so it serves at that length alone.
         at_its_length = row["eval.length"] == record.settings["eval.length"]
         if role == "map" and row["eval.control"] and at_its_length:
             row["control_nmse"] = errors.get(Trial(control_of(record.settings), record.seed).id)

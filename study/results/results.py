@@ -125,10 +125,10 @@ class Results:
             "r2" in row and row.get("learner.state_dim", 0) > row["eval.sequences"] / 10
             for row in rows
         )
-        searched = self.manifest.search is not None and self.manifest.search.mode == "tune"
+        tuned = self.manifest.search is not None and self.manifest.search.mode == "tune"
         helped = sum(
             bool(row["data.train_size"] or row.get("data.label_noise"))
-            and (row["train.keep_best"] or searched)
+            and (row["train.keep_best"] or tuned)
             for row in rows
             if row["role"] != "candidate"
         )

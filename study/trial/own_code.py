@@ -62,12 +62,13 @@ def _import(code: Attachment) -> tuple[ModuleType, object]:
 def seeded(seed: int, purpose: str, device: torch.device = CPU) -> Iterator[None]:
     """Plain code draws its weights and its dropout from the global generators."""
     on_gpu, states = device.type == "cuda", (random.getstate(), np.random.get_state())
+    number = key(seed, purpose)
     with torch.random.fork_rng([device] if on_gpu else []):
-        torch.default_generator.manual_seed(key(seed, purpose))
+        torch.default_generator.manual_seed(number)
         if on_gpu:
-            torch.cuda.manual_seed(key(seed, purpose))
-        random.seed(key(seed, purpose))
-        np.random.seed(key(seed, purpose) % 2**32)
+            torch.cuda.manual_seed(number)
+        random.seed(number)
+        np.random.seed(number % 2**32)
         try:
             yield
         finally:
