@@ -9,9 +9,9 @@ from unittest.mock import patch
 
 from benchmarks.throughput import FAMILIES, ours, trials
 from data import Streams
-from study.trial import tape
-from study.trial.calls import prepared
 from study.trial.optimizers import Soap
+from study.trial.replay import tape
+from study.trial.replay.calls import prepared
 
 STEPS = 2000
 KINDS = ("Matrix products", "Other kernels", "Random bits", "SOAP's bases")

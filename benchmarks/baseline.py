@@ -144,7 +144,7 @@ def run(source: str, root: Path) -> None:
     from ray.air.integrations.mlflow import MLflowLoggerCallback
 
     import study.tracking  # noqa: F401  (it turns MLflow's telemetry off)
-    from study.scheduling.runtime import connected
+    from study.running.scheduling.runtime import connected
     from study.settings.study_file import read_study
 
     plan, cells = read_study(source), [cell.settings for cell in read_study(source).cells]

@@ -10,7 +10,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import baseline
-from study.scheduling.stacks import deal
+from study.running.scheduling.stacks import deal
 from study.settings.resources import Resources
 from study.settings.study_file import read_study
 from study.settings.trials import Trial

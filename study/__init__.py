@@ -7,20 +7,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from study.errors import StudyError
+from study.support.errors import StudyError
 
 if TYPE_CHECKING:
-    from study.api import load, run
-    from study.evaluation import evaluate
-    from study.results.results import Results
+    from study.api import Results, evaluate, load, run
 
 __all__ = ["Results", "StudyError", "evaluate", "load", "run"]
-
-_HOMES = {"run": "api", "load": "api", "evaluate": "evaluation", "Results": "results.results"}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, which keeps the command line quick to start."""
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'study' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"study.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module("study.api"), name)

@@ -1,22 +1,16 @@
-"""What the commands do, and what `study` exports."""
+"""What `study` exports."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from study.display import Display
-from study.errors import StudyError
-from study.execution import Executor
-from study.outputs import publish, write_tables
-from study.report.views import Request
 from study.results.results import Results
-from study.settings.study_file import Overrides, Source, Study, read_study
+from study.running.evaluate import evaluate
+from study.running.run import run_study
+from study.settings.study_file import Overrides, Source, read_study
 from study.store.folder import Folder
-from study.store.mirror import Mirror
-from study.tracking.target import Target
-from study.tracking.tracker import Tracker
-from study.vetting import vet
+from study.support.display import Display
+
+__all__ = ["Results", "evaluate", "load", "run"]
 
 PathLike = str | os.PathLike[str]
 
@@ -41,66 +35,6 @@ def run(
     return run_study(read, Path(out), address, tracking_uri, storage, Display(quiet))
 
 
-def run_study(
-    study: Study,
-    root: Path,
-    address: str | None,
-    tracking_uri: str | None,
-    storage: str | None,
-    display: Display,
-) -> Results:
-    target = Target.of(root, tracking_uri)
-    folder = Folder(root / study.name)
-    if address:
-        from study.scheduling.runtime import check_address
-
-        check_address(address)
-    vet(study)
-    mirror = Mirror(storage, folder) if storage else None
-    with folder.lock(), _mirrored(mirror, display):
-        searched = list(study.search.space) if study.search else []
-        tracker = Tracker(target, folder, study.name, study.axes + searched)
-        try:
-            Executor(study, folder, tracker, display).execute(address)
-        except KeyboardInterrupt:
-            tracker.interrupt()
-            with suppress(StudyError):  # It may not have had a manifest yet.
-                write_tables(Results(folder))
-            if (folder.path / "report.html").exists():
-                display.warn(
-                    "report.html and the figures are of an earlier run; `report` redraws them"
-                )
-            display.warn("interrupted; finished trials are kept, and the same command resumes")
-            raise
-        except BaseException:
-            tracker.interrupt()
-            raise
-        return publish(folder, tracker, display, Request())
-
-
-@contextmanager
-def _mirrored(mirror: Mirror | None, display: Display) -> Iterator[None]:
-    try:
-        with mirror.following() if mirror else nullcontext():
-            yield
-    finally:
-        if mirror and mirror.problem:
-            display.warn(
-                f"{mirror.uri} is behind ({mirror.problem}). The results folder is whole, and the "
-                "same command sends the rest"
-            )
-
-
 def load(path: PathLike) -> Results:
     """The results in a study's folder, such as "results/quickstart". It may still be running."""
     return Results(Folder(Path(path)))
-
-
-def report(path: Path, request: Request, tracking_uri: str | None, display: Display) -> Results:
-    folder = Folder(path)
-    manifest = folder.manifest()
-    target = Target.of(path.parent if path.name not in ("", "..") else path / "..", tracking_uri)
-    with folder.lock():
-        return publish(
-            folder, Tracker(target, folder, manifest.name, manifest.varied), display, request
-        )

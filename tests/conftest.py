@@ -4,8 +4,8 @@ import pytest
 from hypothesis import settings
 
 import study.tracking  # noqa: F401  (quiets MLflow before any test imports it)
-from study.environment import collect_garbage_rarely
 from study.report import style
+from study.support.environment import collect_garbage_rarely
 
 collect_garbage_rarely()
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, on tiny tensors.

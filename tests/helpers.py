@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from study.plan import map_entries
 from study.results.results import Results
+from study.running.plans import map_entries
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder

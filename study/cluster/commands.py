@@ -6,19 +6,19 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from study.cluster import courier
+from study.cluster import courier, standing
 from study.cluster.order import Order
-from study.display import Display
-from study.errors import StudyError
-from study.scheduling.bundle import copy_code
-from study.scheduling.jobs import Cluster, Job
-from study.secrets import redact
+from study.running.scheduling.bundle import copy_code
+from study.running.scheduling.jobs import Cluster, Job
+from study.running.vetting import vet
 from study.settings.study_file import Study
 from study.store import transfer
 from study.store.folder import MANIFEST, Folder
 from study.store.mirror import Mirror, check_uri
+from study.support.display import Display
+from study.support.errors import StudyError
+from study.support.secrets import redact
 from study.tracking.target import Target
-from study.vetting import vet
 
 if TYPE_CHECKING:
     from study.results.results import Results
@@ -62,7 +62,7 @@ def submit(
 def _follow(cluster: Cluster, job_id: str, name: str, display: Display) -> int:
     try:
         for line in cluster.lines(job_id):
-            display.say(line)
+            display.say(standing.unmarked(line))
     except KeyboardInterrupt:
         display.warn("stopped watching; the study goes on")
         _hints(name, cluster.address, display, "status", "stop", "fetch")
@@ -93,9 +93,8 @@ def status(name: str | None, address: str, follow: bool, display: Display) -> in
     if not jobs:
         display.say("No study was submitted to this cluster.")
     for job in jobs:
-        lines = cluster.log(job.id).splitlines()
-        telling = [x for x in lines if x.startswith(("Of ", "error", "Training")) or " done" in x]
-        display.say(f"{job.name}: {job.state} (job {job.id}). {''.join(telling[-1:])}")
+        latest = standing.latest(cluster.log(job.id))
+        display.say(f"{job.name}: {job.state} (job {job.id}). {latest}")
     return _follow(cluster, jobs[-1].id, jobs[-1].name, display) if follow and jobs else 0
 
 
@@ -110,8 +109,8 @@ def fetch(
     path: Path, address: str | None, root: str | None, storage: str | None, display: Display
 ) -> "Results":
     """Brings the files that the folder at `path` lacks, and writes its outputs."""
-    from study.api import report
     from study.report.views import Request
+    from study.running.outputs import rebuild
 
     before = _finished(Folder(path))
     if storage:
@@ -126,7 +125,7 @@ def fetch(
             f"{hidden:,} trials of this folder are no part of the fetched study, and leave its "
             "tables. Their records are kept: the study file that made them lists them again"
         )
-    return report(path, Request(), None, display)
+    return rebuild(path, Request(), None, display)
 
 
 def _finished(folder: Folder) -> set[str]:

@@ -4,6 +4,8 @@ import importlib.util
 import sys
 from pathlib import Path
 
+from study.cluster.standing import marked
+
 # The cluster brings its own libraries, so nothing beyond Python's is imported before `check`.
 LIBRARIES = (
     *("torch", "pytorch_lightning", "safetensors", "scipy", "mlflow", "optuna", "pandas"),
@@ -12,12 +14,16 @@ LIBRARIES = (
 OLDEST_PYTHON = (3, 11)
 
 
+def announce(line: str) -> None:
+    print(marked(line))
+
+
 def check() -> None:
     lacking = [name for name in LIBRARIES if importlib.util.find_spec(name) is None]
     if sys.version_info < OLDEST_PYTHON:
         lacking.insert(0, "Python 3.11")
     if lacking:
-        print(
+        announce(
             f"error: the head's {sys.executable} lacks {', '.join(lacking)}; on every node, "
             "install requirements.txt, and start Ray with that environment active"
         )
@@ -25,18 +31,22 @@ def check() -> None:
 
 
 def run() -> None:
-    from study.api import run_study
     from study.cluster.order import Order
-    from study.display import Display
+    from study.running.run import run_study
+    from study.support.display import Display
+
+    class JobLog(Display):
+        def announce(self, text: str) -> None:
+            announce(text)
 
     order = Order.read(Path.cwd())
     root = Path.home() / Path(order.root).expanduser()
-    results = run_study(order.study, root, "auto", order.tracking_uri, order.storage, Display())
+    results = run_study(order.study, root, "auto", order.tracking_uri, order.storage, JobLog())
     sys.exit(1 if results.failed else 0)
 
 
 if __name__ == "__main__":
     check()
-    from study.exits import with_exit_codes
+    from study.support.exits import with_exit_codes
 
-    with_exit_codes(run)
+    with_exit_codes(run, announce)

@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 
 from study.report import style, words
 from study.report.style import Plate
-from study.search.account import Account
-from study.search.history import Candidate
+from study.results.accounts import Account
+from study.results.candidates import Candidate
 
 MAX_PANELS = 16
 MAX_SENTENCES = 16
@@ -180,7 +180,7 @@ def _progress(accounts: list[Account], cut: str) -> Plate:
 
 
 def _importance(accounts: list[Account], cut: str) -> Plate | None:
-    from study.search.optuna_study import importances
+    from study.results.optuna_study import importances
 
     search = accounts[0].search
     found = [(account, importances(search, account.candidates)) for account in accounts]

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from study.errors import StudyError, suggest
 from study.report import words
 from study.results.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, levels
 from study.settings.document import Node
 from study.settings.grid import setting_named
+from study.support.errors import StudyError, suggest
 
 MAX_VIEWS = 6
 MAX_PANELS = 8

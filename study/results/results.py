@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from study.results.accounts import Account, candidates_frame
+from study.results.candidates import Candidate
 from study.results.cells import Cell, T
 from study.results.summary import Frontier, frontiers
 from study.results.tables import Row, curves_frame, final_error, trial_row, trials_frame
-from study.search.account import Account, candidates_frame
-from study.search.history import Candidate
 from study.settings.resolve import resolve
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
@@ -90,7 +90,7 @@ class Results:
     @cached_property
     def optuna_studies(self) -> list["optuna.Study"]:
         """A search as Optuna sees it, one study for each cell of the grid."""
-        from study.search.optuna_study import rebuild
+        from study.results.optuna_study import rebuild
 
         studies = [rebuild(a.search, a.candidates, self.name) for a in self.accounts]
         for study, account in zip(studies, self.accounts, strict=True):

@@ -13,7 +13,7 @@ from pathlib import Path
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from study.errors import StudyError
+from study.support.errors import StudyError
 
 MAX_BYTES = 64_000
 MAX_DEPTH = 16

@@ -27,14 +27,21 @@ def activations(cell: Settings) -> int:
     return int(cell["train.batch_size"] * cell["data.train_length"] * _sizes(cell, "learner")[0])
 
 
-def seconds(cell: Settings) -> float:
-    """On one core, in a stack of a few."""
+def _seconds_per_token(cell: Settings) -> float:
     size, layers = _sizes(cell, "learner")
-    per_token = _SECONDS_PER_WEIGHT_AND_TOKEN * layers * size * (size + 16) / 2
-    per_token *= family(cell, "learner").cost
+    weights = layers * size * (size + 16) / 2
+    return _SECONDS_PER_WEIGHT_AND_TOKEN * weights * family(cell, "learner").cost
+
+
+def test_seconds(cell: Settings) -> float:
+    return float(2 * cell["eval.sequences"] * cell["eval.length"] * _seconds_per_token(cell))
+
+
+def seconds(cell: Settings) -> float:
+    """To train and test one learner, on one core, in a stack of a few."""
     tokens = cell["train.batch_size"] * cell["data.train_length"]
-    training = cell["train.steps"] * (_SECONDS_PER_STEP + tokens * per_token)
-    return float(training + 2 * cell["eval.sequences"] * cell["eval.length"] * per_token)
+    step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
+    return float(cell["train.steps"] * step + test_seconds(cell))
 
 
 def gigabytes(cell: Settings) -> float:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from study.errors import StudyError, suggest
 from study.settings import footprint
 from study.settings.attachments import DIGEST_KEYS, Attachment, attach, refers
 from study.settings.catalog import Settings
@@ -15,6 +14,7 @@ from study.settings.document import Node
 from study.settings.resolve import Impossible, check, resolve
 from study.settings.schema import SETTINGS, Setting
 from study.settings.trials import digest
+from study.support.errors import StudyError, suggest
 
 MAX_TRIALS = 100_000
 CAPACITY, TIED = "learner.capacity", ("learner.state_dim", "learner.width")
@@ -29,7 +29,9 @@ Block = dict[str, list[Given]]  # its cells are the product of its lists
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridPoint:
+    """The settings of one cell, before anything has run."""
+
     given: Settings  # kept so that a search can change a value and resolve the rest again
     settings: Settings
 
@@ -71,7 +73,7 @@ def read_axis(key: str, node: Node) -> list[Given]:
     return [Given(value, place) for value, place in values.items()]
 
 
-def make_cell(point: dict[str, Given], context: Context) -> Cell:
+def make_cell(point: dict[str, Given], context: Context) -> GridPoint:
     given = {key: item.value for key, item in point.items()}
     digests = {
         DIGEST_KEYS[key]: context.attachments[given[key]].digest
@@ -91,10 +93,10 @@ def make_cell(point: dict[str, Given], context: Context) -> Cell:
         key = next((key for key in error.keys if key in point), error.keys[0])
         place = point[key].place if key in point else context.source
         raise StudyError(f"{place}: {key}: {error}") from None
-    return Cell(given, settings)
+    return GridPoint(given, settings)
 
 
-def expand(blocks: list[Block], seeds: int, context: Context) -> list[Cell]:
+def expand(blocks: list[Block], seeds: int, context: Context) -> list[GridPoint]:
     """The union of the blocks' cells. Cells that differ only in keys that cannot apply are one."""
     trials = seeds * sum(math.prod(map(len, block.values())) for block in blocks)
     if trials > MAX_TRIALS:
@@ -104,7 +106,7 @@ def expand(blocks: list[Block], seeds: int, context: Context) -> list[Cell]:
         )
     for block in blocks:  # A block's largest cell first, so that an oversized one is found at once.
         make_cell({key: max(axis, key=_magnitude) for key, axis in block.items()}, context)
-    cells: dict[str, Cell] = {}
+    cells: dict[str, GridPoint] = {}
     for point in itertools.chain.from_iterable(map(_points, blocks)):
         cell = make_cell(point, context)
         cells.setdefault(digest(cell.settings), cell)
@@ -119,7 +121,7 @@ def _magnitude(item: Given) -> float:
     return item.value if isinstance(item.value, int | float) else 0
 
 
-def idle_keys(blocks: list[Block], cells: list[Cell]) -> dict[str, StudyError]:
+def idle_keys(blocks: list[Block], cells: list[GridPoint]) -> dict[str, StudyError]:
     """The keys that were given but apply to no cell, each with its refusal."""
     applied = {key for cell in cells for key in cell.given if key in cell.settings}
     causes = {}

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from study.errors import StudyError, suggest
 from study.settings import document
 from study.settings.document import Node, flatten
 from study.settings.grid import (
@@ -15,9 +14,9 @@ from study.settings.grid import (
     MAX_TRIALS,
     TIED,
     Block,
-    Cell,
     Context,
     Given,
+    GridPoint,
     expand,
     idle_keys,
     read_attachments,
@@ -29,6 +28,7 @@ from study.settings.resources import RESOURCE_KINDS, Resources
 from study.settings.schema import MAX_SEED
 from study.settings.search import Search, read_search
 from study.settings.trials import controls
+from study.support.errors import StudyError, suggest
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -43,7 +43,7 @@ _OPTIONS = ("name", "question", "seeds", *RESOURCE_KINDS)
 class Study:
     name: str
     question: str
-    cells: list[Cell]
+    cells: list[GridPoint]
     seeds: list[int]
     resources: Resources
     context: Context
@@ -109,7 +109,7 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     attachments = read_attachments([*kept, extremes], base) | read_attachments([replaced], Path())
     context = Context(origin, resources.memory_gb, attachments)
 
-    def cells_of(blocks: list[Block]) -> list[Cell]:
+    def cells_of(blocks: list[Block]) -> list[GridPoint]:
         return expand(blocks, len(seeds), context)
 
     for key in extremes.keys() & set(replaced).union(*_grids(written)):
@@ -125,7 +125,9 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
         cells = cells_of(blocks if search.mode == "tune" else [block | firsts for block in blocks])
     if idle and replaced:
         # A key of the file is not at fault if only an override took its purpose away.
-        with suppress(StudyError, KeyError):  # The latter: it replaced an attachment.
+        # The file alone may not expand: it may be incomplete, or name code that was never read
+        # because an override replaced it (the KeyError). Then every idle key is refused.
+        with suppress(StudyError, KeyError):
             faulty = idle_keys(as_written, cells_of(as_written)).keys() | replaced.keys()
             idle = {key: error for key, error in idle.items() if key in faulty}
     if idle:

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from study.errors import StudyError
 from study.store.files import PARTIAL, write_atomically
 from study.store.formats import Damaged, Entry, Failure, Manifest, Record
+from study.support.errors import StudyError
 
 MANIFEST = "manifest.json"
 

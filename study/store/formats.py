@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
-from study.errors import StudyError
 from study.settings.attachments import Attachment
 from study.settings.catalog import Settings
 from study.settings.search import Search
 from study.settings.trials import Trial
+from study.support.errors import StudyError
 
 # Raise it when an earlier release could not read what is written, and migrate in `Stored.parse`.
 FORMAT = 1

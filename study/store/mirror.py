@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 import pyarrow
 from pyarrow import fs
 
-from study.errors import StudyError
-from study.secrets import one_line, redact
 from study.store import transfer
 from study.store.folder import Folder
+from study.support.errors import StudyError
+from study.support.secrets import one_line, redact
 
 DOWNLOADS_AT_ONCE = 16
 PAUSE_SECONDS = 15  # after a failed upload

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from study.errors import StudyError
-from study.secrets import redact
+from study.support.errors import StudyError
+from study.support.secrets import redact
 
 _SCHEMES = ("http://", "https://", "sqlite://", "postgresql", "mysql", "mssql", "databricks")
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from study.results.results import Results
 from study.results.tables import Row
 from study.results.verdicts import VERDICTS
-from study.secrets import one_line
 from study.store.folder import Folder
+from study.support.secrets import one_line
 from study.tracking.content import Content, closing, opening
 from study.tracking.target import Target
 

@@ -11,7 +11,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from study.errors import StudyError
+from study.support.errors import StudyError
 from study.tracking.target import Target, sqlite_uri
 
 HOST = "127.0.0.1"

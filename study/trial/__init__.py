@@ -3,7 +3,7 @@
 This is the only part of `study` that imports torch, `models` and `data`.
 """
 
-from study.imports import own_packages
+from study.support.imports import own_packages
 
 with own_packages():
     from study.trial.checks import check

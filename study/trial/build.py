@@ -15,13 +15,13 @@ from models import Architecture, Learner
 from models.adapter import Adapter
 from models.initialization import draw_learner, draw_teacher
 from models.weight_grid import WeightGrid
-from study.imports import internal
 from study.settings import catalog
 from study.settings.attachments import Attachment, file_digest
 from study.settings.catalog import Settings
 from study.settings.resolve import band_share
 from study.settings.schema import section
 from study.settings.trials import Trial
+from study.support.imports import internal
 from study.trial.own_code import load, seeded
 
 _FIELDS = {field.name for field in fields(Architecture)}

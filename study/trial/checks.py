@@ -13,9 +13,9 @@ from data.labelled import Labelled
 from data.teacher import TeacherTask
 from models import Learner
 from models.adapter import Adapter, batch_first
-from study.errors import StudyError
-from study.secrets import one_line
 from study.settings.trials import Trial
+from study.support.errors import StudyError
+from study.support.secrets import one_line
 from study.trial.build import build_learner, build_task
 from study.trial.own_code import forget, seeded
 

@@ -16,13 +16,13 @@ from models import Learner, member_state, stack
 from models.layers import Linear
 from study.settings.trials import Trial
 from study.store.formats import Measurements, Record
+from study.support.versions import versions
 from study.trial import host
 from study.trial.build import build_learner, build_task, weight_grid
-from study.trial.callbacks import KeepBest, PinToGrid, Progress, Reporter, Rungs
-from study.trial.measure import measure, pooled_nmse, validation_nmse
+from study.trial.evaluations.measure import measure, pooled_nmse, validation_nmse
 from study.trial.own_code import seeded
-from study.trial.training import Training
-from study.versions import versions
+from study.trial.phases.callbacks import KeepBest, PinToGrid, Progress, Reporter, Rungs
+from study.trial.phases.descent import Training
 
 CURVE_POINTS = 50  # of the stored training curve
 

@@ -12,8 +12,8 @@ from data.mnist import Transformations
 from data.regions import UNSEEN
 from models import Learner, Output
 from study import StudyError
+from study.running.vetting import vet
 from study.settings.study_file import read_study
-from study.vetting import vet
 
 
 def test_arithmetic_follows_its_definition():

@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 from mlflow import MlflowClient
 
-from study.imports import ROOT
+from study.support.imports import ROOT
 from study.tracking.target import sqlite_uri
 
 PATIENCE = 300  # seconds

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 import study
-from study.imports import ROOT
 from study.results.verdicts import outcome
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
+from study.support.imports import ROOT
 from study.trial import run_stack
 from tests.end_to_end.harness import answers, assert_whole, free_port, records, write_study
 

@@ -14,11 +14,11 @@ from ruamel.yaml import YAML
 from study import StudyError
 from study.cluster import commands, courier
 from study.cluster.order import Order
-from study.display import Display
-from study.imports import ROOT
 from study.settings.study_file import read_study, shipped
 from study.store import transfer
 from study.store.folder import Folder
+from study.support.display import Display
+from study.support.imports import ROOT
 from tests.end_to_end.harness import free_port
 from tests.helpers import made_up_study
 

@@ -2,11 +2,11 @@ import html
 
 import pytest
 
-from study.outputs import write_report, write_tables
 from study.report import style
 from study.report.analysis import Analysis
 from study.report.latex import escape
 from study.report.views import Request
+from study.running.outputs import write_report, write_tables
 from tests.helpers import made_up_study
 
 HOSTILE = """=<script>alert("x")<b> $\\nope^$ 'a_b' 5% &"""

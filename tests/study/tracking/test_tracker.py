@@ -6,7 +6,7 @@ import pytest
 from mlflow import MlflowClient
 
 from study import StudyError
-from study.secrets import redact
+from study.support.secrets import redact
 from study.tracking.content import opening
 from study.tracking.experiment import Experiment, create_database
 from study.tracking.target import Target, sqlite_uri

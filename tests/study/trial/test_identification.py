@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import linalg
 
-from study.trial.identification import matched_correlation, r2_by_position, r2_transfer
+from study.trial.evaluations.identification import matched_correlation, r2_by_position, r2_transfer
 
 
 def least_squares_r2(x, y, x_new, y_new):

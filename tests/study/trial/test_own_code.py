@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from study import StudyError
-from study.imports import ROOT
 from study.results.tables import trial_row
+from study.running.vetting import vet
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
+from study.support.imports import ROOT
 from study.trial import retest, run_stack
 from study.trial.own_code import forget
-from study.vetting import vet
 
 SHORT = ["train.steps=10", "eval.length=12", "eval.sequences=64", "data.train_length=4"]
 MODEL = """

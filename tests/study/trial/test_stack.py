@@ -6,11 +6,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from study.imports import ROOT
 from study.results.verdicts import outcome
 from study.settings.trials import Trial
+from study.support.imports import ROOT
 from study.trial import retest, run_stack
-from study.trial.training import lr_share
+from study.trial.phases.descent import lr_share
 from tests.helpers import FAMILIES, trial
 
 ADAMW = {"train.optimizer": "adamw"}

@@ -3,8 +3,8 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from study.trial import run_stack
-from study.trial.tape import Tape
-from study.trial.training import ROUND, Training
+from study.trial.phases.descent import ROUND, Training
+from study.trial.replay.tape import Tape
 from tests.helpers import FAMILIES, trial
 
 RULES = {"learner.family": "rules", "learner.width": 8, "data.dim": ..., "eval.sequences": 16}
@@ -24,7 +24,7 @@ CASES = [
 
 @pytest.mark.parametrize(("family", "changes"), CASES)
 def test_a_replayed_stack_follows_a_learner_trained_alone_and_afresh(family, changes, monkeypatch):
-    monkeypatch.setattr("study.trial.training.ROUND", 3)
+    monkeypatch.setattr("study.trial.phases.descent.ROUND", 3)
     common = {"train.optimizer": "adamw", "train.steps": 9, "train.batch_size": 24}
     trials = [trial(family, seed, common | changes) for seed in (0, 1)]
     played, play = [], Tape.play
@@ -38,7 +38,7 @@ def test_a_replayed_stack_follows_a_learner_trained_alone_and_afresh(family, cha
 
 
 def test_soap_replays_exactly_across_its_refreshes(monkeypatch):
-    monkeypatch.setattr("study.trial.calls.SMALL_MATRIX", 0)  # NumPy's BLAS rounds otherwise
+    monkeypatch.setattr("study.trial.replay.calls.SMALL_MATRIX", 0)  # NumPy's BLAS rounds otherwise
     trials = [trial("rnn", seed, {"train.steps": 3 * ROUND}) for seed in (0, 1)]
     replayed = [finished.weights for finished in run_stack(trials)]
     monkeypatch.setattr(Training, "recordable", lambda self: False)
@@ -67,7 +67,7 @@ def test_a_step_that_branches_on_a_value_is_refused():
 
 
 def test_numpys_blas_keeps_to_the_threads_of_the_trial(monkeypatch):
-    monkeypatch.setattr("study.trial.callbacks.REPORT_SECONDS", 0)
+    monkeypatch.setattr("study.trial.phases.callbacks.REPORT_SECONDS", 0)
     seen = set()
 
     def look(*progress):

@@ -1,0 +1,43 @@
+"""The `ui` command: brings MLflow up to date with a results folder, then serves it."""
+
+from pathlib import Path
+
+from study.report.analysis import Analysis
+from study.report.views import Request
+from study.results.results import Results
+from study.store.folder import MANIFEST, Folder, studies_in
+from study.support.display import Display
+from study.support.errors import StudyError
+from study.tracking.target import Target
+from study.tracking.tracker import Tracker
+from study.tracking.ui import HOST, check_port, link, serving
+
+
+def browse(root: Path, port: int, display: Display) -> None:
+    if (root / MANIFEST).exists():  # one study's folder was named
+        root = root.resolve().parent
+    if not (folders := studies_in(root)):
+        raise StudyError(f"{root}: holds no study; run one first, or name its results folder")
+    check_port(port)
+    target = Target(root)
+    display.say("Starting MLflow")
+    links = []
+    for folder in folders:
+        try:
+            manifest = folder.manifest()
+            tracker = Tracker(target, folder, manifest.name, manifest.varied)
+            links.append(f"{manifest.name}: {link(port, tracker.experiment_id)}")
+            _catch_up(folder, tracker, display)
+        except StudyError as error:  # such as a study that is running, and logs by itself
+            display.say(f"Shown as it stands: {error}")
+    with serving(target, port) as server:
+        display.say("\n".join([*links, f"Serving on http://{HOST}:{port}; Ctrl-C stops it"]))
+        server.wait()
+    raise StudyError("the MLflow server stopped by itself")
+
+
+def _catch_up(folder: Folder, tracker: Tracker, display: Display) -> None:
+    with folder.lock():
+        results = Results(folder)
+        if problem := tracker.sync(results, Analysis(results, Request()).findings):
+            display.warn(f"{folder.path}: MLflow could not be brought up to date: {problem}")

@@ -1,0 +1,219 @@
+"""The commands. Each command imports what it needs, so that help and refusals are quick."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from study.support.exits import FAILED, with_exit_codes
+
+app = typer.Typer(
+    help="Map where sequence models generalize, against capacity, depth, training length and gap.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyArguments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[STUDY] [KEY=VALUE]...",
+        help="A study file or a shipped name (default: quickstart), then overrides.",
+    ),
+]
+StudyFolder = Annotated[Path, typer.Argument(metavar="ROOT/NAME", help="A study's results.")]
+Out = Annotated[Path, typer.Option(metavar="ROOT", help="Where results go.")]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URI", help="An MLflow server. Default: MLFLOW_TRACKING_URI, or ROOT/mlflow.db."
+    ),
+]
+Storage = Annotated[
+    str | None, typer.Option(metavar="s3://BUCKET/FOLDER", help="A second home for the records.")
+]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A submitted study's name, or its file.")]
+_DASHBOARD = typer.Option(
+    metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The head, as http://HOST:8265."
+)
+Dashboard = Annotated[str, _DASHBOARD]
+HeadOut = Annotated[
+    str | None,
+    typer.Option(metavar="ROOT", help="Results on the head. Default: ~/capacity-study/results."),
+]
+
+
+def _split(arguments: list[str] | None) -> tuple[str, list[str]]:
+    first = arguments[0] if arguments else "="
+    if "=" in first and not first.lower().endswith((".yaml", ".yml", ".json")):
+        return "quickstart", arguments or []
+    return first, (arguments or [])[1:]
+
+
+@app.command()
+def run(
+    arguments: StudyArguments = None,
+    out: Out = Path("results"),
+    address: Annotated[
+        str | None, typer.Option(metavar="RAY", help="A running Ray: auto, or HOST:PORT.")
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    storage: Storage = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the cells and the time needed; run nothing.")
+    ] = False,
+) -> None:
+    """Run the trials that have no record, then write the outputs."""
+    from study.settings.study_file import read_study
+
+    study = read_study(*_split(arguments))
+
+    from study.support.display import Display
+
+    if dry_run:
+        from study.cli.preview import preview
+        from study.store.mirror import check_uri
+        from study.tracking.target import Target
+
+        Target.of(out, tracking_uri)
+        if storage:
+            check_uri(storage)
+        return preview(study, out, Display())
+
+    from study.running.run import run_study
+
+    if run_study(study, out, address, tracking_uri, storage, Display()).failed:
+        raise typer.Exit(FAILED)
+
+
+@app.command("list")
+def list_studies() -> None:
+    """Show the shipped studies, each with its question and size."""
+    from study.cli.preview import catalogue
+    from study.support.display import Display
+
+    catalogue(Display())
+
+
+@app.command()
+def report(
+    folder: StudyFolder,
+    x: Annotated[str | None, typer.Option("--x", metavar="KEY", help="Across the map.")] = None,
+    y: Annotated[str | None, typer.Option("--y", metavar="KEY", help="Up the map.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only these cells. Repeatable.")
+    ] = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Rebuild tables, figures, report and MLflow runs from the records."""
+    from study.report.views import Request
+    from study.running.outputs import rebuild
+    from study.support.display import Display
+
+    results = rebuild(folder, Request(x, y, where or ()), tracking_uri, Display())
+    if results.failed:
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def evaluate(
+    folder: StudyFolder,
+    length: Annotated[int | None, typer.Option(metavar="N", help="The test length.")] = None,
+    region: Annotated[
+        str | None, typer.Option(metavar="outside|corners", help="The test region.")
+    ] = None,
+    sequences: Annotated[int | None, typer.Option(metavar="N", help="Test sequences.")] = None,
+) -> None:
+    """Test stored learners at another length or region, without training."""
+    from study.running.evaluate import evaluate as test_again
+
+    test_again(folder, length, region=region, sequences=sequences)
+
+
+@app.command()
+def ui(
+    root: Annotated[Path, typer.Argument(metavar="[ROOT]", help="Results.")] = Path("results"),
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+) -> None:
+    """Serve the MLflow UI on loopback."""
+    from study.cli.browse import browse
+    from study.support.display import Display
+
+    browse(root, port, Display())
+
+
+@app.command()
+def submit(
+    address: Dashboard,
+    arguments: StudyArguments = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Return once it is sent.")] = False,
+    head_out: HeadOut = None,
+    tracking_uri: TrackingUri = None,
+    storage: Storage = None,
+) -> None:
+    """Run a study as a Ray job. Submitting it again resumes it."""
+    from study.settings.study_file import read_study
+
+    study = read_study(*_split(arguments))
+
+    from study.cluster import commands
+    from study.support.display import Display
+
+    raise typer.Exit(
+        commands.submit(study, address, head_out, storage, tracking_uri, detach, Display())
+    )
+
+
+@app.command()
+def status(
+    address: Dashboard,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: all.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Stream its progress.")] = False,
+) -> None:
+    """Show how submitted studies stand."""
+    from study.cluster import commands
+    from study.support.display import Display
+
+    raise typer.Exit(commands.status(name and _name(name), address, follow, Display()))
+
+
+@app.command()
+def stop(name: Name, address: Dashboard) -> None:
+    """Stop a submitted study. Its finished trials are kept."""
+    from study.cluster import commands
+    from study.support.display import Display
+
+    commands.stop(_name(name), address, Display())
+
+
+@app.command()
+def fetch(
+    name: Name,
+    address: Annotated[str | None, _DASHBOARD] = None,
+    storage: Storage = None,
+    out: Out = Path("results"),
+    head_out: HeadOut = None,
+) -> None:
+    """Bring a study's results home, from the cluster or from --storage, and write its outputs."""
+    from study.cluster import commands
+    from study.support.display import Display
+
+    if commands.fetch(out / _name(name), address, head_out, storage, Display()).failed:
+        raise typer.Exit(FAILED)
+
+
+def _name(argument: str) -> str:
+    """A study's name, given as itself or by the file that was submitted."""
+    from study.settings.document import Node
+    from study.settings.kinds import FolderName
+    from study.settings.study_file import read_study
+
+    if os.path.isfile(argument):
+        return read_study(argument).name
+    return str(FolderName().read("NAME", Node(argument, "command line", quoted=True)))
+
+
+def main() -> None:
+    with_exit_codes(lambda: app(prog_name="capacity-study"))

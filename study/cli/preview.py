@@ -1,0 +1,93 @@
+"""What would run, without running it: `list`, and `run --dry-run`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from study.report import words
+from study.running.vetting import vet
+from study.settings import footprint
+from study.settings.resolve import resolve
+from study.settings.study_file import Study, read_study, shipped
+from study.settings.trials import Trial, controls
+from study.support.display import Display, duration
+
+if TYPE_CHECKING:
+    from study.store.folder import Folder
+
+MAX_ROWS = 500
+OVERHEAD_SECONDS = 25  # starting Ray, and writing the report
+
+
+def catalogue(display: Display) -> None:
+    table = Table("Study", "Learners", "Question", box=box.SIMPLE_HEAD)
+    table.columns[0].no_wrap, table.columns[1].justify = True, "right"
+    for name, path in shipped().items():
+        study = read_study(path)
+        table.add_row(name, f"{'about ' * bool(study.search)}{study.size:,}", study.question)
+    display.console.print(table)
+
+
+def preview(study: Study, root: Path, display: Display) -> None:
+    from study.store.folder import Folder
+
+    vet(study)
+    folder, axes = Folder(root / study.name), study.axes
+    if study.search:
+        return _preview_search(study, folder, display)
+    cells = [cell.settings for cell in study.cells]
+    table = Table(*axes, "missing", box=box.SIMPLE_HEAD)
+    for column in table.columns:
+        column.overflow = "fold"
+    everything, missing = set[str](), dict[str, float]()
+    for number, cell in enumerate(cells + controls(cells)):
+        trials = [Trial(cell, seed) for seed in study.seeds]
+        lacking = {t.id: footprint.seconds(cell) for t in trials if not folder.record(t.id)}
+        everything.update(trial.id for trial in trials)
+        missing |= lacking
+        if number < MAX_ROWS:
+            values = [Text("" if cell.get(key) is None else str(cell[key])) for key in axes]
+            control = " (control)" * (number >= len(cells))
+            table.add_row(*values, f"{len(lacking)} of {len(trials)}{control}")
+    display.console.print(table)
+    cut = f" (the first {MAX_ROWS} are shown)" * (len(cells) > MAX_ROWS)
+    display.say(
+        f"{study.name}: {words.counted(len(cells), 'cell')}{cut}, "
+        f"{words.counted(len(everything), 'trial')}, {len(missing):,} missing."
+    )
+    _estimate(study, sum(missing.values()), len(missing), display)
+
+
+def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
+    """Its trials depend on its results, so the counts are rough."""
+    assert study.search
+    for cell in study.cells[:MAX_ROWS] if study.axes else []:
+        display.say(words.assignments({k: cell.given[k] for k in study.axes if k in cell.given}))
+    done = sum(bool(folder.record(i)) for entry in folder.earlier_entries() for i in entry.ids)
+    missing = max(0, study.size - done)
+    display.say(
+        f"{study.name}: a search of {', '.join(study.search.space)} in "
+        f"{words.counted(len(study.cells), 'cell')}, about {study.size:,} trials, "
+        f"{missing:,} missing."
+    )
+    costs = [
+        footprint.seconds(resolve(cell.given | {key: end}))
+        for cell in study.cells
+        for key, dimension in study.search.space.items()
+        for end in dimension.ends
+    ]
+    _estimate(study, missing * sum(costs) / len(costs), missing, display)
+
+
+def _estimate(study: Study, seconds: float, trials: int, display: Display) -> None:
+    if trials:
+        cores = os.cpu_count() or 1
+        slots = min(cores // max(1, study.resources.cpus), study.resources.concurrency or cores)
+        wall = seconds / max(1, min(slots, trials)) + OVERHEAD_SECONDS
+        display.say(
+            f"Estimate: {duration(seconds)} of core time, or {duration(wall)} on {cores} cores."
+        )

@@ -1,0 +1,1 @@
+"""Running a study: finding the trials that are due, having them run, and writing the outputs."""

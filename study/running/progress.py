@@ -1,0 +1,71 @@
+"""The progress bar, and the time that is left."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+
+from study.support.display import Display, duration
+
+LINE_SECONDS = 20  # between lines of progress, where the output is a file or a job's log
+
+
+class Progress:
+    """Weighs trials by their expected time, so that the time left holds for a mixed study."""
+
+    def __init__(self, display: Display) -> None:
+        self.display = display
+        self._seconds: dict[str, float] = {}  # by trial id: the expected time of the whole trial
+        self._shares: dict[str, float] = {}  # by trial id: how much of it is done
+        self._planned = self._done = 0.0  # expected seconds, of the work of this run
+        self._expected = self._finished = 0  # trials
+        self._began: float | None = None
+        self._said = time.monotonic()
+        console = display.console
+        self._bar = progress.Progress(
+            progress.BarColumn(),
+            progress.TextColumn("{task.description}"),
+            progress.TimeElapsedColumn(),
+            console=console,
+            disable=not (console.is_terminal or console.is_jupyter),
+            refresh_per_second=2,
+        )
+        self._task = self._bar.add_task("starting", total=1)
+
+    def add(self, trial_id: str, seconds: float, done: float = 0.0) -> None:
+        """`done` is the share of the trial that an earlier run did."""
+        self._seconds[trial_id], self._shares[trial_id] = seconds, done
+        self._planned += seconds * (1 - done)
+
+    @contextmanager
+    def shown(self, unplanned: int = 0) -> Iterator[None]:
+        """`unplanned` is about how many more trials a search will add."""
+        self._expected = len(self._seconds) + unplanned
+        with self._bar:
+            yield
+
+    def begin(self) -> None:
+        """Starts the clock for the time left, which should not count the start of Ray."""
+        self._began = self._began or time.monotonic()
+        self._show()
+
+    def advance(self, trial_id: str, share: float) -> None:
+        self._done += (share - self._shares[trial_id]) * self._seconds[trial_id]
+        self._shares[trial_id] = share
+        self._show()
+
+    def finish(self, trial_id: str) -> None:
+        self._finished += 1
+        self.advance(trial_id, 1.0)
+
+    def _show(self) -> None:
+        now, count = time.monotonic(), max(self._expected, len(self._seconds))
+        done = self._done / (self._planned * count / len(self._seconds))
+        status = f"{self._finished}/{count} done"
+        if self._began and done > 0:
+            status += f", {duration((now - self._began) * max(0, 1 / done - 1))} left"
+        self._bar.update(self._task, completed=done, description=status)
+        if self._bar.disable and now - self._said >= LINE_SECONDS:
+            self._said = now
+            self.display.announce(status)

@@ -1,0 +1,68 @@
+"""One run of a study, from its checks to its outputs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from study.report.views import Request
+from study.results.results import Results
+from study.running.executor import Executor
+from study.running.outputs import publish, write_tables
+from study.running.vetting import vet
+from study.settings.study_file import Study
+from study.store.folder import Folder
+from study.store.mirror import Mirror
+from study.support.display import Display
+from study.support.errors import StudyError
+from study.tracking.target import Target
+from study.tracking.tracker import Tracker
+
+
+def run_study(
+    study: Study,
+    root: Path,
+    address: str | None,
+    tracking_uri: str | None,
+    storage: str | None,
+    display: Display,
+) -> Results:
+    target = Target.of(root, tracking_uri)
+    folder = Folder(root / study.name)
+    if address:
+        from study.running.scheduling.runtime import check_address
+
+        check_address(address)
+    vet(study)
+    mirror = Mirror(storage, folder) if storage else None
+    with folder.lock(), _mirrored(mirror, display):
+        searched = list(study.search.space) if study.search else []
+        tracker = Tracker(target, folder, study.name, study.axes + searched)
+        try:
+            Executor(study, folder, tracker, display).execute(address)
+        except KeyboardInterrupt:
+            tracker.interrupt()
+            with suppress(StudyError):  # It may not have had a manifest yet.
+                write_tables(Results(folder))
+            if (folder.path / "report.html").exists():
+                display.warn(
+                    "report.html and the figures are of an earlier run; `report` redraws them"
+                )
+            display.warn("interrupted; finished trials are kept, and the same command resumes")
+            raise
+        except BaseException:
+            tracker.interrupt()
+            raise
+        return publish(folder, tracker, display, Request())
+
+
+@contextmanager
+def _mirrored(mirror: Mirror | None, display: Display) -> Iterator[None]:
+    try:
+        with mirror.following() if mirror else nullcontext():
+            yield
+    finally:
+        if mirror and mirror.problem:
+            display.warn(
+                f"{mirror.uri} is behind ({mirror.problem}). The results folder is whole, and the "
+                "same command sends the rest"
+            )

@@ -1,0 +1,182 @@
+"""Starting a local Ray that contacts no one, or joining a cluster."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants, state
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.exceptions import AuthenticationError
+
+from study.running.scheduling.bundle import copy_code
+from study.settings.resources import Resources
+from study.support.environment import environment
+from study.support.errors import StudyError
+from study.support.imports import ROOT
+from study.support.secrets import one_line, redact
+
+MAX_TEMP_DIR = 24  # characters; Ray's socket paths, built under it, may have 107
+OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
+CONNECT_SECONDS = 5
+START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
+TOKEN_HELP = (
+    "the cluster wants its token: run `ray get-auth-token` on the head, and set RAY_AUTH_TOKEN "
+    "to it here"
+)
+
+
+@dataclass(frozen=True)
+class Allotment:
+    """What each stack gets, and how many can run now."""
+
+    cpus: float
+    gpus: float
+    slots: int
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Uses a Ray that the caller has started, if there is one, and leaves it running."""
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        short = len(tempfile.gettempdir()) <= MAX_TEMP_DIR
+        scratch = tempfile.TemporaryDirectory("", "cs", None if short else "/tmp", True)
+        folder = Path(stack.enter_context(scratch))
+        stack.callback(ray.shutdown)
+        if address:
+            _join(address, folder)
+        else:
+            stack.enter_context(_loopback_only())
+            _start_local(folder)
+        yield
+
+
+def _init(**options: Any) -> None:
+    handler = signal.getsignal(signal.SIGTERM)
+    AuthenticationTokenLoader.instance().reset_cache()  # An earlier Ray had another token.
+    try:
+        ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)  # Ray replaces it
+
+
+@contextmanager
+def _loopback_only() -> Iterator[None]:
+    """Ray would find the machine's outward address and use it. It reads the switch on import."""
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def _start_local(folder: Path) -> None:
+    # Ray's head asks cloud metadata addresses who hosts it, unless HOME holds this file.
+    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    inherited = {
+        "HOME": str(folder),
+        "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
+        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
+        # Tune runs each trial on a new thread, whose arena would keep its freed memory.
+        "MALLOC_ARENA_MAX": "1",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # this Ray's own, never written to disk
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "off",
+    }
+    options = {"include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
+    with environment(inherited):
+        for _ in range(START_TRIES):
+            try:
+                return _init(address="local", _temp_dir=str(folder), **options)
+            except Exception as error:  # Ray raises no narrower kind.
+                if "timed out during startup" not in str(error):
+                    raise
+                ray.shutdown()
+    raise TimeoutError(f"Ray did not start in {START_TRIES} tries; the machine may be too busy")
+
+
+def check_address(address: str) -> None:
+    if address.startswith(("http", "ray:")):
+        raise StudyError(
+            f"--address {redact(address)}: `run` joins from a cluster's own machine, as auto or "
+            "HOST:6379; from elsewhere use `submit --address http://HOST:8265`"
+        )
+    if address != "auto":
+        check_reachable(address)
+
+
+def _join(address: str, folder: Path) -> None:
+    shown = redact(address)
+    copy_code(folder / "code")
+    try:
+        # A job has brought the code with it, and may not name a second folder.
+        in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+        brought = in_job and Path.cwd().resolve() == ROOT
+        _init(address=address, runtime_env={} if brought else {"working_dir": str(folder / "code")})
+    except AuthenticationError:
+        raise StudyError(f"--address {shown}: {TOKEN_HELP}") from None
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise StudyError(f"--address {shown}: {_why_not_joined(error)}") from None
+
+
+def _why_not_joined(error: Exception) -> str:
+    if "ersion mismatch" in str(error):
+        return f"install the cluster's versions of Ray and Python here. {one_line(error)}"
+    return f"cannot join; check that `ray status` works on this machine. {one_line(error)}"
+
+
+def check_reachable(address: str) -> None:
+    """Ray itself would retry for minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+        if not parts.hostname or not port:
+            raise ValueError("expected a host and a port")
+        socket.create_connection((parts.hostname, port), CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise StudyError(
+            f"--address {redact(address)}: no cluster answers ({error}); check that it is up, "
+            "and that its port is open or forwarded to this machine"
+        ) from None
+
+
+def allot(resources: Resources) -> Allotment:
+    """Refuses what no node, running or yet to be started by the autoscaler, could give."""
+    running = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    possible = list(running)
+    with suppress(Exception):  # A cluster without an autoscaler has no such configuration.
+        groups = state.state.get_cluster_config().node_group_configs
+        possible += [dict(group.resources) for group in groups if group.max_count != 0]
+    cpus, gpus = resources.cpus, resources.gpus
+    if gpus is None:
+        gpus = 1.0 if any(node.get("GPU") for node in running) else 0.0
+
+    def slots(node: dict[str, float]) -> int:
+        by_gpu = [node.get("GPU", 0) / gpus] if gpus else []
+        return int(min([node.get("CPU", 0) / cpus, *by_gpu]) + 1e-9)
+
+    if not any(map(slots, possible)):
+        most = {name: max(node.get(name, 0) for node in possible) for name in ("CPU", "GPU")}
+        raise StudyError(
+            f"resources: a trial asks for {cpus:g} CPUs and {gpus:g} GPUs, and no node can give "
+            f"that (at most {most['CPU']:g} CPUs and {most['GPU']:g} GPUs); lower resources.cpus "
+            "or resources.gpus"
+        )
+    now = max(1, sum(map(slots, running)))
+    return Allotment(cpus, gpus, min(now, resources.concurrency or now))

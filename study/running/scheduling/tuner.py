@@ -1,0 +1,199 @@
+"""Ray Tune over a queue of stacks.
+
+Each call makes a fresh Tuner whose own state is thrown away: the records are what resumes a study.
+"""
+
+import logging
+import tempfile
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune import TuneError
+from ray.tune.progress_reporter import TrialProgressCallback
+from ray.tune.search import Searcher
+
+from study.running.scheduling import worker
+from study.running.scheduling.listener import Listener
+from study.running.scheduling.runtime import allot
+from study.running.scheduling.stacks import deal
+from study.settings.resources import Resources
+from study.settings.trials import Trial
+from study.store.formats import Failure, Record
+from study.support.environment import environment
+from study.support.secrets import redact
+
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # it would swallow Ctrl-C
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints even at verbose=0
+}
+MIN_PENDING = 8  # waiting trials keep workers warm, and tell an autoscaler to grow
+PATIENCE_SECONDS = 300  # without news from any worker
+
+
+@dataclass
+class _Job:
+    stack: list[Trial]
+    workers_lost: int = 0
+    started: float | None = None
+    actor: Any = None
+
+
+class _Unpickled:
+    """Tune pickles its searcher and callbacks, for a restore that we never ask for."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Silence(TrialProgressCallback):
+    """Takes the place of Tune's own, which prints each completion even at verbose=0."""
+
+    def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+class _Queue(_Unpickled, Searcher):
+    """Hands Tune the stacks in order, and stays open while one might come back or lead to more."""
+
+    def __init__(
+        self, stacks: list[list[Trial]], more: Callable[[], list[list[Trial]]], cpus: float
+    ) -> None:
+        super().__init__()
+        self.waiting, self.more, self.cpus = deque(map(_Job, stacks)), more, cpus
+        self.active: dict[str, _Job] = {}
+
+    def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
+        return True
+
+    def suggest(self, trial_id: str) -> Any:
+        self.waiting.extend(map(_Job, self.more()))
+        if not self.waiting:
+            return None if self.active else Searcher.FINISHED
+        self.active[trial_id] = self.waiting.popleft()
+        return worker.configure(self.active[trial_id].stack, self.cpus)
+
+    def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+class _Overseer(_Unpickled, tune.Callback):
+    """Passes the workers' news on, and queues again what deserves another try."""
+
+    def __init__(self, queue: _Queue, resources: Resources, listener: Listener) -> None:
+        self.queue, self.resources, self.listener = queue, resources, listener
+        self.heard = time.monotonic()
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        kind, *news = result.pop("news")  # Popped, or Tune would hold every weight to the end.
+        self.heard = time.monotonic()
+        if (job := self.queue.active.get(trial.trial_id)) is None:
+            return
+        if kind == "started":
+            job.started, job.actor = time.monotonic(), trial.temporary_state.ray_actor
+            self.listener.started(job.stack)
+        elif kind == "progress":
+            self.listener.progressed(job.stack, *news)
+        elif kind == "crashed":
+            self._give_up(self.queue.active.pop(trial.trial_id), *news)
+        else:
+            for record, weights in news[0]:
+                self.listener.finished(Record.parse(record, "a worker's record"), weights)
+            del self.queue.active[trial.trial_id]
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        if (job := self.queue.active.pop(trial.trial_id, None)) is None:
+            return
+        if job.workers_lost < self.resources.retries:
+            self.queue.waiting.appendleft(_Job(job.stack, job.workers_lost + 1))
+        else:
+            cause = f"its worker died on each of {job.workers_lost + 1} tries"
+            self._give_up(job, cause, redact(str(trial.get_error() or "")))
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        if job := self.queue.active.pop(trial.trial_id, None):
+            self._give_up(job, "its code exited before training ended")
+
+    def on_step_begin(self, iteration: int, trials: Any, **info: Any) -> None:
+        if time.monotonic() - self.heard > PATIENCE_SECONDS:
+            self.heard = time.monotonic()
+            allot(self.resources)  # It refuses, if the last node that could run a trial is gone.
+        if (limit := self.resources.time_limit) is None:
+            return
+        for trial_id, job in list(self.queue.active.items()):
+            if job.started and time.monotonic() - job.started > limit * len(job.stack):
+                ray.kill(self.queue.active.pop(trial_id).actor)
+                self._fail(job, f"it ran past resources.time_limit ({limit:g} s)")
+
+    def _give_up(self, job: _Job, cause: str, details: str = "") -> None:
+        if len(job.stack) == 1:
+            self._fail(job, cause, details)
+        else:  # One learner may be to blame, so each gets a try of its own.
+            self.queue.waiting.extend(_Job([trial], job.workers_lost) for trial in job.stack)
+
+    def _fail(self, job: _Job, cause: str, details: str = "") -> None:
+        for trial in job.stack:
+            self.listener.failed(Failure(id=trial.id, cause=cause, details=details))
+
+
+def run_trials(trials: list[Trial], resources: Resources, listener: Listener) -> None:
+    """Returns once the listener has heard that each trial finished or failed. Needs a Ray."""
+    allotment = allot(resources)
+
+    def dealt(trials: list[Trial]) -> list[list[Trial]]:
+        return deal(trials, resources, allotment.gpus > 0, allotment.slots)
+
+    queue = _Queue(dealt(trials), lambda: dealt(listener.more()), allotment.cpus)
+    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(max(MIN_PENDING, 2 * allotment.slots))}
+    with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
+        tuner = tune.Tuner(
+            tune.with_resources(worker.train, {"cpu": allotment.cpus, "gpu": allotment.gpus}),
+            tune_config=tune.TuneConfig(
+                search_alg=queue,
+                num_samples=-1,
+                reuse_actors=True,
+                max_concurrent_trials=resources.concurrency,
+                trial_dirname_creator=lambda trial: str(trial.trial_id),
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                callbacks=[
+                    _Overseer(queue, replace(resources, gpus=allotment.gpus), listener),
+                    _Silence(),
+                ],
+                verbose=0,
+            ),
+        )
+        try:
+            tuner.fit()
+        except TuneError as wrapped:  # Tune wraps what a callback raises, such as a full disk.
+            cause: BaseException | None = wrapped
+            while isinstance(cause, TuneError):
+                cause = cause.__context__
+            raise cause or wrapped from None
+        finally:
+            for job in queue.active.values():
+                if job.actor:
+                    ray.kill(job.actor)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    logger = logging.getLogger("ray")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,195 @@
+"""One cell's search, as a plan: it yields the entries that it needs next."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from study.results.candidates import Candidate, pareto_front
+from study.results.cells import Cell
+from study.results.tables import Row
+from study.running.plans import Plan, map_entries
+from study.running.search.proposals import propose
+from study.settings.catalog import Settings
+from study.settings.grid import Given, GridPoint, make_cell
+from study.settings.search import Search
+from study.settings.study_file import Study
+from study.settings.trials import RUNGS, Trial, digest
+from study.store.formats import Entry, Origin
+from study.support.errors import StudyError
+
+KEEP_ONE_IN = 2  # ASHA's reduction factor: at each rung, the better half goes on
+MAX_ATTEMPTS = 50  # at proposing a new candidate whose settings go together
+
+
+@dataclass
+class CellSearch:
+    study: Study
+    search: Search
+    index: int
+    cell: GridPoint
+    rows_of: Callable[[Entry], list[Row]]
+    earlier: dict[tuple[str, int], Entry]  # the candidates of the last run, by search and number
+    candidates: list[Candidate] = field(default_factory=list)
+
+    def plan(self) -> Plan:
+        if self.search.mode == "frontier":
+            yield from self._bisect()
+            return
+        yield from self._explore()
+        front = pareto_front(self.candidates, self.search)
+        finalists = [entry for best in front for entry in self._reported(best.origin)]
+        if not front and self.search.mode == "tune":  # The report says that tuning found nothing.
+            finalists = map_entries([self.cell.settings], self.study.seeds)
+        yield finalists
+
+    @property
+    def key(self) -> str:
+        """Equal for searches that must propose the same candidates.
+
+        A tuning search's key leaves out the test settings, as its candidates are never tested.
+        """
+        cell = Trial(self.cell.settings, 0, tuning=self.search.mode == "tune")
+        return digest([cell.id, repr(replace(self.search, budget=0))])
+
+    def _settings(self, params: Settings) -> Settings:
+        point = {key: Given(x, "search") for key, x in (self.cell.given | params).items()}
+        return make_cell(point, self.study.context).settings
+
+    def _reported(self, origin: Origin) -> list[Entry]:
+        """On the study's own seeds, which no candidate has seen."""
+        entry, *control = map_entries([self._settings(origin.params)], self.study.seeds)
+        return [entry.model_copy(update={"origin": origin}), *control]
+
+    def _explore(self) -> Plan:
+        search = self.search
+        while len(self.candidates) < search.budget:
+            heard = len(self.candidates)
+            cutoffs = (
+                asha_cutoffs(self.candidates) if search.mode == "tune" and search.prune else []
+            )
+            while len(self.candidates) < min(heard + search.batch, search.budget):
+                if (entry := self._next(cutoffs)) is None:
+                    break
+                self.candidates.append(Candidate(entry, []))
+            if not (batch := [candidate.entry for candidate in self.candidates[heard:]]):
+                return  # The space is used up.
+            yield batch
+            self.candidates[heard:] = [Candidate(entry, self.rows_of(entry)) for entry in batch]
+            for candidate in self.candidates[heard:]:
+                self._check_measured(candidate)
+
+    def _check_measured(self, candidate: Candidate) -> None:
+        """Only a finished trial shows which columns its task and its learner give."""
+        given = {name for row in candidate.rows for name in row}
+        if candidate.state == "complete" and (absent := self.search.objectives.keys() - given):
+            raise StudyError(
+                f"{self.study.context.source}: search: {min(absent)} is an objective, and this "
+                "task and learner have no such measurement"
+            )
+
+    def _next(self, cutoffs: list[float]) -> Entry | None:
+        number = len(self.candidates)
+        if stored := self.earlier.get((self.key, number)):
+            # Kept as it was, even if a crashed candidate before it has since given a result.
+            assert stored.origin
+            return self._candidate(stored.origin.params, stored.cutoffs)
+        tried = [candidate.origin.params for candidate in self.candidates]
+        for params in self._proposals():
+            try:
+                if params not in tried:
+                    return self._candidate(params, cutoffs)
+            except StudyError:  # such as heads that do not divide the state
+                continue
+        return None
+
+    def _proposals(self) -> Iterator[Settings]:
+        search, number = self.search, len(self.candidates)
+        own = {key: self.cell.settings.get(key) for key in search.space}
+        if search.mode == "tune" and all(
+            x is not None and x in search.space[k] for k, x in own.items()
+        ):
+            yield own  # The cell's own settings go first: they are the ones to beat.
+        for attempt in range(MAX_ATTEMPTS):
+            asked = search if attempt < 3 else replace(search, sampler="random")
+            # Not salted by `key`, so that both samplers start from the same random candidates.
+            yield propose(
+                asked, self.candidates, [Trial(self.cell.settings, 0, True).id, number, attempt]
+            )
+
+    def _candidate(self, params: Settings, cutoffs: list[float]) -> Entry:
+        return Entry.of(
+            "candidate",
+            self._settings(params),
+            self.search.candidate_seeds,
+            origin=Origin(
+                search=self.key, cell=self.index, number=len(self.candidates), params=params
+            ),
+            tuning=self.search.mode == "tune",
+            cutoffs=cutoffs,
+        )
+
+    def _bisect(self) -> Plan:
+        ((key, dimension),) = self.search.space.items()
+        values, passed = dimension.values, dict[int, bool]()
+        while wanted := next_probes(len(values), passed, self.search.budget):
+            origins = {
+                i: Origin(
+                    search=self.key,
+                    cell=self.index,
+                    number=len(passed) + n,
+                    params={key: values[i]},
+                )
+                for n, i in enumerate(wanted)
+            }
+            entries = {i: self._reported(origin) for i, origin in origins.items()}
+            yield [entry for group in entries.values() for entry in group]
+            for i, (entry, *_) in entries.items():
+                passed[i] = Cell(entry.settings, len(entry.ids), self.rows_of(entry)).generalizes
+
+
+def next_probes(count: int, passed: dict[int, bool], budget: int) -> list[int]:
+    """Both ends; then the middle of each stretch whose ends disagree; then, while the budget lasts,
+    the middle of the longest stretch not yet looked into, to see whether it hides a flip.
+    """
+    if not passed:
+        return sorted({0, count - 1})
+    stretches = [(a, b) for a, b in itertools.pairwise(sorted(passed)) if b - a > 1]
+    chosen = [(a, b) for a, b in stretches if passed[a] != passed[b]]
+    if not chosen and stretches and len(passed) < budget:
+        chosen = [max(stretches, key=lambda ends: ends[1] - ends[0])]
+    return [(a + b) // 2 for a, b in chosen]
+
+
+def asha_cutoffs(candidates: list[Candidate]) -> list[float]:
+    """At each rung, the validation error that a new candidate must reach to be in the better half.
+
+    This is ASHA's stopping rule (Li et al., arXiv 1810.05934), against the cell's earlier batches.
+    Tune's scheduler compares with whichever trials have finished, so its result would depend on
+    timing, and it would rank one cell's candidates against another's. A cutoff is never stricter
+    than the error that the best candidate so far had there, as slow starters often win.
+    """
+    histories = [row.get("rungs", []) for candidate in candidates for row in candidate.rows]
+    complete = [c.rows[0] for c in candidates if c.state == "complete"]
+    leader = min(complete, key=lambda row: row["validation_nmse"], default={}).get("rungs", [])
+    cutoffs = []
+    for rung in range(len(RUNGS)):
+        errors = sorted(h[rung] for h in histories if len(h) > rung and math.isfinite(h[rung]))
+        if not errors:
+            break
+        middle = errors[max(1, (len(errors) + 1) // KEEP_ONE_IN) - 1]
+        cutoffs.append(max([middle, *filter(math.isfinite, leader[rung : rung + 1])]))
+    return cutoffs
+
+
+def search_plans(
+    study: Study, rows_of: Callable[[Entry], list[Row]], earlier: list[Entry]
+) -> list[Plan]:
+    assert study.search
+    known = {
+        (e.origin.search, e.origin.number): e for e in earlier if e.origin and e.role == "candidate"
+    }
+    return [
+        CellSearch(study, study.search, index, cell, rows_of, known).plan()
+        for index, cell in enumerate(study.cells)
+    ]

@@ -1,0 +1,23 @@
+"""Asking Optuna's samplers for the next candidate."""
+
+from optuna import samplers
+
+from study.results.candidates import Candidate
+from study.results.optuna_study import quiet, rebuild, space
+from study.settings.catalog import Settings
+from study.settings.search import Search
+from study.settings.trials import digest
+
+
+def propose(search: Search, candidates: list[Candidate], salt: object) -> Settings:
+    """The next candidate. It depends on the arguments alone."""
+    study = rebuild(search, candidates)
+    seed = int(digest([search.seed, salt]), 16) % 2**32
+    with quiet():
+        study.sampler = samplers.RandomSampler(seed)
+        if search.sampler == "tpe":
+            # The constant liar keeps a batch's proposals apart.
+            study.sampler = samplers.TPESampler(
+                seed=seed, n_startup_trials=2 + 2 * len(search.space), constant_liar=True
+            )
+        return dict(study.ask(space(search)).params)

@@ -1,0 +1,1 @@
+"""What every layer may use: errors, secrets, the process, the terminal, imports and versions."""

@@ -1,0 +1,57 @@
+"""Importing our `models` and `data` where a user has modules of the same names.
+
+A notebook, or a Ray worker, has the user's folder first on its path, and `models.py` is a likely
+name there. Inside `own_packages` those names are ours; outside it they stay the user's.
+"""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+INTERNAL = ("models", "data")  # in the order in which they import each other
+
+_set_aside: dict[str, ModuleType] = {}
+
+
+def _is_shadowed(name: str) -> bool:
+    spec = sys.modules[name].__spec__ if name in sys.modules else importlib.util.find_spec(name)
+    return not (spec and spec.origin and Path(spec.origin).resolve().parent == ROOT / name)
+
+
+def _take_internal() -> dict[str, ModuleType]:
+    names = [name for name in sys.modules if name.partition(".")[0] in INTERNAL]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+@contextmanager
+def own_packages() -> Iterator[None]:
+    if not any(map(_is_shadowed, INTERNAL)):
+        yield
+        return
+    theirs = _take_internal()
+    sys.modules.update(_set_aside)
+    try:
+        for name in INTERNAL:
+            if name not in sys.modules:
+                spec = PathFinder.find_spec(name, [str(ROOT)])
+                assert spec and spec.loader
+                sys.modules[name] = importlib.util.module_from_spec(spec)
+                spec.loader.exec_module(sys.modules[name])
+        yield
+    finally:
+        _set_aside.update(_take_internal())
+        sys.modules.update(theirs)
+
+
+def internal(reference: str) -> Any:
+    """The object that "module:name" stands for, in our own packages."""
+    module, name = reference.split(":")
+    with own_packages():
+        return getattr(importlib.import_module(module), name)

@@ -1,0 +1,1 @@
+"""Measuring learners, by the evaluations that their task declares."""

@@ -1,0 +1,1 @@
+"""Recording a training step once, and playing it again at a fraction of the cost."""

@@ -1,0 +1,69 @@
+"""Recording a training step once, as a flat list of kernel calls, and playing it again.
+
+At these sizes, modules, autograd, views and allocation cost more than the kernels do. A tape has
+none of them: each call writes into a buffer that was laid out during the recording. torch.compile
+would need a C++ compiler, and longer for each shape than most trials take.
+
+The step must make the same calls every time, and keep its state in tensors that existed before it.
+"""
+
+import weakref
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, UntypedStorage
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from study.trial.replay.calls import Call, prepared
+
+_UNINITIALIZED = (torch.ops.aten.empty, torch.ops.aten.empty_like, torch.ops.aten.new_empty)
+
+
+class Tape(TorchDispatchMode):
+    """Records what runs inside `with Tape() as tape`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        # Each temporary has a buffer, which is free for another once the temporary is gone.
+        self._buffers = weakref.WeakKeyDictionary[UntypedStorage, UntypedStorage]()
+        self._free: list[UntypedStorage] = []
+
+    def play(self) -> None:
+        with torch.inference_mode(), np.errstate(all="ignore"):  # A learner may diverge.
+            for call in self.calls:
+                call()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        result = op(*args, **kwargs)
+        outputs = tree_leaves(result)
+        if torch.Tag.data_dependent_output in op.tags:
+            raise RuntimeError(f"{op} hands a value to Python, so the step cannot be recorded")
+        inputs = [x.untyped_storage() for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
+        new = [x for x in outputs if isinstance(x, Tensor) and x.untyped_storage() not in inputs]
+        writes = op._schema.is_mutable and torch.Tag.inplace_view not in op.tags
+        for x in new:
+            self._lay_out(x.untyped_storage())
+        if (new or writes) and op.overloadpacket not in _UNINITIALIZED:  # A view needs no call.
+            twins = tree_map_only(Tensor, self._twin, (args, kwargs, outputs if new else []))
+            self.calls.append(prepared(op, *twins))
+        return result
+
+    def _lay_out(self, storage: UntypedStorage) -> None:
+        """In the smallest free buffer that holds it; of those, the one that is warmest."""
+        size, device = storage.nbytes(), storage.device
+        fitting = [b for b in reversed(self._free) if b.nbytes() >= size and b.device == device]
+        if fitting:
+            self._free.remove(buffer := min(fitting, key=UntypedStorage.nbytes))
+        else:
+            buffer = UntypedStorage(size, device=device)
+        self._buffers[storage] = buffer
+        weakref.finalize(storage, self._free.append, buffer)
+
+    def _twin(self, x: Tensor) -> Tensor:
+        """The same view of the tape's buffer or, for what the step did not make, of its memory."""
+        storage = self._buffers.get(x.untyped_storage(), x.untyped_storage())
+        return x.new_empty(0).set_(storage, x.storage_offset(), x.shape, x.stride())
