@@ -2,10 +2,10 @@
 
 import torch
 
+from data.batch import Batch
 from data.regions import EVERYWHERE, Region
 from data.stepwise import Stepwise
 from data.streams import Streams
-from data.task import Batch
 
 
 class Arithmetic(Stepwise):
@@ -29,4 +29,4 @@ class Arithmetic(Stepwise):
             y.append(torch.addcmul(term[:, :, t], factor[:, :, t], y[-1]))
         values = torch.stack(y, 2)
         tokens = torch.cat([values[:, :, :-1], x, operation], 1)
-        return Batch(tokens, values[:, :, 1:], operation=operation)
+        return Batch(tokens, values[:, :, 1:])

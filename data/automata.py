@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from data.batch import Batch
 from data.meters import Accuracy
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
-from data.task import Batch, Task
+from data.task import Task
 
 MODULUS = 5
 
@@ -52,8 +53,9 @@ class Automaton(Task):
         tokens = self.tokens[:, symbols].transpose(0, 1)
         return Batch(tokens, self.labels[states], hidden=(states == each).to(tokens.dtype))
 
-    def loss(self, y: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(y, labels[:, 0], reduction="none").mean((1, 2))
+    def loss(self, y: Tensor, batch: Batch) -> Tensor:
+        errors = nn.functional.cross_entropy(y, batch.labels[:, 0], reduction="none")
+        return batch.per_scored(batch.scored(errors.unsqueeze(1)).mean((1, 2, 3)))
 
     def example(self, batch: Batch, y: Tensor) -> dict[str, Tensor]:
         return super().example(batch, y.argmax(1, keepdim=True))

@@ -40,12 +40,13 @@ def _from_mlxtend() -> np.ndarray:
     return np.loadtxt(str(path), np.uint8, delimiter=",")[:, :-1]
 
 
-@cache
-def load(path: str | None, digest: str | None) -> Tensor:
-    """(count, 28, 28) bytes in one fixed shuffle, as mlxtend's are sorted by label.
+def load(path: Path | None) -> Tensor:
+    """(count, 28, 28) bytes in one fixed shuffle, as mlxtend's are sorted by label."""
+    return _shuffled(path.read_bytes() if path else None)
 
-    `digest` tells a file that has changed from the one in the cache.
-    """
-    pixels = from_idx(Path(path).read_bytes()) if path else _from_mlxtend()
+
+@cache
+def _shuffled(content: bytes | None) -> Tensor:
+    pixels = _from_mlxtend() if content is None else from_idx(content)
     images = torch.tensor(pixels).reshape(-1, SIDE, SIDE)
     return images[torch.randperm(len(images), generator=generator(0, "digits"))]

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from data.batch import Batch
 from data.meters import label_variance
 from data.regions import Region
 from data.streams import Streams
-from data.task import Batch, Task
+from data.task import Task
 from data.teacher import PROBE_LENGTH, PROBE_SEQUENCES
 
 PART = 256  # sequences drawn at a time for a finite set
+UNUSED = -1  # the seed of no trial
 
 
 class Feed:
@@ -29,14 +31,19 @@ class Feed:
         region: Region,
         noise: Sequence[float],
         device: torch.device,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         self.task, self.length, self.region = task, length, region
-        self.tokens = Streams(seeds, "training", device, on_device=True)
-        self.noise = Streams(seeds, "label noise", device, on_device=True)
-        self.streams = [self.tokens, self.noise]
+        self.tokens = Streams(seeds, "training", device, on_device=True, dtype=dtype)
+        # A member without noise must not share the stream of one with its seed and noise. Its
+        # draws count for nothing, so its checkpoint need not say how far that stream had come.
+        noisy = [seed if share else UNUSED for seed, share in zip(seeds, noise, strict=True)]
+        self.noise = Streams(noisy, "label noise", device, on_device=True, dtype=dtype)
+        self.streams = {"tokens": self.tokens, "noise": self.noise}
         self.noise_std: Tensor | None = None
         if any(noise):
-            probe = task.sample(Streams(seeds, "probe", device), PROBE_LENGTH, PROBE_SEQUENCES)
+            streams = Streams(seeds, "probe", device, dtype=dtype)
+            probe = task.sample(streams, PROBE_LENGTH, PROBE_SEQUENCES)
             std = torch.tensor(noise, device=device) * label_variance(probe.labels).sqrt()
             self.noise_std = std.view(-1, 1, 1, 1)
 
@@ -62,7 +69,7 @@ class FiniteFeed:
             for tensors in zip(*parts, strict=True)
         )
         self.picks = Streams(seeds, "minibatches", device, on_device=True)
-        self.streams = [self.picks]
+        self.streams = {"picks": self.picks}
 
     def next(self, count: int) -> Batch:
         picks = self.picks.integers(self.size, 1, 1, count)

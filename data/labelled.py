@@ -4,15 +4,18 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from data.batch import Batch
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
-from data.task import Batch, Task
+from data.task import Task
 from data.tokens import Tokens
 from models.adapter import batch_first
 
 
 class Labelled(Task):
     """y = label(x), from (batch, time, dim) to (batch, time, features) or to (batch, time)."""
+
+    replayable = False  # Plain code may branch on its inputs.
 
     def __init__(self, tokens: Tokens, label: Callable[[Tensor], Tensor]) -> None:
         super().__init__()

@@ -5,36 +5,61 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from data.batch import Batch
+
 Curves = dict[str, Tensor]  # each (stack, time)
+
+
+def _zero() -> Tensor:
+    return torch.zeros((), dtype=torch.float64)
+
+
+def _count(batch: Batch) -> Tensor:
+    """(stack, time): the sequences in which each position is scored."""
+    return batch.scored(torch.ones_like(batch.labels[:, :1], dtype=torch.float64)).sum((1, 3))
 
 
 class Meter:
     """Gives two curves at least: the learner's `error`, and the `baseline` error of the best guess
     that ignores the input. Their ratio is the normalized error, which is all that verdicts read.
+
+    At a position that was never scored, the curves hold no meaningful value.
     """
 
     metric: ClassVar[str]  # what `error` is
 
-    def add(self, y: Tensor, labels: Tensor, gap: Tensor | None) -> None:
-        raise NotImplementedError
+    def __init__(self) -> None:
+        self.count = _zero()  # by member and position, once a batch has been added
+
+    def add(self, y: Tensor, batch: Batch) -> None:
+        self.count = self.count + _count(batch)
 
     def curves(self) -> Curves:
         raise NotImplementedError
+
+    def pooled(self) -> dict[str, Tensor]:
+        """Each (stack,): a curve's sum, in which a position weighs by how often it was scored.
+
+        The weights have a mean of 1, so without a mask this is the plain sum.
+        """
+        weights = self.count / self.count.mean(1, keepdim=True)
+        return {k: (x * weights).where(weights > 0, 0).sum(1) for k, x in self.curves().items()}
 
 
 class Variance:
     """Across sequences, averaged over features."""
 
     def __init__(self) -> None:
-        self.count = 0
+        self.origin: Tensor | None = None
+        self.count = self.sum = self.squares = _zero()
 
-    def add(self, x: Tensor) -> None:
-        if self.count == 0:
+    def add(self, x: Tensor, batch: Batch) -> None:
+        """`batch` says which positions of x are scored."""
+        if self.origin is None:
             # Sums about one of the values, as the variance may be 1e-16 of the squared mean.
-            self.origin = x[..., :1].double()
-            self.sum = self.squares = torch.zeros((), dtype=torch.float64)
-        x = x - self.origin
-        self.count += x.shape[-1]
+            self.origin = batch.scored(x)[..., :1].double()
+        x = batch.scored(x - self.origin)
+        self.count = self.count + _count(batch).unsqueeze(1)
         self.sum = self.sum + x.sum(-1)
         self.squares = self.squares + x.square_().sum(-1)
 
@@ -45,7 +70,7 @@ class Variance:
 def label_variance(labels: Tensor) -> Tensor:
     """(stack,): the variance across sequences, averaged over features and positions."""
     variance = Variance()
-    variance.add(labels)
+    variance.add(labels, Batch(labels, labels))
     return variance.value().mean(1).to(labels.dtype)
 
 
@@ -53,37 +78,19 @@ class SquaredError(Meter):
     metric = "mse"
 
     def __init__(self) -> None:
-        self.squares = torch.zeros((), dtype=torch.float64)
-        self.labels, self.gap = Variance(), Variance()
-
-    def add(self, y: Tensor, labels: Tensor, gap: Tensor | None) -> None:
-        self.squares = self.squares + y.to(torch.float64, copy=True).sub_(labels).square_().sum(-1)
-        self.labels.add(labels)
-        if gap is not None:
-            self.gap.add(gap)
-
-    def curves(self) -> Curves:
-        error = self.squares.mean(1) / self.labels.count
-        # A state that overflows gives inf - inf further on. That is an infinite error, not a gap.
-        curves = {"error": error.nan_to_num(torch.inf, torch.inf), "baseline": self.labels.value()}
-        if self.gap.count:
-            curves["gap_share"] = self.gap.value() / curves["baseline"]
-        return curves
-
-
-class PixelError(SquaredError):
-    """Also gives the error of a blank image."""
-
-    def __init__(self) -> None:
         super().__init__()
-        self.ink = torch.zeros((), dtype=torch.float64)
+        self.squares, self.labels = _zero(), Variance()
 
-    def add(self, y: Tensor, labels: Tensor, gap: Tensor | None) -> None:
-        super().add(y, labels, gap)
-        self.ink = self.ink + labels.double().square().sum(-1).mean(1)
+    def add(self, y: Tensor, batch: Batch) -> None:
+        super().add(y, batch)
+        errors = batch.scored(y.to(torch.float64, copy=True).sub_(batch.labels))
+        self.squares = self.squares + errors.square_().sum(-1)
+        self.labels.add(batch.labels, batch)
 
     def curves(self) -> Curves:
-        return super().curves() | {"blank_mse": self.ink / self.labels.count}
+        error = self.squares.mean(1) / self.count
+        # A state that overflows gives inf - inf further on. That NaN stands for an infinite error.
+        return {"error": error.nan_to_num(torch.inf, torch.inf), "baseline": self.labels.value()}
 
 
 class Accuracy(Meter):
@@ -92,17 +99,19 @@ class Accuracy(Meter):
     metric = "error_rate"
 
     def __init__(self) -> None:
-        self.right = self.counts = torch.zeros((), dtype=torch.float64)
+        super().__init__()
+        self.right = self.by_class = _zero()
 
-    def add(self, y: Tensor, labels: Tensor, gap: Tensor | None) -> None:
+    def add(self, y: Tensor, batch: Batch) -> None:
+        super().add(y, batch)
         best, guess = y.max(1, keepdim=True)
         classes = torch.arange(y.shape[1], device=y.device).view(-1, 1, 1)
-        self.right = self.right + ((guess == labels) & best.isfinite()).double().sum((1, 3))
-        self.counts = self.counts + (labels == classes).double().sum(3)
+        right = (guess == batch.labels) & best.isfinite()
+        self.right = self.right + batch.scored(right.double()).sum((1, 3))
+        self.by_class = self.by_class + batch.scored((batch.labels == classes).double()).sum(3)
 
     def curves(self) -> Curves:
-        total = self.counts.sum(1)
-        accuracy, chance = self.right / total, self.counts.amax(1) / total
+        accuracy, chance = self.right / self.count, self.by_class.amax(1) / self.count
         return {
             "error": 1 - accuracy,
             "baseline": 1 - chance,

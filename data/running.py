@@ -1,8 +1,9 @@
 """The paper's two worked examples of a deep set, as tasks without a teacher."""
 
+from data.batch import Batch
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
-from data.task import Batch, Task
+from data.task import Task
 from data.tokens import Tokens
 
 LOG_RANGE = 0.1

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from data.task import Batch, Task
+from data.batch import Batch
+from data.task import Task
 from models import Learner, Output
 
 
@@ -26,11 +27,11 @@ class Stepwise(Task):
         if not free_running:
             output: Output = learner(batch.tokens)
             return output._replace(y=self.read(output.y))
-        tokens, ys, rules = batch.tokens.clone(), list[Tensor](), []
+        tokens, ys, traces = batch.tokens.clone(), list[Tensor](), []
         for t in range(tokens.shape[2]):
             if ys:
                 tokens[:, : self.output_dim, t] = ys[-1]
             output = learner(tokens[:, :, t if learner.memoryless else 0 : t + 1])
             ys.append(self.read(output.y[:, :, -1]))
-            rules += [] if output.rule is None else [output.rule[:, :, -1]]
-        return Output(torch.stack(ys, 2), rule=torch.stack(rules, 2) if rules else None)
+            traces += [] if output.trace is None else [output.trace[:, :, -1]]
+        return Output(torch.stack(ys, 2), trace=torch.stack(traces, 2) if traces else None)

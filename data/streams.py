@@ -6,7 +6,8 @@ and a learner's draws do not depend on its neighbours in a stack.
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -27,7 +28,8 @@ def generator(seed: int, purpose: str, device: torch.device = CPU) -> torch.Gene
 class Streams:
     """One stream for each member of a stack. Members with one seed share their draws.
 
-    Draws are the same on every device, unless `on_device` asks a GPU to make its own.
+    Draws are the same on every device, unless `on_device` asks a GPU to make its own. They are
+    float32 values in every `dtype`, so that a change of precision does not change the sequences.
     """
 
     def __init__(
@@ -36,18 +38,21 @@ class Streams:
         purpose: str,
         device: torch.device = CPU,
         on_device: bool = False,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         distinct = list(dict.fromkeys(seeds))
-        self.device = device
+        self.device, self.dtype = device, dtype
         self.generators: list[torch.Generator] = []
         if on_device and device != CPU:
             self.generators = [generator(seed, purpose, device) for seed in distinct]
         # NumPy's raw bits cost a third of torch's uniforms, and NumPy keeps them stable.
         self._bits = [np.random.SFC64(key(seed, purpose)) for seed in distinct]
-        self._kept: list[np.ndarray] | None = None
+        self._kept: list[np.ndarray] = []
+        self._keeping = False
+        self._sources = [distinct.index(seed) for seed in seeds]  # by member
         self._owners = None
         if len(distinct) < len(seeds):
-            self._owners = torch.tensor([distinct.index(seed) for seed in seeds], device=device)
+            self._owners = torch.tensor(self._sources, device=device)
 
     def uniform(self, *shape: int, then: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """(stack, *shape) on [0, 1). `then` transforms the draws before members share them."""
@@ -59,7 +64,7 @@ class Streams:
             u = self._from_bits(math.prod(shape)).view(-1, *shape).to(self.device)
         if then is not None:
             u = then(u)
-        return u if self._owners is None else u[self._owners]
+        return (u if self._owners is None else u[self._owners]).to(self.dtype)
 
     def integers(self, below: int, *shape: int) -> Tensor:
         # Two draws each, since 24 bits alone would favour some rows of a large training set.
@@ -71,19 +76,41 @@ class Streams:
         centred = self.uniform(*shape).mul(2).sub(1).add(2.0**-MANTISSA)
         return centred.erfinv() * math.sqrt(2)
 
-    def keep_draws(self) -> None:
-        """For a recording of torch's calls, which would miss NumPy's: see `draw_again`."""
-        self._kept = []
+    def state_dict(self) -> dict[str, Tensor]:
+        """How far each member's stream has come, in a row for each member."""
+        if self.generators:
+            return {
+                "generator": torch.stack([self.generators[i].get_state() for i in self._sources])
+            }
+        words = np.stack([self._bits[i].state["state"]["state"] for i in self._sources])
+        return {"bits": torch.from_numpy(words.view(np.int64))}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for member, i in enumerate(self._sources):
+            if self.generators:
+                self.generators[i].set_state(state["generator"][member].clone())
+            else:
+                words = state["bits"][member].numpy().view(np.uint64)
+                self._bits[i].state = self._bits[i].state | {"state": {"state": words}}
+
+    @contextmanager
+    def keeping_draws(self) -> Iterator[None]:
+        """A recording of torch's calls misses NumPy's. This notes where their bits went."""
+        self._kept, self._keeping = [], True
+        try:
+            yield
+        finally:
+            self._keeping = False
 
     def draw_again(self) -> None:
-        """Puts new bits where the draws since `keep_draws` found theirs."""
-        for u in self._kept or ():
+        """Puts new bits where the draws under `keeping_draws` found theirs."""
+        for u in self._kept:
             self._fill(u)
 
     def _from_bits(self, count: int) -> Tensor:
         u = np.empty((len(self._bits), count), dtype=np.float32)
         self._fill(u)
-        if self._kept is not None:
+        if self._keeping:
             self._kept.append(u)
         return torch.from_numpy(u).mul_(2.0**-MANTISSA)
 

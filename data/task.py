@@ -1,30 +1,22 @@
 """The interface between a task and the training loop."""
 
-from typing import ClassVar, NamedTuple
+from functools import partial
 
 from torch import Tensor, nn
 
+from data.batch import Batch
+from data.evaluations import Evaluation, Evaluations, Scope
 from data.meters import Meter, SquaredError
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
-from models import Learner, Output
+from models import Learner, Output, Shape
 from models.kernels import mean_square
 
 EXAMPLE_FEATURES, EXAMPLE_POSITIONS = 2, 256
 
 
-class Batch(NamedTuple):
-    """Each is (stack, features, time, batch)."""
-
-    tokens: Tensor
-    labels: Tensor
-    hidden: Tensor | None = None  # the state that the labels were read from
-    gap: Tensor | None = None  # the part of the labels that the gap teacher gave
-    operation: Tensor | None = None  # the one that each step applies, one-hot
-
-
 class Task(nn.Module):
-    """Samples batches, gives the loss, and says how a learner is scored.
+    """Samples batches, gives the loss, and says how a learner is tested and scored.
 
     Its state is whatever its seed decided (teachers, a vocabulary), with a leading stack
     dimension, so tasks are stacked and stored as models are. The defaults suit regression.
@@ -36,7 +28,14 @@ class Task(nn.Module):
     operands: int = 1  # of equal size, in a token that ends in an operation
     operations: int = 0
     teacher_parameters: int | None = None
-    meter: ClassVar[type[Meter]] = SquaredError
+    meter: type[Meter] = SquaredError
+    replayable: bool = True  # whether `sample` and `loss` make the same calls every time
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(
+            self.input_dim, self.output_dim, self.token_centre, self.operands, self.operations
+        )
 
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
@@ -44,9 +43,18 @@ class Task(nn.Module):
         """`count` sequences with clean labels, for each member of the stack."""
         raise NotImplementedError
 
-    def loss(self, y: Tensor, labels: Tensor) -> Tensor:
+    def loss(self, y: Tensor, batch: Batch) -> Tensor:
         """(stack,)."""
-        return mean_square(y - labels)
+        return batch.per_scored(mean_square(batch.scored(y - batch.labels)))
+
+    def evaluations(self, scope: Scope) -> Evaluations:
+        """By position, which suits any task whose labels do not depend on the sequence's length."""
+        fit = partial(self.sample, region=scope.training_region)
+        test = partial(self.sample, region=scope.test_region)
+        return Evaluations(
+            Evaluation("position", [scope.train_length], fit),
+            Evaluation("position", [scope.test_length], test, free_running=True),
+        )
 
     def predict(self, learner: Learner, batch: Batch, free_running: bool) -> Output:
         """What the meter scores. `free_running` matters to tasks whose tokens hold past labels."""

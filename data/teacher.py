@@ -1,14 +1,16 @@
 """Sequences labelled by a fixed random model."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from data.meters import label_variance
+from data.batch import Batch
+from data.meters import Curves, SquaredError, Variance, label_variance
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
-from data.task import Batch, Task
+from data.task import Task
 from data.tokens import Tokens
 from models import Learner
 
@@ -21,6 +23,30 @@ def probe_tokens(tokens: Tokens, seed: int) -> Tensor:
     return tokens.draw(Streams([seed], "probe"), PROBE_LENGTH, PROBE_SEQUENCES, EVERYWHERE)
 
 
+class Teachers(NamedTuple):
+    f: Learner
+    g: Learner | None  # the second teacher, where there is a gap
+    gap: float  # ε
+    probe: Tensor  # the tokens on which both were rescaled
+
+
+class GapShare(SquaredError):
+    """Also gives the second teacher's share of the labels' variance."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gap = Variance()
+
+    def add(self, y: Tensor, batch: Batch) -> None:
+        super().add(y, batch)
+        assert batch.gap is not None
+        self.gap.add(batch.gap, batch)
+
+    def curves(self) -> Curves:
+        curves = super().curves()
+        return curves | {"gap_share": self.gap.value() / curves["baseline"]}
+
+
 class TeacherTask(Task):
     """y = f(x) or, with a gap ε, y = √(1-ε) f(x) + √ε g(x).
 
@@ -30,20 +56,19 @@ class TeacherTask(Task):
     f_weight: Tensor
     g_weight: Tensor
 
-    def __init__(self, tokens: Tokens, f: Learner) -> None:
+    def __init__(self, tokens: Tokens, teachers: Teachers) -> None:
         super().__init__()
+        f, g, epsilon, probe = teachers
         self.input_dim = self.output_dim = tokens.dim
-        self.tokens = tokens
-        self.f = f.requires_grad_(False)
+        self.tokens, self.f, self.g = tokens, f, g
+        self.requires_grad_(False)
         self.teacher_parameters = sum(p.numel() for p in f.parameters())
-        self.g: Learner | None = None
-
-    @torch.no_grad()
-    def open_gap(self, g: Learner, epsilon: float, probe: Tensor) -> None:
-        self.g = g.requires_grad_(False)
-        ratio = label_variance(self.f(probe).y) / label_variance(g(probe).y)
-        self.register_buffer("f_weight", torch.full((1, 1, 1, 1), math.sqrt(1 - epsilon)))
-        self.register_buffer("g_weight", (epsilon * ratio).sqrt().view(1, 1, 1, 1))
+        self.replayable &= f.replayable and (g is None or g.replayable)
+        if g is not None:
+            self.meter = GapShare
+            ratio = label_variance(f(probe).y) / label_variance(g(probe).y)
+            self.register_buffer("f_weight", torch.full((1, 1, 1, 1), math.sqrt(1 - epsilon)))
+            self.register_buffer("g_weight", (epsilon * ratio).sqrt().view(1, 1, 1, 1))
 
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE

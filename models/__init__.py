@@ -5,8 +5,8 @@ shape, so that one call serves them all; features come first because a layer is 
 `bmm` over long contiguous rows. A model is built as a stack of one, and `stack` joins several.
 """
 
-from models.architecture import Architecture
-from models.learner import Learner, Output
+from models.architecture import Shape
+from models.learner import Gauge, Learner, Output
 from models.stacking import member_state, stack
 
-__all__ = ["Architecture", "Learner", "Output", "member_state", "stack"]
+__all__ = ["Gauge", "Learner", "Output", "Shape", "member_state", "stack"]

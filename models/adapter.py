@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
 from models.learner import Learner, Output
 
@@ -23,6 +23,8 @@ def batch_first(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 class Adapter(Learner):
+    replayable = False  # Plain code may branch on its inputs.
+
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.module = module
@@ -34,6 +36,12 @@ class Adapter(Learner):
     def hidden(self, x: Tensor) -> Tensor | None:
         method = getattr(self.module, "hidden", None)  # A layer or a size may have that name too.
         return batch_first(method, x) if inspect.ismethod(method) else None
+
+    def draw_as_teacher(self, generator: Generator, probe: Tensor) -> None:
+        """It keeps the weights that its constructor drew."""
+
+    def draw_as_learner(self, generator: Generator, probe: Tensor) -> None:
+        """It keeps the weights that its constructor drew."""
 
     def stacked_parameters(self) -> list[tuple[nn.Parameter, tuple[int, ...]]]:
         return [(p, tuple(p.shape)) for p in self.parameters() if p.requires_grad]

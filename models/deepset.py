@@ -13,9 +13,9 @@ class DeepSet(Mixer):
 
     paper_std = 0.4
 
-    def __init__(self, inputs: int, arch: Architecture) -> None:
+    def __init__(self, inputs: int, arch: Architecture, *, encoder_layers: int) -> None:
         super().__init__(inputs, arch)
-        self.phi = MLP(inputs, arch.state_dim, arch.width, arch.encoder_layers, self.style)
+        self.phi = MLP(inputs, arch.state_dim, arch.width, encoder_layers, self.style)
 
     def forward(self, x: Tensor) -> Tensor:
         return prefix_sum(self.phi(x))

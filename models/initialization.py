@@ -1,4 +1,4 @@
-"""Drawing the weights of teachers and learners."""
+"""The two schemes by which a model can draw its weights."""
 
 from functools import partial
 
@@ -6,21 +6,8 @@ import torch
 from torch import Generator, Tensor, nn
 
 from models.layers import Drawn, Linear
-from models.sequence import SequenceModel
 
-LEARNER_SCALE = 0.5
 FLAT = 1e-6  # a unit that varies less than this on the probe is shifted but not scaled
-
-
-def draw_teacher(model: SequenceModel, generator: Generator, probe: Tensor) -> None:
-    if model.style.rescales_teacher:
-        draw_rescaled(model, generator, probe, scale=1.0)
-    else:
-        draw(model, generator, model.paper_std, scale=1.0)
-
-
-def draw_learner(model: nn.Module, generator: Generator, probe: Tensor) -> None:
-    draw_rescaled(model, generator, probe, LEARNER_SCALE)
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """Position-wise layers with a leading stack dimension."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -14,6 +15,9 @@ class Drawn(nn.Module):
     def draw(self, generator: Generator, std: float, scale: float) -> None:
         """`std` is a Gaussian weight's spread; `scale` is 1 for teachers, less for learners."""
         raise NotImplementedError
+
+    def before_rounding(self, nearest: Callable[[Tensor], Tensor]) -> None:
+        """May adjust a teacher's weights, which `nearest` is about to round to a grid."""
 
 
 class Linear(Drawn):

@@ -1,22 +1,46 @@
-"""The interface between a model and the training loop."""
+"""The interface between a model and a trial."""
 
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
+
+from models.initialization import draw_rescaled
+
+LEARNER_SCALE = 0.5  # of an untrained learner's units, against a teacher's
 
 
 class Output(NamedTuple):
     y: Tensor  # (stack, output_dim, time, batch)
     hidden: Tensor | None = None  # (stack, state_dim, time, batch)
     penalty: Tensor | None = None  # (stack,): a loss term of the model's own
-    rule: Tensor | None = None  # (stack, rules, time, batch): the one applied, one-hot
+    trace: Tensor | None = None  # (stack, features, time, batch): what the model's gauges read
+
+
+class Gauge:
+    """Watches a test, and measures something that only one family has.
+
+    The family's entry in the catalog declares the names that it gives.
+    """
+
+    def add(self, tokens: Tensor, output: Output) -> None:
+        raise NotImplementedError
+
+    def scores(self) -> dict[str, Tensor]:
+        """Each is (stack,), and becomes a column of the results."""
+        return {}
+
+    def tables(self) -> dict[str, Tensor]:
+        """Each is (stack, rows, columns), and is kept in the record."""
+        return {}
 
 
 class Learner(nn.Module):
     """Maps tokens to outputs, causally. Teachers are learners whose weights stay as drawn."""
 
     memoryless: ClassVar[bool] = False  # whether y_t depends on x_t alone
+    # Whether it makes the same calls at every training step, so that a recording can stand in.
+    replayable: bool = True
     # In training, for models that draw: from a shape to (stack, *shape) on [0, 1).
     uniform: Callable[..., Tensor] | None = None
 
@@ -28,6 +52,18 @@ class Learner(nn.Module):
         """The hidden state alone, for models that can skip work to get it."""
         output: Output = self(x)
         return output.hidden
+
+    def draw_as_teacher(self, generator: Generator, probe: Tensor) -> None:
+        """Sets the weights. `probe` is a batch of tokens, on which they may be rescaled."""
+        draw_rescaled(self, generator, probe, scale=1.0)
+
+    def draw_as_learner(self, generator: Generator, probe: Tensor) -> None:
+        """Sets the weights from which training starts. `probe` is a batch of training tokens."""
+        draw_rescaled(self, generator, probe, LEARNER_SCALE)
+
+    def gauges(self) -> list[Gauge]:
+        """New ones, for one test."""
+        return []
 
     def stacked_parameters(self) -> list[tuple[nn.Parameter, tuple[int, ...]]]:
         """Each trainable parameter, with its shape for one member of the stack."""

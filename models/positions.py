@@ -1,13 +1,20 @@
 """How attention learns where a token stands. Each scheme overrides the step that it changes."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Generator, Tensor, nn
 
-from models.architecture import Architecture
 from models.layers import Drawn, Orthogonal
 
 BASE = 10_000.0  # the longest wavelength over the shortest, as in Vaswani et al.
 SINUSOIDS = 8  # frequencies of the absolute encoding
+
+
+class Sizes(NamedTuple):
+    inputs: int
+    heads: int
+    window: int | None  # of the schemes that have one
 
 
 def angles(count: int, like: Tensor) -> Tensor:
@@ -18,7 +25,7 @@ def angles(count: int, like: Tensor) -> Tensor:
 
 
 class NoPositions(nn.Module):
-    def __init__(self, inputs: int, arch: Architecture) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
 
     def mark_tokens(self, x: Tensor) -> Tensor:
@@ -38,10 +45,11 @@ class NoPositions(nn.Module):
 class Relative(NoPositions, Drawn):
     """s_tj gains b_{t-j}, and attention is zero from t - j = window on."""
 
-    def __init__(self, inputs: int, arch: Architecture) -> None:
-        super().__init__(inputs, arch)
-        self.window = arch.window
-        self.b = nn.Parameter(torch.zeros(1, arch.heads, arch.window))
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        assert sizes.window
+        self.window = sizes.window
+        self.b = nn.Parameter(torch.zeros(1, sizes.heads, sizes.window))
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
         self.b.normal_(0, std * scale, generator=generator)
@@ -56,9 +64,9 @@ class Relative(NoPositions, Drawn):
 class Absolute(NoPositions):
     """x_t gains P p_t, where p_t holds sinusoids of t, divided by its norm."""
 
-    def __init__(self, inputs: int, arch: Architecture) -> None:
-        super().__init__(inputs, arch)
-        self.P = Orthogonal(2 * SINUSOIDS, inputs)
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        self.P = Orthogonal(2 * SINUSOIDS, sizes.inputs)
 
     def mark_tokens(self, x: Tensor) -> Tensor:
         theta = angles(SINUSOIDS, x)

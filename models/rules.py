@@ -5,78 +5,119 @@ should serve which operation. Two things depart from the paper, and each has a s
 that keeps the rules from collapsing into one, and operand picks that exclude each other.
 """
 
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import Generator, Tensor, nn
 
-from models.architecture import Architecture
+from models.architecture import Shape
 from models.layers import MLP, Drawn, Linear, Orthogonal
-from models.learner import Learner, Output
+from models.learner import Gauge, Learner, Output
 from models.styles import Style, identity
 
 _STYLE = Style(nn.functional.silu, identity, centres_tokens=False, rescales_teacher=False)
 TINY = 1e-10  # keeps logarithms finite
 
 
+@dataclass(frozen=True)
+class RuleOptions:
+    width: int
+    rules: int
+    rule_dim: int
+    slot_dim: int
+    balance: float
+    exclusive_picks: bool
+
+
+class RuleUse(Gauge):
+    """Counts the steps of a test by the rule that was picked and the operation that was asked."""
+
+    def __init__(self, operations: int) -> None:
+        self.operations, self.steps = operations, 0
+        self.use = torch.zeros((), dtype=torch.float64)
+
+    def add(self, tokens: Tensor, output: Output) -> None:
+        assert output.trace is not None
+        picked, asked = output.trace.flatten(2) == 1, tokens[:, -self.operations :].flatten(2)
+        self.use = self.use + picked.double() @ asked.double().mT
+        self.steps += picked.shape[2]  # Not the sum of `use`: a step that overflows picks no rule.
+
+    def scores(self) -> dict[str, Tensor]:
+        """The share of steps on which a rule served its commonest operation."""
+        return {"segregation": self.use.amax(2).sum(1) / self.steps}
+
+    def tables(self) -> dict[str, Tensor]:
+        return {"rule_use": self.use}
+
+
 class Rules(Learner, Drawn):
+    """Its output's `trace` is the rule that was applied, one-hot."""
+
     memoryless = True
 
-    def __init__(self, arch: Architecture) -> None:
+    def __init__(self, shape: Shape, options: RuleOptions) -> None:
         super().__init__()
-        self.arch, slot, d = arch, arch.slot_dim, arch.rule_dim
+        self.shape, self.options = shape, options
+        slot, d = options.slot_dim, options.rule_dim
 
         def mlp(inputs: int, outputs: int) -> MLP:
-            return MLP(inputs, outputs, arch.width, 1, _STYLE)
+            return MLP(inputs, outputs, options.width, 1, _STYLE)
 
-        size = (arch.input_dim - arch.operations) // arch.operands
-        self.encode_operand, self.encode_operation = mlp(size + 1, slot), mlp(arch.operations, slot)
-        self.embeddings = nn.Parameter(torch.zeros(1, d, arch.rules))
+        size = (shape.input_dim - shape.operations) // shape.operands
+        self.encode_operand = mlp(size + 1, slot)
+        self.encode_operation = mlp(shape.operations, slot)
+        self.embeddings = nn.Parameter(torch.zeros(1, d, options.rules))
         self.query, self.key = Orthogonal(d, d), Linear(slot, d)
-        if arch.operands == 2:
-            picks = 1 if arch.exclusive_picks else 2
+        if shape.operands == 2:
+            picks = 1 if options.exclusive_picks else 2
             self.operand_query, self.operand_key = Orthogonal(d, picks * d), Linear(slot, d)
         # A rule gives a number itself, and anything larger through a decoder that all rules share.
-        result = 1 if arch.output_dim == 1 else slot
-        self.rules = nn.ModuleList(mlp(arch.operands * slot, result) for _ in range(arch.rules))
-        self.decode = nn.Identity() if arch.output_dim == 1 else mlp(slot, arch.output_dim)
+        result = 1 if shape.output_dim == 1 else slot
+        self.rules = nn.ModuleList(mlp(shape.operands * slot, result) for _ in range(options.rules))
+        self.decode = nn.Identity() if shape.output_dim == 1 else mlp(slot, shape.output_dim)
 
     @classmethod
-    def build(cls, arch: Architecture) -> "Rules":
-        return cls(arch)
+    def build(cls, shape: Shape, **options: Any) -> "Rules":
+        return cls(shape, RuleOptions(**options))
+
+    def gauges(self) -> list[Gauge]:
+        return [RuleUse(self.shape.operations)]
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
         self.embeddings.normal_(0, std, generator=generator)
 
     def forward(self, x: Tensor) -> Output:
-        arch = self.arch
-        operands = self.operand_slots(x[:, : -arch.operations])  # (stack, slot, operands, ...)
-        operation = self.encode_operation(x[:, -arch.operations :]).unsqueeze(2)
+        shape, options = self.shape, self.options
+        operands = self.operand_slots(x[:, : -shape.operations])  # (stack, slot, operands, ...)
+        operation = self.encode_operation(x[:, -shape.operations :]).unsqueeze(2)
         keys = self.key(torch.cat([operands, operation], 2))
         scores = torch.einsum("sdr,sdktb->srktb", self.query(self.embeddings), keys)
-        scores = scores.flatten(1, 2) * arch.rule_dim**-0.5  # of each (rule, slot) pair
+        scores = scores.flatten(1, 2) * options.rule_dim**-0.5  # of each (rule, slot) pair
         rule, chances = (
-            torch.unflatten(p, 1, (arch.rules, -1)).sum(2)
+            torch.unflatten(p, 1, (options.rules, -1)).sum(2)
             for p in (self.pick(scores), scores.softmax(1))
         )
-        arguments = operands[:, :, 0] if arch.operands == 1 else self.ordered(operands, rule)
+        arguments = operands[:, :, 0] if shape.operands == 1 else self.ordered(operands, rule)
         results = torch.stack([apply(arguments) for apply in self.rules], 2)
         y = self.decode((rule.unsqueeze(1) * results).sum(2))
         use = chances.mean((2, 3))
-        divergence = (use * (use * arch.rules + TINY).log()).sum(1)  # KL(use ‖ uniform)
-        return Output(y, penalty=arch.balance * divergence, rule=rule.detach())
+        divergence = (use * (use * options.rules + TINY).log()).sum(1)  # KL(use ‖ uniform)
+        return Output(y, penalty=options.balance * divergence, trace=rule.detach())
 
     def operand_slots(self, x: Tensor) -> Tensor:
         """One MLP encodes each operand beside its index."""
-        values = torch.unflatten(x, 1, (self.arch.operands, -1)).transpose(1, 2)
-        index = torch.arange(self.arch.operands, device=x.device, dtype=x.dtype).view(-1, 1, 1)
+        values = torch.unflatten(x, 1, (self.shape.operands, -1)).transpose(1, 2)
+        index = torch.arange(self.shape.operands, device=x.device, dtype=x.dtype).view(-1, 1, 1)
         slots: Tensor = self.encode_operand(torch.cat([values, index.expand_as(values[:, :1])], 1))
         return slots
 
     def ordered(self, slots: Tensor, rule: Tensor) -> Tensor:
         """The two slots that the rule's embedding picks, one after the other."""
-        d, keys = self.arch.rule_dim, self.operand_key(slots)
+        d, keys = self.options.rule_dim, self.operand_key(slots)
         queries = torch.einsum("sdr,srtb->sdtb", self.operand_query(self.embeddings), rule)
         picks = [self.pick((q.unsqueeze(2) * keys).sum(1) * d**-0.5) for q in queries.split(d, 1)]
-        if self.arch.exclusive_picks:
+        if self.options.exclusive_picks:
             picks.append(picks[0].flip(1))
         return torch.cat([(pick.unsqueeze(1) * slots).sum(2) for pick in picks], 1)
 

@@ -17,10 +17,10 @@ class Selective(Mixer):
     the ends, and so would forget in time whatever it had learned to keep.
     """
 
-    def __init__(self, inputs: int, arch: Architecture) -> None:
+    def __init__(self, inputs: int, arch: Architecture, *, eigenvalues: str) -> None:
         super().__init__(inputs, arch)
         self.A, self.B = Linear(inputs, arch.state_dim), Linear(inputs, arch.state_dim)
-        self.lowest = LOWEST[arch.eigenvalues]
+        self.lowest = LOWEST[eigenvalues]
 
     def forward(self, x: Tensor) -> Tensor:
         eigenvalues = (self.A(x) + (1 + self.lowest) / 2).clamp(self.lowest, 1).unbind(2)

@@ -1,5 +1,7 @@
 """The linear state-space model."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -7,13 +9,22 @@ from models.architecture import Architecture
 from models.layers import Orthogonal, Transition
 from models.sequence import Mixer
 
+SHRINK = 0.98  # per attempt, of a Λ that rounding made unstable
+
+
+class LinearTransition(Transition):
+    def before_rounding(self, nearest: Callable[[Tensor], Tensor]) -> None:
+        """Rounded, Λ is not orthogonal, and one eigenvalue above 1 would swamp the labels."""
+        while torch.linalg.eigvals(nearest(self.weight)).abs().max() > 1:
+            self.weight.mul_(SHRINK)
+
 
 class StateSpace(Mixer):
     """h_t = Λ h_{t-1} + B x_t, from h_0 = 0."""
 
     def __init__(self, inputs: int, arch: Architecture) -> None:
         super().__init__(inputs, arch)
-        self.Lambda = Transition(arch.state_dim, arch.state_dim)
+        self.Lambda = LinearTransition(arch.state_dim, arch.state_dim)
         self.B = Orthogonal(inputs, arch.state_dim)
 
     def forward(self, x: Tensor) -> Tensor:

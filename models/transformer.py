@@ -10,7 +10,7 @@ from torch import Tensor
 from models.architecture import Architecture
 from models.attention_kernels import dot_pairs, softmax, weighted_sum
 from models.layers import Linear
-from models.positions import POSITIONS
+from models.positions import POSITIONS, Sizes
 from models.sequence import Mixer
 from models.styles import Activation, identity
 
@@ -28,11 +28,20 @@ G: dict[str, Activation] = {
 class Attention(Mixer):
     """h_t = Σ_{j≤t} a_tj v_j, with s_tj = q_t·k_j / √d, and a = softmax_j s or a = g(s) / t."""
 
-    def __init__(self, inputs: int, arch: Architecture) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        arch: Architecture,
+        *,
+        attention: str,
+        heads: int,
+        positions: str,
+        window: int | None,
+    ) -> None:
         super().__init__(inputs, arch)
         self.q, self.k, self.v = (Linear(inputs, arch.state_dim) for _ in range(3))
-        self.positions = POSITIONS[arch.positions](inputs, arch)
-        self.kind, self.heads = arch.attention, arch.heads
+        self.positions = POSITIONS[positions](Sizes(inputs, heads, window))
+        self.kind, self.heads = attention, heads
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.positions.mark_tokens(x)

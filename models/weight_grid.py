@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from models.ssm import StateSpace
-
-SHRINK = 0.98  # per attempt, of a Λ that rounding made unstable
+from models.layers import Drawn
 
 
 @dataclass(frozen=True)
@@ -24,10 +22,7 @@ class WeightGrid:
     @torch.no_grad()
     def round_teacher(self, teacher: nn.Module) -> None:
         for module in teacher.modules():
-            if isinstance(module, StateSpace):
-                # Rounded, Λ is not orthogonal, and one eigenvalue above 1 would swamp the labels.
-                Lambda = module.Lambda.weight
-                while torch.linalg.eigvals(self.nearest(Lambda)).abs().max() > 1:
-                    Lambda.mul_(SHRINK)
+            if isinstance(module, Drawn):
+                module.before_rounding(self.nearest)
         for weights in teacher.parameters():
             weights.copy_(self.nearest(weights))

@@ -5,6 +5,7 @@ import torch
 
 from study.results.results import Results
 from study.running.plans import map_entries
+from study.settings.spec import Spec
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
@@ -37,9 +38,9 @@ def trial(family="ssm", seed=0, changes=None):
 
 def built(*args, **kwargs):
     """The task and the untrained learner of a small trial."""
-    made = trial(*args, **kwargs)
-    task = build_task(made)
-    return task, build_learner(made, task)
+    spec = Spec.of(trial(*args, **kwargs))
+    task = build_task(spec)
+    return task, build_learner(spec, task)
 
 
 def tokens(length, dim=3, count=5, seed=0):

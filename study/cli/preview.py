@@ -33,6 +33,7 @@ def catalogue(display: Display) -> None:
 
 
 def preview(study: Study, root: Path, display: Display) -> None:
+    from study.running.starts import Starts
     from study.store.folder import Folder
 
     vet(study)
@@ -43,10 +44,10 @@ def preview(study: Study, root: Path, display: Display) -> None:
     table = Table(*axes, "missing", box=box.SIMPLE_HEAD)
     for column in table.columns:
         column.overflow = "fold"
-    everything, missing = set[str](), dict[str, float]()
+    everything, missing = set[str](), dict[str, Trial]()
     for number, cell in enumerate(cells + controls(cells)):
         trials = [Trial(cell, seed) for seed in study.seeds]
-        lacking = {t.id: footprint.seconds(cell) for t in trials if not folder.record(t.id)}
+        lacking = {t.id: t for t in trials if not folder.record(t.id)}
         everything.update(trial.id for trial in trials)
         missing |= lacking
         if number < MAX_ROWS:
@@ -59,7 +60,14 @@ def preview(study: Study, root: Path, display: Display) -> None:
         f"{study.name}: {words.counted(len(cells), 'cell')}{cut}, "
         f"{words.counted(len(everything), 'trial')}, {len(missing):,} missing."
     )
-    _estimate(study, sum(missing.values()), len(missing), display)
+    starts = Starts(folder, display.warn)
+    stages = [(trial, starts.claim(trial)) for trial in missing.values()]
+    if tests := sum(stage.trained for _, stage in stages):
+        display.say(f"Of the missing, {tests:,} can test a learner that another trial trains.")
+    if resumed := sum(bool(stage.step) for _, stage in stages):
+        display.say(f"Of the missing, {resumed:,} can go on from a checkpoint.")
+    left = (footprint.seconds(t.settings) * (1 - stage.share(t)) for t, stage in stages)
+    _estimate(study, sum(left), len(missing), display)
 
 
 def _preview_search(study: Study, folder: "Folder", display: Display) -> None:

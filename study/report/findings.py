@@ -4,24 +4,11 @@ import itertools
 from collections import Counter
 
 from study.report import words
+from study.report.rules import rules_findings
 from study.report.views import View
 from study.results.cells import Cell, T, levels
-from study.results.summary import Frontier, frontiers
-from study.results.verdicts import VERDICTS
-
-_PHRASES = {  # for one learner, and for several
-    "generalizes": ("generalizes", "generalize"),
-    "fits_only": ("fits but fails to extrapolate", "fit but fail to extrapolate"),
-    "underfit": ("does not fit", "do not fit"),
-    "overfit": ("fits only its training set", "fit only their training set"),
-    "uninformative": (
-        "has nearly constant labels, so shows nothing",
-        "have nearly constant labels, so show nothing",
-    ),
-    "diverged": ("diverged", "diverged"),
-    "failed": ("crashed", "crashed"),
-}
-_JUDGED = ("generalizes", "fits_only", "underfit", "overfit")
+from study.results.frontiers import Course, Frontier, frontiers
+from study.results.verdicts import JUDGED, VERDICTS
 
 
 def findings(cells: list[Cell], main: View | None) -> list[str]:
@@ -30,20 +17,22 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
         return ["No trial of the map has finished, so there is no finding yet."]
     counts = Counter(row["verdict"] for row in rows)
     tally = words.listing(
-        f"{counts[v]:,} {_PHRASES[v][counts[v] > 1]}" for v in VERDICTS if counts[v]
+        f"{counts[name]:,} {verdict.many if counts[name] > 1 else verdict.one}"
+        for name, verdict in VERDICTS.items()
+        if counts[name]
     )
     learners = words.counted(len({row["id"] for row in rows}), "learner")
     if len({row["id"] for row in rows}) < len(rows):  # as along an axis of tolerances
         learners = f"{len(rows):,} verdicts on {learners}"
     sentences = [f"Of {learners}, {tally}."]
-    if not any(counts[verdict] for verdict in _JUDGED):
+    if not any(counts[verdict] for verdict in JUDGED):
         return [*sentences, "None could be judged, so this study says nothing on generalization."]
     sentences[0] += f" {_criterion(cells)}"
     by_kind = {
         kind: [
             row["verdict"]
             for row in rows
-            if row["realizable"] == kind and row["verdict"] in (*_JUDGED, "diverged")
+            if row["realizable"] == kind and row["verdict"] in (*JUDGED, "diverged")
         ]
         for kind in (True, False)
     }
@@ -53,7 +42,7 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
             f"Of the learners that are sure to be able to represent the labels, {can} generalize; "
             f"of the others, {cannot}."
         )
-    sentences += _controls(cells) + _rules(cells)
+    sentences += _controls(cells) + rules_findings(cells)
     if main and not main.held and len(main.cells) < len(cells):
         sentences.append(
             f"What follows is of the first map: {len(main.cells)} of {len(cells)} cells."
@@ -86,33 +75,40 @@ def _by_panel(view: View) -> list[str]:
     return [text[0].upper() + text[1:] for text in sentences]
 
 
-def _frontier(found: list[Frontier], key: str | None) -> str:
-    def outcome(frontier: Frontier) -> str:
-        if frontier.note.startswith("incomplete"):
-            return "from a T not yet known"
-        if frontier.note.startswith("inconclusive"):
-            return "from a T that nearly constant labels hide, if at all"
-        if frontier.note.startswith("longer"):
-            return f"at T = {frontier.shortest}, with longer T yet to run"
-        if frontier.shortest is None:
-            return f"at no T up to {frontier.cells[-1].settings[T]}"
-        relapses = frontier.note.startswith("not monotonic")
-        return f"from T = {frontier.shortest}" + ", though not for every longer T" * relapses
+def _outcome(frontier: Frontier) -> tuple[str, str]:
+    """What the learner does, and where."""
+    does = "most seeds generalize"
+    if frontier.doubt is Course.INCOMPLETE:
+        return does, "from a T not yet known"
+    if frontier.doubt is Course.INCONCLUSIVE:
+        return does, "from a T that nearly constant labels hide, if at all"
+    if frontier.first is None:
+        tried = f"{frontier.values[0]} to {frontier.values[-1]}"
+        return "it does not generalize", f"at any T tried ({tried})"
+    if frontier.relapses:
+        return does, f"from T = {frontier.onset}, though not for every longer T"
+    if frontier.course is Course.INCOMPLETE:
+        return does, f"at T = {frontier.onset}, with longer T yet to run"
+    return does, f"from T = {frontier.onset}"
 
+
+def _frontier(found: list[Frontier], key: str | None) -> str:
+    """The sentence for frontiers along T that differ in `key`."""
     if key is None:
-        return f"most seeds generalize {outcome(found[0])}."
+        return f"{' '.join(_outcome(found[0]))}."
     order = levels([frontier.cells[0] for frontier in found], key)
     found = sorted(found, key=lambda frontier: order.index(frontier.cells[0].settings.get(key)))
-    parts: list[str] = []
-    for text, run in itertools.groupby(found, outcome):
+    parts, last = list[str](), ""
+    for (does, where), run in itertools.groupby(found, _outcome):
         values = words.listing(words.value(key, f.cells[0].settings.get(key)) for f in run)
-        first = f"at {words.short_label(key)} {values}, most seeds generalize {text}"
-        parts.append(f"at {values}, {text}" if parts else first)
+        at = f"at {values}" if parts else f"at {words.short_label(key)} {values}"
+        parts.append(f"{at}, {where}" if does == last else f"{at}, {does} {where}")
+        last = does
     return f"{'; '.join(parts)}."
 
 
 def _best(cells: list[Cell], view: View) -> str:
-    judged = [cell for cell in cells if any(cell.verdicts[verdict] for verdict in _JUDGED)]
+    judged = [cell for cell in cells if any(cell.verdicts[verdict] for verdict in JUDGED)]
     if not judged:
         return "no learner could be judged."
     best = min(judged, key=lambda cell: cell.median("extrapolation_nmse").value)
@@ -129,20 +125,15 @@ def _best(cells: list[Cell], view: View) -> str:
     )
 
 
-def _rules(cells: list[Cell]) -> list[str]:
-    rows = [row for cell in cells for row in cell.rows if "learner.rules" in row]
-    complete = sum(row.get("segregation") == 1 for row in rows)
-    counted = words.counted(len(rows), "rule-based learner")
-    return [f"In {complete:,} of {counted}, no rule serves more than one operation."] * bool(rows)
-
-
 def _controls(cells: list[Cell]) -> list[str]:
     """Tells a failure to represent from a failure to extrapolate."""
     able = [
         row["control_nmse"] <= row["eval.tolerance"]
         for cell in cells
         for row in cell.rows
-        if row["verdict"] in _JUDGED[1:] and row.get("control_nmse") is not None
+        if row["verdict"] in JUDGED
+        and row["verdict"] != "generalizes"
+        and row.get("control_nmse") is not None
     ]
     if not able:
         return []

@@ -34,8 +34,8 @@ def identification_plate(view: View) -> Plate | None:
                     ms=3.5,
                     mew=0.3,
                     mec=style.GUIDE,
-                    color=style.VERDICT_COLOURS[verdict],
-                    label=words.VERDICT_LABELS[verdict],
+                    color=VERDICTS[verdict].colour,
+                    label=VERDICTS[verdict].label,
                 )
         if rows:
             untrained = np.median(style.clipped([1 - row["r2_untrained"] for row in rows]))
@@ -71,7 +71,7 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
     figure, grid = style.panels(len(strips), len(verdicts), 3.2, 1.75)
     for (title, rows), axes in zip(strips, grid, strict=True):
         for verdict, ax in zip(verdicts, axes, strict=True):
-            heading = f"{title}: {words.VERDICT_LABELS[verdict]}".removeprefix(": ")
+            heading = f"{title}: {VERDICTS[verdict].label}".removeprefix(": ")
             group = sorted(
                 (r for r in rows if r["verdict"] == verdict), key=lambda r: r["extrapolation_nmse"]
             )
@@ -87,9 +87,7 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
             label, output = (measured.example[name][0] for name in ("label", "output"))
             t = np.arange(1, len(label) + 1)
             ax.plot(t, label, color="#BBBBBB", lw=3)
-            ax.plot(
-                t, np.clip(output, -1e30, 1e30), color=style.VERDICT_COLOURS["generalizes"], lw=0.9
-            )
+            ax.plot(t, np.clip(output, -1e30, 1e30), color=VERDICTS["generalizes"].colour, lw=0.9)
             ax.axvline(min(row[T], len(label)), color="black", lw=0.8, ls=":")
             if (span := np.ptp(label)) > 0 and np.isfinite(span):
                 # Room for the learner too, unless it runs far away.
@@ -111,7 +109,7 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
         figure,
         [
             style.key_entry("label", "#BBBBBB", lw=3),
-            style.key_entry("learner", style.VERDICT_COLOURS["generalizes"], lw=0.9),
+            style.key_entry("learner", VERDICTS["generalizes"].colour, lw=0.9),
             style.key_entry("training length T", "black", lw=0.8, ls=":"),
         ],
     )

@@ -76,7 +76,7 @@ def _explain(figure: Any, grid: Any, view: View) -> None:
     bar.set_label(style.wrap("Median normalized error", tall - 1.6))
     present = {verdict for cell in view.cells for verdict in cell.verdicts}
     entries = [
-        Patch(color=style.VERDICT_COLOURS[verdict], label=words.VERDICT_LABELS[verdict])
+        Patch(color=VERDICTS[verdict].colour, label=VERDICTS[verdict].label)
         for verdict in VERDICTS
         if verdict in present
     ]
@@ -102,7 +102,7 @@ def _draw_verdicts(ax: Axes, placed: Placed) -> None:
         for verdict in VERDICTS:
             if count := cell.verdicts[verdict]:
                 boxes.append(_box(x, y, done / cell.planned, (done + count) / cell.planned))
-                fills.append(style.VERDICT_COLOURS[verdict])
+                fills.append(VERDICTS[verdict].colour)
                 done += count
         if done < cell.planned:
             waiting.append(_box(x, y, done / cell.planned))

@@ -9,9 +9,11 @@ import jinja2
 from study.report import words
 from study.report.analysis import Analysis
 from study.report.plates import Rendered
-from study.report.style import VERDICT_COLOURS
 from study.results.cells import T
+from study.results.measures import MEASURES
 from study.results.statistics import wilson
+from study.results.summary import frontier_note
+from study.results.verdicts import VERDICTS
 
 MAX_ROWS = 2000  # of a table; the CSV files hold the rest
 
@@ -28,14 +30,7 @@ def page(analysis: Analysis, figures: list[Rendered]) -> str:
     results = analysis.results
     rows = [row for cell in analysis.cells for row in cell.rows]
     searched = results.manifest.search.space if results.manifest.search else {}
-    extras = (
-        "r2",
-        "r2_untrained",
-        "gap_share",
-        "control_nmse",
-        "extrapolation_accuracy",
-        "segregation",
-    )
+    extras = [measure.name for measure in MEASURES.values() if measure.shown]
     versions = {item for record in results.records.values() for item in record.versions.items()}
     return environment.get_template("page.html").render(
         analysis=analysis,
@@ -47,7 +42,8 @@ def page(analysis: Analysis, figures: list[Rendered]) -> str:
         extras=[name for name in extras if any(row.get(name) is not None for row in rows)],
         crashes=Counter(row["error"] for row in results.failed).most_common(20),
         versions=sorted(versions),
-        colours=VERDICT_COLOURS,
+        verdicts=VERDICTS.values(),
+        frontier_note=frontier_note,
         max_rows=MAX_ROWS,
         wilson=wilson,
         words=words,

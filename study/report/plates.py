@@ -9,17 +9,15 @@ import matplotlib.style
 
 from study.report import style
 from study.report.analysis import Analysis
+from study.report.gap import GAP
 from study.report.learners import identification_plate, sequence_plate
 from study.report.maps import map_plate
-from study.report.rules import frames_plate, rules_plate
+from study.report.rules import RULE_SIZES, frames_plate, rules_plate
 from study.report.searches import search_plates
 from study.report.style import Plate
 from study.report.trends import axis_plate, parameters_plate, position_plate
 from study.report.views import best_with
 from study.results.cells import SIZES
-
-GAP = "teacher.gap"
-RULE_SIZES = ("learner.rules", "learner.slot_dim", "learner.rule_dim")
 
 
 class Rendered(NamedTuple):

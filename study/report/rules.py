@@ -1,4 +1,4 @@
-"""Figures of rule-based learners: which rule serves which operation, and predicted frames."""
+"""What the report says of rule-based learners: which rule serves which operation, and frames."""
 
 import math
 
@@ -11,6 +11,14 @@ from study.settings import catalog
 from study.store.formats import Record
 
 MAX_CELLS, MAX_SEEDS = 8, 6
+RULE_SIZES = ("learner.rules", "learner.slot_dim", "learner.rule_dim")
+
+
+def rules_findings(cells: list[Cell]) -> list[str]:
+    rows = [row for cell in cells for row in cell.rows if "learner.rules" in row]
+    complete = sum(row.get("segregation") == 1 for row in rows)
+    counted = words.counted(len(rows), "rule-based learner")
+    return [f"In {complete:,} of {counted}, no rule serves more than one operation."] * bool(rows)
 
 
 def rules_plate(cells: list[Cell], records: dict[str, Record], keys: list[str]) -> Plate | None:

@@ -8,20 +8,23 @@ from matplotlib.lines import Line2D
 
 from study.report import style, words
 from study.report.style import Plate
-from study.results.accounts import Account
+from study.results.accounts import Account, listed
 from study.results.candidates import Candidate
+from study.results.frontiers import Course
+from study.results.verdicts import VERDICTS
 
 MAX_PANELS = 16
 MAX_SENTENCES = 16
-_CHOSEN, _OTHER = style.VERDICT_COLOURS["generalizes"], "#999999"
-_FLIPS = {
-    "from": "most seeds generalize from {at} on",
-    "up to": "most seeds generalize up to {at}",
-    "always": "most seeds generalize at every value tried ({passed})",
-    "never": "most seeds fail at every value tried ({failed})",
-    "not monotonic": "it is not monotonic: most seeds generalize at {passed}, and not at {failed}",
-    "inconclusive": "labels are nearly constant in too many seeds to tell",
-    "incomplete": "the search is incomplete",
+_CHOSEN, _OTHER = VERDICTS["generalizes"].colour, "#999999"
+_COURSES = {
+    Course.FROM: "most seeds generalize from {at} on",
+    Course.UP_TO: "most seeds generalize up to {at}",
+    Course.ALWAYS: "most seeds generalize at every value tried ({passed})",
+    Course.NEVER: "most seeds fail at every value tried ({failed})",
+    Course.NOT_MONOTONIC: "it is not monotonic: most seeds generalize at {passed}, and not at "
+    "{failed}",
+    Course.INCONCLUSIVE: "labels are nearly constant in too many seeds to tell",
+    Course.INCOMPLETE: "the search is incomplete",
 }
 
 
@@ -66,9 +69,12 @@ def _tuning(accounts: list[Account]) -> list[str]:
 
 
 def _flips(account: Account) -> str:
-    (key,), row = account.search.space, account.flips()
-    listed = {name: row[name].replace(" ", ", ") for name in ("passed", "failed")}
-    return _FLIPS[row["generalizes"]].format(at=words.assignment(key, row[key]), **listed)
+    (key,), frontier = account.search.space, account.frontier
+    return _COURSES[frontier.course].format(
+        at=words.assignment(key, frontier.flip),
+        passed=listed(frontier.where(generalizes=True), ", "),
+        failed=listed(frontier.where(generalizes=False), ", "),
+    )
 
 
 def _finalists(account: Account) -> str:

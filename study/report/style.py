@@ -1,5 +1,4 @@
-"""One look for every figure. Verdicts use Okabe and Ito's colours, which colour-blind readers can
-tell apart; ordered values use viridis."""
+"""One look for every figure. Named values use Okabe and Ito's colours, and ordered ones viridis."""
 
 import math
 import textwrap
@@ -29,15 +28,6 @@ RC: dict[Any, Any] = {
     "lines.linewidth": 1.4,
     "pdf.fonttype": 42,  # TrueType, which publishers ask for
     "savefig.dpi": 150,
-}
-VERDICT_COLOURS = {
-    "generalizes": "#0072B2",
-    "fits_only": "#E69F00",
-    "underfit": "#C8C8C8",
-    "overfit": "#CC79A7",
-    "uninformative": "#F0E442",
-    "diverged": "#D55E00",
-    "failed": "#000000",
 }
 GUIDE = "#555555"
 LOWEST, HIGHEST = 1e-14, 1e3  # errors beyond these are drawn at them

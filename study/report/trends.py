@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from study.report import style, words
+from study.report.gap import GAP_CAPTION, mark_gap_share
 from study.report.style import Plate
 from study.report.views import View
 from study.results.cells import Cell, T, grouped, levels
-from study.results.verdicts import nmse
+from study.results.outcomes import nmse
 from study.store.formats import Record
 
 MAX_LINES = 8
@@ -112,25 +113,34 @@ def position_plate(view: View, records: dict[str, Record]) -> Plate:
         ax.set_title(style.wrap(title, 2.5))
         ax.update_datalim([(1, 1), (max(levels(cells, "eval.length")), 1)])
         for colour, (cell,) in _lines(cells, view.x, colours):
-            curves = _curves(cell, records)
+            points, curves = _curves(cell, records)
             if curves.size:
-                t = np.unique(np.geomspace(1, curves.shape[1], 300).round().astype(int))
+                picks = np.unique(np.geomspace(1, len(points), 300).round().astype(int)) - 1
                 median, at = np.median(curves, 0), cell.settings[T]
-                ax.plot(t, curves[:, t - 1].T, color=colour, lw=0.5, alpha=0.35)
-                ax.plot(t, median[t - 1], color=colour)
-                ax.plot(at, median[at - 1], color=colour, zorder=3, **mark)
+                ax.plot(points[picks], curves[:, picks].T, color=colour, lw=0.5, alpha=0.35)
+                ax.plot(points[picks], median[picks], color=colour)
+                ax.plot(at, np.interp(at, points, median), color=colour, zorder=3, **mark)
+    stored = [records[row["id"]] for c in view.cells for row in c.rows if row["id"] in records]
+    axis = (
+        " or ".join(sorted({r.measurements.axis for r in stored if r.measurements})) or "position"
+    )
     style.count_scale(axes)
-    style.label_panels(axes, "Position", "Normalized error")
+    style.label_panels(axes, axis.capitalize(), "Normalized error")
     _finish(figure, axes, view, view.x, [style.key_entry("training length T", "white", **mark)])
     caption = "On the test distribution. Thin lines are seeds, and thick lines their medians."
-    return Plate("position", "Error against position", caption, figure)
+    return Plate("position", f"Error against {axis}", caption, figure)
 
 
-def _curves(cell: Cell, records: dict[str, Record]) -> np.ndarray:
-    """(seeds, positions). A diverged learner's error is infinite."""
+def _curves(cell: Cell, records: dict[str, Record]) -> tuple[np.ndarray, np.ndarray]:
+    """The points of the axis, and the errors as (seeds, points). A diverged seed's are infinite."""
     stored = [records[row["id"]].measurements for row in cell.rows if row["id"] in records]
-    lost = np.full(cell.settings["eval.length"], np.inf)
-    return style.clipped([nmse(measured.test) if measured else lost for measured in stored])
+    every = np.arange(cell.settings["eval.length"]) + 1
+    points = next((measured.points for measured in stored if measured), every)
+    lost = np.full(len(points), np.inf)
+    curves = [
+        np.interp(points, m.points, style.clipped(nmse(m.test))) if m else lost for m in stored
+    ]
+    return points, style.clipped(curves)
 
 
 def axis_plate(view: View, name: str) -> Plate:
@@ -140,7 +150,6 @@ def axis_plate(view: View, name: str) -> Plate:
     width = max(2.5, 0.3 * len(xs))
     figure, grid = style.panels(2, len(strips), width, 2.2, sharex=True, sharey=True)
     ordered = all(isinstance(x, int | float | None) for x in xs)
-    share: dict[str, Any] = {"ls": "", "marker": "x", "ms": 5}
     extra = {}
     for (title, cells), (fit, far) in zip(strips, grid.T, strict=True):
         fit.set_title(style.wrap(title, width))
@@ -153,23 +162,12 @@ def axis_plate(view: View, name: str) -> Plate:
             _draw(fit, line, where, "fit_nmse", colour, ordered)
             _draw(far, line, where, "extrapolation_nmse", colour, ordered)
             for cell in line:
-                if cell.settings.get("teacher.gap"):
-                    far.plot(
-                        where(cell),
-                        style.clipped(cell.median("gap_share").value),
-                        color="black",
-                        **share,
-                    )
-                    extra["share"] = style.key_entry(
-                        "gap's share of the variance", "black", **share
-                    )
+                if entry := mark_gap_share(far, cell, where(cell)):
+                    extra["share"] = entry
         far.set(xlim=(-0.5, len(xs) - 0.5), xlabel=style.wrap(words.label(view.x), width))
         style.name_ticks(far, [words.value(view.x, x) for x in xs], 0.9 * width / len(xs))
     grid[0, 0].set_ylabel("Fit error (normalized)")
     grid[1, 0].set_ylabel("Extrapolation error\n(normalized)")
     _finish(figure, list(grid.flat), view, view.y, list(extra.values()))
-    caption = "Dots are seeds, with their medians."
-    if extra:
-        caption += " The gap's share of the label variance, here at the test length, drifts with "
-        caption += "position in its own way for each family: compare families against it."
+    caption = "Dots are seeds, with their medians." + GAP_CAPTION * bool(extra)
     return Plate(name, f"Error against {words.short_label(view.x)}", caption, figure)

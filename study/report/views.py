@@ -38,6 +38,8 @@ class Request:
                 raise node.error(condition, "expected KEY=VALUE")
             held[key] = setting_named(key, node).read(node)
             known = ", ".join(map(str, levels(cells, key)))
+            if held[key] not in levels(cells, key) and repr(held[key]) in levels(cells, key):
+                held[key] = repr(held[key])  # as `told_apart` spells the values of an argument
             if not (cells := [cell for cell in cells if cell.settings.get(key) == held[key]]):
                 raise node.error(key, f"no cell has {text}; there is {known}")
         keys = dict.fromkeys(key for cell in cells for key in cell.settings)

@@ -4,33 +4,18 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from study.results.measures import MEASURES
 from study.settings.catalog import FAMILIES
 from study.settings.schema import SETTINGS
 
-VERDICT_LABELS = {
-    "generalizes": "generalizes",
-    "fits_only": "fits, but fails to extrapolate",
-    "underfit": "does not fit",
-    "overfit": "fits only its training set",
-    "uninformative": "labels nearly constant",
-    "diverged": "diverged",
-    "failed": "crashed",
-}
-_COLUMNS = {
-    "extrapolation_nmse": "Extrapolation error (normalized)",
-    "extrapolation_mse": "Extrapolation error (mean squared)",
-    "validation_nmse": "Validation error (normalized)",
-    "test_mse": "Test loss",
-    "horizon": "Horizon",
-    "parameters": "Learner parameters",
-    "r2": "Linear identification R²",
-}
 _UNSET = {"data.train_size": "endless", "data.vocabulary": "continuous"}
 
 
 def label(key: str) -> str:
     """For an axis."""
-    return SETTINGS[key].label if key in SETTINGS else _COLUMNS.get(key, key)
+    if key in SETTINGS:
+        return SETTINGS[key].label
+    return (key in MEASURES and MEASURES[key].label) or key
 
 
 def short_label(key: str) -> str:
@@ -76,8 +61,7 @@ def error(x: float | None) -> str:
 
 def measure(column: str, x: float) -> str:
     """Scores near 1 need more digits than errors do."""
-    is_score = column.startswith(("r2", "mcc", "segregation")) or column.endswith("accuracy")
-    return f"{x:.4f}" if is_score and abs(x) < 10 else error(x)
+    return f"{x:.4f}" if MEASURES[column].score and abs(x) < 10 else error(x)
 
 
 def listing(parts: Iterable[str]) -> str:

@@ -1,14 +1,14 @@
 """A finished or half-run search, cell by cell, as the tables and the report need it."""
 
-import itertools
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from study.results.candidates import Candidate, pareto_front
 from study.results.cells import Cell
+from study.results.frontiers import Frontier
 from study.results.tables import Row, trials_frame
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 from study.settings.search import Search
 
 
@@ -30,34 +30,27 @@ class Account:
         kept = [pair for pair in self.reported if pair[1] in cells]
         return self if kept and self.search.mode == "frontier" else replace(self, reported=kept)
 
-    def flips(self) -> Row:
-        """Of a frontier: where "generalizes in most seeds" changes along the axis."""
+    @property
+    def frontier(self) -> Frontier:
+        """Of a search in the mode `frontier`."""
         ((key, dimension),) = self.search.space.items()
-        place = {value: i for i, value in enumerate(dimension.values)}
-        tried = sorted(self.reported, key=lambda pair: place[pair[0].origin.params[key]])
-        points = [(candidate.origin.params[key], cell.generalizes) for candidate, cell in tried]
-        changes = [(a, b) for a, b in itertools.pairwise(points) if a[1] != b[1]]
-        passing = [value for value, passed in points if passed]
-        unresolved = any(place[b[0]] - place[a[0]] > 1 for a, b in changes)
-        if unresolved or any(cell.undecided for _, cell in tried):
-            outcome = "incomplete"
-        elif any(cell.inconclusive for _, cell in tried):
-            outcome = "inconclusive"
-        elif not changes:
-            outcome = "always" if passing else "never"
-        else:
-            outcome = "not monotonic" if len(changes) > 1 else "from" if points[-1][1] else "up to"
-        flip = {"from": passing[:1], "up to": passing[-1:]}.get(outcome, [None])[0]
+        tried = {candidate.origin.params[key]: cell for candidate, cell in self.reported}
+        values = [value for value in dimension.values if value in tried]
+        return Frontier(dimension.values, values, [tried[value] for value in values])
+
+    def flips(self) -> Row:
+        """Its row of flips.csv."""
+        (key,), frontier = self.search.space, self.frontier
         return self.where | {
-            "generalizes": outcome,
-            key: flip,
-            "passed": _listed(passing),
-            "failed": _listed([value for value, passed in points if not passed]),
+            "generalizes": frontier.course.value,
+            key: frontier.flip,
+            "passed": listed(frontier.where(generalizes=True), " "),
+            "failed": listed(frontier.where(generalizes=False), " "),
         }
 
 
-def _listed(values: list[object]) -> str:
-    return " ".join("null" if value is None else str(value) for value in values)
+def listed(values: list[object], separator: str) -> str:
+    return separator.join("null" if value is None else str(value) for value in values)
 
 
 def candidates_frame(accounts: list[Account]) -> pd.DataFrame:

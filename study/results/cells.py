@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from study.results.measures import MEASURES
 from study.results.statistics import Median, median_interval
 from study.results.tables import Row
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 
 T = "data.train_length"
 SIZES = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
 FAMILIES = ("teacher.family", "learner.family", "data.task")
-_WORST = {"horizon": 0.0, "segregation": 0.0, "mcc": 0.0, "r2": -math.inf, "r2_transfer": -math.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +50,10 @@ class Cell:
 
     def values(self, column: str) -> list[float]:
         """By seed. A diverged learner scores the worst: to leave it out would flatter."""
-        lost = math.nan
-        if column.endswith("mse") and column != "control_nmse":
-            lost = math.inf
-        elif any(row.get(column) is not None for row in self.rows):
-            lost = 0.0 if column.endswith("accuracy") else _WORST.get(column, math.nan)
+        lost = MEASURES[column].worst
+        # Every learner has an error. A score counts only in a cell whose learners have it.
+        if lost != math.inf and all(row.get(column) is None for row in self.rows):
+            lost = math.nan
         found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
         return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
 

@@ -9,9 +9,10 @@ import pandas as pd
 from study.results.accounts import Account, candidates_frame
 from study.results.candidates import Candidate
 from study.results.cells import Cell, T
-from study.results.summary import Frontier, frontiers
-from study.results.tables import Row, curves_frame, final_error, trial_row, trials_frame
-from study.settings.resolve import resolve
+from study.results.frontiers import Frontier, frontiers
+from study.results.tables import Row, curves_frame, final_error, told_apart, trial_row, trials_frame
+from study.settings.dotted import Settings
+from study.settings.resolve import completed
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
 from study.store.formats import NUMERICS, Entry, Record
@@ -31,22 +32,26 @@ class Results:
         self.missing = 0  # trials that have not run
         self.cells: list[Cell] = []  # of the map
         accounts: dict[int, Account] = {}
-        for entry in self.manifest.entries:
-            entry.settings = resolve(entry.settings)  # fills in settings of later releases
-            rows = self._read(entry)
+        entries = self.manifest.entries
+        for entry in entries:
+            entry.settings = completed(entry.settings)
+        for entry, settings in zip(entries, told_apart([e.settings for e in entries]), strict=True):
+            rows = [row | settings for row in self._read(entry)]
             self.rows += rows
             self.missing += len(entry.ids) - len(rows)
             if entry.role == "map":
-                self.cells.append(Cell(entry.settings, len(entry.ids), rows))
+                self.cells.append(Cell(settings, len(entry.ids), rows))
             if entry.origin:
-                self._add_to_account(Candidate(entry, rows), accounts)
+                self._add_to_account(Candidate(entry, rows), settings, accounts)
         self.accounts = list(accounts.values())  # of a search, one for each cell of the grid
         self._add_controls()
 
-    def _add_to_account(self, candidate: Candidate, accounts: dict[int, Account]) -> None:
+    def _add_to_account(
+        self, candidate: Candidate, settings: Settings, accounts: dict[int, Account]
+    ) -> None:
         search, entry = self.manifest.search, candidate.entry
         assert search
-        where = {key: entry.settings[key] for key in self.manifest.axes if key in entry.settings}
+        where = {key: settings[key] for key in self.manifest.axes if key in settings}
         account = accounts.setdefault(candidate.origin.cell, Account(search, where))
         if entry.role == "candidate" or search.mode == "frontier":
             account.candidates.append(candidate)
@@ -65,9 +70,10 @@ class Results:
 
     def _add_controls(self) -> None:
         errors = {row["id"]: final_error(row) for row in self.rows}
-        for cell in self.cells:
-            for row in cell.rows if cell.settings["eval.control"] else []:
-                row["control_nmse"] = errors.get(Trial(control_of(cell.settings), row["seed"]).id)
+        mapped = (entry for entry in self.manifest.entries if entry.role == "map")
+        for entry, cell in zip(mapped, self.cells, strict=True):
+            for row in cell.rows if entry.settings["eval.control"] else []:
+                row["control_nmse"] = errors.get(Trial(control_of(entry.settings), row["seed"]).id)
 
     @property
     def name(self) -> str:
@@ -103,7 +109,7 @@ class Results:
         return curves_frame(self.records[i] for i in self.table["id"].unique() if i in self.records)
 
     def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
-        """None where T was searched: the search's own account says what it found."""
+        """Those along T. There are none if T was searched: the accounts then hold the findings."""
         search = self.manifest.search
         return [] if search and T in search.space else frontiers(cells, keys)
 

@@ -1,28 +1,18 @@
 """The tables by cell: the summary, and the frontier."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from study.results.cells import Cell, T, grouped
+from study.results.cells import Cell, T
+from study.results.frontiers import Course, Frontier
+from study.results.measures import MEASURES
 from study.results.statistics import wilson
 from study.results.tables import frame
 from study.results.verdicts import VERDICTS
 
 _WITH_INTERVAL = ("fit_nmse", "extrapolation_nmse")
-_MEDIAN_ONLY = (
-    "parameters",
-    "test_mse",
-    "horizon",
-    "r2",
-    "r2_untrained",
-    "r2_transfer",
-    "gap_share",
-    "extrapolation_accuracy",
-    "unseen_accuracy",
-    "segregation",
-)
+_MEDIAN_ONLY = [measure.name for measure in MEASURES.values() if measure.summarized]
 
 
 def _share(cell: Cell | None) -> dict[str, Any]:
@@ -45,60 +35,36 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
             value, low, high, coverage = cell.median(name)
             row |= {name: value, f"{name}_low": low, f"{name}_high": high}
         row["coverage"] = coverage
-        rows.append(row | {n: float(cell.median(n).value) for n in (*_MEDIAN_ONLY, "control_nmse")})
+        rows.append(row | {n: float(cell.median(n).value) for n in _MEDIAN_ONLY})
     return frame(rows)
 
 
-@dataclass(frozen=True)
-class Frontier:
-    """The cells that differ only in T, shortest first."""
-
-    cells: list[Cell]
-
-    @property
-    def first(self) -> Cell | None:
-        """The shortest that generalizes in most seeds."""
-        return next((cell for cell in self.cells if cell.generalizes), None)
-
-    @property
-    def shortest(self) -> int | None:
-        return self.first.settings[T] if self.first else None
-
-    @property
-    def note(self) -> str:
-        cut = self.cells.index(self.first) if self.first else len(self.cells)
-        before, after = self.cells[:cut], self.cells[cut:]
-        relapses = [str(c.settings[T]) for c in after if not c.generalizes and not c.undecided]
-        if any(cell.undecided for cell in before):
-            return "incomplete: seeds are missing"
-        if any(cell.inconclusive for cell in before):
-            return "inconclusive: labels are nearly constant"
-        if relapses:
-            return f"not monotonic: fails again at T = {', '.join(relapses)}"
-        if any(cell.undecided for cell in after):
-            return "longer T have yet to run"
-        if self.first:
-            return "" if before else "the shortest tried"
-        verdicts = self.cells[-1].verdicts
-        usual = max(verdicts.keys() - {"generalizes"}, key=lambda v: (verdicts[v], v))
-        return f"{usual} at T = {self.cells[-1].settings[T]}"
-
-
-def frontiers(cells: list[Cell], keys: list[str]) -> list[Frontier]:
-    if T not in keys:
-        return []
-    groups = grouped(cells, [key for key in keys if key != T]).values()
-    return [Frontier(sorted(g, key=lambda cell: cell.settings[T])) for g in groups if len(g) > 1]
+def frontier_note(frontier: Frontier) -> str:
+    """What to know beside the shortest T that generalizes."""
+    if frontier.doubt is Course.INCOMPLETE:
+        return "incomplete: seeds are missing"
+    if frontier.doubt is Course.INCONCLUSIVE:
+        return "inconclusive: labels are nearly constant"
+    if frontier.relapses:
+        return f"not monotonic: fails again at T = {', '.join(map(str, frontier.relapses))}"
+    if frontier.course is Course.INCOMPLETE:
+        return "longer T have yet to run"
+    if frontier.first:
+        return "the shortest tried" if frontier.first is frontier.cells[0] else ""
+    verdicts = frontier.cells[-1].verdicts
+    usual = max(verdicts.keys() - {"generalizes"}, key=lambda v: (verdicts[v], v))
+    return f"{usual} at T = {frontier.values[-1]}"
 
 
 def frontier_frame(found: list[Frontier], keys: list[str]) -> pd.DataFrame:
+    """The contents of frontier.csv."""
     others = [key for key in keys if key != T]
     return frame(
         [
             dict(zip(others, frontier.cells[0].at(others), strict=True))
-            | {"shortest_train_length": frontier.shortest}
+            | {"shortest_train_length": frontier.onset}
             | _share(frontier.first)
-            | {"note": frontier.note}
+            | {"note": frontier_note(frontier)}
             for frontier in found
         ]
     )

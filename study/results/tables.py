@@ -6,39 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from study.results.verdicts import nmse, outcome
-from study.settings.catalog import Settings
+from study.results.measures import CURVES, MEASURES
+from study.results.outcomes import nmse, outcome
+from study.settings.dotted import Settings, confusable
 from study.settings.realizability import realizable
 from study.settings.schema import SETTINGS
 from study.store.formats import Failure, Record
 
 Row = dict[str, Any]
 
-MEASURES = (
-    "parameters",
-    "fit_mse",
-    "fit_nmse",
-    "extrapolation_mse",
-    "extrapolation_nmse",
-    "test_mse",
-    "horizon",
-    "r2",
-    "r2_untrained",
-    "r2_transfer",
-    "train_seconds",
-    "test_seconds",
-    "validation_nmse",
-    "train_nmse",
-    "gap_share",
-    "mcc",
-    "mcc_untrained",
-    "fit_accuracy",
-    "extrapolation_accuracy",
-    "unseen_accuracy",
-    "segregation",
-)
 _LAST = ("control_nmse", "role", "numerics", "error")
-_CURVES = ("mse", "label_variance", "nmse", "gap_share")
+_CURVES = ("mse", "label_variance", "nmse", *CURVES)
 
 
 def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
@@ -48,14 +26,29 @@ def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure
     return row | settings | outcome(stored, settings) | {"numerics": stored.numerics}
 
 
+def told_apart(cells: list[Settings]) -> list[Settings]:
+    """The cells, fit for grouping by their values.
+
+    To Python and to pandas, 0 equals False and 1 equals 1.0 and True. Where an argument of a user's
+    model takes such values, all its values are given as text, so that no two cells are merged.
+    """
+    arguments = {key for cell in cells for key in cell if ".args." in key}
+    spelt = [key for key in arguments if confusable(cell.get(key) for cell in cells)]
+    if not spelt:
+        return cells
+    return [cell | {k: repr(cell[k]) for k in spelt if cell.get(k) is not None} for cell in cells]
+
+
 def final_error(row: Row) -> float | None:
     return np.inf if row.get("verdict") == "diverged" else row.get("extrapolation_nmse")
 
 
 def trials_frame(rows: list[Row]) -> pd.DataFrame:
     """Every column is always there. One that cannot apply to a trial is empty."""
+    rows = told_apart(rows)
     arguments = dict.fromkeys(key for row in rows for key in row if ".args." in key)
-    first = ("id", "seed", *SETTINGS, *arguments, "verdict", "realizable", *MEASURES)
+    measures = (name for name in MEASURES if name not in _LAST)
+    first = ("id", "seed", *SETTINGS, *arguments, "verdict", "realizable", *measures)
     further = {key: None for row in rows for key in row if key not in first and key not in _LAST}
     return frame(rows, (*first, *further, *_LAST))
 
@@ -73,7 +66,7 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
 
 
 def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
-    """On the test distribution."""
+    """On the test distribution. A task that is tested by length leaves `position` empty."""
     ids, parts = [], list[Mapping[str, np.ndarray]]()
     for record in records:
         if measured := record.measurements:
@@ -82,10 +75,8 @@ def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
             if measured.metric == "mse":
                 test |= {"mse": error, "label_variance": baseline}
             ids.append(record.id)
-            parts.append(
-                test | {"nmse": nmse(measured.test), "position": np.arange(len(error)) + 1}
-            )
-    lengths = [len(part["position"]) for part in parts]
+            parts.append(test | {"nmse": nmse(measured.test), measured.axis: measured.points})
+    lengths = [len(part["nmse"]) for part in parts]
     columns: dict[str, Any] = {"id": pd.Series(ids, dtype="str").repeat(lengths).array}
     for name in dict.fromkeys(("position", *_CURVES, *(name for part in parts for name in part))):
         pieces = [

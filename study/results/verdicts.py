@@ -1,93 +1,83 @@
-"""What a trial's stored curves say. Derived on reading, so a new tolerance needs no training."""
+"""The verdicts: their names, wording, colours and meanings. `outcomes` decides which applies.
 
-from typing import Any
+The colours are Okabe and Ito's, which colour-blind readers can tell apart.
+"""
 
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass
 
-from study.settings.catalog import Settings
-from study.store.formats import Measurements, Record
 
-Curve = NDArray[np.float64]
+@dataclass(frozen=True)
+class Verdict:
+    name: str  # in tables and in MLflow
+    label: str  # in a legend
+    one: str  # completes "1 learner ..."
+    many: str  # completes "3 learners ..."
+    colour: str
+    meaning: str
+    judged: bool = True  # whether it says anything of how the learner generalizes
 
-VERDICTS = (  # best first
-    "generalizes",
-    "fits_only",
-    "underfit",
-    "overfit",
-    "uninformative",
-    "diverged",
-    "failed",
+
+_TABLE = (  # best first
+    Verdict(
+        "generalizes",
+        label="generalizes",
+        one="generalizes",
+        many="generalize",
+        colour="#0072B2",
+        meaning="It fits, and the horizon is `eval.length`",
+    ),
+    Verdict(
+        "fits_only",
+        label="fits, but fails to extrapolate",
+        one="fits but fails to extrapolate",
+        many="fit but fail to extrapolate",
+        colour="#E69F00",
+        meaning="It fits, but the horizon falls short of `eval.length`",
+    ),
+    Verdict(
+        "underfit",
+        label="does not fit",
+        one="does not fit",
+        many="do not fit",
+        colour="#C8C8C8",
+        meaning="`fit_nmse` is above the tolerance",
+    ),
+    Verdict(
+        "overfit",
+        label="fits only its training set",
+        one="fits only its training set",
+        many="fit only their training set",
+        colour="#CC79A7",
+        meaning="`train_nmse` is within the tolerance, and `fit_nmse` is not",
+    ),
+    Verdict(
+        "uninformative",
+        label="labels nearly constant",
+        one="has nearly constant labels, so shows nothing",
+        many="have nearly constant labels, so show nothing",
+        colour="#F0E442",
+        meaning="The label variance at `eval.length` is under 1e-10, or under 1e-4 of that over "
+        "1..T",
+        judged=False,
+    ),
+    Verdict(
+        "diverged",
+        label="diverged",
+        one="diverged",
+        many="diverged",
+        colour="#D55E00",
+        meaning="Training gave non-finite values. Medians count it as an infinite error",
+        judged=False,
+    ),
+    Verdict(
+        "failed",
+        label="crashed",
+        one="crashed",
+        many="crashed",
+        colour="#000000",
+        meaning="The trial crashed. It runs again next time",
+        judged=False,
+    ),
 )
-MIN_VARIANCE = 1e-10
-MIN_VARIANCE_SHARE = 1e-4  # of the variance over positions 1..T
-
-
-def ratio(error: Any, baseline: Any) -> Any:
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.divide(error, baseline)
-
-
-def nmse(curves: dict[str, Curve]) -> Curve:
-    curve: Curve = ratio(curves["error"], curves["baseline"])
-    return curve
-
-
-def horizon(curve: Curve, T: int, tolerance: float) -> int:
-    """The last position L with the curve within tolerance at all of T..L; 0 if it is not at T."""
-    misses = np.flatnonzero(~(curve[T - 1 :] <= tolerance))
-    if not misses.size:
-        return len(curve)
-    return T - 1 + int(misses[0]) if misses[0] else 0
-
-
-def outcome(record: Record, settings: Settings) -> dict[str, Any]:
-    """The verdict and the measured columns of a trial's row."""
-    row: dict[str, Any] = {
-        "parameters": record.parameters,
-        "train_seconds": record.train_seconds,
-        "test_seconds": record.test_seconds,
-    }
-    if record.diverged:
-        return row | {"verdict": "diverged"}
-    row |= {"validation_nmse": record.validation_nmse, "train_nmse": record.train_nmse}
-    if (measured := record.measurements) is None:
-        return row | {"rungs": record.rungs, "pruned_at": record.pruned_at}
-    row |= _errors(measured) | measured.scores
-    tolerance = settings["eval.tolerance"]
-    T, length = settings["data.train_length"], settings["eval.length"]
-    row["horizon"] = horizon(nmse(measured.test), T, tolerance)
-    verdict = _verdict(measured, row, tolerance)
-    if length < T + (settings["data.split"] == "length"):  # Nothing unseen was tested.
-        return row | {"horizon": None, "verdict": None if verdict in VERDICTS[:2] else verdict}
-    return row | {"verdict": verdict}
-
-
-def _errors(measured: Measurements) -> dict[str, float]:
-    fit, test = measured.fit, measured.test
-    errors = {
-        "fit_nmse": ratio(fit["error"].sum(), fit["baseline"].sum()),
-        "extrapolation_nmse": nmse(test)[-1],
-    }
-    if measured.metric == "mse":
-        errors["fit_mse"] = fit["error"].mean()
-        errors["extrapolation_mse"] = test["error"][-1]
-        errors["test_mse"] = test["error"].mean()
-    if "accuracy" in test:
-        errors["fit_accuracy"] = fit["accuracy"].mean()
-        errors["extrapolation_accuracy"] = test["accuracy"][-1]
-        if (unseen := test["accuracy"][len(fit["error"]) :]).size:
-            errors["unseen_accuracy"] = unseen.mean()
-    if "gap_share" in test:
-        errors["gap_share"] = test["gap_share"][-1]
-    return {name: float(value) for name, value in errors.items()}
-
-
-def _verdict(measured: Measurements, row: dict[str, Any], tolerance: float) -> str:
-    floor = max(MIN_VARIANCE, MIN_VARIANCE_SHARE * measured.fit["baseline"].mean())
-    if not floor <= measured.test["baseline"][-1] < np.inf:
-        return "uninformative"
-    if not row["fit_nmse"] <= tolerance:
-        memorized = row["train_nmse"] is not None and row["train_nmse"] <= tolerance
-        return "overfit" if memorized else "underfit"
-    return "generalizes" if row["horizon"] == len(measured.test["error"]) else "fits_only"
+VERDICTS = {verdict.name: verdict for verdict in _TABLE}
+JUDGED = tuple(verdict.name for verdict in _TABLE if verdict.judged)

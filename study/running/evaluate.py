@@ -10,10 +10,10 @@ from study.report import words
 from study.results.results import Results
 from study.results.tables import curves_frame, final_error, to_csv, trial_row, trials_frame
 from study.running.progress import Progress
-from study.settings import catalog, footprint
-from study.settings.catalog import Settings
+from study.settings import footprint
 from study.settings.document import from_python
-from study.settings.resolve import Impossible, check_region
+from study.settings.dotted import Impossible, Settings
+from study.settings.resolve import check_region, has_regions
 from study.settings.resources import Resources
 from study.settings.schema import SETTINGS
 from study.settings.trials import Trial, control_of
@@ -87,7 +87,7 @@ def evaluate(
 def _changed(stored: Settings, changes: Settings) -> Settings:
     settings = stored | changes
     if "eval.region" in changes:
-        if "data.band" not in catalog.task(settings).keys or settings.get("data.vocabulary"):
+        if not has_regions(settings):
             raise StudyError("evaluate: --region: regions need continuous tokens")
         settings = {"data.band": SETTINGS["data.band"].default} | settings
         try:

@@ -1,13 +1,17 @@
 """The one door to compute: `execute` runs the trials that have no record."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
+from study.report import words
 from study.results.tables import Row, trial_row
 from study.running.plans import Plan, map_entries
 from study.running.progress import Progress
+from study.running.starts import Stage, Starts
 from study.settings import footprint
 from study.settings.study_file import Study
 from study.settings.trials import Trial, digest
+from study.store.checkpoints import Checkpoint, Start
 from study.store.folder import Folder
 from study.store.formats import Entry, Failure, Manifest, Record
 from study.support.display import Display
@@ -31,11 +35,13 @@ class Executor:
         self.study, self.folder, self.tracker, self.display = study, folder, tracker, display
         self._plans = list(map(_Following, self._make_plans()))
         self._ready = list(self._plans)
-        self._tried: dict[str, tuple[Entry, int]] = {}  # by trial id: its entry and its seed
+        self._tried: dict[str, tuple[Entry, Trial]] = {}  # by id, until they end
         self._awaiting: dict[str, list[_Following]] = {}  # by trial id
         self._known: set[str] = set()
         self._began = False
-        self._progress = Progress(display)
+        self._progress, self._starts = Progress(display), Starts(folder, display.warn)
+        self._due: list[Trial] = []  # that the scheduler has yet to hear of
+        self._work = Counter[Stage]()  # the trials of this run, by how far they had come
 
     def _make_plans(self) -> list[Plan]:
         study = self.study
@@ -48,15 +54,13 @@ class Executor:
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
         with self.folder.manifest_kept_unless(lambda: self._began):
-            if missing := self._advance():
+            self.folder.drop_spent_checkpoints()
+            if missing := self.more():
                 self._run(missing, address)
 
     def _run(self, missing: list[Trial], address: str | None) -> None:
         unplanned = max(0, self.study.size - len(self._known)) if self.study.search else 0
-        count = f"about {len(missing) + unplanned}" if unplanned else len(missing)
-        others = len(self._known) - len(missing)
-        done = f"; the other {others} have records" if others else ""
-        self.display.announce(f"Training {count} learner{'s' * (count != 1)}{done}")
+        self.display.announce(self._headline(unplanned))
         with self._progress.shown(unplanned):
             from study.running.scheduling.runtime import connected
             from study.running.scheduling.tuner import run_trials
@@ -65,34 +69,51 @@ class Executor:
             with connected(address):
                 run_trials(missing, self.study.resources, self)
 
-    def _advance(self) -> list[Trial]:
-        """Takes each ready plan as far as the records allow. Returns the trials that it lacks."""
-        missing = []
+    def _headline(self, unplanned: int) -> str:
+        tests = sum(count for stage, count in self._work.items() if stage.trained)
+        resumed = sum(count for stage, count in self._work.items() if stage.step)
+        parts = []
+        if training := self._work.total() - tests + unplanned:
+            text = f"training {'about ' * bool(unplanned)}{words.counted(training, 'learner')}"
+            parts.append(text + f" ({resumed:,} from a checkpoint)" * bool(resumed))
+        if tests:
+            parts.append(f"testing {words.counted(tests, 'trained learner')} again")
+        others = len(self._known) - self._work.total()
+        return " and ".join(parts).capitalize() + f"; the other {others} have records" * bool(
+            others
+        )
+
+    def _advance(self) -> None:
+        """Takes each ready plan as far as the records allow, and notes the trials that it lacks."""
         while self._ready:
             following = self._ready.pop()
             for entries in following.plan:
                 following.entries += entries
                 for entry in entries:
-                    missing += self._lacking(entry, following)
+                    self._follow(entry, following)
                 if following.awaited:
                     break
         self._write_manifest()
         for path, aside in self.folder.set_damaged_aside():
             self.display.warn(f"{path} is damaged; it was moved to {aside}, and runs again")
-        return missing
 
-    def _lacking(self, entry: Entry, following: _Following) -> list[Trial]:
-        new = []
+    def _follow(self, entry: Entry, following: _Following) -> None:
         for trial, trial_id in zip(entry.trials(), entry.ids, strict=True):
             if trial_id not in self._known and not self.folder.record(trial_id):
-                self._tried[trial_id], self._awaiting[trial_id] = (entry, trial.seed), []
-                self._progress.add(trial_id, footprint.seconds(trial.settings))
-                new.append(trial.carrying(self.study.context.attachments))
+                carrying = trial.carrying(self.study.context.attachments)
+                self._tried[trial_id], self._awaiting[trial_id] = (entry, carrying), []
+                self._admit(carrying)
             self._known.add(trial_id)
             if trial_id in self._awaiting:
                 self._awaiting[trial_id].append(following)
                 following.awaited += 1
-        return new
+
+    def _admit(self, trial: Trial) -> None:
+        stage = self._starts.claim(trial)
+        if not stage.held:
+            self._due.append(trial)
+        self._work[stage] += 1
+        self._progress.add(trial.id, footprint.seconds(trial.settings), stage.share(trial))
 
     def _write_manifest(self) -> None:
         study, entries = self.study, dict[object, Entry]()
@@ -123,7 +144,16 @@ class Executor:
     # What follows is the scheduler's `Listener`.
 
     def more(self) -> list[Trial]:
-        return self._advance() if self._ready else []
+        if self._ready:
+            self._advance()
+        due, self._due = self._due, []
+        return due
+
+    def stage(self, trial: Trial) -> Stage:
+        return self._starts.stage(trial)
+
+    def start(self, trial: Trial) -> Start | None:
+        return self._starts.load(trial)
 
     def started(self, stack: list[Trial]) -> None:
         self._began = True
@@ -133,13 +163,21 @@ class Executor:
             self.tracker.started(trial.id, content)
         self._progress.begin()
 
-    def progressed(self, stack: list[Trial], step: int, losses: list[float]) -> None:
-        for trial, loss in zip(stack, losses, strict=True):
-            self.tracker.progressed(trial.id, step, loss)
-            self._progress.advance(trial.id, step / trial.settings["train.steps"])
+    def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
+        for trial_id, loss in losses.items():
+            self.tracker.progressed(trial_id, step, loss)
+            self._progress.advance(trial_id, share)
+
+    def saved(self, checkpoints: list[Checkpoint]) -> None:
+        for checkpoint in checkpoints:
+            self.folder.write_checkpoint(checkpoint)
+
+    def warn(self, text: str) -> None:
+        self.display.warn(text)
 
     def finished(self, record: Record, weights: bytes) -> None:
         self.folder.write_record(record, weights)
+        self._starts.offer(record)
         self._ended(record.id)
 
     def failed(self, failure: Failure) -> None:
@@ -147,7 +185,9 @@ class Executor:
         self._ended(failure.id)
 
     def _ended(self, trial_id: str) -> None:
-        self.tracker.ended(self._row(*self._tried.pop(trial_id), trial_id))
+        entry, trial = self._tried.pop(trial_id)
+        self._due += self._starts.release(trial)
+        self.tracker.ended(self._row(entry, trial.seed, trial_id))
         self._progress.finish(trial_id)
         for following in self._awaiting.pop(trial_id):
             following.awaited -= 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 from study.settings.trials import controls
 from study.store.formats import Entry
 

@@ -1,7 +1,7 @@
 """Trying out, before a study starts, the cells that have code or data from outside."""
 
 from study.settings.attachments import DIGEST_KEYS
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 from study.settings.grid import Given, make_cell
 from study.settings.study_file import Study
 from study.settings.trials import Trial, digest

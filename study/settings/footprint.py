@@ -4,7 +4,8 @@ They order the work, size the stacks, give the time left and refuse what could n
 constants were fitted on the machine that docs/performance.md describes.
 """
 
-from study.settings.catalog import Settings, family, task
+from study.settings.catalog import family, task
+from study.settings.dotted import Settings
 
 EVAL_CHUNK = 64  # test sequences evaluated at a time
 SCORED_POSITIONS = 256  # at most this many positions enter R²

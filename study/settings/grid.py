@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from study.settings import footprint
 from study.settings.attachments import DIGEST_KEYS, Attachment, attach, refers
-from study.settings.catalog import Settings
 from study.settings.document import Node
-from study.settings.resolve import Impossible, check, resolve
+from study.settings.dotted import Impossible, Settings, typed
+from study.settings.resolve import check, resolve
 from study.settings.schema import SETTINGS, Setting
 from study.settings.trials import digest
 from study.support.errors import StudyError, suggest
@@ -69,8 +69,8 @@ def read_axis(key: str, node: Node) -> list[Given]:
     setting = setting_named(key, node)
     if not node.items():
         raise node.error(key, "an axis needs at least one value")
-    values = {setting.read(item): item.place for item in node.items()}
-    return [Given(value, place) for value, place in values.items()]
+    axis = (Given(setting.read(item), item.place) for item in node.items())
+    return list({typed(given.value): given for given in axis}.values())
 
 
 def make_cell(point: dict[str, Given], context: Context) -> GridPoint:

@@ -4,19 +4,12 @@ import math
 from fractions import Fraction
 from functools import cache
 
-from study.settings.catalog import Settings, family, task
-from study.settings.schema import REQUIRED, SETTINGS, section
+from study.settings.catalog import family, task
+from study.settings.dotted import Impossible, Settings, section
+from study.settings.schema import REQUIRED, SETTINGS
 
 MIN_SHARE = 0.01  # below it, rejection sampling would dominate a step
 MAX_BAND_LENGTH = 500
-
-
-class Impossible(Exception):
-    """`keys` are the settings involved, the likeliest culprit first."""
-
-    def __init__(self, cause: str, *keys: str) -> None:
-        super().__init__(cause)
-        self.keys = keys
 
 
 def resolve(given: Settings) -> Settings:
@@ -42,6 +35,16 @@ def resolve(given: Settings) -> Settings:
     return cell | _arguments(cell, given)
 
 
+def completed(stored: Settings) -> Settings:
+    """A stored cell, with the settings that later releases have added.
+
+    They take their neutral values, and not their defaults: the trial ran without them. Only those
+    that change no computation, such as a tolerance, take their defaults.
+    """
+    neutral = {key: setting.neutral for key, setting in SETTINGS.items() if setting.in_id}
+    return resolve(neutral | stored)
+
+
 def _arguments(cell: Settings, given: Settings) -> Settings:
     """Of the user's own models. A learner of the teacher's class follows the teacher."""
     theirs, ours = section(given, "teacher.args"), section(given, "learner.args")
@@ -56,11 +59,10 @@ def _arguments(cell: Settings, given: Settings) -> Settings:
 
 
 def check(cell: Settings) -> None:
+    """Raises `Impossible` for settings that do not go together."""
     for model in ("teacher", "learner"):
-        _check_model(cell, model)
-    if family(cell, "learner").needs_operations and not task(cell).operations:
-        cause = f"{cell['learner.family']} needs a task made of operations, such as arithmetic"
-        raise Impossible(cause, "learner.family")
+        if f"{model}.family" in cell:
+            _check_model(cell, model)
     T, length = cell["data.train_length"], cell["eval.length"]
     composition = cell["data.split"] == "composition"
     if length < T or (length == T and not composition):
@@ -71,7 +73,7 @@ def check(cell: Settings) -> None:
             "data.train_length",
         )
     if composition:
-        if "data.band" not in task(cell).keys or cell.get("data.vocabulary"):
+        if not has_regions(cell):
             raise Impossible("composition needs continuous tokens", "data.split")
         check_region(T, cell["data.band"], cell["eval.region"])
         if cell["eval.control"]:
@@ -81,18 +83,16 @@ def check(cell: Settings) -> None:
 
 
 def _check_model(cell: Settings, model: str) -> None:
-    heads, state = f"{model}.heads", f"{model}.state_dim"
-    if heads in cell:
-        d, rest = divmod(cell[state], cell[heads])
-        if rest:
-            cause = f"{cell[heads]} heads do not divide a state of {cell[state]}"
-            raise Impossible(cause, heads, state, "learner.capacity", "teacher.heads")
-        if cell[f"{model}.positions"] == "rotary" and d % 2:
-            cause = f"rotary positions turn pairs, but each head has {d} coordinates"
-            raise Impossible(cause, f"{model}.positions", "teacher.positions")
+    if own_check := family(cell, model).check:
+        own_check(cell, model)
     step, limit = f"{model}.weight_step", f"{model}.weight_limit"
     if limit in cell and cell[step] > cell[limit]:
         raise Impossible(f"a step above the limit ({cell[limit]:g}) leaves only zero", step, limit)
+
+
+def has_regions(cell: Settings) -> bool:
+    """Whether its tokens are continuous, so that they can be drawn from a region."""
+    return task(cell).vectors and not cell["data.vocabulary"]
 
 
 def check_region(T: int, band: float, region: str) -> None:

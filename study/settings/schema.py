@@ -1,15 +1,21 @@
 """Every setting of a trial: its kind, its default and where it applies.
 
-Settings resolve in the order of this file, so a default may read the settings above it.
+Settings resolve in the order of `all_settings`, so a default may read the settings before it. The
+options of a family or a task are declared in the catalog, and only gathered here.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from study.settings.catalog import FAMILIES, RECIPES, TASKS, Settings, family, task
+from study.settings.catalog import FAMILIES, RECIPES, TASKS, family, task
+from study.settings.catalog.entries import SIZE, Family, Option, TaskKind
+from study.settings.catalog.families import OWN_FAMILY
+from study.settings.catalog.mixers import STATE_DIM, WIDTH
+from study.settings.catalog.tasks import OWN_TASK
 from study.settings.document import Node
+from study.settings.dotted import Settings
 from study.settings.kinds import (
     Argument,
     Choice,
@@ -25,7 +31,6 @@ from study.settings.kinds import (
 REQUIRED = object()
 MAX_LENGTH = 1_000_000
 MAX_SEED = 2**32 - 1
-SIZE = Integer(1, 4096)
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,8 @@ class Setting:
     label: str  # on the axis of a figure
     default: Any = None  # a value, or a function of (settings so far, settings given)
     when: When = When(lambda cell: True, "")
-    # The value that computes what a release without this setting computed. It is left out of a
-    # trial's id, so give one to every new setting: stored trials then keep their ids.
+    # The value that computes what a release without this setting computed. Give one to every new
+    # setting: it is left out of a trial's id, and stored trials are taken to have it.
     neutral: Any = None
     in_id: bool = True  # false for shorthands, and for what is applied after training
     per_member: bool = False  # whether learners in one stack may differ in it
@@ -56,11 +61,6 @@ class Setting:
         return self.kind.read(self.key, node)
 
 
-def _for_task(key: str) -> When:
-    names = ", ".join(name for name, kind in TASKS.items() if key in kind.keys)
-    return When(lambda cell: key in task(cell).keys, f"where data.task is {names}")
-
-
 def _where(key: str, value: str) -> When:
     return When(lambda cell: cell.get(key) == value, f"where {key} is {value}")
 
@@ -69,40 +69,67 @@ def _with(key: str) -> When:
     return When(lambda cell: bool(cell.get(key)), f"with {key} above 0")
 
 
-def _for_family(model: str, name: str) -> When:
-    names = ", ".join(key for key, kind in FAMILIES.items() if kind.takes(name)) or "FILE.py:NAME"
+def _for_tasks(takes: Callable[[TaskKind], bool]) -> When:
+    names = ", ".join(name for name, kind in TASKS.items() if takes(kind))
+    return When(lambda cell: takes(task(cell)), f"where data.task is {names}")
+
+
+def _for_families(model: str, takes: Callable[[Family], bool]) -> When:
+    key, entries = f"{model}.family", FAMILIES | {"FILE.py:NAME": OWN_FAMILY}
+    names = [name for name, kind in entries.items() if takes(kind)]
     return When(
-        lambda cell: f"{model}.family" in cell and family(cell, model).takes(name),
-        f"where {model}.family is {names}",
+        lambda cell: key in cell and takes(family(cell, model)),
+        f"where {key} is {', '.join(names)}",
     )
 
 
-def _model_settings(model: str) -> list[Setting]:
+def _for_own(model: str) -> When:
+    return _for_families(model, lambda kind: kind is OWN_FAMILY)
+
+
+def _declared(entries: Iterable[Family | TaskKind]) -> list[Option]:
+    """The options of these entries, each once."""
+    options: dict[str, Option] = {}
+    for option in (option for entry in entries for option in entry.options):
+        if options.setdefault(option.name, option) != option:
+            raise ValueError(f"the catalog has two different options named {option.name}")
+    return list(options.values())
+
+
+def _of_option(option: Option, prefix: str, label: str, entries: When) -> Setting:
+    """`entries` says where the family or the task has this option."""
+    when, default = entries, option.default
+    if option.needs:
+        needed = _where(f"{prefix}.{option.needs[0]}", option.needs[1])
+        when = When(lambda cell: needed.holds(cell) and entries.holds(cell), needed.text)
+    if callable(default):
+        default = lambda cell, given: option.default(cell, given, prefix)  # noqa: E731
+    return Setting(f"{prefix}.{option.name}", option.kind, label, default, when, option.neutral)
+
+
+def _has(*options: Option) -> Callable[[Family | TaskKind], bool]:
+    names = {option.name for option in options}
+    return lambda entry: names <= {option.name for option in entry.options}
+
+
+def _of_task(option: Option) -> Setting:
+    label = option.label[0].upper() + option.label[1:]
+    return _of_option(option, "data", label, _for_tasks(_has(option)))
+
+
+def _of_model(option: Option, model: str) -> Setting:
+    label = f"{model.title()} {option.label}"
+    return _of_option(option, model, label, _for_families(model, _has(option)))
+
+
+def _of_both_models(options: list[Option], model: str) -> list[Setting]:
     """The settings that teachers and learners share, with the teacher's defaults."""
-
-    def one(name: str, kind: Kind, label: str, default: Any = None, **more: Any) -> Setting:
-        more.setdefault("when", _for_family(model, name))
-        return Setting(f"{model}.{name}", kind, f"{model.title()} {label}", default, **more)
-
-    def as_deep_as_readout(cell: Settings, given: Settings) -> Any:
-        return given.get("teacher.encoder_layers", cell[f"{model}.hidden_layers"])
-
-    attention = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
-    positions = Choice(("none", "relative", "absolute", "rotary"))
+    step, title = f"{model}.weight_step", model.title()
+    finite = _for_families(model, lambda kind: kind.finite)
     return [
-        one("style", Choice(("balanced", "paper")), "style", "balanced"),
-        one("state_dim", SIZE, "state size", 20),
-        one("width", SIZE, "width", 20),
-        one("hidden_layers", Integer(0, 32), "hidden layers", 1),
-        one("blocks", Integer(1, 32), "blocks", 1, neutral=1),
-        one("encoder_layers", Integer(0, 32), "hidden layers in φ", as_deep_as_readout),
-        one("attention", attention, "attention", "softmax"),
-        one("heads", SIZE, "heads", 1),
-        one("positions", positions, "positions", "none"),
-        one("window", SIZE, "window", 4, when=_where(f"{model}.positions", "relative")),
-        one("eigenvalues", Choice(("signed", "positive")), "eigenvalues", "signed"),
-        one("weight_step", positive(10), "weight step"),
-        one("weight_limit", positive(100), "weight limit", 2.0, when=_with(f"{model}.weight_step")),
+        *(_of_model(option, model) for option in options),
+        Setting(step, positive(10), f"{title} weight step", None, finite),
+        Setting(f"{model}.weight_limit", positive(100), f"{title} weight limit", 2.0, _with(step)),
     ]
 
 
@@ -110,7 +137,7 @@ def _following_teacher(setting: Setting) -> Setting:
     name = setting.key.removeprefix("learner.")
 
     def default(cell: Settings, given: Settings) -> Any:
-        if name in ("state_dim", "width") and given.get("learner.capacity"):
+        if name in (STATE_DIM.name, WIDTH.name) and given.get("learner.capacity"):
             return given["learner.capacity"]
         return cell.get(f"teacher.{name}", setting.default)
 
@@ -130,80 +157,112 @@ def _test_length(cell: Settings, given: Settings) -> Any:
     return cell["data.train_length"] if cell["data.split"] == "composition" else 100
 
 
-def _of_learner(name: str, kind: Kind, label: str, default: Any = None, **more: Any) -> Setting:
-    return Setting(f"learner.{name}", kind, label, default, _for_family("learner", name), **more)
+def _has_file(cell: Settings) -> bool:
+    return task(cell) is OWN_TASK or bool(cell.get("data.digits"))
 
 
-def _of_task(key: str, kind: Kind, label: str, default: Any = None, **more: Any) -> Setting:
-    return Setting(key, kind, label, default, _for_task(key), **more)
-
-
-_TEACHER = _for_task("teacher.family")
 _COMPOSITION = _where("data.split", "composition")
-_TEACHERS = [name for name, kind in FAMILIES.items() if not kind.needs_operations]
-_WITH_FILE = When(
-    lambda cell: "data.digest" in task(cell).keys or bool(cell.get("data.digits")), ""
-)
-_MAP = Choice(("identity", "log", "exp"))
 _BETA = Real(0, 1, excluded=1)
 
-_SETTINGS = [
-    Setting("data.task", ChoiceOrCode(TASKS), "Task", "teacher"),
-    _of_task("data.dim", SIZE, "Token dimension", 20),
-    Setting("data.train_length", Integer(1, MAX_LENGTH), "Training length T", 10),
-    Setting("data.split", Choice(("length", "composition")), "Split", "length"),
-    Setting("data.band", positive(MAX_LENGTH), "Band half-width", 0.5, _COMPOSITION),
-    _of_task("data.vocabulary", Integer(2, 10**6), "Vocabulary size"),
-    Setting("data.train_size", Integer(1, 10**8), "Training sequences"),
-    _of_task("data.label_noise", Real(0, 100), "Label noise", 0.0, neutral=0.0, per_member=True),
-    _of_task("data.digits", Text(), "Digits"),
-    Setting("data.digest", Text(), "Task digest", None, _WITH_FILE),
-    _of_task("teacher.family", ChoiceOrCode(_TEACHERS), "Teacher family", REQUIRED),
-    Setting("teacher.digest", Text(), "Teacher digest", None, _for_family("teacher", "digest")),
-    *_model_settings("teacher"),
-    Setting("teacher.gap", Real(0, 1), "Realizability gap ε", 0.0, _TEACHER, per_member=True),
-    Setting(
-        "teacher.gap_family",
-        Choice(_TEACHERS),
-        "Gap family",
-        lambda cell, given: family(cell, "teacher").gap_family,
-        _with("teacher.gap"),
-    ),
-    Setting("teacher.seed", Integer(0, MAX_SEED), "Teacher seed", None, _TEACHER, per_member=True),
-    Setting(
-        "learner.family",
-        ChoiceOrCode(FAMILIES),
-        "Learner family",
-        lambda cell, given: cell.get("teacher.family", REQUIRED),
-    ),
-    _of_learner("digest", Text(), "Learner digest", lambda cell, given: cell.get("teacher.digest")),
-    _of_learner("capacity", SIZE, "Learner capacity (state size and width)", in_id=False),
-    *map(_following_teacher, _model_settings("learner")),
-    _of_learner("input_map", _MAP, "Learner input map", "identity", neutral="identity"),
-    _of_learner("output_map", _MAP, "Learner output map", "identity", neutral="identity"),
-    _of_learner("rules", Integer(1, 64), "Rules", lambda cell, given: len(task(cell).operations)),
-    _of_learner("rule_dim", SIZE, "Rule embedding size", 32),
-    _of_learner("slot_dim", SIZE, "Slot size", 32),
-    _of_learner("balance", Real(0, 1e6), "Balance penalty", 1.0),
-    _of_learner("exclusive_picks", Flag(), "Exclusive operand picks", True),
-    Setting("train.recipe", Choice(RECIPES), "Recipe", "default", in_id=False),
-    _from_recipe("optimizer", Choice(("soap", "adamw")), "Optimizer"),
-    _from_recipe("steps", Integer(1, 10**7), "Training steps"),
-    _from_recipe("batch_size", Integer(1, 10**6), "Batch size"),
-    _from_recipe("lr", positive(1e30), "Learning rate", per_member=True),
-    _from_recipe("beta1", _BETA, "First-moment decay"),
-    _from_recipe("beta2", _BETA, "Second-moment decay"),
-    _from_recipe("weight_decay", Real(0, 100), "Weight decay"),
-    _from_recipe("warmup", Integer(0, 10**7), "Warm-up steps"),
-    _from_recipe("schedule", Choice(("linear", "cosine", "constant")), "Schedule"),
-    _of_task("train.hidden_weight", Real(0, 1e6), "Hidden-state loss weight", 0.0, neutral=0.0),
-    Setting("train.keep_best", Flag(), "Keep the best checkpoint", False, neutral=False),
-    Setting("eval.length", Integer(1, MAX_LENGTH), "Test length", _test_length),
-    Setting("eval.region", Choice(("outside", "corners")), "Test region", "outside", _COMPOSITION),
-    Setting("eval.sequences", Integer(16, 10**6), "Test sequences", 1024),
-    Setting("eval.tolerance", positive(1), "Tolerance", 0.01, in_id=False),
-    Setting("eval.control", Flag(), "Control", False, in_id=False),
-]
+
+def _data() -> list[Setting]:
+    vectors = _for_tasks(lambda kind: kind.vectors)
+    return [
+        Setting("data.task", ChoiceOrCode(TASKS), "Task", "teacher"),
+        Setting("data.dim", SIZE, "Token dimension", 20, vectors),
+        Setting("data.train_length", Integer(1, MAX_LENGTH), "Training length T", 10),
+        Setting("data.split", Choice(("length", "composition")), "Split", "length"),
+        Setting("data.band", positive(MAX_LENGTH), "Band half-width", 0.5, _COMPOSITION),
+        Setting("data.vocabulary", Integer(2, 10**6), "Vocabulary size", None, vectors),
+        Setting("data.train_size", Integer(1, 10**8), "Training sequences"),
+        Setting(
+            "data.label_noise", Real(0, 100), "Label noise", 0.0, vectors, 0.0, per_member=True
+        ),
+        *map(_of_task, _declared(TASKS.values())),
+        Setting("data.digest", Text(), "Task digest", None, When(_has_file, "")),
+    ]
+
+
+def _models() -> list[Setting]:
+    teachers = {name: kind for name, kind in FAMILIES.items() if kind.teaches}
+    shared = [option for option in _declared(teachers.values()) if not option.learner_only]
+    learners_own = [option for option in _declared(FAMILIES.values()) if option not in shared]
+    taught = _for_tasks(lambda kind: kind.teacher)
+    return [
+        Setting("teacher.family", ChoiceOrCode(teachers), "Teacher family", REQUIRED, taught),
+        Setting("teacher.digest", Text(), "Teacher digest", None, _for_own("teacher")),
+        *_of_both_models(shared, "teacher"),
+        Setting("teacher.gap", Real(0, 1), "Realizability gap ε", 0.0, taught, per_member=True),
+        Setting(
+            "teacher.gap_family",
+            Choice(teachers),
+            "Gap family",
+            lambda cell, given: family(cell, "teacher").gap_family,
+            _with("teacher.gap"),
+        ),
+        Setting(
+            "teacher.seed", Integer(0, MAX_SEED), "Teacher seed", None, taught, per_member=True
+        ),
+        Setting(
+            "learner.family",
+            ChoiceOrCode(FAMILIES),
+            "Learner family",
+            lambda cell, given: cell.get("teacher.family", REQUIRED),
+        ),
+        Setting(
+            "learner.digest",
+            Text(),
+            "Learner digest",
+            lambda cell, given: cell.get("teacher.digest"),
+            _for_own("learner"),
+        ),
+        Setting(
+            "learner.capacity",
+            SIZE,
+            "Learner capacity (state size and width)",
+            when=_for_families("learner", _has(STATE_DIM, WIDTH)),
+            in_id=False,
+        ),
+        *map(_following_teacher, _of_both_models(shared, "learner")),
+        *(_of_model(option, "learner") for option in learners_own),
+    ]
+
+
+def _training_and_test() -> list[Setting]:
+    stateful = _for_tasks(lambda kind: kind.state)
+    return [
+        Setting("train.recipe", Choice(RECIPES), "Recipe", "default", in_id=False),
+        _from_recipe("optimizer", Choice(("soap", "adamw")), "Optimizer"),
+        _from_recipe("steps", Integer(1, 10**7), "Training steps"),
+        _from_recipe("batch_size", Integer(1, 10**6), "Batch size"),
+        _from_recipe("lr", positive(1e30), "Learning rate", per_member=True),
+        _from_recipe("beta1", _BETA, "First-moment decay"),
+        _from_recipe("beta2", _BETA, "Second-moment decay"),
+        _from_recipe("weight_decay", Real(0, 100), "Weight decay"),
+        _from_recipe("warmup", Integer(0, 10**7), "Warm-up steps"),
+        _from_recipe("schedule", Choice(("linear", "cosine", "constant")), "Schedule"),
+        Setting(
+            "train.hidden_weight", Real(0, 1e6), "Hidden-state loss weight", 0.0, stateful, 0.0
+        ),
+        Setting("train.keep_best", Flag(), "Keep the best checkpoint", False, neutral=False),
+        Setting("eval.length", Integer(1, MAX_LENGTH), "Test length", _test_length),
+        Setting(
+            "eval.region", Choice(("outside", "corners")), "Test region", "outside", _COMPOSITION
+        ),
+        Setting("eval.sequences", Integer(16, 10**6), "Test sequences", 1024),
+        Setting("eval.tolerance", positive(1), "Tolerance", 0.01, in_id=False),
+        Setting("eval.control", Flag(), "Control", False, in_id=False),
+    ]
+
+
+def all_settings() -> dict[str, Setting]:
+    """Those of every trial, with the options that the catalog declares among them."""
+    settings: dict[str, Setting] = {}
+    for setting in (*_data(), *_models(), *_training_and_test()):
+        if settings.setdefault(setting.key, setting) is not setting:
+            raise ValueError(f"the catalog has an option named {setting.key}, and that is taken")
+    return settings
+
 
 _ARGUMENT = re.compile(r"(teacher|learner)\.args\.([A-Za-z_][A-Za-z0-9_]{0,99})")
 
@@ -218,13 +277,7 @@ class _Settings(dict[str, Setting]):
         if not (match := _ARGUMENT.fullmatch(key)):
             raise KeyError(key)
         model, name = match.groups()
-        return Setting(key, Argument(), f"{model.title()} {name}", when=_for_family(model, "args"))
+        return Setting(key, Argument(), f"{model.title()} {name}", when=_for_own(model))
 
 
-SETTINGS = _Settings({setting.key: setting for setting in _SETTINGS})
-
-
-def section(cell: Settings, prefix: str) -> Settings:
-    """The settings under `prefix`, by the rest of their names."""
-    start = len(prefix) + 1
-    return {key[start:]: value for key, value in cell.items() if key.startswith(f"{prefix}.")}
+SETTINGS = _Settings(all_settings())

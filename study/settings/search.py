@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from study.settings.document import Node
+from study.settings.dotted import confusable
 from study.settings.grid import MAX_TRIALS, Block, Given, read_axis, setting_named
 from study.settings.kinds import Argument, Choice, Flag, Integer, Kind, Real
 from study.settings.schema import MAX_SEED
@@ -159,6 +160,8 @@ def _read_objectives(
 def _why_not_searchable(
     mode: str, key: str, dimension: Dimension, objectives: dict[str, str], dimensions: int
 ) -> str | None:
+    if confusable(dimension.choices):
+        return "a search cannot tell 0 from false, or 1 from 1.0 and true; put these under grid"
     if key == "teacher.seed":
         return "a search over seeds would only pick a lucky one; put it under grid"
     if mode == "tune" and not key.startswith("train."):

@@ -9,6 +9,7 @@ from typing import Any
 
 from study.settings import document
 from study.settings.document import Node, flatten
+from study.settings.dotted import typed
 from study.settings.grid import (
     CAPACITY,
     MAX_TRIALS,
@@ -64,7 +65,7 @@ class Study:
     def axes(self) -> list[str]:
         """The keys that were given different values in different cells."""
         keys = dict.fromkeys(key for cell in self.cells for key in cell.given)
-        return [key for key in keys if len({cell.given.get(key) for cell in self.cells}) > 1]
+        return [key for key in keys if len({typed(c.given.get(key)) for c in self.cells}) > 1]
 
 
 def shipped() -> dict[str, Path]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from study.settings.attachments import DIGEST_KEYS, Attachment
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
 
 RUNGS = (1 / 8, 1 / 4, 1 / 2)  # the shares of training at which a tuning candidate is validated
@@ -23,6 +23,10 @@ def computed(cell: Settings) -> Settings:
         for key, value in cell.items()
         if SETTINGS[key].in_id and value is not None and value != SETTINGS[key].neutral
     }
+
+
+def _untested(cell: Settings) -> Settings:
+    return {key: value for key, value in cell.items() if not key.startswith("eval.")}
 
 
 @dataclass(frozen=True)
@@ -45,13 +49,20 @@ class Trial:
         held = self.settings.get("teacher.seed")
         return self.seed if held is None else int(held)
 
+    @property
+    def _identity(self) -> Settings:
+        return computed(self.settings) | {"teacher.seed": self.teacher_seed}
+
     @cached_property
     def id(self) -> str:
-        settings = computed(self.settings) | {"teacher.seed": self.teacher_seed}
         if not self.tuning:
-            return digest([settings, self.seed])
-        untested = {key: value for key, value in settings.items() if not key.startswith("eval.")}
-        return digest([untested, self.seed, "tuning", self.cutoffs])
+            return digest([self._identity, self.seed])
+        return digest([_untested(self._identity), self.seed, "tuning", self.cutoffs])
+
+    @cached_property
+    def training_id(self) -> str:
+        """Equal for trials that train the same learner, and so differ at most in their test."""
+        return self.id if self.tuning else digest([_untested(self._identity), self.seed])
 
     @property
     def shape(self) -> str:

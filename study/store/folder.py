@@ -2,6 +2,7 @@
 
 manifest.json              what the study holds now
 records/ID.json            a finished trial, with its weights beside it in ID.safetensors
+checkpoints/ID.checkpoint  the state of a trial that has yet to finish
 failures/ID.json           a trial that crashed
 damaged/                   records that could not be read, set aside
 """
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from study.store.checkpoints import Checkpoint
 from study.store.files import PARTIAL, write_atomically
 from study.store.formats import Damaged, Entry, Failure, Manifest, Record
 from study.support.errors import StudyError
@@ -79,6 +81,22 @@ class Folder:
                 return None
         return self._records[trial_id]
 
+    def all_records(self) -> Iterator[Record]:
+        """Also those outside the manifest. One that cannot be read is passed over."""
+        for path in sorted(self.path.glob("records/*.json")):
+            with suppress(Damaged, StudyError):
+                yield self._records.get(path.stem) or Record.parse(path.read_bytes(), str(path))
+
+    def checkpoint(self, trial_id: str) -> Checkpoint | None:
+        """None where there is none. Raises `Damaged`."""
+        try:
+            checkpoint = Checkpoint.parse(self.checkpoint_path(trial_id).read_bytes())
+        except FileNotFoundError:
+            return None
+        if checkpoint.id != trial_id:
+            raise Damaged
+        return checkpoint
+
     def failure(self, trial_id: str) -> Failure | None:
         path = self._failure_path(trial_id)
         with suppress(FileNotFoundError, Damaged):
@@ -90,6 +108,9 @@ class Folder:
 
     def weights_path(self, trial_id: str) -> Path:
         return self.record_path(trial_id).with_suffix(".safetensors")
+
+    def checkpoint_path(self, trial_id: str) -> Path:
+        return self.path / "checkpoints" / f"{trial_id}.checkpoint"
 
     def _failure_path(self, trial_id: str) -> Path:
         return self.path / "failures" / f"{trial_id}.json"
@@ -118,6 +139,17 @@ class Folder:
         self._write(self.record_path(record.id), record.dump())
         self._records[record.id] = record
         self._failure_path(record.id).unlink(missing_ok=True)
+        self.checkpoint_path(record.id).unlink(missing_ok=True)
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """It stays in this folder: `on_write` does not hear of it."""
+        write_atomically(self.checkpoint_path(checkpoint.id), checkpoint.dump())
+
+    def drop_spent_checkpoints(self) -> None:
+        """Those of trials that have a record, as when a run was killed just after writing one."""
+        for path in self.path.glob("checkpoints/*.checkpoint"):
+            if self.record(path.stem):
+                path.unlink()
 
     def write_failure(self, failure: Failure) -> None:
         self._write(self._failure_path(failure.id), failure.dump())

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
 from study.settings.attachments import Attachment
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 from study.settings.search import Search
 from study.settings.trials import Trial
 from study.support.errors import StudyError
@@ -55,14 +55,23 @@ class Stored(Model):
 
 
 class Measurements(Model):
-    """Curves run over positions from 1. Each set holds `error` and `baseline` at least."""
+    """The curves of a task's two evaluations. Each set holds `error` and `baseline` at least."""
 
     metric: str  # what `error` is
     fit: dict[str, Array]  # the training distribution, up to T
     test: dict[str, Array]  # the test distribution, up to eval.length
     scores: dict[str, float]  # single figures, each a column of the results
-    example: dict[str, Array]  # one test sequence: `label` and `output`, (features, positions)
-    tables: dict[str, Array] = {}  # `rule_use`: steps of the test, (rules, operations)
+    example: dict[str, Array]  # what the report draws of one test sequence
+    tables: dict[str, Array] = {}  # the counts that the family's gauges give
+    axis: Literal["position", "length"] = "position"
+    # Where the points of the curves lie on the axis. Empty stands for 1, 2, 3 and so on.
+    fit_at: list[int] = []
+    test_at: list[int] = []
+
+    @property
+    def points(self) -> NDArray[np.int64]:
+        """The position, or the length, of each point of the test's curves."""
+        return np.array(self.test_at) if self.test_at else np.arange(len(self.test["error"])) + 1
 
 
 class Record(Stored):
@@ -84,6 +93,13 @@ class Record(Stored):
     rungs: list[float] = []  # a tuning candidate's validation errors
     pruned_at: int | None = None  # the step at which ASHA stopped it
     measurements: Measurements | None = None  # None if it diverged, or is a tuning candidate
+    resumed_at: int | None = None  # the step of the last checkpoint from which it went on
+    weights_from: str | None = None  # the trial that trained it, if this one only tested it
+
+
+class Finished(NamedTuple):
+    record: Record
+    weights: bytes  # safetensors, with names under "learner." and "task."
 
 
 class Failure(Stored):

@@ -15,6 +15,7 @@ class Display:
         # Without markup or emoji, so that users' text stays text.
         self.console = Console(quiet=quiet, markup=False, emoji=False, highlight=False)
         self.errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        self._warned: set[str] = set()
 
     def say(self, text: str = "") -> None:
         self.console.print(text, soft_wrap=True)
@@ -33,4 +34,7 @@ class Display:
         return shlex.quote(str(argument))
 
     def warn(self, text: str) -> None:
-        self.errors.print(f"warning: {text}", style="yellow", soft_wrap=True)
+        """Each warning is shown once, however many trials give it."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self.errors.print(f"warning: {text}", style="yellow", soft_wrap=True)

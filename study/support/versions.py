@@ -11,12 +11,17 @@ VERSION = "0.1.0"
 
 
 @cache
-def versions() -> dict[str, str]:
-    """`code` is a digest of the source that computes a trial, so it needs no git checkout."""
+def code_digest() -> str:
+    """Of the source that computes a trial. Unlike a commit's hash, it needs no git checkout."""
     code = hashlib.sha256()
     for package in (*INTERNAL, "study/settings", "study/trial"):
         for path in sorted((ROOT / package).rglob("*.py")):
             code.update(path.read_bytes())
+    return code.hexdigest()[:12]
+
+
+@cache
+def versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("torch", "pytorch-lightning", "numpy")}
-    ours = {"capacity-study": VERSION, "code": code.hexdigest()[:12]}
+    ours = {"capacity-study": VERSION, "code": code_digest()}
     return ours | {"python": platform.python_version()} | libraries

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from study.results.outcomes import nmse
 from study.results.tables import Row
-from study.results.verdicts import nmse
-from study.settings.catalog import Settings, task
+from study.settings.catalog import family
+from study.settings.dotted import Settings
 from study.settings.trials import digest
 from study.store.formats import Record
 
@@ -73,12 +74,13 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
         every = math.ceil(len(record.steps) / POINTS)
         losses = list(zip(record.loss, record.steps, strict=True))[::-every]
         points += [("train_loss", loss, step) for loss, step in reversed(losses)]
-    if record and record.measurements:
-        curve = nmse(record.measurements.test)
-        positions = _positions(len(curve), row["data.train_length"])
-        points += [("nmse_by_position", curve[t - 1], t) for t in positions]
-        for (rule, i), steps in np.ndenumerate(record.measurements.tables.get("rule_use", [])):
-            points.append((f"rule_use/rule {rule + 1}/{task(row).operations[i]}", steps, 0))
+    if record and (measured := record.measurements):
+        curve, along = nmse(measured.test), measured.points
+        for i in _thinned(len(curve), int(np.searchsorted(along, row["data.train_length"])) + 1):
+            points.append((f"nmse_by_{measured.axis}", curve[i - 1], int(along[i - 1])))
+        for tally in family(row, "learner").tallies:
+            for (i, j), count in np.ndenumerate(measured.tables.get(tally.name, [])):
+                points.append((f"{tally.name}/{tally.entry(row, i, j)}", count, 0))
     metrics = [
         (name, float(np.clip(x, -LARGEST, LARGEST)), step)
         for name, x, step in points
@@ -87,7 +89,7 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
     return Content(start.params, start.tags | tags, metrics)
 
 
-def _positions(length: int, T: int) -> list[int]:
-    """Denser near the start, and always T and the position after it."""
+def _thinned(length: int, T: int) -> list[int]:
+    """Some of a curve's points, counted from 1: more near the start, the Tth, and the next."""
     spread = np.linspace(1, math.sqrt(length), POINTS) ** 2
     return sorted({*spread.round().astype(int).tolist(), min(T, length), min(T + 1, length)})

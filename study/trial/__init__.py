@@ -7,6 +7,8 @@ from study.support.imports import own_packages
 
 with own_packages():
     from study.trial.checks import check
-    from study.trial.stack import Finished, retest, run_stack
+    from study.trial.observer import Observer
+    from study.trial.stack import run_stack
+    from study.trial.stored import retest
 
-__all__ = ["Finished", "check", "retest", "run_stack"]
+__all__ = ["Observer", "check", "retest", "run_stack"]

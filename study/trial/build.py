@@ -1,129 +1,113 @@
-"""From a trial's settings to its task and its learner, each as a stack of one on the CPU."""
+"""From a trial's spec to its task and its learner, each as a stack of one on the CPU."""
 
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from data import Streams, Task, digits
+from data import Streams, Task
 from data.regions import EVERYWHERE, UNSEEN, Band, Corners, Region
 from data.streams import generator
-from data.teacher import PROBE_SEQUENCES, TeacherTask, probe_tokens
+from data.teacher import PROBE_SEQUENCES, Teachers, probe_tokens
 from data.tokens import Tokens, Vocabulary
-from models import Architecture, Learner
+from models import Learner, Shape
 from models.adapter import Adapter
-from models.initialization import draw_learner, draw_teacher
+from models.layers import Linear
 from models.weight_grid import WeightGrid
-from study.settings import catalog
 from study.settings.attachments import Attachment, file_digest
-from study.settings.catalog import Settings
 from study.settings.resolve import band_share
-from study.settings.schema import section
-from study.settings.trials import Trial
+from study.settings.spec import DataSpec, EvalSpec, GridSpec, ModelSpec, Spec, TeacherSpec
 from study.support.imports import internal
 from study.trial.own_code import load, seeded
 
-_FIELDS = {field.name for field in fields(Architecture)}
+
+def weight_grid(spec: GridSpec) -> WeightGrid:
+    return WeightGrid(spec.weight_step, spec.weight_limit)
 
 
-def architecture(settings: Settings, model: str, input_dim: int, output_dim: int) -> Architecture:
-    options = {name: value for name, value in section(settings, model).items() if name in _FIELDS}
-    options.setdefault("encoder_layers", options.get("hidden_layers", 1))
-    return Architecture(input_dim, output_dim, **options)
-
-
-def weight_grid(settings: Settings, model: str) -> WeightGrid | None:
-    step = settings.get(f"{model}.weight_step")
-    return WeightGrid(step, settings[f"{model}.weight_limit"]) if step else None
-
-
-def build_task(trial: Trial) -> Task:
-    settings, parts = trial.settings, dict[str, Any]()
-    if "data.dim" in settings:
-        dim, words = settings["data.dim"], settings["data.vocabulary"]
-        parts["tokens"] = Vocabulary(dim, words, trial.teacher_seed) if words else Tokens(dim)
-    if "teacher.family" in settings:
-        return _teacher_task(trial, parts["tokens"])
-    if code := trial.attachments.get(settings["data.task"]):
-        parts["label"] = load(code)
-    if "data.digits" in settings:
-        parts["digits"] = _digits(trial.attachments.get(settings["data.digits"]))
-    task: Task = internal(catalog.task(settings).builder)(**parts)
+def build_task(spec: Spec) -> Task:
+    wanted = spec.task
+    parts = {k: _checked(x) if isinstance(x, Attachment) else x for k, x in wanted.options.items()}
+    if wanted.tokens:
+        dim, words = wanted.tokens.dim, wanted.tokens.vocabulary
+        parts["tokens"] = tokens = Vocabulary(dim, words, wanted.seed) if words else Tokens(dim)
+        if wanted.teacher:
+            parts["teachers"] = _teachers(wanted.teacher, tokens, wanted.seed)
+    if wanted.label:
+        parts["label"] = load(wanted.label)
+    task: Task = internal(wanted.builder)(**parts)
     return task
 
 
-def _digits(file: Attachment | None) -> Tensor:
-    if file and file_digest(Path(file.path)) != file.digest:
+def _checked(file: Attachment) -> Path:
+    if file_digest(Path(file.path)) != file.digest:
         raise ValueError(f"{file.path} is not the file that the study was given")
-    return digits.load(file.path, file.digest) if file else digits.load(None, None)
+    return Path(file.path)
 
 
-def _teacher_task(trial: Trial, tokens: Tokens) -> TeacherTask:
-    settings, probe = trial.settings, probe_tokens(tokens, trial.teacher_seed)
-    f = _teacher(trial, settings["teacher.family"], "teacher", probe)
-    if grid := weight_grid(settings, "teacher"):
-        grid.round_teacher(f)
-    task = TeacherTask(tokens, f)
-    if settings["teacher.gap"]:
-        g = _teacher(trial, settings["teacher.gap_family"], "gap teacher", probe)
-        task.open_gap(g, settings["teacher.gap"], probe)
-    return task
+def _teachers(spec: TeacherSpec, tokens: Tokens, seed: int) -> Teachers:
+    probe = probe_tokens(tokens, seed)
+    f = _teacher(spec.model, seed, "teacher", probe)
+    g = _teacher(spec.gap_model, seed, "gap teacher", probe) if spec.gap_model else None
+    return Teachers(f, g, spec.gap, probe)
 
 
-def _teacher(trial: Trial, family: str, purpose: str, probe: Tensor) -> Learner:
-    dim = probe.shape[1]
-    if family in trial.attachments:
-        return _own_model(trial, "teacher", trial.teacher_seed, dim, dim).eval()
-    arch = architecture(trial.settings, "teacher", dim, dim)
-    teacher = internal(catalog.FAMILIES[family].builder).build(arch)
-    draw_teacher(teacher, generator(trial.teacher_seed, purpose), probe)
-    assert isinstance(teacher, Learner)
-    return teacher
+def _teacher(spec: ModelSpec, seed: int, purpose: str, probe: Tensor) -> Learner:
+    teacher = _model(spec, Shape(probe.shape[1], probe.shape[1]), seed, purpose)
+    teacher.draw_as_teacher(generator(seed, purpose), probe)
+    if spec.grid:
+        weight_grid(spec.grid).round_teacher(teacher)
+    return teacher.eval()
 
 
-def _own_model(trial: Trial, model: str, seed: int, input_dim: int, output_dim: int) -> Adapter:
-    """It draws its own weights. An argument that is null is left to the class's default."""
-    given = section(trial.settings, f"{model}.args")
-    kind = load(trial.attachments[trial.settings[f"{model}.family"]])
-    with seeded(seed, model):
-        module = kind(input_dim, output_dim, **{k: x for k, x in given.items() if x is not None})
+def build_learner(spec: Spec, task: Task) -> Learner:
+    """Untrained. It draws its weights on training tokens, so no test token shapes it."""
+    learner = _model(spec.learner, task.shape, spec.seed, "learner")
+    streams, region = Streams([spec.seed], "learner probe"), training_region(spec.data)
+    probe = task.sample(streams, spec.data.train_length, PROBE_SEQUENCES // 2, region)
+    learner.draw_as_learner(generator(spec.seed, "learner"), probe.tokens)
+    return learner
+
+
+def _model(spec: ModelSpec, shape: Shape, seed: int, purpose: str) -> Learner:
+    if isinstance(spec.builder, str):
+        model: Learner = internal(spec.builder).build(shape, **spec.options)
+        return model
+    kind = load(spec.builder)
+    with seeded(seed, purpose):  # The user's own model draws its weights in its constructor.
+        module = kind(shape.input_dim, shape.output_dim, **spec.options)
     if not isinstance(module, nn.Module):
         raise TypeError(f"it must give a torch module, not a {type(module).__name__}")
     return Adapter(module)
 
 
-def build_learner(trial: Trial, task: Task) -> Learner:
-    """Untrained. Its layers are rescaled on training tokens, so no test token shapes it."""
-    settings = trial.settings
-    if "learner.digest" in settings:
-        return _own_model(trial, "learner", trial.seed, task.input_dim, task.output_dim)
-    arch = replace(
-        architecture(settings, "learner", task.input_dim, task.output_dim),
-        token_centre=task.token_centre,
-        operands=task.operands,
-        operations=task.operations,
-    )
-    learner: Learner = internal(catalog.family(settings, "learner").builder).build(arch)
-    streams = Streams([trial.seed], "learner probe")
-    probe = task.sample(
-        streams, settings["data.train_length"], PROBE_SEQUENCES // 2, training_region(settings)
-    )
-    draw_learner(learner, generator(trial.seed, "learner"), probe.tokens)
-    return learner
+def build_state_probe(spec: Spec, task: Task, learner: Learner) -> Linear | None:
+    """For `train.hidden_weight`: a map from the learner's state to one of the teacher's size."""
+    if not spec.train.hidden_weight:
+        return None
+    batch = task.sample(Streams([0], "sizes"), 1, 1)
+    theirs, ours = batch.hidden, learner.hidden(batch.tokens)
+    assert theirs is not None and ours is not None
+    if theirs.shape == ours.shape:
+        return None
+    probe = Linear(ours.shape[1], theirs.shape[1])
+    with torch.no_grad():
+        probe.draw(generator(spec.seed, "state probe"), ours.shape[1] ** -0.5, 1.0)
+    return probe
 
 
-def training_region(settings: Settings) -> Region:
-    if settings["data.split"] != "composition":
+def training_region(data: DataSpec) -> Region:
+    if data.split != "composition":
         return EVERYWHERE
-    T, band = settings["data.train_length"], settings["data.band"]
-    return Band(T, band, band_share(T, band))
+    assert data.band
+    return Band(data.train_length, data.band, band_share(data.train_length, data.band))
 
 
-def testing_region(settings: Settings) -> Region:
-    if "eval.region" not in settings:
+def testing_region(data: DataSpec, test: EvalSpec) -> Region:
+    if test.region is None:
         return UNSEEN
-    T, band = settings["data.train_length"], settings["data.band"]
-    if settings["eval.region"] == "corners":
-        return Corners(T)
-    return Band(T, band, 1 - band_share(T, band), outside=True)
+    if test.region == "corners":
+        return Corners(data.train_length)
+    assert data.band
+    outside = 1 - band_share(data.train_length, data.band)
+    return Band(data.train_length, data.band, outside, outside=True)

@@ -13,6 +13,7 @@ from data.labelled import Labelled
 from data.teacher import TeacherTask
 from models import Learner
 from models.adapter import Adapter, batch_first
+from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.support.errors import StudyError
 from study.support.secrets import one_line
@@ -33,24 +34,27 @@ class Unfit(Exception):
 
 def check(trial: Trial, source: str) -> None:
     """Raises `StudyError` with the key and the cause."""
-    settings = trial.settings
-    lengths = {min(settings[key], MAX_LENGTH) for key in ("data.train_length", "eval.length")}
-    labeller = next(k for k in ("teacher.family", "data.digits", "data.task") if settings.get(k))
+    spec = Spec.of(trial)
+    lengths = {min(n, MAX_LENGTH) for n in (spec.data.train_length, EvalSpec.of(trial).length)}
+    # For messages: the key that the user would have to change.
+    labeller = next(
+        k for k in ("teacher.family", "data.digits", "data.task") if trial.settings.get(k)
+    )
     with torch.no_grad(), seeded(0, "checks"):
         with _blaming(labeller, trial, source):
-            task = build_task(trial)
+            task = build_task(spec)
             for length in lengths:
                 _check_task(task, length)
             _check_repeatable(task, trial, min(lengths))
         with _blaming("learner.family", trial, source):
-            learner = build_learner(trial, task)
+            learner = build_learner(spec, task)
             if isinstance(learner, Adapter):
                 _check_trainable(learner)
                 for length in lengths:
                     _check_model(learner, task, length)
             batch = task.sample(Streams([0], "checks"), min(lengths), SEQUENCES)
             stateless = batch.hidden is None or learner.hidden(batch.tokens) is None
-            if settings.get("train.hidden_weight") and stateless:
+            if spec.train.hidden_weight and stateless:
                 raise Unfit("train.hidden_weight needs hidden(x) of both teacher and learner")
 
 
@@ -79,7 +83,7 @@ def _check_repeatable(task: Task, trial: Trial, length: int) -> None:
         forget(code)
     first, second = (
         made.sample(Streams([0], "checks"), length, SEQUENCES).labels
-        for made in (task, build_task(trial))
+        for made in (task, build_task(Spec.of(trial)))
     )
     if not torch.allclose(first, second, rtol=ROUNDING, equal_nan=True):
         raise Unfit(

@@ -17,6 +17,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from study.trial.saving import Live, Tensors, shared
+
 Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member's shape
 
 REFRESH_EVERY = 20  # steps between updates of SOAP's bases
@@ -48,6 +50,8 @@ class AdamW(torch.optim.Optimizer):
         self.rate, self.debias, self.floor = (self.weights.new_zeros(()) for _ in range(3))
         self.matrices: list[tuple[slice, tuple[int, int]]] = []
         self.grads: list[tuple[Tensor, Tensor]] = []
+        self.size = len(recipe.lr)
+        self.kept: Tensors = {}  # views of all that lasts from step to step, by member
         lr, end = self.weights.new_tensor(recipe.lr), 0
         for matrix, group in by_shape.items():
             first = end
@@ -55,7 +59,9 @@ class AdamW(torch.optim.Optimizer):
                 span = slice(end, end := end + p.numel())
                 p.data = self.weights[span].view_as(p)
                 self.grads.append((p, self.grad[span].view_as(p)))
-                self.lr[span] = lr.repeat_interleave(p.numel() // len(lr))
+                self.lr[span] = lr.repeat_interleave(p.numel() // self.size)
+                for name, moment in (("m", self.m), ("v", self.v)):
+                    self.kept[f"{name}{len(self.grads)}"] = moment[span].view(self.size, -1)
             if matrix:
                 self.matrices.append((slice(first, end), matrix))
 
@@ -65,6 +71,17 @@ class AdamW(torch.optim.Optimizer):
         self.update()
         self.conclude()
         return loss
+
+    def state_dict(self) -> Tensors:
+        return self.kept | {"steps": shared(self.steps, self.size)}
+
+    def load_state_dict(self, state_dict: Tensors) -> None:
+        Live(self.kept).load_state_dict(state_dict)
+        self.steps = int(state_dict["steps"][0])
+
+    def gradients(self) -> Tensor:
+        """A copy of the last step's, in a row for each member."""
+        return torch.cat([view.reshape(self.size, -1) for _, view in self.grads], 1)
 
     def zero_grad(self, set_to_none: bool = False) -> None:
         """Call it before each backward pass: it also points every `p.grad` into the buffer."""
@@ -119,6 +136,10 @@ class Soap(AdamW):
             _Group(*(buffer[span].view(-1, *shape) for buffer in buffers))
             for span, shape in self.matrices
         ]
+        for i, group in enumerate(self.groups):
+            for name, sides in (("GG", group.GG), ("Q", group.Q)):
+                for dim, x in sides.items():  # A group runs over its parameters, then the members.
+                    self.kept[f"{name}{i}.{dim}"] = x.unflatten(0, (-1, self.size)).transpose(0, 1)
 
     def prepare(self) -> None:
         self._set_scalars(max(1, self.steps))

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from data import Streams
+from data import Batch, Streams
 from data.meters import Accuracy
-from study.results.verdicts import outcome
+from study.results.outcomes import outcome
+from study.settings.spec import Spec
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
@@ -35,7 +36,7 @@ DEFINITIONS = {
 
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_each_label_is_the_definition_applied_to_its_prefix(name):
-    batch = build_task(trial(name)).sample(Streams([0, 1], "test"), 12, 20)
+    batch = build_task(Spec.of(trial(name))).sample(Streams([0, 1], "test"), 12, 20)
     assert batch.tokens.mean((0, 2, 3)).min() > 0.1  # every symbol occurs
     for member, t, sequence in np.ndindex(2, 12, 20):
         prefix = batch.tokens[member, :, : t + 1, sequence].T.numpy()
@@ -47,7 +48,7 @@ def test_chance_is_the_commonest_labels_share_and_nan_is_no_answer():
     y = torch.eye(3)[[0, 0, 1, 1, 2]].T.reshape(1, 3, 1, 5)
     y[0, :, 0, 0] = torch.nan
     for part in (slice(2), slice(2, 5)):
-        meter.add(y[..., part], labels[..., part], None)
+        meter.add(y[..., part], Batch(None, labels[..., part]))
     curves = {name: curve.item() for name, curve in meter.curves().items()}
     assert curves == pytest.approx({"accuracy": 0.6, "chance": 0.6, "error": 0.4, "baseline": 0.4})
 

@@ -7,7 +7,8 @@ from scipy import stats
 
 from data import Streams
 from data.regions import EVERYWHERE, Band, Corners
-from study.settings.resolve import Impossible, band_share, check_region
+from study.settings.dotted import Impossible
+from study.settings.resolve import band_share, check_region
 
 
 def band(T, width, outside=False):

@@ -42,19 +42,19 @@ def test_a_free_running_learner_feeds_on_its_own_outputs(remembers):
 
 
 def test_frames_are_scipys_rotations_and_shifts_of_a_real_digit():
-    digit = digits.load(None, None)[0]
+    digit = digits.load(None)[0]
     batch = Transformations(digit.expand(10, -1, -1)).sample(Streams([0], "test"), 3, 8)
     options = {"order": 1, "mode": "grid-constant"}
     moves = [
         *(lambda a, s=s: ndimage.rotate(a, 60 * s, reshape=False, **options) for s in (1, -1)),
         *(lambda a, s=s: ndimage.shift(a, (64 / 5 * s, 0), **options) for s in (-1, 1)),
     ]
-    assert batch.operation.sum((0, 2, 3)).min() > 0
+    assert batch.tokens[:, 1024:].sum((0, 2, 3)).min() > 0
     assert torch.equal(batch.tokens[:, :1024, 1:], batch.labels[:, :, :-1])
     for sequence in range(8):
         canvas = np.pad(digit.numpy() / 255, 18)
         for t in range(3):
-            canvas = moves[batch.operation[0, :, t, sequence].argmax()](canvas)
+            canvas = moves[batch.tokens[0, 1024:, t, sequence].argmax()](canvas)
             pooled = canvas.reshape(32, 2, 32, 2).mean((1, 3)).ravel()
             np.testing.assert_allclose(batch.labels[0, :, t, sequence], pooled, atol=1e-4)
 
@@ -72,9 +72,7 @@ def test_digits_come_from_an_idx_file_and_another_file_is_refused(tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(12, 28, 28), dtype=np.uint8)
     path = tmp_path / "images.gz"
     path.write_bytes(gzip.compress(struct.pack(">4I", 2051, 12, 28, 28) + pixels.tobytes()))
-    assert {x.numpy().tobytes() for x in digits.load(str(path), "")} == {
-        x.tobytes() for x in pixels
-    }
+    assert {x.numpy().tobytes() for x in digits.load(path)} == {x.tobytes() for x in pixels}
     source = {"data.task": "mnist", "learner.family": "rnn", "data.digits": path}
     vet(read_study(source))
     path.write_bytes(b"labels")

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from data import Streams
+from data import Batch, Streams
 from data.feeds import Feed, FiniteFeed
 from data.meters import SquaredError
 from data.regions import EVERYWHERE
 from data.streams import CPU
-from data.teacher import probe_tokens
+from data.teacher import GapShare, probe_tokens
 from tests.helpers import built
 
 
@@ -69,9 +69,11 @@ def test_the_meter_matches_numpy_even_for_nearly_constant_labels():
     rng = np.random.default_rng(0)
     labels = 0.5 + 1e-8 * rng.normal(size=(2, 3, 4, 100))
     y, gap = labels + 1e-9 * rng.normal(size=labels.shape), 1e-9 * rng.normal(size=labels.shape)
-    meter = SquaredError()
-    for part in zip(*(torch.tensor(a).split(30, -1) for a in (y, labels, gap)), strict=True):
-        meter.add(*part)
+    meter = GapShare()
+    for ours, theirs, second in zip(
+        *(torch.tensor(a).split(30, -1) for a in (y, labels, gap)), strict=True
+    ):
+        meter.add(ours, Batch(None, theirs, gap=second))
     curves, variance = meter.curves(), labels.var(-1).mean(1)
     np.testing.assert_allclose(curves["error"], ((y - labels) ** 2).mean((1, 3)), rtol=1e-6)
     np.testing.assert_allclose(curves["baseline"], variance, rtol=1e-6)
@@ -80,5 +82,5 @@ def test_the_meter_matches_numpy_even_for_nearly_constant_labels():
 
 def test_an_output_that_overflowed_is_an_infinite_error():
     meter = SquaredError()
-    meter.add(torch.full((1, 1, 1, 4), torch.nan), torch.arange(4.0).view(1, 1, 1, 4), None)
+    meter.add(torch.full((1, 1, 1, 4), torch.nan), Batch(None, torch.arange(4.0).view(1, 1, 1, 4)))
     assert meter.curves()["error"].item() == np.inf

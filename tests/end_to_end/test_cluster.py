@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import study
-from study.results.verdicts import outcome
+from study.results.outcomes import outcome
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models import kernels, member_state, stack, transformer
-from study.settings.schema import section
+from study.settings.dotted import section
 from tests.helpers import FAMILIES, built, tokens, trial
 from tests.models import oracles
 

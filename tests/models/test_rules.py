@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from data import Streams
-from study.results.verdicts import outcome
+from study.results.outcomes import outcome
+from study.settings.spec import Spec
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
@@ -43,13 +44,13 @@ def one_step(w, token, exclusive):
 @pytest.mark.parametrize("exclusive", [True, False])
 @torch.no_grad()
 def test_the_rules_learner_follows_its_description(exclusive):
-    made = trial(**{"learner.exclusive_picks": exclusive})
+    made = Spec.of(trial(**{"learner.exclusive_picks": exclusive}))
     learner = build_learner(made, build_task(made)).double().eval()
     x = 5 * Streams([0], "test").normal(5, 5, 10).double()  # wide, so that several rules are picked
     output, w = learner(x), {name: p[0].numpy() for name, p in learner.state_dict().items()}
-    assert len(output.rule.argmax(1).unique()) > 1
+    assert len(output.trace.argmax(1).unique()) > 1
     for t, i in np.ndindex(5, 10):
-        found = output.y[0, 0, t, i].item(), output.rule[0, :, t, i].argmax().item()
+        found = output.y[0, 0, t, i].item(), output.trace[0, :, t, i].argmax().item()
         assert found == pytest.approx(one_step(w, x[0, :, t, i].numpy(), exclusive))
 
 

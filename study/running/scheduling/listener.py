@@ -1,8 +1,10 @@
-"""What the scheduler tells the rest of the program."""
+"""What the scheduler asks of the rest of the program, and what it tells it."""
 
+from collections.abc import Hashable
 from typing import Protocol
 
 from study.settings.trials import Trial
+from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Failure, Record
 
 
@@ -11,9 +13,21 @@ class Listener(Protocol):
         """Trials that have become due since the last call."""
         ...
 
+    def stage(self, trial: Trial) -> Hashable:
+        """Equal for trials that have come equally far."""
+        ...
+
+    def start(self, trial: Trial) -> Start | None:
+        """What the trial can go on from now, if anything."""
+        ...
+
     def started(self, stack: list[Trial]) -> None: ...
 
-    def progressed(self, stack: list[Trial], step: int, losses: list[float]) -> None: ...
+    def progressed(self, step: int, share: float, losses: dict[str, float]) -> None: ...
+
+    def saved(self, checkpoints: list[Checkpoint]) -> None: ...
+
+    def warn(self, text: str) -> None: ...
 
     def finished(self, record: Record, weights: bytes) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Hashable
 
 from study.settings import footprint
 from study.settings.resources import Resources
@@ -22,11 +23,17 @@ def seconds(stack: list[Trial]) -> float:
     return len(stack) * footprint.seconds(stack[0].settings)
 
 
-def deal(trials: list[Trial], resources: Resources, on_gpu: bool, slots: int) -> list[list[Trial]]:
-    """The longest first, so that the last to finish is short."""
+def deal(
+    trials: list[Trial],
+    resources: Resources,
+    on_gpu: bool,
+    slots: int,
+    stage: Callable[[Trial], Hashable] = lambda trial: None,
+) -> list[list[Trial]]:
+    """The longest first, so that the last to finish is short. A stack's trials share a `stage`."""
     by_shape = defaultdict(list)
     for trial in trials:
-        by_shape[trial.shape].append(trial)
+        by_shape[trial.shape, stage(trial)].append(trial)
     stacks = []
     for group in by_shape.values():
         stacks += _split(group, math.ceil(len(group) / stack_size(group[0], resources, on_gpu)))

@@ -1,6 +1,7 @@
 """Ray Tune over a queue of stacks.
 
-Each call makes a fresh Tuner whose own state is thrown away: the records are what resumes a study.
+Each call makes a fresh Tuner whose own state is thrown away: what resumes a study is its
+records and checkpoints, which the listener keeps.
 """
 
 import logging
@@ -45,6 +46,7 @@ class _Job:
     workers_lost: int = 0
     started: float | None = None
     actor: Any = None
+    assignment: worker.Assignment | None = None
 
 
 class _Unpickled:
@@ -65,10 +67,13 @@ class _Queue(_Unpickled, Searcher):
     """Hands Tune the stacks in order, and stays open while one might come back or lead to more."""
 
     def __init__(
-        self, stacks: list[list[Trial]], more: Callable[[], list[list[Trial]]], cpus: float
+        self,
+        stacks: list[list[Trial]],
+        more: Callable[[], list[list[Trial]]],
+        assign: Callable[[list[Trial]], worker.Assignment],
     ) -> None:
         super().__init__()
-        self.waiting, self.more, self.cpus = deque(map(_Job, stacks)), more, cpus
+        self.waiting, self.more, self.assign = deque(map(_Job, stacks)), more, assign
         self.active: dict[str, _Job] = {}
 
     def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
@@ -78,8 +83,9 @@ class _Queue(_Unpickled, Searcher):
         self.waiting.extend(map(_Job, self.more()))
         if not self.waiting:
             return None if self.active else Searcher.FINISHED
-        self.active[trial_id] = self.waiting.popleft()
-        return worker.configure(self.active[trial_id].stack, self.cpus)
+        job = self.active[trial_id] = self.waiting.popleft()
+        job.assignment = self.assign(job.stack)  # Only now, so that it has the latest checkpoints.
+        return {"assignment": job.assignment}
 
     def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -101,9 +107,11 @@ class _Overseer(_Unpickled, tune.Callback):
             return
         if kind == "started":
             job.started, job.actor = time.monotonic(), trial.temporary_state.ray_actor
+            assert job.assignment
+            job.assignment.take()  # The worker has its own copy.
             self.listener.started(job.stack)
-        elif kind == "progress":
-            self.listener.progressed(job.stack, *news)
+        elif kind in ("progressed", "saved", "warn"):
+            getattr(self.listener, kind)(*news)
         elif kind == "crashed":
             self._give_up(self.queue.active.pop(trial.trial_id), *news)
         else:
@@ -151,9 +159,14 @@ def run_trials(trials: list[Trial], resources: Resources, listener: Listener) ->
     allotment = allot(resources)
 
     def dealt(trials: list[Trial]) -> list[list[Trial]]:
-        return deal(trials, resources, allotment.gpus > 0, allotment.slots)
+        return deal(trials, resources, allotment.gpus > 0, allotment.slots, listener.stage)
 
-    queue = _Queue(dealt(trials), lambda: dealt(listener.more()), allotment.cpus)
+    def assign(stack: list[Trial]) -> worker.Assignment:
+        starts = {trial.id: start for trial in stack if (start := listener.start(trial))}
+        threads = max(1, int(allotment.cpus))
+        return worker.Assignment(stack, starts, threads, resources.checkpoint_seconds)
+
+    queue = _Queue(dealt(trials), lambda: dealt(listener.more()), assign)
     pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(max(MIN_PENDING, 2 * allotment.slots))}
     with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
         tuner = tune.Tuner(

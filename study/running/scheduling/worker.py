@@ -1,44 +1,74 @@
 """The function that a Tune trial runs on a worker.
 
-All that it makes travels to the driver in its reports, so a worker needs no shared disk and no
-route to MLflow.
+All that it needs comes in its configuration, and all that it makes travels to the driver in its
+reports. So a worker needs no shared disk and no route to MLflow.
 """
 
 import traceback
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import ray
-from pydantic import TypeAdapter
 from ray import tune
 
 from study.settings.trials import Trial
+from study.store.checkpoints import Checkpoint, Start
 from study.support.environment import collect_garbage_rarely
 from study.support.secrets import one_line, redact
 
-_STACK = TypeAdapter(list[Trial])
+
+@dataclass(repr=False, eq=False)
+class Assignment:
+    """A stack, as the one value of a Tune trial's configuration.
+
+    Tune would search a plain value for distributions, spell it out in names, and keep copies of it
+    until the study ends. This one it only passes on, and the driver can empty it afterwards.
+    """
+
+    trials: list[Trial]
+    starts: dict[str, Start]
+    threads: int
+    checkpoint_seconds: float
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def take(self) -> tuple[list[Trial], dict[str, Start]]:
+        """Leaves it empty."""
+        taken, self.trials, self.starts = (self.trials, self.starts), [], {}
+        return taken
 
 
-def configure(stack: list[Trial], cpus: float) -> dict[str, Any]:
-    # As text, which Tune neither searches for distributions nor spells out in folder names.
-    return {"trials": _STACK.dump_json(stack).decode(), "threads": max(1, int(cpus))}
+def _send(*news: Any) -> None:
+    tune.report({"news": news})
 
 
-def train(config: dict[str, Any]) -> None:
-    """Reports `news`: "started", some "progress", then "finished" or "crashed"."""
-
-    def send(*news: Any) -> None:
-        tune.report({"news": news})
-
+def train(config: dict[str, Assignment]) -> None:
+    """Reports `news`: "started", what its observer hears, and then "finished" or "crashed"."""
+    assignment = config["assignment"]
+    trials, starts = assignment.take()  # or each report would carry them back to the driver
     collect_garbage_rarely()
     try:
-        from study.trial import run_stack  # Only workers pay for importing torch.
+        from study.trial import Observer, run_stack  # Only workers pay for importing torch.
 
-        send("started")
-        trials = _STACK.validate_json(config["trials"])
-        finished = run_stack(trials, lambda *state: send("progress", *state), config["threads"])
+        class Reporter(Observer):
+            checkpoint_seconds = assignment.checkpoint_seconds
+
+            def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
+                _send("progressed", step, share, losses)
+
+            def saved(self, checkpoints: list[Checkpoint]) -> None:
+                _send("saved", checkpoints)
+
+            def warn(self, text: str) -> None:
+                _send("warn", text)
+
+        _send("started")
+        finished = run_stack(trials, starts, Reporter(), assignment.threads)
     except Exception as error:  # Caught, as a trial that raises loses its warm worker.
-        send("crashed", one_line(error), redact(traceback.format_exc()))
+        _send("crashed", one_line(error), redact(traceback.format_exc()))
         return
     for record, _ in finished:
-        record.host["node"] = ray.get_runtime_context().get_node_id()[:12]
-    send("finished", [(record.dump(), weights) for record, weights in finished])
+        if not record.weights_from:  # A record names the machine that trained its learner.
+            record.host["node"] = ray.get_runtime_context().get_node_id()[:12]
+    _send("finished", [(record.dump(), weights) for record, weights in finished])

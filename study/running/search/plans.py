@@ -10,7 +10,7 @@ from study.results.cells import Cell
 from study.results.tables import Row
 from study.running.plans import Plan, map_entries
 from study.running.search.proposals import propose
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 from study.settings.grid import Given, GridPoint, make_cell
 from study.settings.search import Search
 from study.settings.study_file import Study

@@ -4,7 +4,7 @@ from optuna import samplers
 
 from study.results.candidates import Candidate
 from study.results.optuna_study import quiet, rebuild, space
-from study.settings.catalog import Settings
+from study.settings.dotted import Settings
 from study.settings.search import Search
 from study.settings.trials import digest
 

@@ -1,114 +1,110 @@
-"""What happens between rounds of training. None of it sees the test distribution."""
+"""What happens between the steps of a descent. None of it sees the test distribution."""
 
-import time
-from collections.abc import Callable
-from typing import Any
-
-import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
 from models.weight_grid import WeightGrid
 from study.settings.trials import RUNGS
-from study.trial.evaluations.measure import validation_nmse
-from study.trial.phases.descent import Training
+from study.trial.build import weight_grid
+from study.trial.evaluations.validation import validation_nmse
+from study.trial.saving import Live, Tensors, Weights, shared, snapshot, under
+from study.trial.state import State
 
-Progress = Callable[[int, list[float]], None]  # steps done, and each member's latest loss
-
-REPORT_SECONDS = 3.0
-CHECKPOINTS = 20
+VALIDATIONS = 20  # over the whole of training, for `train.keep_best`
 
 
-class BetweenRounds(pl.Callback):
-    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, *_: Any) -> None:
-        self.after_round(trainer, module, module.steps_done / module.settings["train.steps"])
+class Callback:
+    def __init__(self, state: State) -> None:
+        self.state = state
 
-    def after_round(self, trainer: pl.Trainer, module: Training, done: float) -> None:
+    def after_update(self) -> None:
+        """It is part of the recorded step, so it must make the same calls every time."""
+
+    def after_round(self, done: float) -> None:
         """`done` is the share of the steps that have been taken."""
-        raise NotImplementedError
+
+    def after_training(self) -> None:
+        pass
+
+    def state_dict(self) -> Tensors:
+        return {}
+
+    def load_state_dict(self, saved: Tensors) -> None:
+        pass
 
 
-class Reporter(BetweenRounds):
-    """Reports every few seconds, and stops a stack in which every learner has diverged."""
-
-    def __init__(self, progress: Progress | None) -> None:
-        self.progress, self.last = progress, time.monotonic()
-
-    def after_round(self, trainer: pl.Trainer, module: Training, done: float) -> None:
-        if time.monotonic() - self.last < REPORT_SECONDS:
-            return
-        self.last = time.monotonic()
-        if self.progress:
-            self.progress(module.steps_done, module.losses[-1].tolist())
-        trainer.should_stop |= not module.losses[-1].isfinite().any()
-
-
-class Rungs(BetweenRounds):
+class Rungs(Callback):
     """Validates tuning candidates at each rung, and stops one that misses its cutoff."""
 
-    def __init__(self, cutoffs: list[float]) -> None:
-        self.cutoffs = cutoffs
-        self.errors: list[list[float]] = []  # by rung and member
-        self.pruned_at: int | None = None
-
-    def after_round(self, trainer: pl.Trainer, module: Training, done: float) -> None:
-        rung = len(self.errors)
+    def after_round(self, done: float) -> None:
+        history, cutoffs = self.state.history, self.state.spec.cutoffs
+        rung = len(history.rungs)
         if rung == len(RUNGS) or not RUNGS[rung] <= done < 1:
             return
-        errors = validation_nmse(module.trials, module.task, module.learner, module.device).tolist()
-        self.errors.append(errors)
-        if rung < len(self.cutoffs) and min(errors) > self.cutoffs[rung]:
-            trainer.should_stop, self.pruned_at = True, module.steps_done
+        history.rungs.append(validation_nmse(self.state).cpu())
+        if rung < len(cutoffs) and history.rungs[-1].min() > cutoffs[rung]:
+            history.pruned_at = history.step
 
 
-class KeepBest(BetweenRounds):
-    """Ends each learner on its checkpoint of lowest validation error."""
+class KeepBest(Callback):
+    """Ends each learner on the weights that had its lowest validation error."""
 
-    def __init__(self, after: float) -> None:
-        self.after = after  # the share of training before which no checkpoint counts
-        self.checked = 0
-        self.best: dict[str, Tensor] = {}
+    def __init__(self, state: State, after: float) -> None:
+        super().__init__(state)
+        self.after = after  # the share of training before which no weights count
+        self.weights = Weights(state.learner, state.size)
+        self.checked = 0  # the last of the `VALIDATIONS` that was made
+        self.lowest = torch.full((state.size,), torch.inf, dtype=torch.float64, device=state.device)
+        self.best: Tensors = {}
 
-    def after_round(self, trainer: pl.Trainer, module: Training, done: float) -> None:
-        if done < self.after or int(done * CHECKPOINTS) == self.checked:
+    def after_round(self, done: float) -> None:
+        if done < self.after or int(done * VALIDATIONS) == self.checked:
             return
-        self.checked = int(done * CHECKPOINTS)
-        error = validation_nmse(module.trials, module.task, module.learner, module.device)
-        state = module.learner.state_dict()
-        if not self.best:
-            self.lowest, self.best = error, {name: x.clone() for name, x in state.items()}
-        for name, x in state.items():
-            by_member = (error < self.lowest).view([-1, *[1] * (x.ndim - 1)][: x.ndim])
-            self.best[name] = torch.where(by_member, x, self.best[name])
+        self.checked = int(done * VALIDATIONS)
+        error = validation_nmse(self.state)
+        self.best = self.best or snapshot(self.weights)
+        for name, x in self.weights.state_dict().items():
+            better = (error < self.lowest).view(-1, *[1] * (x.ndim - 1))
+            self.best[name] = torch.where(better, x, self.best[name])
         self.lowest = self.lowest.minimum(error)
 
-    def on_train_end(self, trainer: pl.Trainer, module: Any) -> None:
+    def after_training(self) -> None:
         if self.best:
-            module.learner.load_state_dict(self.best)
+            self.weights.load_state_dict(self.best)
+
+    def state_dict(self) -> Tensors:
+        best = {f"best/{name}": x for name, x in self.best.items()}
+        return best | {"lowest": self.lowest, "checked": shared(self.checked, self.state.size)}
+
+    def load_state_dict(self, saved: Tensors) -> None:
+        device = self.state.device
+        self.checked, self.lowest = int(saved["checked"][0]), saved["lowest"].to(device)
+        self.best = {name: x.to(device) for name, x in under("best", saved).items()}
 
 
-class PinToGrid(BetweenRounds):
+class PinToGrid(Callback):
     """Moves a learner into a finite class: pins its weights to the grid a few at a time, the
     nearest first, so that the free ones can make up for each rounding.
     """
 
     START, END = 0.4, 0.9  # shares of training
 
-    def __init__(self, grid: WeightGrid) -> None:
+    def __init__(self, state: State, grid: WeightGrid) -> None:
+        super().__init__(state)
         self.grid = grid
-
-    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
-        size = len(module.trials)
-        # Views of the weights, a row for each member; and where they are pinned, NaN if free.
-        self.weights = [p.data.view(size, -1) for p in module.learner.parameters()]
+        # Views of the weights, with a row for each member.
+        self.weights: list[Tensor] = [
+            p.data.view(state.size, -1) for p in state.learner.parameters()
+        ]
+        # The value at which each weight is pinned, or NaN where it is free.
         self.pins = [torch.full_like(w, torch.nan) for w in self.weights]
-        module.constraints.append(self.hold)
+        self.saved = Live({str(i): pins for i, pins in enumerate(self.pins)})
 
-    def hold(self) -> None:
+    def after_update(self) -> None:
         for w, pins in zip(self.weights, self.pins, strict=True):
             torch.where(pins.isnan(), w, pins, out=w)
 
-    def after_round(self, trainer: pl.Trainer, module: Training, done: float) -> None:
+    def after_round(self, done: float) -> None:
         share = min(1.0, (done - self.START) / (self.END - self.START))
         if share <= 0:
             return
@@ -117,4 +113,22 @@ class PinToGrid(BetweenRounds):
             distance = torch.where(pins.isnan(), (w - nearest).abs(), -1)
             chosen = distance.argsort(stable=True)[:, : int(share * w.shape[1])]
             pins.scatter_(1, chosen, nearest.gather(1, chosen))
-        self.hold()
+        self.after_update()
+
+    def state_dict(self) -> Tensors:
+        return self.saved.state_dict()
+
+    def load_state_dict(self, saved: Tensors) -> None:
+        self.saved.load_state_dict(saved)
+
+
+def callbacks_for(state: State) -> dict[str, Callback]:
+    """In the order in which they act."""
+    spec, callbacks = state.spec, dict[str, Callback]()
+    if spec.tuning:
+        callbacks["rungs"] = Rungs(state)
+    if grid := spec.learner.grid:
+        callbacks["grid"] = PinToGrid(state, weight_grid(grid))
+    if spec.train.keep_best:
+        callbacks["best"] = KeepBest(state, after=PinToGrid.END if grid else 0.0)
+    return callbacks

@@ -1,22 +1,21 @@
-"""The Lightning module that trains a stack of learners."""
+"""The phase that descends the gradient, under Lightning."""
 
 import math
 from collections.abc import Callable
 from functools import partial
 
-import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from data import Batch, Streams, Task
-from data.feeds import Feed, FiniteFeed
-from models import Learner
-from models.layers import Linear
-from study.settings.catalog import Settings
-from study.settings.trials import Trial
-from study.trial.build import training_region
-from study.trial.optimizers import OPTIMIZERS, AdamW, Recipe
-from study.trial.replay.tape import Tape
+from data import Batch, Streams
+from study.settings.spec import TrainSpec
+from study.trial.optimizers import OPTIMIZERS, Recipe
+from study.trial.phases.callbacks import callbacks_for
+from study.trial.phases.loop import Loop
+from study.trial.phases.phase import Phase
+from study.trial.replay.replayer import Replayer
+from study.trial.saving import Live, Tensors
+from study.trial.state import State
 
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its
 # batches is a round of steps.
@@ -29,112 +28,99 @@ _DECAYS: dict[str, Callable[[float], float]] = {
 }
 
 
-def lr_share(settings: Settings, step: int) -> float:
-    warm: float = min(1.0, (step + 1) / max(1, settings["train.warmup"]))
-    return warm * _DECAYS[settings["train.schedule"]](step / settings["train.steps"])
+def lr_share(train: TrainSpec, step: int) -> float:
+    warm = min(1.0, (step + 1) / max(1, train.warmup))
+    return warm * _DECAYS[train.schedule](step / train.steps)
 
 
-class Training(pl.LightningModule):
+class Descent(Phase):
     """The loss is the sum over the stack, so each learner gets the gradient of its own loss."""
 
-    feed: Feed | FiniteFeed
+    def __init__(self, state: State, warn: Callable[[str], None]) -> None:
+        super().__init__(state, warn)
+        self.train = train = state.spec.train
+        parameters = state.learner.stacked_parameters()
+        if state.probe is not None:
+            parameters += [(p, tuple(p.shape[1:])) for p in state.probe.parameters()]
+        rates, betas = [spec.train.lr for spec in state.specs], (train.beta1, train.beta2)
+        recipe = Recipe(rates, betas, train.weight_decay, partial(lr_share, train))
+        self.optimizer = OPTIMIZERS[train.optimizer](parameters, recipe)
+        # After the optimizer, which has moved the weights into its buffer.
+        self.callbacks = callbacks_for(state)
 
-    def __init__(
-        self, trials: list[Trial], task: Task, learner: Learner, probe: Linear | None
-    ) -> None:
-        """`probe` maps the learner's hidden state to the teacher's, where their sizes differ."""
-        super().__init__()
-        self.automatic_optimization = False
-        self.trials, self.settings = trials, trials[0].settings
-        self.task, self.learner, self.probe = task, learner, probe
-        self.steps_done = 0
-        self.tape: Tape | None = None
-        self.losses: list[Tensor] = []  # for each round, the task's mean loss by member
-        self.constraints: list[Callable[[], None]] = []  # applied after every update
+        self.feed = state.feed()
+        draws = Streams(state.seeds, "learner draws", state.device, True, state.dtype)
+        state.learner.uniform, streams = draws.uniform, self.feed.streams | {"draws": draws}
+        self.round_loss = torch.zeros(state.size, device=state.device, dtype=state.dtype)
+        self.parts |= streams
+        self.parts |= self.callbacks
+        self.parts |= {"optimizer": self.optimizer, "round": Live({"loss": self.round_loss})}
 
-    def rounds(self) -> list[int]:
-        """The steps in each of Lightning's batches."""
-        steps = self.settings["train.steps"]
-        return [min(ROUND, steps - start) for start in range(0, steps, ROUND)]
+        self.replayer = Replayer(self.descend, self.outcome, self, list(streams.values()), warn)
+        self.replays = state.learner.replayable and state.task.replayable
 
-    def configure_optimizers(self) -> AdamW:
-        settings = self.settings
-        parameters = self.learner.stacked_parameters()
-        if self.probe is not None:
-            parameters += [(p, tuple(p.shape[1:])) for p in self.probe.parameters()]
-        recipe = Recipe(
-            lr=[trial.settings["train.lr"] for trial in self.trials],
-            betas=(settings["train.beta1"], settings["train.beta2"]),
-            weight_decay=settings["train.weight_decay"],
-            schedule=partial(lr_share, settings),
-        )
-        self.optimizer = OPTIMIZERS[settings["train.optimizer"]](parameters, recipe)
-        return self.optimizer
+    def resume(self, saved: Tensors) -> None:
+        # A replayed step rounds otherwise than a plain one. So the tape is made first, on steps
+        # that are thrown away, and the same steps are then replayed as in an unbroken run.
+        if self.replays and saved["optimizer/steps"][0] > ROUND:
+            for replaying in (False, True, True):
+                self.step(replaying)
+        super().resume(saved)
 
-    def on_train_start(self) -> None:
-        settings, seeds = self.settings, [trial.seed for trial in self.trials]
-        noise = [trial.settings.get("data.label_noise", 0.0) for trial in self.trials]
-        length, region = settings["data.train_length"], training_region(settings)
-        self.feed = Feed(self.task, seeds, length, region, noise, self.device)
-        if size := settings["data.train_size"]:
-            self.feed = FiniteFeed(self.feed, size, seeds, self.device)
-        draws = Streams(seeds, "learner draws", self.device, on_device=True)
-        self.learner.uniform, self.streams = draws.uniform, [draws, *self.feed.streams]
-        self.round_loss = torch.zeros(len(seeds), device=self.device)
+    def run(self, pause: Callable[[], None]) -> None:
+        starts = range(self.optimizer.steps, self.train.steps, ROUND)
+        rounds = [min(ROUND, self.train.steps - start) for start in starts]
+        Loop(self.state, self.optimizer, self.round, pause).fit(rounds)
+        for callback in self.callbacks.values():
+            callback.after_training()
+        self.replayer.release()
 
-    def on_train_end(self) -> None:
-        self.tape = None  # Its buffers would wait for the garbage collector.
-
-    def training_step(self, steps: int) -> None:
+    def round(self, steps: int) -> bool:
+        """Returns whether training goes on."""
         self.round_loss.zero_()
         for _ in range(steps):
-            self.optimizer.prepare()
-            if self.tape:
-                self.replay(self.tape)
-            elif self.steps_done and self.recordable():  # SOAP's first step is unlike the rest.
-                self.tape = self.record()
-            else:
-                self.descend()
-            self.optimizer.conclude()
-        self.losses.append(self.round_loss / steps)
-        self.steps_done += steps
+            # The first round is not recorded, as SOAP's first step is unlike the rest.
+            self.step(self.replays and self.optimizer.steps >= ROUND)
+        self.state.history.add_round(steps, self.round_loss / steps)
+        done = self.optimizer.steps / self.train.steps
+        for callback in self.callbacks.values():
+            callback.after_round(done)
+        return done < 1 and not self.state.history.stopped
 
-    def recordable(self) -> bool:
-        """The user's own code need not make the same calls at every step."""
-        return not self.trials[0].attachments
-
-    def record(self) -> Tape:
-        for streams in self.streams:
-            streams.keep_draws()
-        tape = Tape()
-        with tape:
-            self.descend()
-        return tape
-
-    def replay(self, tape: Tape) -> None:
-        for streams in self.streams:
-            streams.draw_again()
-        tape.play()
+    def step(self, replaying: bool) -> None:
+        self.optimizer.prepare()
+        self.replayer.step() if replaying else self.descend()
+        self.optimizer.conclude()
 
     def descend(self) -> None:
-        """One step on a new batch."""
-        task_loss, objective = self.objective(self.feed.next(self.settings["train.batch_size"]))
+        """The part of a step that makes the same calls every time, on a new batch."""
+        task_loss, objective = self.objective(self.feed.next(self.train.batch_size))
         self.optimizer.zero_grad()
-        self.manual_backward(objective.sum())
+        objective.sum().backward()
         self.optimizer.update()
-        for constraint in self.constraints:
-            constraint()
+        for callback in self.callbacks.values():
+            callback.after_update()
         self.round_loss += task_loss.detach()
+
+    def outcome(self) -> list[Tensor]:
+        """What a replayed step must get right, by member.
+
+        The weights are left out: where a gradient is nothing but rounding, Adam scales it up.
+        """
+        held = self.state.learner.state_dict(keep_vars=True).values()
+        buffers = [x for x in held if not x.requires_grad]
+        return [self.round_loss, self.optimizer.gradients(), *buffers]
 
     def objective(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The task's loss, and the whole objective, each (stack,)."""
-        output = self.learner(batch.tokens)
-        total = task_loss = self.task.loss(output.y, batch.labels)
+        learner, probe = self.state.learner, self.state.probe
+        output = learner(batch.tokens)
+        total = task_loss = self.state.task.loss(output.y, batch)
         if output.penalty is not None:
             total = total + output.penalty
-        if weight := self.settings.get("train.hidden_weight"):
-            h = self.learner.hidden(batch.tokens) if output.hidden is None else output.hidden
+        if weight := self.train.hidden_weight:
+            h = learner.hidden(batch.tokens) if output.hidden is None else output.hidden
             assert h is not None and batch.hidden is not None
-            h = h if self.probe is None else self.probe(h)
-            total = total + weight * (h - batch.hidden).square().mean((1, 2, 3))
+            distance = batch.scored((h if probe is None else probe(h)) - batch.hidden)
+            total = total + weight * batch.per_scored(distance.square().mean((1, 2, 3)))
         return task_loss, total

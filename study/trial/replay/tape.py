@@ -5,6 +5,7 @@ none of them: each call writes into a buffer that was laid out during the record
 would need a C++ compiler, and longer for each shape than most trials take.
 
 The step must make the same calls every time, and keep its state in tensors that existed before it.
+A call whose result could change the later calls is refused.
 """
 
 import weakref
@@ -19,6 +20,24 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from study.trial.replay.calls import Call, prepared
 
 _UNINITIALIZED = (torch.ops.aten.empty, torch.ops.aten.empty_like, torch.ops.aten.new_empty)
+
+
+class Unrecordable(RuntimeError):
+    """A step whose calls would not be the same another time."""
+
+
+def _refuse_unless_replayable(op: Any, args: Any) -> None:
+    if torch.Tag.data_dependent_output in op.tags:
+        raise Unrecordable(f"{op} hands a value to Python, so the step cannot be recorded")
+    # torch gives this tag to all indexing by tensors, but only a mask makes the shape vary.
+    by_integers = op is torch.ops.aten.index.Tensor and not any(
+        index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1]
+    )
+    if torch.Tag.dynamic_output_shape in op.tags and not by_integers:
+        raise Unrecordable(
+            f"{op} gives a shape that depends on the values, as x[mask] does, so the step cannot "
+            "be recorded"
+        )
 
 
 class Tape(TorchDispatchMode):
@@ -38,10 +57,9 @@ class Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        _refuse_unless_replayable(op, args)
         result = op(*args, **kwargs)
         outputs = tree_leaves(result)
-        if torch.Tag.data_dependent_output in op.tags:
-            raise RuntimeError(f"{op} hands a value to Python, so the step cannot be recorded")
         inputs = [x.untyped_storage() for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
         new = [x for x in outputs if isinstance(x, Tensor) and x.untyped_storage() not in inputs]
         writes = op._schema.is_mutable and torch.Tag.inplace_view not in op.tags

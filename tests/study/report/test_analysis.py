@@ -39,8 +39,8 @@ def test_findings_state_the_known_answer(tmp_path):
         "generalize is to keep the normalized error within 0.01 from T up to position 100.",
         "Of the learners that are sure to be able to represent the labels, 8 of 12 generalize; of "
         "the others, 0 of 4.",
-        "At learner capacity 10, most seeds generalize at no T up to 4; at 20, from T = 2; at 30 "
-        "and 40, from T = 4.",
+        "At learner capacity 10, it does not generalize at any T tried (2 to 4); at 20, most seeds "
+        "generalize from T = 2; at 30 and 40, from T = 4.",
     ]
 
 

@@ -4,7 +4,8 @@ import math
 
 import pandas as pd
 
-from study.results.summary import frontier_frame, frontiers, summary_frame
+from study.results.frontiers import frontiers
+from study.results.summary import frontier_frame, summary_frame
 from study.results.tables import to_csv
 from study.settings.schema import SETTINGS
 from tests.helpers import made_up_study

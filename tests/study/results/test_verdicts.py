@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from study.results.verdicts import horizon, outcome
+from study.results.outcomes import horizon, outcome
 from study.store.formats import Record
 from tests.helpers import made_up_record, trial
 
@@ -17,7 +17,7 @@ from tests.helpers import made_up_record, trial
     ],
 )
 def test_the_horizon_is_the_end_of_the_unbroken_run_from_T(curve, expected):
-    assert horizon(np.array(curve), T=2, tolerance=1) == expected
+    assert horizon(np.array(curve), np.arange(1, 5), T=2, tolerance=1) == expected
 
 
 @pytest.mark.parametrize(

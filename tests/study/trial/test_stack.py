@@ -6,7 +6,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from study.results.verdicts import outcome
+from study.results.outcomes import outcome
+from study.settings.spec import Spec
 from study.settings.trials import Trial
 from study.support.imports import ROOT
 from study.trial import retest, run_stack
@@ -150,7 +151,8 @@ def test_a_stored_learner_gives_its_stored_numbers_and_a_longer_test_extends_the
 
 def test_the_schedule_warms_up_holds_and_decays():
     settings = {"train.warmup": 50, "train.steps": 2000, "train.schedule": "linear"}
-    shares = [lr_share(settings, step) for step in (0, 24, 49, 1000, 1500, 1999)]
+    train = Spec.of(trial(changes=settings)).train
+    shares = [lr_share(train, step) for step in (0, 24, 49, 1000, 1500, 1999)]
     assert shares == pytest.approx([0.02, 0.5, 1, 1, 0.5, 0.001])
 
 

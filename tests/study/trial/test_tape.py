@@ -2,8 +2,10 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from study.trial import run_stack
-from study.trial.phases.descent import ROUND, Training
+from data import Task
+from models.ssm import StateSpace
+from study.trial import Observer, run_stack
+from study.trial.phases.descent import ROUND
 from study.trial.replay.tape import Tape
 from tests.helpers import FAMILIES, trial
 
@@ -30,7 +32,7 @@ def test_a_replayed_stack_follows_a_learner_trained_alone_and_afresh(family, cha
     played, play = [], Tape.play
     monkeypatch.setattr(Tape, "play", lambda tape: played.append(play(tape)))
     together = run_stack(trials)[1].record
-    monkeypatch.setattr(Training, "recordable", lambda self: False)
+    monkeypatch.setattr(Task, "replayable", False)
     alone = run_stack(trials[1:])[0].record
     assert len(played) == 5
     assert together.loss == pytest.approx(alone.loss, rel=1e-4)
@@ -41,7 +43,7 @@ def test_soap_replays_exactly_across_its_refreshes(monkeypatch):
     monkeypatch.setattr("study.trial.replay.calls.SMALL_MATRIX", 0)  # NumPy's BLAS rounds otherwise
     trials = [trial("rnn", seed, {"train.steps": 3 * ROUND}) for seed in (0, 1)]
     replayed = [finished.weights for finished in run_stack(trials)]
-    monkeypatch.setattr(Training, "recordable", lambda self: False)
+    monkeypatch.setattr(Task, "replayable", False)
     assert replayed == [finished.weights for finished in run_stack(trials)]
 
 
@@ -61,18 +63,64 @@ def test_a_buffer_is_reused_only_once_no_view_of_it_is_left():
     assert torch.equal(ours, theirs)
 
 
-def test_a_step_that_branches_on_a_value_is_refused():
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: bool(x.sum() > 0),
+        lambda x: x[x > 0].mean(),
+        lambda x: x.view(2, 2)[:, x[:2] > 0].mean(),
+        lambda x: x.masked_select(x > 0).mean(),
+        lambda x: x[torch.where(x > 0)].mean(),
+        lambda x: x.unique().mean(),
+        lambda x: x.repeat_interleave((x > 0).long()).mean(),
+    ],
+    ids=["branch", "mask", "mask of a side", "masked_select", "nonzero", "unique", "repeat"],
+)
+def test_a_call_whose_result_could_change_the_later_calls_is_refused(step):
     with pytest.raises(RuntimeError, match="cannot be recorded"), Tape():
-        bool(torch.ones(2).sum() > 0)
+        step(torch.tensor([1.0, -2, 3, 4]))
 
 
-def test_numpys_blas_keeps_to_the_threads_of_the_trial(monkeypatch):
-    monkeypatch.setattr("study.trial.phases.callbacks.REPORT_SECONDS", 0)
+def test_indexing_by_integers_is_replayed():
+    x, index, mean = torch.tensor([1.0, 2, 4]), torch.tensor([0, 1]), torch.zeros(())
+    with Tape() as tape:
+        mean.copy_(x[index].mean())
+    index += 1
+    tape.play()
+    assert mean == 3
+
+
+@pytest.mark.parametrize(
+    ("scale", "cause"),
+    [
+        (lambda x: x[x > 0].mean(), "shape that depends on the values"),
+        # The tape never hears of these two, so only the check of its first replay can find them.
+        (lambda x: float(x.detach().numpy().mean()), "gave other numbers"),
+        (lambda x: x.flatten().tolist()[0], "gave other numbers"),
+    ],
+    ids=["mask", "numpy", "tolist"],
+)
+def test_a_step_that_cannot_be_replayed_warns_and_gives_the_numbers_of_plain_steps(
+    scale, cause, monkeypatch
+):
+    forward = StateSpace.forward
+    monkeypatch.setattr(StateSpace, "forward", lambda self, x: forward(self, x * (1 + scale(x))))
+    made = [trial("ssm", 0, {"train.steps": 2 * ROUND})]
+    with pytest.warns(UserWarning, match=cause):
+        (found,) = run_stack(made)
+    monkeypatch.setattr(Task, "replayable", False)
+    assert found.weights == run_stack(made)[0].weights
+
+
+def test_numpys_blas_keeps_to_the_threads_of_the_trial():
     seen = set()
 
-    def look(*progress):
-        seen.update(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
+    class Looking(Observer):
+        progress_seconds = 0
+
+        def progressed(self, *news):
+            seen.update(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
 
     with threadpool_limits(2, "blas"):
-        run_stack([trial("ssm", 0)], look, threads=1)
+        run_stack([trial("ssm", 0, {"train.steps": ROUND + 1})], observer=Looking(), threads=1)
     assert seen == {1}

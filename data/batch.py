@@ -1,0 +1,25 @@
+"""Sequences with their labels."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    """Each is (stack, features, time, batch). Tokens and labels may be integers."""
+
+    tokens: Tensor
+    labels: Tensor
+    hidden: Tensor | None = None  # the state that the labels were read from
+    gap: Tensor | None = None  # the part of the labels that the gap teacher gave
+    mask: Tensor | None = None  # one feature, true where a position is scored; by default all are
+
+    def scored(self, x: Tensor) -> Tensor:
+        """x, with zeros at the positions that are not scored."""
+        return x if self.mask is None else x.where(self.mask, 0)
+
+    def per_scored(self, mean: Tensor) -> Tensor:
+        """Turns each member's mean of a `scored` tensor into its mean over the scored positions."""
+        if self.mask is None:
+            return mean
+        return mean * self.mask[0].numel() / self.mask.sum((1, 2, 3)).clamp(min=1)

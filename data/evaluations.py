@@ -1,0 +1,40 @@
+"""How a task says which sequences a learner is tested on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from data.batch import Batch
+from data.regions import Region
+from data.streams import Streams
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the study asks of the test."""
+
+    train_length: int
+    test_length: int
+    training_region: Region
+    test_region: Region
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Gives curves of error and baseline along an axis.
+
+    Along "position" there is one length, and each position is a point, as a long sequence holds
+    the shorter ones. Along "length" each length is a sample of its own, and gives one point.
+    """
+
+    axis: Literal["position", "length"]
+    lengths: Sequence[int]  # in rising order
+    sample: Callable[[Streams, int, int], Batch]  # from the streams, a length and a count
+    free_running: bool = False  # as for `Task.predict`
+
+
+class Evaluations(NamedTuple):
+    """Both run along one axis."""
+
+    fit: Evaluation  # on the training distribution, up to T
+    test: Evaluation  # on the test distribution: it includes T, and ends at the test length

@@ -1,0 +1,38 @@
+"""The measured columns of the results: those of any trial, and those that the catalog declares."""
+
+import math
+
+from study.settings.catalog import FAMILIES, TASKS
+from study.settings.catalog.entries import Measure
+
+
+def _error(name: str, label: str = "", summarized: bool = False) -> Measure:
+    return Measure(name, label, worst=math.inf, summarized=summarized)
+
+
+_MEASURES = (  # in the order of their columns
+    Measure("parameters", "Learner parameters"),
+    _error("fit_mse"),
+    _error("fit_nmse"),
+    _error("extrapolation_mse", "Extrapolation error (mean squared)"),
+    _error("extrapolation_nmse", "Extrapolation error (normalized)"),
+    _error("test_mse", "Test loss", summarized=True),
+    Measure("horizon", "Horizon", worst=0.0),
+    Measure("r2", "Linear identification R²", worst=-math.inf, score=True, shown=True),
+    Measure("r2_untrained", score=True, shown=True),
+    Measure("r2_transfer", worst=-math.inf, score=True),
+    Measure("train_seconds", summarized=False),
+    Measure("test_seconds", summarized=False),
+    _error("validation_nmse", "Validation error (normalized)"),
+    _error("train_nmse"),
+    *(measure for kind in TASKS.values() for measure in kind.measures),
+    Measure("mcc", worst=0.0, score=True, summarized=False),
+    Measure("mcc_untrained", score=True, summarized=False),
+    Measure("fit_accuracy", worst=0.0, score=True, summarized=False),
+    Measure("extrapolation_accuracy", worst=0.0, score=True, shown=True),
+    Measure("unseen_accuracy", worst=0.0, score=True),
+    *(measure for kind in FAMILIES.values() for measure in kind.measures),
+    Measure("control_nmse", shown=True),
+)
+MEASURES = {measure.name: measure for measure in _MEASURES}
+CURVES = [measure.name for measure in MEASURES.values() if measure.curve]

@@ -1,0 +1,122 @@
+"""What an entry of the catalog can declare."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from study.settings.dotted import Settings
+from study.settings.kinds import Integer, Kind
+
+SIZE = Integer(1, 4096)
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting of a family or a task. The builder gets it as a keyword argument of this name.
+
+    Entries that have an option of one name must list the same `Option`. An entry's `defaults` can
+    give it another default there.
+    """
+
+    name: str
+    kind: Kind
+    label: str  # on the axis of a figure
+    # A value, or a function of the settings so far, the settings given, and the option's section,
+    # such as "learner".
+    default: Any = None
+    # For an option that is added to a released entry: the value that computes what the entry
+    # computed without it. Stored trials are taken to have this value, and so keep their ids.
+    neutral: Any = None
+    # Another option, and the value that it must have for this one to apply. Where it does not
+    # apply, the builder gets the neutral value.
+    needs: tuple[str, str] | None = None
+    learner_only: bool = False  # A teacher gets the neutral value.
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A column of the results. A `Gauge` in `models` or a `Meter` in `data` computes it."""
+
+    name: str
+    label: str = ""  # on the axis of a figure
+    worst: float = math.nan  # what a diverged learner counts as in a median; NaN leaves it out
+    score: bool = False  # whether it is read near 1, and so is shown with more digits
+    summarized: bool = True  # whether summary.csv has its median
+    shown: bool = False  # whether the report's table of cells has its median
+    curve: bool = False  # whether it is a curve of the test, whose last point is the column
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A table of counts that a family's `Gauge` gives. MLflow holds each count as a metric."""
+
+    name: str
+    entry: Callable[[Settings, int, int], str]  # from the settings, row and column to a name
+
+
+# Whether an option lets the teacher embed in the learner. It is given the option's name, and all
+# the settings of each model by their short names.
+Relation = Callable[[str, Settings, Settings], bool]
+
+
+def same(name: str, teacher: Settings, learner: Settings) -> bool:
+    return bool(teacher.get(name) == learner.get(name))
+
+
+def at_least(name: str, teacher: Settings, learner: Settings) -> bool:
+    return bool(learner[name] >= teacher[name])
+
+
+@dataclass(frozen=True)
+class Family:
+    label: str
+    builder: str  # "module:Class", where the class has a method `build(shape, **options)`
+    options: tuple[Option, ...]
+    # The rule for when a teacher of this family embeds in a learner of it: a relation for each
+    # option. With no rule there is no guarantee. Nor is there where an option that the rule leaves
+    # out has any value but its neutral one.
+    embeds: Mapping[str, Relation] | None = None
+    # Raises `Impossible` for settings that do not go together. The text is "teacher" or "learner".
+    check: Callable[[Settings, str], None] | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of later settings, as the learner
+    measures: tuple[Measure, ...] = ()
+    tallies: tuple[Tally, ...] = ()
+    teaches: bool = True  # whether it can be a teacher
+    finite: bool = True  # whether its weights can be held to a grid, by `weight_step`
+    gap_family: str = "ssm"  # of the second teacher, by default
+    paper_steps: int = 10_000
+    permutes: bool = False  # whether the theorem identifies its units up to a permutation
+    cost: float = 1.0  # of a step, against an SSM of the same size
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A model that gives a task's labels exactly. A learner is realizable if this embeds in it."""
+
+    # From a cell to the model's `family` and options, or to None where no such model is known.
+    model: Callable[[Settings], Settings | None]
+    # The task's own settings that `model` takes into account, by dotted name. There is no
+    # guarantee where any other has a value but its neutral one.
+    considers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TaskKind:
+    builder: str  # "module:name" of a class or a function, which is called with the options
+    options: tuple[Option, ...] = ()
+    solution: Solution | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of later settings
+    measures: tuple[Measure, ...] = ()
+    # Whether its tokens are points of [0,1]^n. If so, `data.dim`, `data.vocabulary`,
+    # `data.label_noise` and the composition split apply, and the builder also gets `tokens`.
+    vectors: bool = False
+    state: bool = False  # whether its batches hold a hidden state, for `train.hidden_weight`
+    teacher: bool = False  # whether `teacher.*` applies, and the builder also gets `teachers`
+    operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code
+    token_size: int = 8  # roughly, where data.dim does not say
+
+
+def arguments(options: tuple[Option, ...], values: Settings) -> Settings:
+    """What a builder is given: every option, at its neutral value where it does not apply."""
+    return {option.name: values.get(option.name, option.neutral) for option in options}

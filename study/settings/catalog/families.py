@@ -1,0 +1,52 @@
+"""The model families. docs/architecture.md shows how to add one."""
+
+from study.settings.catalog.entries import Family, Option, same
+from study.settings.catalog.mixers import MIXER, PADDING
+from study.settings.catalog.rules import RULES
+from study.settings.catalog.transformer import TRANSFORMER
+from study.settings.dotted import Settings, section, typed
+from study.settings.kinds import Choice, Integer
+
+
+def _as_deep_as_the_readout(cell: Settings, given: Settings, model: str) -> object:
+    return given.get("teacher.encoder_layers", cell[f"{model}.hidden_layers"])
+
+
+_ENCODER = Option("encoder_layers", Integer(0, 32), "hidden layers in φ", _as_deep_as_the_readout)
+_EIGENVALUES = Option("eigenvalues", Choice(("signed", "positive")), "eigenvalues", "signed")
+
+FAMILIES = {
+    "deepset": Family(
+        "Deep set",
+        "models.deepset:DeepSet",
+        options=(*MIXER, _ENCODER),
+        embeds=PADDING | {"encoder_layers": same},
+        paper_steps=100_000,
+        cost=1.1,
+    ),
+    "transformer": TRANSFORMER,
+    "ssm": Family("SSM", "models.ssm:StateSpace", MIXER, PADDING, gap_family="deepset"),
+    "rnn": Family("RNN", "models.rnn:Recurrent", MIXER, PADDING, permutes=True, cost=1.2),
+    "lstm": Family("LSTM", "models.lstm:LongShortTerm", MIXER, PADDING, cost=3),
+    "selective": Family(
+        "Selective SSM",
+        "models.selective:Selective",
+        options=(*MIXER, _EIGENVALUES),
+        embeds=PADDING | {"eigenvalues": same},
+    ),
+    "rules": RULES,
+}
+
+
+def _same_arguments(name: str, teacher: Settings, learner: Settings) -> bool:
+    theirs, ours = ({k: typed(x) for k, x in section(m, name).items()} for m in (teacher, learner))
+    return theirs == ours
+
+
+# A model of the user's, named as FILE.py:Class. All that we know of it is that it equals itself.
+OWN_FAMILY = Family("", "", (), {"digest": same, "args": _same_arguments}, finite=False, cost=3)
+
+
+def family(cell: Settings, model: str) -> Family:
+    """`model` is "teacher" or "learner"."""
+    return FAMILIES.get(cell[f"{model}.family"], OWN_FAMILY)

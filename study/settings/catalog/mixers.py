@@ -1,0 +1,44 @@
+"""The options that all families of the form y_t = ρ(h_t) share, and when their teachers embed."""
+
+from study.settings.catalog.entries import SIZE, Option, Relation, at_least, same
+from study.settings.dotted import Settings
+from study.settings.kinds import Choice, Integer
+
+_MAP = Choice(("identity", "log", "exp"))
+
+STATE_DIM = Option("state_dim", SIZE, "state size", 20)
+WIDTH = Option("width", SIZE, "width", 20)
+MIXER = (
+    Option("style", Choice(("balanced", "paper")), "style", "balanced"),
+    STATE_DIM,
+    WIDTH,
+    Option("hidden_layers", Integer(0, 32), "hidden layers", 1),
+    Option("blocks", Integer(1, 32), "blocks", 1, neutral=1),
+    Option("input_map", _MAP, "input map", "identity", neutral="identity", learner_only=True),
+    Option("output_map", _MAP, "output map", "identity", neutral="identity", learner_only=True),
+)
+
+
+def _wide_enough(name: str, teacher: Settings, learner: Settings) -> bool:
+    used = teacher["hidden_layers"] or teacher.get("encoder_layers") or teacher["blocks"] > 1
+    return not used or at_least(name, teacher, learner)
+
+
+def _on_the_learners_grid(name: str, teacher: Settings, learner: Settings) -> bool:
+    if not learner["weight_step"]:
+        return True
+    if not teacher.get("weight_step"):
+        return False
+    ratio = teacher["weight_step"] / learner["weight_step"]
+    nested = ratio >= 1 and abs(ratio - round(ratio)) < 1e-9
+    return nested and at_least("weight_limit", teacher, learner)
+
+
+# When the teacher's weights, padded with zeros, are weights of the learner. A family may start its
+# rule from this one only if spare units with zero weights leave its other units as they are.
+PADDING: dict[str, Relation] = {
+    **dict.fromkeys(("style", "hidden_layers", "blocks", "input_map", "output_map"), same),
+    "state_dim": at_least,
+    "width": _wide_enough,
+    **dict.fromkeys(("weight_step", "weight_limit"), _on_the_learners_grid),
+}

@@ -1,0 +1,61 @@
+"""The tasks. docs/architecture.md shows how to add one."""
+
+from study.settings.catalog.entries import Measure, Option, Solution, TaskKind
+from study.settings.dotted import Settings, section
+from study.settings.kinds import Text
+
+
+def _the_teacher(cell: Settings) -> Settings | None:
+    return None if cell["teacher.gap"] else section(cell, "teacher")
+
+
+def _linear_deep_set(**maps: str) -> Solution:
+    linear = {"family": "deepset", "style": "balanced", "hidden_layers": 0, "encoder_layers": 0}
+    return Solution(lambda cell: linear | maps | {"blocks": 1, "state_dim": cell["data.dim"]})
+
+
+def _automaton(name: str) -> TaskKind:
+    defaults = {"data.train_length": 40, "eval.length": 500}
+    return TaskKind(f"data.automata:{name}", defaults=defaults, state=True)
+
+
+TASKS = {
+    "teacher": TaskKind(
+        "data.teacher:TeacherTask",
+        solution=Solution(_the_teacher, ("teacher.family", "teacher.gap", "teacher.seed")),
+        measures=(Measure("gap_share", shown=True, curve=True),),
+        vectors=True,
+        state=True,
+        teacher=True,
+    ),
+    "running_sum": TaskKind(
+        "data.running:RunningSum", solution=_linear_deep_set(), vectors=True, state=True
+    ),
+    "running_product": TaskKind(
+        "data.running:RunningProduct",
+        solution=_linear_deep_set(input_map="log", output_map="exp"),
+        vectors=True,
+        state=True,
+    ),
+    "parity": _automaton("parity"),
+    "even_pairs": _automaton("even_pairs"),
+    "cycle_navigation": _automaton("cycle_navigation"),
+    "modular_arithmetic": _automaton("modular_arithmetic"),
+    "arithmetic": TaskKind(
+        "data.arithmetic:Arithmetic",
+        defaults={"data.train_length": 20, "eval.length": 50},
+        operations=("add", "subtract", "multiply"),
+    ),
+    "mnist": TaskKind(
+        "data.mnist:transformations",
+        options=(Option("digits", Text(), "digits"),),
+        defaults={"data.train_length": 4, "eval.length": 8},
+        operations=("rotate left", "rotate right", "up", "down"),
+        token_size=512,
+    ),
+}
+OWN_TASK = TaskKind("data.labelled:Labelled", vectors=True)  # named as FILE.py:function
+
+
+def task(cell: Settings) -> TaskKind:
+    return TASKS.get(cell["data.task"], OWN_TASK)

@@ -1,0 +1,31 @@
+"""Settings by dotted name, which is how study files, records and tables hold them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+Settings = dict[str, Any]  # a key that cannot apply is absent
+
+
+class Impossible(Exception):
+    """Settings that do not go together. `keys` names them, the likeliest culprit first."""
+
+    def __init__(self, cause: str, *keys: str) -> None:
+        super().__init__(cause)
+        self.keys = keys
+
+
+def section(cell: Settings, prefix: str) -> Settings:
+    """The settings under `prefix`, by the rest of their names."""
+    start = len(prefix) + 1
+    return {key[start:]: value for key, value in cell.items() if key.startswith(f"{prefix}.")}
+
+
+def typed(value: Any) -> tuple[type, Any]:
+    """What to compare values by. To Python 1, 1.0 and True are equal; to a model they are not."""
+    return type(value), value
+
+
+def confusable(values: Iterable[Any]) -> bool:
+    """Whether Python, pandas or Optuna would take two of these values for one."""
+    values = list(values)
+    return len(set(values)) < len(set(map(typed, values)))

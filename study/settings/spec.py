@@ -1,0 +1,183 @@
+"""A trial's settings as typed objects, which are all that the code of a trial reads.
+
+`Spec` holds what building and training may see, and `EvalSpec` what only the test may. Every
+setting that is in a trial's id must find a place in one of them, or reading it fails.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, TypeVar
+
+from study.settings.attachments import Attachment, refers
+from study.settings.catalog import family, task
+from study.settings.catalog.entries import Option, arguments
+from study.settings.dotted import section
+from study.settings.resolve import resolve
+from study.settings.schema import SETTINGS
+from study.settings.trials import Trial
+
+
+@dataclass(frozen=True)
+class GridSpec:
+    weight_step: float
+    weight_limit: float
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    builder: str | Attachment  # a family's "module:Class", or the user's own class
+    options: dict[str, object]  # keyword arguments, whose types the builder states
+    grid: GridSpec | None = None
+    permutes: bool = False
+
+
+@dataclass(frozen=True)
+class TeacherSpec:
+    model: ModelSpec
+    gap: float
+    gap_model: ModelSpec | None  # the second teacher, where the gap is above 0
+
+
+@dataclass(frozen=True)
+class TokenSpec:
+    dim: int
+    vocabulary: int | None
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    builder: str
+    options: dict[str, object]  # keyword arguments; one that names a file is an `Attachment`
+    seed: int  # of its teachers and its vocabulary
+    tokens: TokenSpec | None
+    teacher: TeacherSpec | None
+    label: Attachment | None  # the user's own function
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    train_length: int
+    split: Literal["length", "composition"]
+    train_size: int | None
+    band: float | None = None
+    label_noise: float = 0.0
+
+
+@dataclass(frozen=True)
+class TrainSpec:
+    optimizer: Literal["soap", "adamw"]
+    steps: int
+    batch_size: int
+    lr: float
+    beta1: float
+    beta2: float
+    weight_decay: float
+    warmup: int
+    schedule: Literal["linear", "cosine", "constant"]
+    keep_best: bool
+    hidden_weight: float = 0.0
+
+
+@dataclass(frozen=True)
+class EvalSpec:
+    length: int
+    sequences: int
+    region: Literal["outside", "corners"] | None = None
+
+    @staticmethod
+    def of(trial: Trial) -> "EvalSpec":
+        return _Reader(trial).fill(EvalSpec, "eval")
+
+
+@dataclass(frozen=True)
+class Spec:
+    seed: int
+    task: TaskSpec
+    data: DataSpec
+    learner: ModelSpec
+    train: TrainSpec
+    tuning: bool
+    cutoffs: list[float]
+
+    @property
+    def has_own_model(self) -> bool:
+        """Whether the learner or the teacher is the user's own. Such a trial trains alone."""
+        teacher = self.task.teacher
+        builders = self.learner.builder, teacher and teacher.model.builder
+        return any(isinstance(builder, Attachment) for builder in builders)
+
+    @staticmethod
+    def of(trial: Trial) -> "Spec":
+        reader = _Reader(trial)
+        spec = Spec(
+            trial.seed,
+            reader.task(),
+            reader.fill(DataSpec, "data"),
+            reader.model("learner"),
+            reader.fill(TrainSpec, "train"),
+            trial.tuning,
+            trial.cutoffs,
+        )
+        reader.fill(EvalSpec, "eval")
+        if reader.unread:
+            raise TypeError(f"no field of the trial's spec takes {', '.join(reader.unread)}")
+        return spec
+
+
+Section = TypeVar("Section", GridSpec, TokenSpec, DataSpec, TrainSpec, EvalSpec)
+
+
+class _Reader:
+    """Hands out each of a trial's settings once, and so knows which were never asked for."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.unread = {key: x for key, x in trial.settings.items() if SETTINGS[key].in_id}
+
+    def take(self, prefix: str, *names: str) -> dict[str, Any]:
+        """Those of the names that apply to this trial, with their values."""
+        keys = {name: f"{prefix}.{name}" for name in names}
+        return {name: self.unread.pop(key) for name, key in keys.items() if key in self.unread}
+
+    def fill(self, kind: type[Section], prefix: str) -> Section:
+        return kind(**self.take(prefix, *(field.name for field in fields(kind))))
+
+    def options(self, declared: tuple[Option, ...], prefix: str) -> dict[str, object]:
+        values = arguments(declared, self.take(prefix, *(option.name for option in declared)))
+        return {name: self.attached(f"{prefix}.{name}", x) or x for name, x in values.items()}
+
+    def attached(self, key: str, value: Any) -> Attachment | None:
+        return self.trial.attachments[value] if refers(key, value) else None
+
+    def model(self, model: str) -> ModelSpec:
+        kind = family(self.trial.settings, model)
+        if code := self.attached(f"{model}.family", self.take(model, "family", "digest")["family"]):
+            given = self.take(f"{model}.args", *section(self.unread, f"{model}.args"))
+            # An argument that is null is left to the class's default.
+            return ModelSpec(code, {name: x for name, x in given.items() if x is not None})
+        grid = self.take(model, "weight_step", "weight_limit")
+        return ModelSpec(
+            kind.builder,
+            self.options(kind.options, model),
+            GridSpec(**grid) if grid.get("weight_step") else None,
+            kind.permutes,
+        )
+
+    def task(self) -> TaskSpec:
+        kind = task(self.trial.settings)
+        return TaskSpec(
+            kind.builder,
+            self.options(kind.options, "data"),
+            self.trial.teacher_seed,
+            self.fill(TokenSpec, "data") if kind.vectors else None,
+            self.teacher() if kind.teacher else None,
+            self.attached("data.task", self.take("data", "task", "digest")["task"]),
+        )
+
+    def teacher(self) -> TeacherSpec:
+        own, second = self.take("teacher", "gap", "gap_family", "seed"), None
+        if own["gap"]:
+            # It has the first teacher's options where it can, and its weights are on no grid.
+            settings = resolve(self.trial.settings | {"teacher.family": own["gap_family"]})
+            second = _Reader(replace(self.trial, settings=settings)).model("teacher")
+            second = replace(second, grid=None)
+        return TeacherSpec(self.model("teacher"), own["gap"], second)

@@ -1,0 +1,83 @@
+"""One pass of a stack over the sequences of one evaluation."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from data import Batch, Streams, Task
+from data.evaluations import Evaluation
+from data.meters import Meter
+from models import Gauge, Learner
+from study.settings.footprint import EVAL_CHUNK, SCORED_POSITIONS
+
+Arrays = dict[str, NDArray[np.float64]]
+StreamsFor = Callable[[str], Streams]  # the stack's streams for a purpose
+
+
+def of_member(tensors: dict[str, Tensor], member: int) -> Arrays:
+    return {name: x[member].double().cpu().numpy() for name, x in tensors.items()}
+
+
+class Sweep:
+    """Gives curves, an example, and the hidden states at some positions."""
+
+    def __init__(self, task: Task, evaluation: Evaluation, sequences: int) -> None:
+        self.task, self.evaluation, self.sequences = task, evaluation, sequences
+        self.meters: list[Meter] = []  # one for each length
+        self.states: dict[str, Tensor] = {}  # each (stack, features, positions, sequences)
+        self.example: dict[str, Tensor] = {}  # of the greatest length
+
+    def run(
+        self,
+        streams: StreamsFor,
+        learner: Learner,
+        untrained: Learner | None = None,
+        gauges: Sequence[Gauge] = (),
+    ) -> None:
+        for length in self.evaluation.lengths:
+            self.meters.append(meter := self.task.meter())
+            for start, batch in self._batches(streams, length):
+                output = self.task.predict(learner, batch, self.evaluation.free_running)
+                meter.add(output.y, batch)
+                for gauge in gauges:
+                    gauge.add(batch.tokens, output)
+                if start == 0:
+                    self.example = self.task.example(batch, output.y)
+                # States are compared position by position, which takes one length and no mask.
+                comparable = self.evaluation.axis == "position" and batch.mask is None
+                if comparable and batch.hidden is not None and output.hidden is not None:
+                    self._keep("teacher", batch.hidden, start)
+                    self._keep("learner", output.hidden, start)
+                    if untrained is not None:
+                        self._keep("untrained", untrained.hidden(batch.tokens), start)
+
+    def curves(self, member: int) -> tuple[Arrays, list[int]]:
+        """One member's curves, and where their points lie: empty for every position from 1."""
+        if self.evaluation.axis == "length":
+            means = [{k: x / m.count.shape[1] for k, x in m.pooled().items()} for m in self.meters]
+            curves = {name: torch.stack([mean[name] for mean in means], 1) for name in means[0]}
+            return of_member(curves, member), list(self.evaluation.lengths)
+        (meter,) = self.meters
+        scored = (meter.count[member] > 0).cpu().numpy()
+        points = [] if scored.all() else (np.flatnonzero(scored) + 1).tolist()
+        return {name: x[scored] for name, x in of_member(meter.curves(), member).items()}, points
+
+    def _batches(self, streams: StreamsFor, length: int) -> Iterator[tuple[int, Batch]]:
+        """Each chunk has a stream of its own. Along position, that stream does not depend on the
+        length, so a longer test extends the same sequences.
+        """
+        where = "" if self.evaluation.axis == "position" else f" at length {length}"
+        for start in range(0, self.sequences, EVAL_CHUNK):
+            count = min(EVAL_CHUNK, self.sequences - start)
+            yield start, self.evaluation.sample(streams(f"test {start}{where}"), length, count)
+
+    def _keep(self, name: str, h: Tensor | None, start: int) -> None:
+        assert h is not None
+        if (length := h.shape[2]) > SCORED_POSITIONS:
+            h = h[:, :, np.linspace(0, length - 1, SCORED_POSITIONS).round().astype(int)]
+        if name not in self.states:
+            self.states[name] = h.new_empty(*h.shape[:3], self.sequences)
+        self.states[name][..., start : start + h.shape[3]] = h

@@ -1,0 +1,121 @@
+"""The state of a stack in training, which each phase takes a stretch further."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from data import Task
+from data.feeds import Feed, FiniteFeed
+from data.streams import CPU
+from models import Learner, member_state, stack
+from models.layers import Linear
+from models.stacking import M
+from study.settings.spec import Spec
+from study.trial.build import build_learner, build_state_probe, build_task, training_region
+from study.trial.own_state import Attributes, GlobalGenerators
+from study.trial.saving import Parts, Stateful, Tensors, Weights, shared
+
+
+@dataclass
+class History:
+    """What training has given so far, over all its phases, in float64 on the CPU."""
+
+    size: int  # of the stack
+    steps: list[int] = field(default_factory=list)  # done by the end of each round
+    losses: list[Tensor] = field(default_factory=list)  # the mean of each round, by member
+    rungs: list[Tensor] = field(default_factory=list)  # validation errors of tuning, by member
+    pruned_at: int | None = None  # Training ends there, so no checkpoint holds it.
+
+    @property
+    def step(self) -> int:
+        return self.steps[-1] if self.steps else 0
+
+    @property
+    def stopped(self) -> bool:
+        """Whether there is no point in going on: the stack was pruned, or all of it diverged."""
+        lost = bool(self.losses) and not self.losses[-1].isfinite().any()
+        return lost or self.pruned_at is not None
+
+    def add_round(self, steps: int, losses: Tensor) -> None:
+        self.steps.append(self.step + steps)
+        self.losses.append(losses.to(CPU, torch.float64))
+
+    def by_member(self, series: list[Tensor]) -> Tensor:
+        """(stack, entries)."""
+        return torch.stack(series, 1) if series else torch.empty(self.size, 0)
+
+    def state_dict(self) -> Tensors:
+        series = {"losses": self.by_member(self.losses), "rungs": self.by_member(self.rungs)}
+        return series | {"steps": shared(self.steps, self.size)}
+
+    def load_state_dict(self, state: Tensors) -> None:
+        self.steps = state["steps"][0].tolist()
+        self.losses, self.rungs = list(state["losses"].T), list(state["rungs"].T)
+
+
+class State:
+    """A stack's weights and history. Each phase adds its optimizer, streams and callbacks."""
+
+    def __init__(self, specs: list[Spec], device: torch.device) -> None:
+        """As it is before training."""
+        self.specs, self.device, self.dtype = specs, device, torch.float32
+        self.spec = specs[0]  # Members differ only in seeds, learning rates, gaps and label noise.
+        self.seeds, self.size = [spec.seed for spec in specs], len(specs)
+        self._tasks = [build_task(spec) for spec in specs]
+        self._untrained = list(map(build_learner, specs, self._tasks))
+        self.task, self.learner = stack(self._tasks), stack(self._untrained)
+        probes = list(filter(None, map(build_state_probe, specs, self._tasks, self._untrained)))
+        self.probe: Linear | None = stack(probes) if probes else None
+        self.modules = nn.ModuleDict({"task": self.task, "learner": self.learner})
+        if self.probe is not None:
+            self.modules["probe"] = self.probe
+        self.modules.to(device)
+        self.history = History(self.size)
+
+    @property
+    def parts(self) -> Parts:
+        parts: dict[str, Stateful] = {
+            "weights": Weights(self.modules, self.size),
+            "history": self.history,
+        }
+        if self.spec.has_own_model:
+            parts["generators"] = GlobalGenerators(self.device)
+            parts["attributes"] = Attributes(self.modules, self.device)
+        return Parts(parts)
+
+    def cast(self, dtype: torch.dtype) -> None:
+        """For a phase of another precision. It cuts the weights loose from any optimizer."""
+        if dtype != self.dtype:
+            self.dtype = dtype
+            for module in (self.modules, *self._tasks, *self._untrained):
+                module.to(dtype)
+
+    def feed(self) -> Feed | FiniteFeed:
+        """The training data, from their start."""
+        data, noise = self.spec.data, [spec.data.label_noise for spec in self.specs]
+        region, device = training_region(data), self.device
+        feed = Feed(self.task, self.seeds, data.train_length, region, noise, device, self.dtype)
+        return FiniteFeed(feed, data.train_size, self.seeds, device) if data.train_size else feed
+
+    def member_weights(self, member: int) -> Tensors:
+        """What a record keeps: the weights of the learner and of the task, on the CPU."""
+        return {
+            f"{name}.{key}": x
+            for name, module in (("learner", self.learner), ("task", self.task))
+            for key, x in member_state(module, member, self.size).items()
+        }
+
+    def members(self, part: slice) -> tuple[Task, Learner, Learner]:
+        """New stacks of some members: their task, their learner, and that learner untrained."""
+        return (
+            self._as_now(self._tasks, self.task, part),
+            self._as_now(self._untrained, self.learner, part),
+            stack(self._untrained[part]).to(self.device),
+        )
+
+    def _as_now(self, built: list[M], whole: M, part: slice) -> M:
+        copies = [stack([member]) for member in built[part]]
+        for member, copy in enumerate(copies, part.start):
+            copy.load_state_dict(member_state(whole, member, self.size))
+        return stack(copies).to(self.device)
