@@ -16,7 +16,7 @@ install: .venv/installed
 	touch $@
 
 test: test-unit
-	$(BIN)/python -m pytest -n 2 --dist worksteal tests/end_to_end
+	$(BIN)/python -m pytest -n 2 --dist loadfile tests/end_to_end
 
 test-unit: install
 	$(BIN)/python -m pytest -n 2 --ignore tests/end_to_end

@@ -19,7 +19,8 @@ class Automaton(Task):
     """Starts in `states[0]`. A symbol has one part for each of `parts`, from 0 to below it."""
 
     meter = Accuracy
-    token_centre = 0.0  # Centred, two symbols would be opposites, and leave an RNN without a bias.
+    # Centred, the tokens of two symbols would be opposites, and would give an RNN no bias.
+    token_centre = 0.0
     moves: Tensor
     labels: Tensor
     tokens: Tensor

@@ -45,7 +45,8 @@ class Streams:
         self.generators: list[torch.Generator] = []
         if on_device and device != CPU:
             self.generators = [generator(seed, purpose, device) for seed in distinct]
-        # NumPy's raw bits cost a third of torch's uniforms, and NumPy keeps them stable.
+        # NumPy's raw bits take a third of the time of torch's uniforms, and are the same in every
+        # version of NumPy.
         self._bits = [np.random.SFC64(key(seed, purpose)) for seed in distinct]
         self._kept: list[np.ndarray] = []
         self._keeping = False

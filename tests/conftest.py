@@ -5,6 +5,9 @@ from hypothesis import settings
 
 import study.tracking  # noqa: F401  (quiets MLflow before any test imports it)
 from study.report import style
+from study.settings.catalog import FAMILIES, TASKS
+from study.settings.catalog.entries import Family
+from study.settings.schema import SETTINGS, all_settings
 from study.support.environment import collect_garbage_rarely
 
 collect_garbage_rarely()
@@ -30,3 +33,20 @@ def _no_syncing():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
         yield
+
+
+@pytest.fixture
+def extend(monkeypatch):
+    """Adds entries to the catalog, or settings to the schema, for the length of a test."""
+
+    def extend(*settings, **entries):
+        for name, entry in entries.items():
+            monkeypatch.setitem(FAMILIES if isinstance(entry, Family) else TASKS, name, entry)
+        for key, setting in (all_settings() | {s.key: s for s in settings}).items():
+            SETTINGS.pop(key, None)  # so that they keep their order
+            SETTINGS[key] = setting
+
+    before = dict(SETTINGS)
+    yield extend
+    SETTINGS.clear()
+    SETTINGS.update(before)

@@ -43,6 +43,12 @@ def built(*args, **kwargs):
     return task, build_learner(spec, task)
 
 
+def computed_by(record):
+    """A record as text, without what tells how and where it came about."""
+    how = {"train_seconds", "test_seconds", "host", "resumed_at", "weights_from"}
+    return record.model_dump_json(exclude=how)
+
+
 def tokens(length, dim=3, count=5, seed=0):
     generator = torch.Generator().manual_seed(seed)
     return torch.rand(1, dim, length, count, generator=generator, dtype=torch.float64)

@@ -141,7 +141,7 @@ class Results:
         notes = {
             f"R² is underestimated for {crowded} learners, whose state is large for the number of "
             "test sequences; raise eval.sequences to ten times the state size.": crowded,
-            f"{helped} learners had finite or noisy training data, and yet their checkpoint or "
+            f"{helped} learners had finite or noisy training data, and yet their best weights or "
             "settings were chosen on further sequences with clean labels.": helped,
             f"{self.missing} of {total} trials have not run yet.": self.missing,
             f"{len(self.failed)} of {total} trials crashed, and run again next time.": self.failed,

@@ -1,4 +1,4 @@
-"""The one door to compute: `execute` runs the trials that have no record."""
+"""Finding the trials of a study that have no record, and having them run."""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -244,7 +244,7 @@ def _training_and_test() -> list[Setting]:
         Setting(
             "train.hidden_weight", Real(0, 1e6), "Hidden-state loss weight", 0.0, stateful, 0.0
         ),
-        Setting("train.keep_best", Flag(), "Keep the best checkpoint", False, neutral=False),
+        Setting("train.keep_best", Flag(), "Keep the best weights", False, neutral=False),
         Setting("eval.length", Integer(1, MAX_LENGTH), "Test length", _test_length),
         Setting(
             "eval.region", Choice(("outside", "corners")), "Test region", "outside", _COMPOSITION

@@ -68,7 +68,7 @@ class Trial:
     def shape(self) -> str:
         """Equal for trials that can train in one stack."""
         if self.cutoffs:
-            return self.id  # Alone, so that stopping it saves its steps.
+            return self.id  # It trains alone, as a stack can only be stopped as a whole.
         if "teacher.digest" in self.settings or "learner.digest" in self.settings:
             return self.id  # A plain module has no stack dimension.
         shared = {k: v for k, v in computed(self.settings).items() if not SETTINGS[k].per_member}

@@ -23,7 +23,9 @@ from study.trial.own_code import forget, seeded
 MAX_LENGTH = 1024
 SEQUENCES = 7
 ROUNDING = 1e-4  # of the outputs' size: a change below it is no dependence
-NUDGE = 0.05  # for each weight, as a path that starts at zero could hide a look ahead
+# Noise of this size is added to each weight, as a weight that starts at zero could hide a path that
+# looks ahead.
+NUDGE = 0.05
 
 Map = Callable[[Tensor], Tensor | None]
 

@@ -25,7 +25,10 @@ def describe(device: torch.device) -> dict[str, str]:
 
 @contextmanager
 def tuned_process(threads: int) -> Iterator[None]:
-    """Quiet, with `threads` threads, and without two costs that dwarf small tensors' arithmetic."""
+    """Quiets Lightning, and sets the number of threads.
+
+    It also avoids page faults and subnormal numbers, which would take most of a small step's time.
+    """
     libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
     if libc:  # By default each freed activation goes back to the kernel, and is faulted in again.
         libc.mallopt(_M_TRIM_THRESHOLD, 2**27)

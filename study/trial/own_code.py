@@ -34,7 +34,7 @@ def forget(code: Attachment) -> None:
 
 
 def _import(code: Attachment) -> tuple[ModuleType, object]:
-    """From a private copy, whose names, such as `models`, displace no one else's for long."""
+    """From a private copy. Its names, such as `models`, are in `sys.modules` only meanwhile."""
     folder = tempfile.TemporaryDirectory(prefix="own-code-")
     for name, text in code.files.items():
         if not (path := Path(folder.name, name).resolve()).is_relative_to(

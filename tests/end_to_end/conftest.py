@@ -1,22 +1,16 @@
+"""The tests of a module share one slow run through a fixture.
+
+`make test` keeps them on one worker. Each test checks one thing that the run showed.
+"""
+
 import pytest
 
-from tests.end_to_end.harness import Program, command_line
+from tests.end_to_end.harness import Sandbox
 
 
-@pytest.fixture
-def start(tmp_path):
-    """Starts programs in the test's folder, and ends whichever outlive the test."""
-    started = []
-
-    def start(command, env=None):
-        started.append(Program(command, tmp_path, env))
-        return started[-1]
-
-    yield start
-    for program in started:
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"))
+    yield sandbox
+    for program in sandbox.started:
         program.kill()
-
-
-@pytest.fixture
-def cli(start):
-    return lambda *arguments, env=None: start(command_line(*arguments), env)

@@ -26,6 +26,8 @@ TINY = {
     "eval": {"length": 8, "sequences": 64},
 }
 TIMINGS = ["train_seconds", "test_seconds"]
+WIDTHS = {"learner.width": [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
+SLOW = ("train.steps=600", "seeds=2")  # so that a study of these widths can be cut short
 
 
 def write_study(folder, name="tiny", **sections):
@@ -116,6 +118,25 @@ class Program:
 
 def command_line(*arguments):
     return [sys.executable, ROOT / "run_study.py", *arguments]
+
+
+class Sandbox:
+    """A folder, and the programs that were started in it."""
+
+    def __init__(self, path):
+        self.path, self.started = path, []
+
+    def start(self, command, env=None):
+        self.started.append(Program(command, self.path, env))
+        return self.started[-1]
+
+    def cli(self, *arguments, env=None):
+        return self.start(command_line(*arguments), env)
+
+    def at_startup(self, code):
+        """An environment in which every Python process runs `code` first."""
+        (self.path / "sitecustomize.py").write_text(code)
+        return {"PYTHONPATH": str(self.path), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def records(folder):

@@ -22,15 +22,15 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.fixture
-def browser(tmp_path):
+@pytest.fixture(scope="module")
+def browser(sandbox):
     options = webdriver.ChromeOptions()
     options.binary_location = CHROMIUM
     for flag in (
         *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
         *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        f"--user-data-dir={tmp_path / 'profile'}",
+        f"--user-data-dir={sandbox.path / 'profile'}",
         "--window-size=1600,1200",
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
     ):
@@ -56,9 +56,10 @@ def picture_widths(browser):
     return browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
 
 
-def browse_mlflow(cli, browser, root, by_link):
+def browse_mlflow(sandbox, browser, root, by_link):
+    """Opens a run's metrics and the summary's map. It fails where one does not appear."""
     port = free_port()
-    ui = cli("ui", root, "--port", port)
+    ui = sandbox.cli("ui", root, "--port", port)
     ui.wait_until(lambda: "Serving on" in ui.output, "the server")
     if by_link:
         browser.get(re.search(r"http\S+runs\S+", ui.output)[0])
@@ -80,23 +81,41 @@ def browse_mlflow(cli, browser, root, by_link):
     ui.finish(130)
 
 
-def test_the_report_and_mlflow_show_everything_after_a_move_and_without_the_database(
-    cli, browser, tmp_path
-):
-    results = made_up_study(tmp_path / "first", SOURCE, lambda *_: "fits_only")
-    cli("report", results.path).finish()
-    root = (tmp_path / "first").rename(tmp_path / "moved")
+@pytest.fixture(scope="module")
+def moved(sandbox):
+    """A results root that was reported on, and then renamed."""
+    results = made_up_study(sandbox.path / "first", SOURCE, lambda *_: "fits_only")
+    sandbox.cli("report", results.path).finish()
+    return (sandbox.path / "first").rename(sandbox.path / "moved")
 
-    alone = shutil.copy(root / NAME / "report.html", tmp_path)
-    browser.get(f"file://{alone}")
-    assert browser.title == browser.find_element(By.TAG_NAME, "h1").text == NAME
-    assert "2 fit but fail to extrapolate" in browser.find_element(By.ID, "findings").text
-    assert len(picture_widths(browser)) == 5
-    assert min(picture_widths(browser)) > 900
-    assert not browser.find_elements(By.TAG_NAME, "script")
 
-    browse_mlflow(cli, browser, root, by_link=False)
-    (root / "mlflow.db").unlink()
-    shutil.rmtree(root / "mlartifacts")
-    browse_mlflow(cli, browser, root, by_link=True)
-    assert_whole(root / NAME, 2)
+@pytest.fixture
+def report(browser, moved, tmp_path):
+    """The browser, on a copy of report.html that has no other file beside it."""
+    browser.get(f"file://{shutil.copy(moved / NAME / 'report.html', tmp_path)}")
+    return browser
+
+
+def test_the_report_alone_shows_its_findings(report):
+    assert "2 fit but fail to extrapolate" in report.find_element(By.ID, "findings").text
+
+
+def test_the_report_alone_shows_its_figures(report):
+    assert len(picture_widths(report)) == 5
+    assert min(picture_widths(report)) > 900
+
+
+def test_a_name_that_holds_a_script_stays_text_in_the_report(report):
+    assert report.title == report.find_element(By.TAG_NAME, "h1").text == NAME
+    assert not report.find_elements(By.TAG_NAME, "script")
+
+
+def test_mlflow_shows_the_runs_and_figures_of_a_moved_root(sandbox, browser, moved):
+    browse_mlflow(sandbox, browser, moved, by_link=False)
+    assert_whole(moved / NAME, 2)
+
+
+def test_mlflow_is_rebuilt_where_its_database_is_gone(sandbox, browser, moved, tmp_path):
+    shutil.copytree(moved / NAME, tmp_path / NAME)
+    browse_mlflow(sandbox, browser, tmp_path, by_link=True)
+    assert_whole(tmp_path / NAME, 2)

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,10 +24,9 @@ from tests.end_to_end.harness import answers, assert_whole, free_port, records, 
 BIN = Path(sys.executable).parent
 
 
-@pytest.fixture
-def cluster(start, tmp_path):
-    """The dashboard's address, the environment that holds its token, and its program."""
-    home = tmp_path / "head"
+@pytest.fixture(scope="module")
+def cluster(sandbox):
+    home = sandbox.path / "head"
     home.mkdir()
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -41,9 +42,16 @@ def cluster(start, tmp_path):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
         # Ray notes the address in RAY_TMPDIR/ray, and a job looks for it in the head's folder.
         env["RAY_TMPDIR"] = scratch
-        ray = start([sys.executable, Path(__file__).with_name("two_nodes.py"), scratch, port], env)
+        ray = sandbox.start(
+            [sys.executable, Path(__file__).with_name("two_nodes.py"), scratch, port], env
+        )
         ray.wait_until(lambda: "ready" in ray.output and answers(port), "its dashboard")
-        yield f"http://127.0.0.1:{port}", token, ray
+        address = f"http://127.0.0.1:{port}"
+
+        def ask(*arguments):
+            return sandbox.cli(*arguments, "--address", address, env=token)
+
+        yield SimpleNamespace(address=address, token=token["RAY_AUTH_TOKEN"], ray=ray, ask=ask)
         ray.kill()
 
 
@@ -51,51 +59,96 @@ def nodes(folder):
     return {json.loads(record)["host"]["node"] for record in records(folder).values()}
 
 
-def test_a_submitted_study_outlasts_a_stop_and_a_lost_node_and_comes_home(cli, cluster, tmp_path):
-    address, token, ray = cluster
-    own = Path(shutil.copy(ROOT / "examples" / "gru.py", tmp_path))
+def test_a_user_without_the_token_is_told_how_to_get_it(sandbox, cluster):
+    env = {"HOME": str(sandbox.path)}
+    stranger = sandbox.cli("submit", "smoke", "--address", cluster.address, env=env)
+    assert "RAY_AUTH_TOKEN" in stranger.finish(2)
+
+
+@pytest.fixture(scope="module")
+def refused(cluster):
+    return cluster.ask("submit", "smoke", "resources.gpus=1").finish(2)
+
+
+def test_a_request_that_no_node_can_meet_is_refused(refused):
+    assert "\nerror: resources: " in refused
+    assert "no node can give that" in refused
+
+
+def test_status_quotes_why_a_job_failed(cluster, refused):
+    assert re.match(r"smoke: failed .*no node can", cluster.ask("status", "smoke").finish())
+
+
+@pytest.fixture(scope="module")
+def stopped(cluster):
+    """What the commands said while a study of endless trials ran, and when it was stopped."""
+    cluster.ask("submit", "smoke", "name=tiny", "train.steps=10000000", "--detach").finish()
+    again = cluster.ask("submit", "smoke", "name=tiny").finish(2)
+    cluster.ray.wait_until(cluster.ray.workers, "a worker")
+    status = cluster.ask("status").finish()
+    return SimpleNamespace(again=again, status=status, stop=cluster.ask("stop", "tiny").finish())
+
+
+def test_a_running_study_cannot_be_submitted_again(stopped):
+    assert "already running" in stopped.again
+
+
+def test_status_shows_a_running_study_with_its_progress(stopped):
+    assert re.search(r"tiny: running .*(Training 8 learners|0/8 done)", stopped.status)
+
+
+def test_stop_ends_a_running_study(stopped):
+    assert "tiny: stopped" in stopped.stop
+
+
+@pytest.fixture(scope="module")
+def finished(sandbox, cluster, stopped):
+    """A study of the stopped one's name, during which the second node was lost."""
+    own = Path(shutil.copy(ROOT / "examples" / "gru.py", sandbox.path))
     grid = [
         {"learner.width": list(range(2, 21)), "train.steps": 300},
         {"learner.family": f"{own.name}:GRU"},
     ]
-    file, on_head = (
-        write_study(tmp_path, grid=grid, seeds=2),
-        tmp_path / "head/capacity-study/results/tiny",
-    )
-
-    def ask(*arguments, code=0):
-        return cli(*arguments, "--address", address, env=token).finish(code)
-
-    stranger = cli("submit", "smoke", "--address", address, env={"HOME": str(tmp_path)})
-    assert "RAY_AUTH_TOKEN" in stranger.finish(2)
-    assert "no node can give that" in ask("submit", "smoke", "resources.gpus=1", code=2)
-
-    ask("submit", "smoke", "name=tiny", "train.steps=10000000", "--detach")
-    assert "already running" in ask("submit", "smoke", "name=tiny", code=2)
-    ray.wait_until(ray.workers, "a worker")
-    assert "tiny: running" in ask("status")
-    assert "tiny: stopped" in ask("stop", "tiny")
-
-    submit = cli("submit", file, "--address", address, env=token)
+    file = write_study(sandbox.path, grid=grid, seeds=2)
+    on_head = sandbox.path / "head/capacity-study/results/tiny"
+    submit = cluster.ask("submit", file)
     submit.wait_until(lambda: len(nodes(on_head)) == 2, "records from both nodes")
-    ray.process.send_signal(signal.SIGUSR1)
+    cluster.ray.process.send_signal(signal.SIGUSR1)
     kept = records(on_head)
     assert len(kept) < 40
-    assert "Of 40 learners" in submit.finish()
-    assert_whole(on_head, 40)
+    return SimpleNamespace(file=file, on_head=on_head, kept=kept, output=submit.finish())
 
-    assert "40 new records" in ask("fetch", "tiny")
-    home = tmp_path / "results" / "tiny"
-    assert records(home) == records(on_head)
-    assert records(home).items() >= kept.items()
-    assert (home / "report.html").exists()
-    assert_whole(home, 40)
-    assert token["RAY_AUTH_TOKEN"] not in submit.output + (home / "report.html").read_text()
 
-    fetched = study.load(home).table.set_index("id")
-    plan = read_study(file)
+def test_a_study_outlasts_a_lost_node(finished):
+    assert "\nOf 40 learners" in finished.output
+    assert records(finished.on_head).items() >= finished.kept.items()
+    assert_whole(finished.on_head, 40)
+
+
+def test_status_quotes_the_finding_of_a_finished_study(cluster, finished):
+    assert re.match(r"tiny: succeeded .*Of 40 learners", cluster.ask("status", "tiny").finish())
+
+
+@pytest.fixture(scope="module")
+def fetched(sandbox, cluster, finished):
+    assert "40 new records" in cluster.ask("fetch", "tiny").finish()
+    return sandbox.path / "results" / "tiny"
+
+
+def test_fetch_brings_every_record_and_writes_the_outputs(finished, fetched):
+    assert records(fetched) == records(finished.on_head)
+    assert (fetched / "report.html").exists()
+    assert_whole(fetched, 40)
+
+
+def test_the_token_is_in_no_output(cluster, finished, fetched):
+    assert cluster.token not in finished.output + (fetched / "report.html").read_text()
+
+
+def test_the_cluster_computes_what_this_machine_does(finished, fetched):
+    table, plan = study.load(fetched).table.set_index("id"), read_study(finished.file)
     for cell in plan.cells[::-4]:
         ((record, _),) = run_stack([Trial(cell.settings, 1).carrying(plan.context.attachments)])
         local = outcome(record, cell.settings)
         for column in ("fit_nmse", "extrapolation_nmse", "r2"):
-            assert fetched.loc[record.id, column] == pytest.approx(local[column], rel=1e-3)
+            assert table.loc[record.id, column] == pytest.approx(local[column], rel=1e-3)

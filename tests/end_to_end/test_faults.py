@@ -1,30 +1,19 @@
-"""Whatever happens to a local study, each trial ends with one record and one MLflow run."""
+"""Whatever happens to a local study, each trial ends with one record and one MLflow run.
+
+One study meets each fault in turn, so each fixture here builds on the one before it.
+"""
 
 import os
+import shutil
 import signal
-import sys
+from types import SimpleNamespace
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
-from tests.end_to_end.harness import (
-    answers,
-    assert_whole,
-    free_port,
-    mlflow_runs,
-    records,
-    write_study,
-)
+from tests.end_to_end.harness import SLOW, WIDTHS, assert_whole, mlflow_runs, records, write_study
 
-WIDTHS = {"learner.width": [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
-SLOW = ("train.steps=600", "seeds=2")
-SECRET = "a-secret-of-this-test"
-
-
-def fault_in_a_write(folder, fault):
-    """An environment in which `fault` runs while the second trial's record is half written."""
-    (folder / "sitecustomize.py").write_text(f"""
+# Runs a fault while the second record of a run is half written.
+IN_A_WRITE = """
 import errno, os, signal
 real, records = os.replace, []
 def replace(source, target):
@@ -32,114 +21,117 @@ def replace(source, target):
         records.append(target)
         if len(records) > 1:
             os.truncate(source, 100)
-            {fault}
+            {}
     real(source, target)
 os.replace = replace
-""")
-    return {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
+"""
 
 
-def test_a_study_survives_each_fault_in_turn_and_then_grows(cli, tmp_path):
-    file, folder = write_study(tmp_path, grid=WIDTHS), tmp_path / "results" / "tiny"
-    kept = {}
+class Study:
+    def __init__(self, sandbox):
+        self.sandbox, self.file = sandbox, write_study(sandbox.path, grid=WIDTHS)
+        self.folder = sandbox.path / "results" / "tiny"
+        self.kept = {}  # the records, as the last run left them
 
-    def ended(run, code):
-        output = run.finish(code)
-        assert records(folder).items() > kept.items()
-        kept.update(records(folder))
-        assert "Traceback" not in output
-        return output
+    def run(self, *overrides, first=None):
+        env = self.sandbox.at_startup(first) if first else None
+        return self.sandbox.cli("run", self.file, *(overrides or SLOW), env=env)
 
-    def after_a_record():
-        run = cli("run", file, *SLOW)
-        run.wait_until(lambda: records(folder).keys() - kept.keys(), "a new record")
-        return run
+    def ended(self, run, code):
+        output, before, self.kept = run.finish(code), self.kept, records(self.folder)
+        return SimpleNamespace(output=output, before=before, after=dict(self.kept))
 
-    killed = fault_in_a_write(tmp_path, "os.kill(os.getpid(), signal.SIGKILL)")
-    ended(cli("run", file, *SLOW, env=killed), -signal.SIGKILL)
-    full = fault_in_a_write(tmp_path, "raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))")
-    assert "No space left" in ended(cli("run", file, *SLOW, env=full), 1)
-    assert len(kept) == 2
-
-    for send, stop in ((os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)):
-        run = after_a_record()
+    def stopped_by(self, send, stop):
+        run = self.run()
+        run.wait_until(lambda: records(self.folder).keys() - self.kept.keys(), "a new record")
         send(run.process.pid, stop)
-        assert "the same command resumes" in ended(run, 130)
-        assert "RUNNING" not in {run.info.status for run in mlflow_runs(folder)}
-    assert len(kept) < 20
+        ending = self.ended(run, 130)
+        ending.statuses = {run.info.status for run in mlflow_runs(self.folder)}
+        return ending
 
-    # Then all at once: a truncated record, one more seed, one more width, and a worker killed.
-    truncated = folder / "records" / f"{kept.popitem()[0]}.json"
+
+@pytest.fixture(scope="module")
+def study(sandbox):
+    return Study(sandbox)
+
+
+@pytest.fixture(scope="module")
+def killed(study):
+    fault = "os.kill(os.getpid(), signal.SIGKILL)"
+    return study.ended(study.run(first=IN_A_WRITE.format(fault)), -signal.SIGKILL)
+
+
+@pytest.fixture(scope="module")
+def full_disk(study, killed):
+    fault = "raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))"
+    return study.ended(study.run(first=IN_A_WRITE.format(fault)), 1)
+
+
+@pytest.fixture(scope="module")
+def ctrl_c(study, full_disk):
+    return study.stopped_by(os.killpg, signal.SIGINT)
+
+
+@pytest.fixture(scope="module")
+def sigterm(study, ctrl_c):
+    return study.stopped_by(os.kill, signal.SIGTERM)
+
+
+@pytest.fixture(scope="module")
+def grown(study, sigterm):
+    """All at once: a truncated record, one more seed, one more width, and a worker killed."""
+    assert len(study.kept) < 20
+    truncated = study.folder / "records" / f"{study.kept.popitem()[0]}.json"
     truncated.write_bytes(truncated.read_bytes()[:100])
-    larger = ("train.steps=600", "seeds=3", "learner.width=[2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]")
-    run = cli("run", file, *larger)
-    run.wait_until(lambda: len(records(folder)) > len(kept) + 1, "new records")
+    run = study.run("train.steps=600", "seeds=3", f"learner.width={list(range(2, 13))}")
+    run.wait_until(lambda: len(records(study.folder)) > len(study.kept) + 1, "new records")
     run.workers()[0].kill()
-    missing, output = 33 - len(kept), ended(run, 0)
-    assert f"Training {missing} learners; the other {33 - missing} have records" in output
-    assert f"{truncated.name} is damaged" in output
-    assert len(list(folder.glob("damaged/*"))) == 1
-    assert not list(folder.rglob("*.partial"))
-    assert_whole(folder, 33)
-
-    # Nothing is missing from the smaller study, so it must not need Ray at all.
-    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ray'] = None")
-    cli("run", file, *SLOW, env={"PYTHONPATH": str(tmp_path)}).finish()
-    assert records(folder) == kept
-    assert_whole(folder, 20)
+    ending = study.ended(run, 0)
+    ending.truncated = truncated.name
+    return ending
 
 
-@pytest.fixture
-def s3():
-    """The address of an empty bucket on a local server, and the environment that opens it."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    host = "{}:{}".format(*server.get_host_and_port())
-    keys = {"aws_access_key_id": "test-key-id", "aws_secret_access_key": SECRET}
-    client = boto3.client("s3", "us-east-1", endpoint_url=f"http://{host}", **keys)
-    client.create_bucket(Bucket="bucket")
-    env = {name.upper(): key for name, key in keys.items()} | {"AWS_EC2_METADATA_DISABLED": "true"}
-    yield f"s3://bucket/runs?endpoint_override={host}&scheme=http&region=us-east-1", env, client
-    server.stop()
+@pytest.mark.parametrize("fault", ["killed", "full_disk", "ctrl_c", "sigterm", "grown"])
+def test_a_run_adds_records_and_changes_none(request, fault):
+    ending = request.getfixturevalue(fault)
+    assert ending.after.items() > ending.before.items()
+    assert "Traceback" not in ending.output
 
 
-def test_a_new_head_resumes_from_s3_while_the_mlflow_server_comes_and_goes(
-    cli, start, s3, tmp_path
-):
-    (storage, env, client), port = s3, free_port()
-    file, uri = write_study(tmp_path, grid=WIDTHS), f"http://127.0.0.1:{port}"
-    env["MLFLOW_TRACKING_URI"] = f"http://user:{SECRET}@127.0.0.1:{port}"
-    first, second, home = (tmp_path / name / "tiny" for name in ("first", "second", "home"))
+def test_a_half_written_record_is_no_record(killed, full_disk):
+    assert (len(killed.after), len(full_disk.after)) == (1, 2)
 
-    def mlflow_server():
-        command = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1]
-        command += ["--backend-store-uri", "sqlite:///server.db"]
-        server = start(command, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
-        server.wait_until(lambda: answers(port), "its port")
-        return server
 
-    def mirrored():
-        found = client.list_objects_v2(Bucket="bucket", Prefix="runs/tiny/records/")
-        return {o["Key"][-21:-5] for o in found.get("Contents", []) if o["Key"].endswith(".json")}
+def test_a_full_disk_is_named(full_disk):
+    assert "No space left" in full_disk.output
 
-    server = mlflow_server()
-    head = cli("run", file, *SLOW, "--storage", storage, "--out", first.parent, env=env)
-    head.wait_until(mirrored, "a record in S3")
-    head.kill()
-    server.kill()
-    saved = {trial: records(first)[trial] for trial in mirrored()}
-    assert len(saved) < 20
 
-    output = cli("run", file, *SLOW, "--storage", storage, "--out", second.parent, env=env).finish()
-    assert f"the other {len(saved)} have records" in output
-    assert "is behind" in output
-    assert records(second).items() >= saved.items()
+def test_a_stopped_study_says_how_to_resume(ctrl_c, sigterm):
+    assert "the same command resumes" in ctrl_c.output
+    assert "the same command resumes" in sigterm.output
 
-    mlflow_server()
-    assert (
-        "20 new" in cli("fetch", file, "--storage", storage, "--out", home.parent, env=env).finish()
-    )
-    assert records(home) == records(second)
-    assert_whole(home, 20, uri)
-    files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert not [path for path in files if SECRET.encode() in path.read_bytes()]
+
+def test_a_stopped_study_leaves_no_mlflow_run_running(ctrl_c, sigterm):
+    assert "RUNNING" not in ctrl_c.statuses | sigterm.statuses
+
+
+def test_a_grown_study_trains_only_what_is_missing(grown):
+    kept = len(grown.before)
+    assert f"Training {33 - kept} learners; the other {kept} have records" in grown.output
+
+
+def test_a_truncated_record_is_named_and_set_aside(study, grown):
+    assert f"{grown.truncated} is damaged" in grown.output
+    assert len(list(study.folder.glob("damaged/*"))) == 1
+
+
+def test_the_study_ends_whole_although_a_worker_was_killed(study, grown):
+    assert not list(study.folder.rglob("*.partial"))
+    assert_whole(study.folder, 33)
+
+
+def test_a_study_with_nothing_missing_needs_no_ray(study, grown, tmp_path):
+    root = shutil.copytree(study.folder.parent, tmp_path / "results")
+    study.run(*SLOW, "--out", root, first="import sys; sys.modules['ray'] = None").finish()
+    assert records(root / "tiny") == grown.after
+    assert_whole(root / "tiny", 20)

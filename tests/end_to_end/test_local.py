@@ -1,90 +1,71 @@
-"""The command line on a Ray of its own, with MLflow on sqlite."""
+"""Two studies at once under one root, each on a Ray of its own, with MLflow on sqlite."""
 
 import re
-import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import study
-from data.streams import key
-from tests.end_to_end.harness import (
-    assert_whole,
-    command_line,
-    numbers,
-    write_study,
-)
+from tests.end_to_end.harness import assert_whole, numbers
 
 
-def test_two_studies_at_once_both_finish_with_the_same_numbers(cli, tmp_path):
-    (tmp_path / "models.py").write_text("raise ImportError('the models of a user')")
-    (tmp_path / "data").mkdir()
-    (tmp_path / "data" / "__init__.py").write_text("raise ImportError('the data of a user')")
-    first, second = (tmp_path / "résultats 1" / name for name in ("a", "b"))
+@pytest.fixture(scope="module")
+def twins(sandbox):
+    """They start in a folder that has a `models` and a `data` of the user's."""
+    (sandbox.path / "models.py").write_text("raise ImportError('the models of a user')")
+    (sandbox.path / "data").mkdir()
+    (sandbox.path / "data" / "__init__.py").write_text("raise ImportError('the data of a user')")
+    first, second = (sandbox.path / "résultats 1" / name for name in ("a", "b"))
     short = ("smoke", "train.steps=60", "seeds=2", "--out", first.parent)
-    runs = [cli("run", *short, f"name={name}") for name in "ab"]
+    runs = [sandbox.cli("run", *short, f"name={name}") for name in "ab"]
     runs[0].wait_until((first / "manifest.json").exists, "its manifest")
-    assert "already running" in cli("run", *short, "name=a").finish(2)
-    for run in runs:
-        assert not re.search(r"(?i)\bray\b|lightning|tune|warning", run.finish())
-    assert_whole(first, 16)
-    assert_whole(second, 16)
-    pd.testing.assert_frame_equal(numbers(first), numbers(second), check_exact=True)
+    rival = sandbox.cli("run", *short, "name=a").finish(2)
+    outputs = [run.finish() for run in runs]
+    return SimpleNamespace(first=first, second=second, rival=rival, outputs=outputs)
 
-    again = study.evaluate(first, 20, quiet=True)
-    stored = study.load(first).table
-    for column in (
-        "fit_nmse",
-        "extrapolation_nmse",
-        "test_mse",
-        "r2",
-        "r2_untrained",
-        "r2_transfer",
-    ):
-        np.testing.assert_allclose(again[column], stored[column], rtol=1e-5)
+
+def test_both_studies_finish_whole(twins):
+    assert_whole(twins.first, 16)
+    assert_whole(twins.second, 16)
+
+
+def test_both_studies_give_the_same_numbers(twins):
+    pd.testing.assert_frame_equal(numbers(twins.first), numbers(twins.second), check_exact=True)
+
+
+def test_a_study_that_is_running_cannot_be_run_again(twins):
+    assert "already running" in twins.rival
+
+
+def test_the_libraries_say_nothing(twins):
+    assert not re.search(r"(?i)\bray\b|lightning|tune|warning", "".join(twins.outputs))
+
+
+def test_evaluate_at_the_studys_own_length_gives_its_numbers(twins):
+    again, stored = study.evaluate(twins.first, 20, quiet=True), study.load(twins.first).table
+    columns = ["fit_nmse", "extrapolation_nmse", "test_mse", "r2", "r2_untrained", "r2_transfer"]
+    np.testing.assert_allclose(again[columns], stored[columns], rtol=1e-5)
     assert again.verdict.equals(stored.verdict)
-    assert study.evaluate(first, 4, quiet=True).horizon.isna().all()  # nothing unseen was tested
-    corners = study.evaluate(first, 4, region="corners", quiet=True)
-    assert (corners.fit_nmse == again.fit_nmse).all()
-    assert corners.horizon.isna().all()  # Without the composition split, training saw the corners.
-    assert (first / "results_at_4_corners.csv").exists()
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
-def test_a_local_study_talks_only_to_loopback_and_outlasts_bad_trials(start, tmp_path):
-    # Every process gets a NumPy that fails on seed 1's training stream.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import numpy.random as r\n"
-        f"r.SFC64 = lambda s, real=r.SFC64: real(s) if s != {key(1, 'training')} else 1 / 0"
-    )
-    blocks = [{"train.lr": [0.01, 1e30]}, {"train.steps": 10**7}]
-    file = write_study(tmp_path, grid=blocks, seeds=2, resources={"time_limit": 10})
-    trace = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-e",
-        "trace=connect,sendto,sendmsg,sendmmsg",
-        "-s0",
-        "-o",
-        "trace",
-    ]
-    start([*trace, *command_line("run", file)], {"PYTHONPATH": str(tmp_path)}).finish(1)
+def test_evaluate_at_the_training_length_claims_no_horizon(twins):
+    assert study.evaluate(twins.first, 4, quiet=True).horizon.isna().all()
 
-    table = numbers(tmp_path / "results" / "tiny")
-    assert table.verdict.tolist() == [
-        "underfit",
-        "failed",
-        "diverged",
-        "failed",
-        "failed",
-        "failed",
-    ]
-    assert "ZeroDivisionError" in table.error.iloc[1]
-    assert "time_limit" in table.error.iloc[4]
-    addresses = set(
-        re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"(.*?)"', (tmp_path / "trace").read_text())
-    )
-    assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+@pytest.fixture(scope="module")
+def corners(twins):
+    return study.evaluate(twins.first, 4, region="corners", quiet=True)
+
+
+def test_evaluate_on_a_region_leaves_the_fit_as_it_was(twins, corners):
+    assert (corners.fit_nmse == study.evaluate(twins.first, 20, quiet=True).fit_nmse).all()
+
+
+def test_evaluate_on_a_region_that_training_saw_claims_no_horizon(corners):
+    assert corners.horizon.isna().all()
+
+
+def test_evaluate_names_its_file_for_the_length_and_the_region(twins, corners):
+    assert (twins.first / "results_at_4_corners.csv").exists()

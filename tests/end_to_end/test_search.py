@@ -1,6 +1,9 @@
-"""A search on real Ray, Optuna and MLflow. tests/study/search holds the finer points."""
+"""A search on real Ray, Optuna and MLflow. tests/study/running/search holds the finer points."""
 
 import signal
+from types import SimpleNamespace
+
+import pytest
 
 import study
 from tests.end_to_end.harness import mlflow_runs, records, write_study
@@ -15,26 +18,45 @@ if any(word.endswith("dashboard/agent.py") for word in sys.orig_argv) and not ma
 """
 
 
-def test_a_killed_search_goes_on_with_a_larger_budget_and_repeats_nothing(cli, tmp_path):
-    search = {"train.lr": {"low": 1e-5, "high": 0.1, "log": True}, "budget": 8, "batch": 2}
-    file = write_study(tmp_path, search=search, seeds=2, grid={"train.steps": [320]})
-    folder = tmp_path / "results" / "tiny"
-    (tmp_path / "sitecustomize.py").write_text(AGENT_FAILS_ONCE)
-    run = cli("run", file, env={"PYTHONPATH": str(tmp_path)})
+@pytest.fixture(scope="module")
+def search(sandbox):
+    """It is killed after three candidates, and then run again with a larger budget."""
+    space = {"train.lr": {"low": 1e-5, "high": 0.1, "log": True}, "budget": 8, "batch": 2}
+    file = write_study(sandbox.path, search=space, seeds=2, grid={"train.steps": [320]})
+    folder = sandbox.path / "results" / "tiny"
+    run = sandbox.cli("run", file, env=sandbox.at_startup(AGENT_FAILS_ONCE))
     run.wait_until(lambda: len(records(folder)) >= 3, "three candidates")
     run.process.kill()
     run.finish(-signal.SIGKILL)
     kept = records(folder)
-    assert (tmp_path / "failed").exists()
+    sandbox.cli("run", file, "search.budget=12").finish()
+    return SimpleNamespace(folder=folder, kept=kept, results=study.load(folder))
 
-    cli("run", file, "search.budget=12").finish()
-    assert records(folder).items() >= kept.items()
-    results = study.load(folder)
-    candidates = results.candidates
-    assert len(candidates) == 12
-    assert set(candidates.id) >= kept.keys()
-    assert set(candidates.state) == {"complete", "pruned"}
-    assert set(results.table["train.lr"]) == {results.optuna_studies[0].best_params["train.lr"]}
-    runs = mlflow_runs(folder)
-    assert len(runs) == len(records(folder)) + 1 == 15
+
+def test_ray_is_started_again_after_a_timeout(sandbox, search):
+    assert (sandbox.path / "failed").exists()
+    assert search.kept
+
+
+def test_a_killed_search_repeats_no_candidate(search):
+    assert records(search.folder).items() >= search.kept.items()
+    assert set(search.results.candidates.id) >= search.kept.keys()
+
+
+def test_a_search_goes_on_to_a_larger_budget(search):
+    assert len(search.results.candidates) == 12
+
+
+def test_weak_candidates_are_pruned(search):
+    assert set(search.results.candidates.state) == {"complete", "pruned"}
+
+
+def test_the_map_is_trained_at_the_best_candidates_rate(search):
+    best = search.results.optuna_studies[0].best_params["train.lr"]
+    assert set(search.results.table["train.lr"]) == {best}
+
+
+def test_every_candidate_and_trial_has_one_finished_mlflow_run(search):
+    runs = mlflow_runs(search.folder)
+    assert len(runs) == len(records(search.folder)) + 1 == 15
     assert {run.info.status for run in runs} == {"FINISHED"}

@@ -8,7 +8,8 @@ from study.settings import footprint
 from study.settings.resources import Resources
 from study.settings.trials import Trial
 
-# (values in one layer of the whole stack, learners). More falls out of a CPU's cache.
+# The most values in one layer of a whole stack, and the most learners in it. On a CPU, a larger
+# stack would not fit in the cache.
 _CPU_LIMITS = (300_000, 16)
 _GPU_LIMITS = (50_000_000, 512)
 
@@ -37,7 +38,8 @@ def deal(
     stacks = []
     for group in by_shape.values():
         stacks += _split(group, math.ceil(len(group) / stack_size(group[0], resources, on_gpu)))
-    while len(stacks) < min(slots, len(trials)) and not resources.stack:  # or cores would idle
+    # Where there are fewer stacks than slots, the longest are split, so that no core idles.
+    while len(stacks) < min(slots, len(trials)) and not resources.stack:
         longest = max((stack for stack in stacks if len(stack) > 1), key=seconds)
         stacks.remove(longest)
         stacks += _split(longest, 2)

@@ -101,7 +101,8 @@ class _Overseer(_Unpickled, tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        kind, *news = result.pop("news")  # Popped, or Tune would hold every weight to the end.
+        # Removed from the result, as Tune would otherwise hold every weight until the study ends.
+        kind, *news = result.pop("news")
         self.heard = time.monotonic()
         if (job := self.queue.active.get(trial.trial_id)) is None:
             return

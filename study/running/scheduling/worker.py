@@ -46,7 +46,7 @@ def _send(*news: Any) -> None:
 def train(config: dict[str, Assignment]) -> None:
     """Reports `news`: "started", what its observer hears, and then "finished" or "crashed"."""
     assignment = config["assignment"]
-    trials, starts = assignment.take()  # or each report would carry them back to the driver
+    trials, starts = assignment.take()  # Otherwise each report would carry them back.
     collect_garbage_rarely()
     try:
         from study.trial import Observer, run_stack  # Only workers pay for importing torch.

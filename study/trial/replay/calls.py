@@ -23,7 +23,7 @@ def prepared(op: OpOverload, args: Any, kwargs: Any, outputs: list[Any]) -> Call
     """`outputs` is empty for an operation that already writes into its arguments."""
     kind = op.overloadpacket
     if kind in _ARITHMETIC and op._overloadname == "Tensor" and not isinstance(args[1], Tensor):
-        # Or each call would make a tensor of the number, and then convert it.
+        # Given a plain number, torch would make a tensor of it at every call.
         args = (args[0], torch.tensor(args[1], dtype=torch.result_type(*args[:2])), *args[2:])
     if not outputs:
         return partial(op._op, *args, **kwargs)

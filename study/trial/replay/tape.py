@@ -71,7 +71,7 @@ class Tape(TorchDispatchMode):
         return result
 
     def _lay_out(self, storage: UntypedStorage) -> None:
-        """In the smallest free buffer that holds it; of those, the one that is warmest."""
+        """Gives it the smallest free buffer that holds it, and of those the one freed last."""
         size, device = storage.nbytes(), storage.device
         fitting = [b for b in reversed(self._free) if b.nbytes() >= size and b.device == device]
         if fitting:

@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from study import StudyError
-from study.cluster import commands, courier
+from study.cluster import commands, courier, standing
 from study.cluster.order import Order
 from study.settings.study_file import read_study, shipped
 from study.store import transfer
@@ -104,3 +104,9 @@ def test_a_name_from_elsewhere_cannot_lead_outside_the_folder(tmp_path):
     names = ["../x.json", "records/../../x.json", str(tmp_path / "x.json"), "report.html"]
     assert transfer.receive(Folder(tmp_path / "study"), [(name, b"{}") for name in names]) == 0
     assert not list(tmp_path.iterdir())
+
+
+def test_status_quotes_the_last_marked_line_whatever_the_others_say():
+    log = [standing.marked("Training 2 learners"), standing.marked("1/2 done"), "Of note: all done"]
+    assert standing.latest("\n".join(log)) == "1/2 done"
+    assert standing.latest(log[-1]) == ""

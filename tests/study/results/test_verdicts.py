@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from study.results.outcomes import horizon, outcome
+from study.results.verdicts import VERDICTS
 from study.store.formats import Record
+from study.support.imports import ROOT
 from tests.helpers import made_up_record, trial
 
 
@@ -55,3 +57,9 @@ def test_errors_follow_their_definitions_and_the_tolerance_applies_on_reading():
     assert (row["extrapolation_mse"], row["extrapolation_nmse"]) == (1, 0.5)
     assert row["test_mse"] == pytest.approx(8 / 12, abs=1e-5)
     assert (row["verdict"], row["horizon"]) == ("generalizes", 12)
+
+
+def test_the_docs_give_each_verdict_its_meaning():
+    page = (ROOT / "docs" / "method.md").read_text()
+    for verdict in VERDICTS.values():
+        assert f"| `{verdict.name}` | {verdict.meaning} |" in page

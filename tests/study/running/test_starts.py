@@ -1,0 +1,224 @@
+"""What due trials go on from, with the real executor and folder, and trials run in this process."""
+
+import math
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from study.cli.preview import preview
+from study.results.results import Results
+from study.running.executor import Executor
+from study.settings.study_file import read_study
+from study.store.folder import Folder
+from study.store.formats import Failure
+from study.support.display import Display
+from study.support.imports import ROOT
+from study.tracking.target import Target
+from study.tracking.tracker import Tracker
+from study.trial import Observer, run_stack, stack
+from study.trial.phases.descent import Descent
+from tests.helpers import SMALL, computed_by
+
+SOURCE = SMALL | {"teacher.family": "rnn", "train.steps": 70, "seeds": 1}
+SOURCE |= {"data.split": "composition"}
+
+
+class Killed(BaseException):
+    pass
+
+
+class InProcess(Executor):
+    """Stands in for the scheduler. With `until`, the driver dies on keeping that step."""
+
+    until = math.inf
+
+    def _run(self, missing, address):
+        executor = self
+
+        class Reporter(Observer):
+            checkpoint_seconds, warn = 0, self.warn
+
+            def saved(self, checkpoints):
+                executor.saved(checkpoints)
+                if checkpoints[0].step >= executor.until:
+                    raise Killed
+
+        self.display.announce(self._headline(0))
+        while missing:
+            for trial in missing:
+                try:
+                    (finished,) = run_stack([trial], {trial.id: self.start(trial)}, Reporter())
+                    self.finished(*finished)
+                except ZeroDivisionError:
+                    self.failed(Failure(id=trial.id, cause="made up"))
+            missing = self.more()
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The steps that the last run trained, a round at a time."""
+    rounds, take = [], Descent.round
+    monkeypatch.setattr(Descent, "round", lambda self, n: rounds.append(n) or take(self, n))
+    return rounds
+
+
+@pytest.fixture
+def run(tmp_path, steps):
+    def run(changes=None, root=tmp_path, until=math.inf, source=SOURCE):
+        study = read_study(source, changes or {})
+        folder = Folder(root / study.name)
+        tracker = Tracker(Target(root), folder, study.name, study.axes)
+        tracker._paused_until = math.inf
+        executor = InProcess(study, folder, tracker, Display())
+        executor.until = until
+        steps.clear()
+        executor.execute(None)
+        return Results(Folder(folder.path))
+
+    return run
+
+
+@pytest.fixture
+def checkpoint(run, tmp_path):
+    """The file that a study leaves which is killed at step 40 of 70."""
+    with pytest.raises(Killed):
+        run(until=40)
+    (path,) = tmp_path.glob("study/checkpoints/*")
+    return path
+
+
+def test_a_killed_study_trains_only_the_rest(run, checkpoint, steps):
+    run()
+    assert sum(steps) == 30
+
+
+def test_a_checkpoint_goes_when_the_record_is_written(run, checkpoint):
+    run()
+    assert not checkpoint.exists()
+
+
+def test_a_checkpoint_left_beside_its_record_goes_at_the_next_run(run, checkpoint, steps):
+    content = checkpoint.read_bytes()
+    run()
+    checkpoint.write_bytes(content)
+    run()
+    assert (checkpoint.exists(), steps) == (False, [])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b"",
+        lambda b: b[:-1],
+        lambda b: b[:-500] + bytes(100) + b[-400:],
+        lambda b: b.replace(b'"step": 40', b'"step": 60'),
+    ],
+    ids=["empty", "cut", "zeroed", "header"],
+)
+def test_a_damaged_checkpoint_is_ignored_with_a_warning(run, checkpoint, steps, capsys, damage):
+    checkpoint.write_bytes(damage(checkpoint.read_bytes()))
+    assert run().missing == 0
+    assert sum(steps) == 70
+    assert (
+        capsys.readouterr().err == f"warning: {checkpoint} is damaged, so its trial starts again\n"
+    )
+
+
+def test_a_checkpoint_of_other_code_is_ignored_with_a_warning(run, checkpoint, steps, capsys):
+    folder = Folder(checkpoint.parents[1])
+    folder.write_checkpoint(replace(folder.checkpoint(checkpoint.stem), code="another"))
+    run()
+    assert sum(steps) == 70
+    assert "saved by another version of the code" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "change", [{"eval.length": 30}, {"eval.sequences": 32}, {"eval.region": "corners"}], ids=str
+)
+def test_a_new_test_trains_nothing_and_gives_what_training_would(run, steps, tmp_path, change):
+    (expected,) = run(change, tmp_path / "elsewhere").records.values()
+    (source,) = run().records
+    (found,) = run(change).records.values()
+    assert (steps, found.weights_from) == ([], source)
+    assert computed_by(found) == computed_by(expected)
+
+
+@pytest.mark.parametrize(
+    "change", [{"train.lr": 0.02}, {"data.band": 0.4}, {"teacher.seed": 1}, {"seeds": [1]}], ids=str
+)
+def test_any_other_change_beside_the_test_trains_anew(run, steps, change):
+    run()
+    run({"eval.length": 30} | change)
+    assert sum(steps) == 70
+
+
+def test_a_control_is_trained_anew_at_a_new_test_length(run, steps):
+    controlled = {"data.split": "length", "eval.control": True}
+    run(controlled)
+    records = run(controlled | {"eval.length": 13}).records.values()
+    assert [bool(record.weights_from) for record in records] == [True, False]
+    assert sum(steps) == 70
+
+
+def test_an_axis_of_tests_trains_each_learner_once(run, steps, capsys):
+    assert len(run({"eval.length": [8, 12, 16], "seeds": 2}).table) == 6
+    assert sum(steps) == 2 * 70
+    assert capsys.readouterr().out == "Training 2 learners and testing 4 trained learners again\n"
+
+
+def test_a_trial_that_waited_for_a_failed_one_trains_itself(run, monkeypatch):
+    measure = stack.measure
+    monkeypatch.setattr(
+        stack, "measure", lambda s, test: measure(s, test) if test.length > 8 else 1 / 0
+    )
+    assert run({"eval.length": [8, 12]}).table.error.notna().tolist() == [True, False]
+
+
+def test_a_diverged_learner_stays_diverged_without_training(run, steps):
+    run({"train.lr": 1e30})
+    assert run({"train.lr": 1e30, "eval.length": 30}).table.verdict.tolist() == ["diverged"]
+    assert steps == []
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:100], lambda b: b[:-200] + bytes(200)], ids=["cut", "zeroed"]
+)
+def test_damaged_weights_are_trained_again_with_a_warning(run, steps, capsys, damage):
+    (source,) = (results := run()).records
+    path = results.folder.weights_path(source)
+    path.write_bytes(damage(path.read_bytes()))
+    (found,) = run({"eval.length": 30}).records.values()
+    assert (sum(steps), found.weights_from) == (70, None)
+    assert f"the weights of trial {source} do not give" in capsys.readouterr().err
+
+
+def test_missing_weights_are_trained_again(run, steps):
+    (source,) = (results := run()).records
+    results.folder.weights_path(source).unlink()
+    run({"eval.length": 30})
+    assert sum(steps) == 70
+
+
+def test_weights_from_before_a_correction_are_not_taken(run, steps, monkeypatch):
+    run()
+    monkeypatch.setattr("study.running.starts.NUMERICS", 2)
+    run({"eval.length": 30})
+    assert sum(steps) == 70
+
+
+def test_the_learners_of_a_released_folder_are_tested_again(run, steps, tmp_path):
+    root = shutil.copytree(ROOT / "tests" / "fixtures" / "format_1", tmp_path / "released")
+    results = run({"eval.sequences": 48}, root, source=root / "kept.yaml")
+    assert (set(results.table["eval.sequences"]), results.missing, steps) == ({48}, 0, [])
+
+
+def test_a_dry_run_counts_the_trials_that_need_only_a_test(run, tmp_path, capsys):
+    run()
+    preview(read_study(SOURCE, {"eval.length": 30, "seeds": 2}), tmp_path, Display())
+    assert "Of the missing, 1 can test a learner that another trial" in capsys.readouterr().out
+
+
+def test_a_dry_run_counts_the_trials_that_have_a_checkpoint(checkpoint, tmp_path, capsys):
+    preview(read_study(SOURCE), tmp_path, Display())
+    assert "Of the missing, 1 can go on from a checkpoint" in capsys.readouterr().out

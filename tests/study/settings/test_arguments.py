@@ -1,0 +1,70 @@
+"""Python takes 0 for False, and 1 for 1.0 and True. To a user's model they are different values."""
+
+import pytest
+
+from study import StudyError
+from study.report.analysis import Analysis
+from study.report.views import Request
+from study.running.outputs import write_report, write_tables
+from study.settings.realizability import realizable
+from study.settings.study_file import read_study
+from tests.helpers import made_up_study
+
+KEY, VALUES = "learner.args.bias", [0, False, 1, True, 1.0]
+SOURCE = {"teacher.family": "torch.nn:Linear", "seeds": 1}
+
+
+@pytest.fixture
+def results(tmp_path):
+    source = SOURCE | {"grid": {KEY: VALUES, "data.train_length": [2, 3]}, "eval.control": True}
+    return made_up_study(
+        tmp_path, source, lambda s, _: "generalizes" if s[KEY] is True else "underfit"
+    )
+
+
+def test_an_axis_keeps_each_value_once():
+    study = read_study(SOURCE, [f"{KEY}=[0, false, 1, true, 1.0, 1, false]"])
+    assert repr([cell.settings[KEY] for cell in study.cells]) == repr(VALUES)
+
+
+def test_values_that_only_python_calls_equal_make_an_axis():
+    assert read_study(SOURCE | {"grid": {KEY: [0, False]}}).axes == [KEY]
+
+
+def test_grouping_the_table_merges_no_values(results):
+    verdicts = results.table.query("role == 'map'").groupby(KEY).verdict.agg(set).to_dict()
+    assert verdicts == {str(x): {"generalizes" if x is True else "underfit"} for x in VALUES}
+
+
+def test_each_value_has_its_own_frontier_and_place_on_the_map(results):
+    analysis = Analysis(results, Request())
+    write_tables(results)
+    write_report(analysis)
+    assert [frontier.onset for frontier in analysis.frontiers] == [None, None, None, 2, None]
+    assert len({cell.at([KEY]) for cell in analysis.views[0].cells}) == 5
+
+
+def test_each_value_finds_its_own_control(results):
+    errors = [cell.median("control_nmse").value for cell in results.cells[::2]]
+    assert errors == [0.4, 0.4, 0.4, 1e-6, 0.4]
+
+
+@pytest.mark.parametrize("value", VALUES)
+def test_where_picks_one_value(results, value):
+    cells = Analysis(results, Request(where=[f"{KEY}={value}"])).cells
+    assert [cell.settings[KEY] for cell in cells] == [str(value)] * 2
+
+
+def test_other_arguments_stay_numbers_in_the_table(tmp_path):
+    results = made_up_study(tmp_path, SOURCE | {"grid": {KEY: [0, 0.5]}}, lambda *_: "underfit")
+    assert results.table[KEY].tolist() == [0, 0.5]
+
+
+def test_a_learner_is_realizable_only_with_the_teachers_very_argument():
+    study = read_study(SOURCE | {"teacher.args.bias": 1, "grid": {KEY: VALUES}})
+    assert [realizable(cell.settings) for cell in study.cells] == [False, False, True, False, False]
+
+
+def test_a_search_refuses_choices_that_optuna_would_merge():
+    with pytest.raises(StudyError, match=rf"search\.{KEY}: .*put these under grid"):
+        read_study(SOURCE | {"search": {KEY: [0, False]}})

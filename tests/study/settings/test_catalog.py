@@ -1,0 +1,141 @@
+"""What keeps a new family, task or setting from giving wrong results in silence."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+import study
+from study.settings.catalog import FAMILIES, TASKS
+from study.settings.catalog.entries import Option, same
+from study.settings.kinds import Choice, Flag, Integer, Real, Text
+from study.settings.realizability import realizable
+from study.settings.schema import Setting
+from study.settings.study_file import read_study
+from study.settings.trials import Trial, controls, digest
+from study.support.imports import ROOT
+from study.trial import run_stack
+from tests.helpers import made_up_study, trial
+
+RELEASED = ROOT / "tests" / "fixtures" / "released_studies"
+RELEASED_IDS = json.loads((RELEASED / "ids.json").read_text())
+NORM = Option("norm", Flag(), "norm", default=False, neutral=False)
+
+
+def with_option(entry, option, **more):
+    return replace(entry, options=(*entry.options, option), **more)
+
+
+@pytest.mark.parametrize("name", RELEASED_IDS)
+def test_a_study_as_it_was_released_names_the_trials_that_it_named(name):
+    """The fixtures are the first release's studies. Never write them or their ids again."""
+    read = read_study(RELEASED / f"{name}.yaml")
+    cells = [cell.settings for cell in read.cells]
+    trials = [(cell, seed) for cell in cells + controls(cells) for seed in read.seeds]
+    ids = [Trial(cell, seed, tuning).id for cell, seed in trials for tuning in (False, True)]
+    assert digest(ids) == RELEASED_IDS[name]
+
+
+def another(kind, value):
+    if isinstance(kind, Choice):
+        return next(option for option in reversed(kind.options) if option != value)
+    if isinstance(kind, Integer):
+        return 2 * value if 0 < 2 * value <= kind.high else value // 2 + (value == 0)
+    if isinstance(kind, Real):
+        return (value + kind.low) / 2 if value > kind.low else min(kind.high, value + 1)
+    return not value
+
+
+OPTIONS = [
+    pytest.param(prefix, name, option, id=f"{name}-{option.name}")
+    for prefix, entries in (("learner", FAMILIES), ("data", TASKS))
+    for name, entry in entries.items()
+    for option in entry.options
+    if not isinstance(option.kind, Text)  # It names a file.
+]
+
+
+@pytest.mark.parametrize(("prefix", "name", "option"), OPTIONS)
+def test_each_option_in_the_catalog_changes_what_is_computed(prefix, name, option):
+    given = {"data.task": "arithmetic", "learner.family": "rnn", "data.dim": ...}
+    given |= {"train.steps": 3, "train.optimizer": "adamw", "eval.sequences": 16}
+    given |= {"learner.family" if prefix == "learner" else "data.task": name}
+    given |= {f"{prefix}.{option.needs[0]}": option.needs[1]} if option.needs else {}
+    given |= {"data.train_length": 9, "learner.width": 4}
+    key, usual = f"{prefix}.{option.name}", trial(None, 0, given)
+    if option.name == "input_map":  # Only tokens of [0,1]^n have a logarithm.
+        given |= {"data.task": "running_sum"}
+        usual = trial(None, 0, given)
+    other = trial(None, 0, given | {key: another(option.kind, usual.settings[key])})
+    first, second = (run_stack([made])[0].record for made in (usual, other))
+    assert first.id != second.id
+    assert first.validation_nmse != second.validation_nmse
+
+
+def test_an_option_that_the_model_does_not_take_fails_the_trial_by_name(extend):
+    extend(ssm=with_option(FAMILIES["ssm"], NORM))
+    with pytest.raises(TypeError, match="unexpected keyword argument 'norm'"):
+        run_stack([trial("ssm")])
+
+
+def test_an_option_that_the_task_does_not_take_fails_the_trial_by_name(extend):
+    extend(teacher=with_option(TASKS["teacher"], NORM))
+    with pytest.raises(TypeError, match="unexpected keyword argument 'norm'"):
+        run_stack([trial("ssm")])
+
+
+@pytest.mark.parametrize("section", ["data", "teacher", "learner", "train", "eval"])
+def test_a_setting_that_the_spec_lacks_fails_the_trial_by_name(extend, section):
+    extend(Setting(f"{section}.norm", Flag(), "Norm", False, neutral=False))
+    with pytest.raises(TypeError, match=rf"no field of the trial's spec takes {section}\.norm"):
+        run_stack([trial("ssm")])
+
+
+def test_two_different_options_of_one_name_are_refused(extend):
+    with pytest.raises(ValueError, match="two different options named heads"):
+        extend(ssm=with_option(FAMILIES["ssm"], replace(NORM, name="heads")))
+
+
+def test_an_option_cannot_take_the_name_of_a_setting(extend):
+    with pytest.raises(ValueError, match=r"named teacher\.gap, and that is taken"):
+        extend(ssm=with_option(FAMILIES["ssm"], replace(NORM, name="gap")))
+
+
+def test_a_family_without_a_rule_gives_no_guarantee(extend):
+    extend(ssm=replace(FAMILIES["ssm"], embeds=None))
+    assert not realizable(trial("ssm").settings)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [(False, False), (True, False), (False, True), (True, True)]
+)
+def test_an_option_outside_the_rule_keeps_the_guarantee_only_where_neutral(extend, theirs, ours):
+    """Even an option that both models share, as a layer norm would, can spoil the embedding."""
+    extend(ssm=with_option(FAMILIES["ssm"], NORM))
+    made = trial("ssm", 0, {"teacher.norm": theirs, "learner.norm": ours})
+    assert realizable(made.settings) == (not theirs and not ours)
+
+
+def test_an_option_in_the_rule_is_judged_by_the_rule(extend):
+    extend(ssm=with_option(FAMILIES["ssm"], NORM, embeds=FAMILIES["ssm"].embeds | {"norm": same}))
+    assert realizable(trial("ssm", 0, {"teacher.norm": True}).settings)
+    assert not realizable(trial("ssm", 0, {"learner.norm": True}).settings)
+
+
+def test_an_option_of_a_task_that_its_solution_does_not_consider_voids_the_guarantee(extend):
+    extend(teacher=with_option(TASKS["teacher"], NORM))
+    assert realizable(trial("ssm").settings)
+    assert not realizable(trial("ssm", 0, {"data.norm": True}).settings)
+
+
+def test_stored_trials_get_a_later_settings_neutral_value_and_not_its_default(extend, tmp_path):
+    before = made_up_study(tmp_path, {"teacher.family": "ssm"}, lambda *_: "generalizes").table
+    extend(
+        Setting("train.clip", Real(), "Clipping", default=1.0, neutral=0.0),
+        Setting("eval.margin", Real(), "Margin", default=0.5, in_id=False),
+        ssm=with_option(FAMILIES["ssm"], replace(NORM, default=True)),
+    )
+    after = study.load(tmp_path / "study").table
+    filled = after[["train.clip", "teacher.norm", "learner.norm", "eval.margin"]]
+    assert filled.to_numpy().tolist() == [[0.0, False, False, 0.5]] * 3
+    assert after[before.columns].equals(before)
