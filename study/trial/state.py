@@ -1,5 +1,6 @@
 """The state of a stack in training, which each phase takes a stretch further."""
 
+import copy
 from dataclasses import dataclass, field
 
 import torch
@@ -107,15 +108,16 @@ class State:
         }
 
     def members(self, part: slice) -> tuple[Task, Learner, Learner]:
-        """New stacks of some members: their task, their learner, and that learner untrained."""
-        return (
-            self._as_now(self._tasks, self.task, part),
-            self._as_now(self._untrained, self.learner, part),
-            stack(self._untrained[part]).to(self.device),
-        )
+        """Some members as stacks of their own: their task, their learner, and that one untrained.
 
-    def _as_now(self, built: list[M], whole: M, part: slice) -> M:
-        copies = [stack([member]) for member in built[part]]
-        for member, copy in enumerate(copies, part.start):
-            copy.load_state_dict(member_state(whole, member, self.size))
-        return stack(copies).to(self.device)
+        The learner is the untrained one with the trained weights, just as a stored learner is.
+        """
+        tasks, untrained = self._tasks[part], self._untrained[part]
+        trained = [copy.deepcopy(learner) for learner in untrained]
+        for member, (task, learner) in enumerate(zip(tasks, trained, strict=True), part.start):
+            task.load_state_dict(member_state(self.task, member, self.size))
+            learner.load_state_dict(member_state(self.learner, member, self.size))
+        return self._joined(tasks), self._joined(trained), self._joined(untrained)
+
+    def _joined(self, members: list[M]) -> M:
+        return (stack(members) if len(members) > 1 else members[0]).to(self.device)
