@@ -35,8 +35,8 @@ class Feed:
     ) -> None:
         self.task, self.length, self.region = task, length, region
         self.tokens = Streams(seeds, "training", device, on_device=True, dtype=dtype)
-        # A member without noise must not share the stream of one with its seed and noise. Its
-        # draws count for nothing, so its checkpoint need not say how far that stream had come.
+        # Members with one seed share a stream. One without noise is kept off it, since its
+        # checkpoint may come from a stack that drew no noise, and would set the stream back.
         noisy = [seed if share else UNUSED for seed, share in zip(seeds, noise, strict=True)]
         self.noise = Streams(noisy, "label noise", device, on_device=True, dtype=dtype)
         self.streams = {"tokens": self.tokens, "noise": self.noise}

@@ -56,7 +56,8 @@ class Variance:
     def add(self, x: Tensor, batch: Batch) -> None:
         """`batch` says which positions of x are scored."""
         if self.origin is None:
-            # Sums about one of the values, as the variance may be 1e-16 of the squared mean.
+            # One sample is subtracted from all before summing. The variance may be 1e-16 of the
+            # squared mean, and would otherwise be lost to rounding.
             self.origin = batch.scored(x)[..., :1].double()
         x = batch.scored(x - self.origin)
         self.count = self.count + _count(batch).unsqueeze(1)

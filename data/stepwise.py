@@ -27,11 +27,18 @@ class Stepwise(Task):
         if not free_running:
             output: Output = learner(batch.tokens)
             return output._replace(y=self.read(output.y))
-        tokens, ys, traces = batch.tokens.clone(), list[Tensor](), []
+        tokens, steps = batch.tokens.clone(), list[Output]()
         for t in range(tokens.shape[2]):
-            if ys:
-                tokens[:, : self.output_dim, t] = ys[-1]
+            if steps:
+                tokens[:, : self.output_dim, t] = steps[-1].y
             output = learner(tokens[:, :, t if learner.memoryless else 0 : t + 1])
-            ys.append(self.read(output.y[:, :, -1]))
-            traces += [] if output.trace is None else [output.trace[:, :, -1]]
-        return Output(torch.stack(ys, 2), trace=torch.stack(traces, 2) if traces else None)
+            hidden, trace = (_last(x) for x in (output.hidden, output.trace))
+            steps.append(Output(self.read(output.y[:, :, -1]), hidden, trace=trace))
+        return Output._make(
+            None if x[0] is None else torch.stack(x, 2) for x in zip(*steps, strict=True)
+        )
+
+
+def _last(x: Tensor | None) -> Tensor | None:
+    """A copy of its last position, so that the earlier ones can be freed."""
+    return None if x is None else x[:, :, -1].clone()

@@ -96,7 +96,7 @@ class Streams:
 
     @contextmanager
     def keeping_draws(self) -> Iterator[None]:
-        """A recording of torch's calls misses NumPy's. This notes where their bits went."""
+        """Keeps the arrays that NumPy fills while a tape records, as a tape sees only torch."""
         self._kept, self._keeping = [], True
         try:
             yield
@@ -104,7 +104,7 @@ class Streams:
             self._keeping = False
 
     def draw_again(self) -> None:
-        """Puts new bits where the draws under `keeping_draws` found theirs."""
+        """Fills the kept arrays with new bits, for the tape's next replay to read."""
         for u in self._kept:
             self._fill(u)
 

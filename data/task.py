@@ -25,7 +25,7 @@ class Task(nn.Module):
     input_dim: int
     output_dim: int
     token_centre: float = 0.5
-    operands: int = 1  # of equal size, in a token that ends in an operation
+    operands: int = 1  # how many equal parts of a token come before its one-hot operation
     operations: int = 0
     teacher_parameters: int | None = None
     meter: type[Meter] = SquaredError

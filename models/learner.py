@@ -41,7 +41,8 @@ class Learner(nn.Module):
     memoryless: ClassVar[bool] = False  # whether y_t depends on x_t alone
     # Whether it makes the same calls at every training step, so that a recording can stand in.
     replayable: bool = True
-    # In training, for models that draw: from a shape to (stack, *shape) on [0, 1).
+    # For a model that needs random numbers in training, where the trial sets it. Given a shape, it
+    # returns (stack, *shape) values on [0, 1).
     uniform: Callable[..., Tensor] | None = None
 
     def forward(self, x: Tensor) -> Output:
@@ -62,7 +63,7 @@ class Learner(nn.Module):
         draw_rescaled(self, generator, probe, LEARNER_SCALE)
 
     def gauges(self) -> list[Gauge]:
-        """New ones, for one test."""
+        """Fresh gauges, which will watch one pass over the test sequences."""
         return []
 
     def stacked_parameters(self) -> list[tuple[nn.Parameter, tuple[int, ...]]]:

@@ -14,7 +14,7 @@ from torch import Generator, Tensor, nn
 from models.architecture import Architecture, Shape
 from models.initialization import draw
 from models.layers import MLP
-from models.learner import Learner, Output
+from models.learner import Gauge, Learner, Output
 from models.styles import STYLES, Activation, identity
 
 MAPS: dict[str, Activation] = {"identity": identity, "log": torch.log, "exp": torch.exp}
@@ -29,6 +29,10 @@ class Mixer(nn.Module):
     def __init__(self, inputs: int, arch: Architecture) -> None:
         super().__init__()
         self.style = STYLES[arch.style]
+
+    def gauges(self) -> list[Gauge]:
+        """As for a `Learner`. Of several blocks, the last one's count."""
+        return []
 
     @classmethod
     def build(cls, shape: Shape, **options: Any) -> "SequenceModel":
@@ -60,6 +64,11 @@ class SequenceModel(Learner):
             super().draw_as_teacher(generator, probe)
         else:
             draw(self, generator, self.paper_std, scale=1.0)
+
+    def gauges(self) -> list[Gauge]:
+        last = self.mixers[-1]
+        assert isinstance(last, Mixer)
+        return last.gauges()
 
     def hidden(self, x: Tensor) -> Tensor:
         first, *later = self.mixers

@@ -5,6 +5,7 @@ import torch
 
 from study.results.results import Results
 from study.running.plans import map_entries
+from study.settings import catalog
 from study.settings.spec import Spec
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
@@ -12,7 +13,7 @@ from study.store.folder import Folder
 from study.store.formats import Failure, Manifest, Measurements, Record
 from study.trial.build import build_learner, build_task
 
-FAMILIES = ["deepset", "transformer", "ssm", "rnn", "lstm", "selective"]
+FAMILIES = [name for name, family in catalog.FAMILIES.items() if family.teaches]
 SMALL = {
     "teacher.state_dim": 4,
     "teacher.width": 5,

@@ -10,7 +10,8 @@ import pytest
 
 from study.support.imports import ROOT
 
-PAGE = (ROOT / "docs" / "architecture.md").read_text()
+# Under other names, so that it also passes in a checkout where someone has followed the page.
+PAGE = re.sub(r"\b(leaky|delay)\b", r"\1_test", (ROOT / "docs" / "architecture.md").read_text())
 SCRIPT = """
 import hashlib, json
 from study.results.tables import trial_row, trials_frame
@@ -24,8 +25,8 @@ def rows(overrides):
         (row,) = trials_frame([trial_row("map", cell.settings, 0, record)]).to_dict("records")
         yield row | {"weights": hashlib.sha256(weights).hexdigest()}
 
-family = {"teacher.family": "leaky", "learner.decay": [0.5, 0.9]}
-task = {"data.task": "delay", "data.lag": [1, 2], "learner.family": "leaky"}
+family = {"teacher.family": "leaky_test", "learner.decay": [0.5, 0.9]}
+task = {"data.task": "delay_test", "data.lag": [1, 2], "learner.family": "leaky_test"}
 print(json.dumps({"family": list(rows(family)), "task": list(rows(task))}, default=str))
 """
 

@@ -13,11 +13,12 @@ from study.running.vetting import vet
 from study.settings import footprint
 from study.settings.resolve import resolve
 from study.settings.study_file import Study, read_study, shipped
-from study.settings.trials import Trial, controls
+from study.settings.trials import Trial, computed, controls
 from study.support.display import Display, duration
 
 if TYPE_CHECKING:
     from study.store.folder import Folder
+    from study.store.formats import Entry
 
 MAX_ROWS = 500
 OVERHEAD_SECONDS = 25  # starting Ray, and writing the report
@@ -63,7 +64,7 @@ def preview(study: Study, root: Path, display: Display) -> None:
     starts = Starts(folder, display.warn)
     stages = [(trial, starts.claim(trial)) for trial in missing.values()]
     if tests := sum(stage.trained for _, stage in stages):
-        display.say(f"Of the missing, {tests:,} can test a learner that another trial trains.")
+        display.say(f"Of the missing, {tests:,} can skip training: another trial has the learner.")
     if resumed := sum(bool(stage.step) for _, stage in stages):
         display.say(f"Of the missing, {resumed:,} can go on from a checkpoint.")
     left = (footprint.seconds(t.settings) * (1 - stage.share(t)) for t, stage in stages)
@@ -75,7 +76,8 @@ def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
     assert study.search
     for cell in study.cells[:MAX_ROWS] if study.axes else []:
         display.say(words.assignments({k: cell.given[k] for k in study.axes if k in cell.given}))
-    done = sum(bool(folder.record(i)) for entry in folder.earlier_entries() for i in entry.ids)
+    current = (entry for entry in folder.earlier_entries() if _still_wanted(entry, study))
+    done = sum(bool(folder.record(i)) for entry in current for i in entry.ids)
     missing = max(0, study.size - done)
     display.say(
         f"{study.name}: a search of {', '.join(study.search.space)} in "
@@ -89,6 +91,21 @@ def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
         for end in dimension.ends
     ]
     _estimate(study, missing * sum(costs) / len(costs), missing, display)
+
+
+def _still_wanted(entry: "Entry", study: Study) -> bool:
+    """Whether an entry of the last run has the values that the search now gives to some cell."""
+    assert study.search
+    free = {*study.search.space, *["data.train_length"] * (entry.role == "control")}
+    theirs = computed(entry.settings)
+    for cell in study.cells:
+        ours = computed(cell.settings)
+        keys = (
+            k for k in cell.given if k not in free and not (entry.tuning and k.startswith("eval."))
+        )
+        if all(theirs.get(key) == ours.get(key) for key in keys):
+            return True
+    return False
 
 
 def _estimate(study: Study, seconds: float, trials: int, display: Display) -> None:

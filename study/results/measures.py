@@ -35,4 +35,6 @@ _MEASURES = (  # in the order of their columns
     Measure("control_nmse", shown=True),
 )
 MEASURES = {measure.name: measure for measure in _MEASURES}
-CURVES = [measure.name for measure in MEASURES.values() if measure.curve]
+CURVES = list(dict.fromkeys(measure.name for kind in TASKS.values() for measure in kind.measures))
+if len(MEASURES) < len(set(_MEASURES)):
+    raise ValueError("the catalog has a measure whose name another column has")

@@ -19,7 +19,7 @@ from study.settings.schema import SETTINGS
 from study.settings.trials import Trial, control_of
 from study.store.files import write_atomically
 from study.store.folder import Folder
-from study.store.formats import Record
+from study.store.formats import Finished, Record
 from study.support.display import Display
 from study.support.errors import StudyError
 
@@ -60,7 +60,7 @@ def evaluate(
         progress.begin()
         for role, trial, record in planned:
             records[record.id] = _retested(
-                results.folder, trial.carrying(results.manifest.attachments), record
+                results.folder, trial.carrying(results.manifest.attachments), record, display
             )
             rows.append(trial_row(role, trial.settings, trial.seed, records[record.id]))
             progress.finish(trial.id)
@@ -105,14 +105,15 @@ def _changed(stored: Settings, changes: Settings) -> Settings:
     return settings
 
 
-def _retested(folder: Folder, trial: Trial, record: Record) -> Record:
+def _retested(folder: Folder, trial: Trial, record: Record, display: Display) -> Record:
     from study.trial import retest
 
     if record.diverged:
         return record
     weights = folder.weights_path(record.id)
     try:
-        return record.model_copy(update={"measurements": retest(trial, weights.read_bytes())})
+        measurements = retest(trial, Finished(record, weights.read_bytes()), display.warn)
+        return record.model_copy(update={"measurements": measurements})
     except (OSError, SafetensorError):
         raise StudyError(
             f"{weights}: is missing or damaged; delete {record.id}.json beside it and run the "

@@ -1,6 +1,5 @@
 """Finding the trials of a study that have no record, and having them run."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 from study.report import words
@@ -26,6 +25,24 @@ class _Following:
     awaited: int = 0  # trials
 
 
+def _describe(stages: list[Stage], unplanned: int) -> str:
+    """What a run is about to do. `unplanned` is about how many more trials a search will add."""
+    held, resumed = sum(s.held for s in stages), sum(bool(s.step) for s in stages)
+    stored = sum(stage.trained for stage in stages) - held
+    if stored and unplanned:
+        return (
+            f"Running about {len(stages) + unplanned:,} trials, on stored learners where possible"
+        )
+    parts = []
+    if training := len(stages) - stored - held + unplanned:
+        text = f"training {'about ' * bool(unplanned)}{words.counted(training, 'learner')}"
+        text += f" ({resumed:,} from a checkpoint)" * bool(resumed)
+        parts.append(text + f" for {training + held:,} trials" * bool(held))
+    if stored:
+        parts.append(f"testing {words.counted(stored, 'stored learner')} again")
+    return ", and ".join(parts).capitalize()
+
+
 class Executor:
     """Follows a study's plans, keeps its manifest, and passes what the scheduler reports on to the
     folder, MLflow and the display. Ray starts only if some trial has no record.
@@ -41,7 +58,7 @@ class Executor:
         self._began = False
         self._progress, self._starts = Progress(display), Starts(folder, display.warn)
         self._due: list[Trial] = []  # that the scheduler has yet to hear of
-        self._work = Counter[Stage]()  # the trials of this run, by how far they had come
+        self._stages: list[Stage] = []  # of this run's trials, when they became due
 
     def _make_plans(self) -> list[Plan]:
         study = self.study
@@ -54,7 +71,7 @@ class Executor:
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
         with self.folder.manifest_kept_unless(lambda: self._began):
-            self.folder.drop_spent_checkpoints()
+            self._starts.drop_spent_checkpoints()
             if missing := self.more():
                 self._run(missing, address)
 
@@ -70,16 +87,8 @@ class Executor:
                 run_trials(missing, self.study.resources, self)
 
     def _headline(self, unplanned: int) -> str:
-        tests = sum(count for stage, count in self._work.items() if stage.trained)
-        resumed = sum(count for stage, count in self._work.items() if stage.step)
-        parts = []
-        if training := self._work.total() - tests + unplanned:
-            text = f"training {'about ' * bool(unplanned)}{words.counted(training, 'learner')}"
-            parts.append(text + f" ({resumed:,} from a checkpoint)" * bool(resumed))
-        if tests:
-            parts.append(f"testing {words.counted(tests, 'trained learner')} again")
-        others = len(self._known) - self._work.total()
-        return " and ".join(parts).capitalize() + f"; the other {others} have records" * bool(
+        others = len(self._known) - len(self._stages)
+        return _describe(self._stages, unplanned) + f"; the other {others} have records" * bool(
             others
         )
 
@@ -112,7 +121,7 @@ class Executor:
         stage = self._starts.claim(trial)
         if not stage.held:
             self._due.append(trial)
-        self._work[stage] += 1
+        self._stages.append(stage)
         self._progress.add(trial.id, footprint.seconds(trial.settings), stage.share(trial))
 
     def _write_manifest(self) -> None:
@@ -177,6 +186,7 @@ class Executor:
 
     def finished(self, record: Record, weights: bytes) -> None:
         self.folder.write_record(record, weights)
+        self.folder.drop_checkpoint(self._tried[record.id][1].training_id)
         self._starts.offer(record)
         self._ended(record.id)
 

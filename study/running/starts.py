@@ -23,14 +23,14 @@ class Stage(NamedTuple):
     def share(self, trial: Trial) -> float:
         """Of the trial's expected time, the part that is already done."""
         done = 1.0 if self.trained else min(1.0, self.step / trial.settings["train.steps"])
-        return done * (
-            1 - footprint.test_seconds(trial.settings) / footprint.seconds(trial.settings)
-        )
+        testing = footprint.test_seconds(trial.settings) / footprint.seconds(trial.settings)
+        return done * (1 - testing)
 
 
 class Starts:
-    """A trial's own checkpoint comes first, and then the weights of a trial that differs from it
-    only in its test.
+    """Finds a trial's learner partly trained in a checkpoint, or wholly trained in a record.
+
+    Either may come from a trial that differs from it only in its test.
     """
 
     def __init__(self, folder: Folder, warn: Callable[[str], None]) -> None:
@@ -43,11 +43,12 @@ class Starts:
         trains, and the others are `held` until it has ended.
         """
         stage = self.stage(trial)
-        if stage == Stage() and trial.training_id in self._waiting:
+        if stage.trained:
+            return stage
+        if trial.training_id in self._waiting:
             self._waiting[trial.training_id].append(trial)
             return Stage(trained=True, held=True)
-        if not stage.trained:
-            self._waiting.setdefault(trial.training_id, [])
+        self._waiting[trial.training_id] = []
         return stage
 
     def release(self, ended: Trial) -> list[Trial]:
@@ -71,6 +72,13 @@ class Starts:
         """Lets other trials take the weights of this new record."""
         self._trained.update(self._by_training(record))
 
+    def drop_spent_checkpoints(self) -> None:
+        """Those of learners with a record, which a run leaves if it is killed on writing one."""
+        for training_id in self.folder.checkpointed():
+            # A candidate of tuning has no test, so its training id is its id.
+            if training_id in self._trained or self.folder.record(training_id):
+                self.folder.drop_checkpoint(training_id)
+
     @cached_property
     def _trained(self) -> dict[str, str]:
         """From a training id to the id of a record with that learner."""
@@ -89,11 +97,12 @@ class Starts:
 
     def _checkpoint(self, trial: Trial) -> Checkpoint | None:
         try:
-            checkpoint = self.folder.checkpoint(trial.id)
+            checkpoint = self.folder.checkpoint(trial.training_id)
             if checkpoint is None or checkpoint.code == code_digest():
                 return checkpoint
             flaw = "was saved by another version of the code"
         except Damaged:
             flaw = "is damaged"
-        self.warn(f"{self.folder.checkpoint_path(trial.id)} {flaw}, so its trial starts again")
+        path = self.folder.checkpoint_path(trial.training_id)
+        self.warn(f"{path} {flaw}, so its trial starts again")
         return None

@@ -257,6 +257,10 @@ def _training_and_test() -> list[Setting]:
 
 def all_settings() -> dict[str, Setting]:
     """Those of every trial, with the options that the catalog declares among them."""
+    for name, kind in FAMILIES.items():
+        known = {option.name for option in kind.options} | {"weight_step", "weight_limit"}
+        if unknown := set(kind.embeds or ()) - known:
+            raise ValueError(f"the rule of {name} names {min(unknown)}, which is not its option")
     settings: dict[str, Setting] = {}
     for setting in (*_data(), *_models(), *_training_and_test()):
         if settings.setdefault(setting.key, setting) is not setting:

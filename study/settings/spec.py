@@ -28,6 +28,7 @@ class ModelSpec:
     options: dict[str, object]  # keyword arguments, whose types the builder states
     grid: GridSpec | None = None
     permutes: bool = False
+    gauged: frozenset[str] = frozenset()  # the names of the scores and tables that its gauges give
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,7 @@ class _Reader:
             self.options(kind.options, model),
             GridSpec(**grid) if grid.get("weight_step") else None,
             kind.permutes,
+            frozenset(x.name for x in kind.measures) | {x.name for x in kind.tallies},
         )
 
     def task(self) -> TaskSpec:

@@ -13,7 +13,7 @@ from study.store.formats import Damaged, Finished
 
 @dataclass(frozen=True)
 class Checkpoint:
-    id: str  # of its trial
+    training_id: str  # so it serves any trial that trains this learner, whatever its test
     code: str  # the digest of the code that saved it; other code may lay the state out otherwise
     phase: int
     step: int  # over all phases

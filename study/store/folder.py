@@ -2,7 +2,7 @@
 
 manifest.json              what the study holds now
 records/ID.json            a finished trial, with its weights beside it in ID.safetensors
-checkpoints/ID.checkpoint  the state of a trial that has yet to finish
+checkpoints/ID.checkpoint  a learner that is partly trained, by its training id
 failures/ID.json           a trial that crashed
 damaged/                   records that could not be read, set aside
 """
@@ -87,15 +87,19 @@ class Folder:
             with suppress(Damaged, StudyError):
                 yield self._records.get(path.stem) or Record.parse(path.read_bytes(), str(path))
 
-    def checkpoint(self, trial_id: str) -> Checkpoint | None:
+    def checkpoint(self, training_id: str) -> Checkpoint | None:
         """None where there is none. Raises `Damaged`."""
         try:
-            checkpoint = Checkpoint.parse(self.checkpoint_path(trial_id).read_bytes())
+            checkpoint = Checkpoint.parse(self.checkpoint_path(training_id).read_bytes())
         except FileNotFoundError:
             return None
-        if checkpoint.id != trial_id:
+        if checkpoint.training_id != training_id:
             raise Damaged
         return checkpoint
+
+    def checkpointed(self) -> list[str]:
+        """The training ids that have a checkpoint."""
+        return [path.stem for path in self.path.glob("checkpoints/*.checkpoint")]
 
     def failure(self, trial_id: str) -> Failure | None:
         path = self._failure_path(trial_id)
@@ -109,8 +113,8 @@ class Folder:
     def weights_path(self, trial_id: str) -> Path:
         return self.record_path(trial_id).with_suffix(".safetensors")
 
-    def checkpoint_path(self, trial_id: str) -> Path:
-        return self.path / "checkpoints" / f"{trial_id}.checkpoint"
+    def checkpoint_path(self, training_id: str) -> Path:
+        return self.path / "checkpoints" / f"{training_id}.checkpoint"
 
     def _failure_path(self, trial_id: str) -> Path:
         return self.path / "failures" / f"{trial_id}.json"
@@ -139,17 +143,13 @@ class Folder:
         self._write(self.record_path(record.id), record.dump())
         self._records[record.id] = record
         self._failure_path(record.id).unlink(missing_ok=True)
-        self.checkpoint_path(record.id).unlink(missing_ok=True)
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
         """It stays in this folder: `on_write` does not hear of it."""
-        write_atomically(self.checkpoint_path(checkpoint.id), checkpoint.dump())
+        write_atomically(self.checkpoint_path(checkpoint.training_id), checkpoint.dump())
 
-    def drop_spent_checkpoints(self) -> None:
-        """Those of trials that have a record, as when a run was killed just after writing one."""
-        for path in self.path.glob("checkpoints/*.checkpoint"):
-            if self.record(path.stem):
-                path.unlink()
+    def drop_checkpoint(self, training_id: str) -> None:
+        self.checkpoint_path(training_id).unlink(missing_ok=True)
 
     def write_failure(self, failure: Failure) -> None:
         self._write(self._failure_path(failure.id), failure.dump())

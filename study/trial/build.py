@@ -70,11 +70,16 @@ def build_learner(spec: Spec, task: Task) -> Learner:
 
 
 def _model(spec: ModelSpec, shape: Shape, seed: int, purpose: str) -> Learner:
+    """Whatever a constructor draws from the global generators follows from the seed."""
     if isinstance(spec.builder, str):
-        model: Learner = internal(spec.builder).build(shape, **spec.options)
+        with seeded(seed, purpose):
+            model: Learner = internal(spec.builder).build(shape, **spec.options)
+        for name, x in model.state_dict().items():
+            if x.shape[:1] != (1,):
+                raise TypeError(f"{name} must start with the stack's dimension, which is 1 here")
         return model
     kind = load(spec.builder)
-    with seeded(seed, purpose):  # The user's own model draws its weights in its constructor.
+    with seeded(seed, purpose):
         module = kind(shape.input_dim, shape.output_dim, **spec.options)
     if not isinstance(module, nn.Module):
         raise TypeError(f"it must give a torch module, not a {type(module).__name__}")

@@ -3,11 +3,12 @@
 A trial with a model of the user's trains alone, so each tensor here has one row.
 """
 
+import json
 import random
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from study.trial.saving import Tensors
 
@@ -44,8 +45,8 @@ class GlobalGenerators:
 
 
 class Attributes:
-    """What modules hold beside their `state_dict`: numbers such as a count of steps, torch's
-    generators, and buffers that are not persistent.
+    """What modules hold beside their `state_dict`: numbers such as a count of steps, tensors such
+    as a cache, buffers that are not persistent, and generators of torch's or NumPy's.
     """
 
     def __init__(self, root: nn.Module, device: torch.device) -> None:
@@ -54,13 +55,11 @@ class Attributes:
     def state_dict(self) -> Tensors:
         stored = self.root.state_dict(keep_vars=True)
         buffers = self.root.named_buffers()
-        state = {f"buffer/{name}": x.detach() for name, x in buffers if name not in stored}
+        state = {f"tensor/{name}": x.detach() for name, x in buffers if name not in stored}
         for path, module in self.root.named_modules():
             for name, x in vars(module).items():
-                if type(x) in (bool, int, float):
-                    state[f"number/{path}.{name}"] = torch.from_numpy(np.array(x))
-                elif isinstance(x, torch.Generator):
-                    state[f"generator/{path}.{name}"] = x.get_state()
+                if encoded := _encoded(x):
+                    state[f"{encoded[0]}/{path}.{name}"] = encoded[1]
         return {name: x.unsqueeze(0) for name, x in state.items()}
 
     def load_state_dict(self, state: Tensors) -> None:
@@ -68,9 +67,33 @@ class Attributes:
             kind, _, dotted = key.partition("/")
             path, _, name = dotted.rpartition(".")
             module = self.root.get_submodule(path)
-            if kind == "generator":
-                getattr(module, name).set_state(x.clone())
-            else:
-                setattr(
-                    module, name, x.item() if kind == "number" else x.to(self.device, copy=True)
-                )
+            now = getattr(module, name, None)
+            match kind, now:
+                case "number", _:
+                    setattr(module, name, x.item())
+                case "numpy number", _:
+                    setattr(module, name, x.numpy()[()])
+                case "tensor", _:
+                    setattr(module, name, x.to(getattr(now, "device", self.device), copy=True))
+                case _, torch.Generator():
+                    now.set_state(x.clone())
+                case _, np.random.Generator():
+                    now.bit_generator.state = json.loads(x.numpy().tobytes())
+                case _:
+                    raise ValueError(f"the generator {name} is not made by the constructor")
+
+
+def _encoded(x: object) -> tuple[str, Tensor] | None:
+    """The kind of an attribute and its value as a tensor, or None if it cannot be saved."""
+    if type(x) in (bool, int, float):
+        return "number", torch.from_numpy(np.array(x))
+    if isinstance(x, np.number | np.bool_):
+        return "numpy number", torch.from_numpy(np.array(x))
+    if isinstance(x, Tensor):
+        return "tensor", x.detach()
+    if isinstance(x, torch.Generator):
+        return "generator", x.get_state()
+    if isinstance(x, np.random.Generator):
+        text = json.dumps(x.bit_generator.state, default=np.ndarray.tolist)
+        return "generator", torch.tensor(list(text.encode()), dtype=torch.uint8)
+    return None

@@ -12,13 +12,14 @@ from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished, Record
+from study.support.secrets import one_line
 from study.support.versions import versions
 from study.trial import host
 from study.trial.evaluations.measure import measure
 from study.trial.evaluations.validation import train_nmse, validation_nmse
 from study.trial.observer import Observer
-from study.trial.stored import adopt
-from study.trial.training import Misfit, Training
+from study.trial.stored import adopt, unlike_record
+from study.trial.training import Training
 
 CURVE_POINTS = 50  # of the stored training curve
 
@@ -46,29 +47,30 @@ def run_stack(
                 if adopted := adopt(trial, start, device):
                     finished.append(adopted)
                     continue
-                observer.warn(
-                    f"the weights of trial {start.record.id} do not give the numbers of its "
-                    "record, so that learner is trained again for the new test"
-                )
+                observer.warn(f"{unlike_record(start.record)}. It trains again for the new test")
             saved = checkpoints.get(trial.id)
             by_step[(saved.phase, saved.step) if saved else None].append(trial)
         for step, group in by_step.items():
             theirs = [checkpoints[trial.id] for trial in group] if step else []
-            finished += _tested(group, _trained(group, theirs, observer, device))
+            finished += _finished(group, theirs, observer, device)
     by_id = {result.record.id: result for result in finished}
     return [by_id[trial.id] for trial in trials]
 
 
-def _trained(
+def _finished(
     trials: list[Trial], checkpoints: list[Checkpoint], observer: Observer, device: torch.device
-) -> Training:
-    training = Training(trials, checkpoints, observer, device)
+) -> list[Finished]:
     try:
+        training = Training(trials, checkpoints, observer, device)
         training.run()
-    except Misfit as cause:
-        observer.warn(f"a checkpoint does not fit its trial, which starts again: {cause}")
-        return _trained(trials, [], observer, device)
-    return training
+        return _tested(trials, training)
+    except Exception as error:
+        # A checkpoint may not load, as when a GPU's comes to a CPU, or may lack something that a
+        # user's model keeps. It would then fail its trial in every later run too.
+        if not checkpoints:
+            raise
+        observer.warn(f"a trial failed after resuming, and starts again: {one_line(error)}")
+    return _finished(trials, [], observer, device)
 
 
 def _tested(trials: list[Trial], training: Training) -> list[Finished]:

@@ -108,10 +108,12 @@ class State:
         }
 
     def members(self, part: slice) -> tuple[Task, Learner, Learner]:
-        """Some members as stacks of their own: their task, their learner, and that one untrained.
-
-        The learner is the untrained one with the trained weights, just as a stored learner is.
-        """
+        """The task, the trained learner and the untrained one, of some members of the stack."""
+        if self.spec.has_own_model:
+            # A copy would lose what training changed outside its weights, such as a temperature.
+            for p in self.learner.parameters():
+                p.data = p.data.clone()  # Inside the optimizer's buffer, it would round otherwise.
+            return self.task, self.learner, self._joined(self._untrained)
         tasks, untrained = self._tasks[part], self._untrained[part]
         trained = [copy.deepcopy(learner) for learner in untrained]
         for member, (task, learner) in enumerate(zip(tasks, trained, strict=True), part.start):

@@ -2,6 +2,8 @@
 
 import math
 import time
+import warnings
+from collections.abc import Callable
 
 import safetensors.torch
 import torch
@@ -9,7 +11,7 @@ from safetensors import SafetensorError
 
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
-from study.store.formats import Finished, Measurements
+from study.store.formats import Finished, Measurements, Record
 from study.trial import host, phases
 from study.trial.evaluations.measure import measure
 from study.trial.evaluations.validation import validation_nmse
@@ -25,26 +27,41 @@ def _holding(trial: Trial, weights: bytes, device: torch.device) -> State:
     return state
 
 
-def retest(trial: Trial, weights: bytes) -> Measurements:
+def _gives(state: State, record: Record) -> bool:
+    found = float(validation_nmse(state))
+    return math.isclose(found, record.validation_nmse, rel_tol=0.01, abs_tol=1e-10)
+
+
+def unlike_record(record: Record) -> str:
+    return (
+        f"the weights of trial {record.id} do not give the validation error in its record: they "
+        "are damaged, or its model has changed or keeps state outside its state_dict"
+    )
+
+
+def retest(
+    trial: Trial, stored: Finished, warn: Callable[[str], None] = warnings.warn
+) -> Measurements:
     """Measures a stored learner under the test that `trial` asks for."""
     with host.tuned_process(threads=1):
-        return measure(_holding(trial, weights, host.pick_device()), EvalSpec.of(trial))[0]
+        state = _holding(trial, stored.weights, host.pick_device())
+        if not _gives(state, stored.record):
+            warn(f"{unlike_record(stored.record)}. Its new numbers are not the trained learner's")
+        return measure(state, EvalSpec.of(trial))[0]
 
 
 def adopt(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
     """Finishes a trial with the learner of one that differs from it only in its test.
 
-    None where the weights do not give the validation error of their record: they are damaged, or
-    the model's code has changed, and then they are not what training would give.
+    None where the stored weights are not the learner that their record describes.
     """
     record, began, measurements = source.record, time.perf_counter(), None
     if not record.diverged:
         try:
             state = _holding(trial, source.weights, device)
-        except (SafetensorError, RuntimeError):  # The second is torch's, for other names or shapes.
+        except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
             return None
-        found = float(validation_nmse(state))
-        if not math.isclose(found, record.validation_nmse, rel_tol=0.01, abs_tol=1e-10):
+        if not _gives(state, record):
             return None
         (measurements,) = measure(state, EvalSpec.of(trial))
     changes = {

@@ -19,10 +19,6 @@ from study.trial.saving import joined, member_bytes
 from study.trial.state import State
 
 
-class Misfit(Exception):
-    """Checkpoints that cannot be loaded into their trials, as when a GPU's come to a CPU."""
-
-
 class Training:
     def __init__(
         self,
@@ -32,7 +28,7 @@ class Training:
         device: torch.device,
     ) -> None:
         """`checkpoints` has none, or one for each trial, and then all are from the same step."""
-        self.ids = [trial.id for trial in trials]
+        self.trials, self.ids = trials, [trial.id for trial in trials]
         self.checkpoints, self.observer = checkpoints, observer
         self._began = self._reported = self._saved = time.perf_counter()
         self.state = State([Spec.of(trial) for trial in trials], device)
@@ -44,7 +40,6 @@ class Training:
         return [x + (time.perf_counter() - self._began) / len(self.ids) for x in earlier]
 
     def run(self) -> None:
-        """Raises `Misfit` before it has trained anything."""
         state, kinds = self.state, phases.phases_of(self.state.spec)
         first = self.checkpoints[0].phase if self.checkpoints else 0
         with seeded(state.spec.seed, "dropout", state.device):
@@ -54,14 +49,8 @@ class Training:
                     continue
                 phase = kind(state, self.observer.warn)
                 if self.checkpoints and number == first:
-                    self._resume(phase)
+                    phase.resume(joined([checkpoint.state for checkpoint in self.checkpoints]))
                 phase.run(partial(self._pause, number, phase))
-
-    def _resume(self, phase: Phase) -> None:
-        try:
-            phase.resume(joined([checkpoint.state for checkpoint in self.checkpoints]))
-        except Exception as error:  # The user's own modules may raise anything on loading.
-            raise Misfit(one_line(error)) from error
 
     def _pause(self, number: int, phase: Phase) -> None:
         history, observer = self.state.history, self.observer
@@ -83,8 +72,15 @@ class Training:
             return
         self.observer.saved(
             [
-                Checkpoint(trial_id, code_digest(), number, self.state.history.step, seconds, saved)
-                for trial_id, seconds, saved in zip(self.ids, self.seconds, members, strict=True)
+                Checkpoint(
+                    trial.training_id,
+                    code_digest(),
+                    number,
+                    self.state.history.step,
+                    seconds,
+                    saved,
+                )
+                for trial, seconds, saved in zip(self.trials, self.seconds, members, strict=True)
             ]
         )
         self._saved = time.perf_counter()

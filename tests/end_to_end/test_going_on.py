@@ -73,7 +73,9 @@ def story(sandbox):
     plan = read_study(file)
     made = (Trial(cell.settings, 0).carrying(plan.context.attachments) for cell in plan.cells)
     trials = dict(zip(CASES, made, strict=True))
-    env = sandbox.at_startup(KILLS_THE_DRIVER.format([trials[case].id for case in CASES[:2]]))
+    env = sandbox.at_startup(
+        KILLS_THE_DRIVER.format([trials[case].training_id for case in CASES[:2]])
+    )
     codes = (-signal.SIGKILL, -signal.SIGKILL, 0)
     outputs = [sandbox.cli("run", file, env=env).finish(code) for code in codes]
     return SimpleNamespace(
@@ -111,6 +113,10 @@ def test_a_resumed_run_says_that_it_has_a_checkpoint(story):
     assert "(1 from a checkpoint)" in story.outputs[-1]
 
 
+def test_a_lost_worker_is_reported(story):
+    assert "a worker was lost; its trials go on" in "".join(story.outputs)
+
+
 def test_a_finished_study_is_whole_and_keeps_no_checkpoint(story):
     assert_whole(story.results.path, 3)
     assert not list(story.results.path.glob("checkpoints/*"))
@@ -127,7 +133,7 @@ def longer(sandbox, story):
 
 
 def test_a_new_test_trains_nothing(story, longer):
-    assert longer.output.startswith("Testing 3 trained learners again\n")
+    assert longer.output.startswith("Testing 3 stored learners again\n")
     assert not longer.trained
     sources = [record.weights_from for record in study.load(longer.folder).records.values()]
     assert sources == [trial.id for trial in story.trials.values()]

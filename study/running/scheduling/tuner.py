@@ -124,6 +124,7 @@ class _Overseer(_Unpickled, tune.Callback):
         if (job := self.queue.active.pop(trial.trial_id, None)) is None:
             return
         if job.workers_lost < self.resources.retries:
+            self.listener.warn("a worker was lost; its trials go on from any checkpoints they have")
             self.queue.waiting.appendleft(_Job(job.stack, job.workers_lost + 1))
         else:
             cause = f"its worker died on each of {job.workers_lost + 1} tries"

@@ -36,15 +36,17 @@ class Option:
 
 @dataclass(frozen=True)
 class Measure:
-    """A column of the results. A `Gauge` in `models` or a `Meter` in `data` computes it."""
+    """A column of the results.
+
+    A family's is a score of its `Gauge`. A task's is the last point of a curve of its `Meter`.
+    """
 
     name: str
     label: str = ""  # on the axis of a figure
     worst: float = math.nan  # what a diverged learner counts as in a median; NaN leaves it out
-    score: bool = False  # whether it is read near 1, and so is shown with more digits
+    score: bool = False  # whether good values lie close to 1, so that the report shows more digits
     summarized: bool = True  # whether summary.csv has its median
     shown: bool = False  # whether the report's table of cells has its median
-    curve: bool = False  # whether it is a curve of the test, whose last point is the column
 
 
 @dataclass(frozen=True)
@@ -79,15 +81,17 @@ class Family:
     embeds: Mapping[str, Relation] | None = None
     # Raises `Impossible` for settings that do not go together. The text is "teacher" or "learner".
     check: Callable[[Settings, str], None] | None = None
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # of later settings, as the learner
+    # Other defaults for `learner.*`, `train.*` and `eval.*` settings, where it is the learner.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
     measures: tuple[Measure, ...] = ()
     tallies: tuple[Tally, ...] = ()
     teaches: bool = True  # whether it can be a teacher
     finite: bool = True  # whether its weights can be held to a grid, by `weight_step`
     gap_family: str = "ssm"  # of the second teacher, by default
     paper_steps: int = 10_000
-    permutes: bool = False  # whether the theorem identifies its units up to a permutation
-    cost: float = 1.0  # of a step, against an SSM of the same size
+    # Whether an exact learner has the teacher's units in another order, so that `mcc` is measured.
+    permutes: bool = False
+    cost: float = 1.0  # the time of a step against an SSM's of the same size, for estimates
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,7 @@ class TaskKind:
     builder: str  # "module:name" of a class or a function, which is called with the options
     options: tuple[Option, ...] = ()
     solution: Solution | None = None
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # of later settings
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # other defaults for any settings
     measures: tuple[Measure, ...] = ()
     # Whether its tokens are points of [0,1]^n. If so, `data.dim`, `data.vocabulary`,
     # `data.label_noise` and the composition split apply, and the builder also gets `tokens`.
@@ -114,7 +118,7 @@ class TaskKind:
     state: bool = False  # whether its batches hold a hidden state, for `train.hidden_weight`
     teacher: bool = False  # whether `teacher.*` applies, and the builder also gets `teachers`
     operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code
-    token_size: int = 8  # roughly, where data.dim does not say
+    token_size: int = 8  # for estimates of time and memory, where data.dim does not apply
 
 
 def arguments(options: tuple[Option, ...], values: Settings) -> Settings:

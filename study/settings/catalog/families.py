@@ -43,7 +43,8 @@ def _same_arguments(name: str, teacher: Settings, learner: Settings) -> bool:
     return theirs == ours
 
 
-# A model of the user's, named as FILE.py:Class. All that we know of it is that it equals itself.
+# A model of the user's, named as FILE.py:Class. It is sure to represent only a teacher that has the
+# same code and the same arguments.
 OWN_FAMILY = Family("", "", (), {"digest": same, "args": _same_arguments}, finite=False, cost=3)
 
 

@@ -39,6 +39,8 @@ def _measure(state: State, part: slice, test: EvalSpec) -> list[Measurements]:
         far.run(streams, learner, untrained, gauges)
     scores = {name: x for gauge in gauges for name, x in gauge.scores().items()}
     tables = {name: x for gauge in gauges for name, x in gauge.tables().items()}
+    if odd := {*scores, *tables} ^ state.spec.learner.gauged:
+        raise TypeError(f"the family's gauges and its entry in the catalog disagree on {min(odd)}")
     measured = []
     for i in range(len(seeds)):
         (fit, fit_at), (curves, test_at) = near.curves(i), far.curves(i)

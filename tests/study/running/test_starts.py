@@ -93,6 +93,11 @@ def test_a_killed_study_trains_only_the_rest(run, checkpoint, steps):
     assert sum(steps) == 30
 
 
+def test_a_checkpoint_serves_the_learner_under_other_tests(run, checkpoint, steps):
+    assert run({"eval.length": [20, 12]}).missing == 0
+    assert (sum(steps), checkpoint.exists()) == (30, False)
+
+
 def test_a_checkpoint_goes_when_the_record_is_written(run, checkpoint):
     run()
     assert not checkpoint.exists()
@@ -164,7 +169,7 @@ def test_a_control_is_trained_anew_at_a_new_test_length(run, steps):
 def test_an_axis_of_tests_trains_each_learner_once(run, steps, capsys):
     assert len(run({"eval.length": [8, 12, 16], "seeds": 2}).table) == 6
     assert sum(steps) == 2 * 70
-    assert capsys.readouterr().out == "Training 2 learners and testing 4 trained learners again\n"
+    assert capsys.readouterr().out == "Training 2 learners for 6 trials\n"
 
 
 def test_a_trial_that_waited_for_a_failed_one_trains_itself(run, monkeypatch):
@@ -216,9 +221,21 @@ def test_the_learners_of_a_released_folder_are_tested_again(run, steps, tmp_path
 def test_a_dry_run_counts_the_trials_that_need_only_a_test(run, tmp_path, capsys):
     run()
     preview(read_study(SOURCE, {"eval.length": 30, "seeds": 2}), tmp_path, Display())
-    assert "Of the missing, 1 can test a learner that another trial" in capsys.readouterr().out
+    assert "Of the missing, 1 can skip training" in capsys.readouterr().out
 
 
 def test_a_dry_run_counts_the_trials_that_have_a_checkpoint(checkpoint, tmp_path, capsys):
     preview(read_study(SOURCE), tmp_path, Display())
     assert "Of the missing, 1 can go on from a checkpoint" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("changes", "missing"), [({}, 0), ({"eval.length": 30}, 1), ({"data.dim": 2}, 3)]
+)
+def test_a_dry_run_of_a_search_counts_only_the_records_that_it_still_wants(
+    run, tmp_path, capsys, changes, missing
+):
+    search = {"search": {"train.lr": [0.01, 0.02], "budget": 2}, "train.steps": 5}
+    run(search)
+    preview(read_study(SOURCE, search | changes), tmp_path, Display())
+    assert f"about 3 trials, {missing} missing" in capsys.readouterr().out

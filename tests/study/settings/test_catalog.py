@@ -4,10 +4,14 @@ import json
 from dataclasses import replace
 
 import pytest
+import torch
 
 import study
+from models import Gauge
+from models.ssm import StateSpace
+from study.results.outcomes import outcome
 from study.settings.catalog import FAMILIES, TASKS
-from study.settings.catalog.entries import Option, same
+from study.settings.catalog.entries import Measure, Option, same
 from study.settings.kinds import Choice, Flag, Integer, Real, Text
 from study.settings.realizability import realizable
 from study.settings.schema import Setting
@@ -15,7 +19,7 @@ from study.settings.study_file import read_study
 from study.settings.trials import Trial, controls, digest
 from study.support.imports import ROOT
 from study.trial import run_stack
-from tests.helpers import made_up_study, trial
+from tests.helpers import built, made_up_study, trial
 
 RELEASED = ROOT / "tests" / "fixtures" / "released_studies"
 RELEASED_IDS = json.loads((RELEASED / "ids.json").read_text())
@@ -99,6 +103,64 @@ def test_two_different_options_of_one_name_are_refused(extend):
 def test_an_option_cannot_take_the_name_of_a_setting(extend):
     with pytest.raises(ValueError, match=r"named teacher\.gap, and that is taken"):
         extend(ssm=with_option(FAMILIES["ssm"], replace(NORM, name="gap")))
+
+
+def test_a_rule_cannot_name_an_option_that_its_family_lacks(extend):
+    with pytest.raises(ValueError, match="the rule of ssm names nrom"):
+        extend(ssm=with_option(FAMILIES["ssm"], NORM, embeds={"nrom": same}))
+
+
+class Largest(Gauge):
+    def __init__(self, name):
+        self.name = name
+
+    def add(self, tokens, output):
+        self.largest = output.hidden.abs().amax((1, 2, 3))
+
+    def scores(self):
+        return {self.name: self.largest}
+
+
+@pytest.mark.parametrize(
+    ("teacher", "changes"),
+    [("ssm", {}), (None, {"data.task": "arithmetic", "learner.family": "ssm", "data.dim": ...})],
+    ids=["teacher", "free-running"],
+)
+def test_a_mixers_gauge_gives_a_column(extend, monkeypatch, teacher, changes):
+    extend(ssm=replace(FAMILIES["ssm"], measures=(Measure("largest"),)))
+    monkeypatch.setattr(StateSpace, "gauges", lambda self: [Largest("largest")])
+    ((record, _),) = run_stack([trial(teacher, 0, changes)])
+    assert outcome(record, record.settings)["largest"] > 0
+
+
+@pytest.mark.parametrize(("declared", "gauged"), [([], ["fit_nmse"]), (["largest"], [])])
+def test_a_gauge_and_its_measure_must_agree(extend, monkeypatch, declared, gauged):
+    extend(ssm=replace(FAMILIES["ssm"], measures=tuple(map(Measure, declared))))
+    monkeypatch.setattr(StateSpace, "gauges", lambda self: list(map(Largest, gauged)))
+    with pytest.raises(TypeError, match=f"disagree on {[*declared, *gauged][0]}"):
+        run_stack([trial("ssm")])
+
+
+def with_parameter(monkeypatch, *shape):
+    build = StateSpace.__init__
+
+    def init(self, inputs, arch):
+        build(self, inputs, arch)
+        self.extra = torch.nn.Parameter(torch.rand(shape))
+
+    monkeypatch.setattr(StateSpace, "__init__", init)
+
+
+def test_what_a_family_draws_in_its_constructor_follows_the_seed(monkeypatch):
+    with_parameter(monkeypatch, 1, 3)
+    first, again, other = (built("ssm", seed)[1].mixers[0].extra for seed in (0, 0, 1))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+
+
+def test_a_parameter_without_the_stacks_dimension_is_named(monkeypatch):
+    with_parameter(monkeypatch, 3)
+    with pytest.raises(TypeError, match=r"mixers\.0\.extra must start with the stack's dimension"):
+        built("ssm")
 
 
 def test_a_family_without_a_rule_gives_no_guarantee(extend):

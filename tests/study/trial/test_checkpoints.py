@@ -40,6 +40,15 @@ class Net(nn.Module):
         self.register_buffer("drift", torch.zeros(()), persistent=False)
         {}
 
+    def fade(self, factor):
+        self.noise = self.noise * factor
+        return float(self.noise)
+
+    def cached(self, make, x):
+        if x.shape[1] > self.size:
+            self.size, self.table = x.shape[1], make(x.shape[1])
+        return self.table
+
     def forward(self, x):
         h = self.first(x)
         if self.training:
@@ -53,16 +62,17 @@ class Net(nn.Module):
 class Keeper(Observer):
     checkpoint_seconds = 0
 
-    def __init__(self):
+    def __init__(self, trials):
+        self.ids = {made.training_id: made.id for made in trials}
         self.kept = {}  # by step, and then by trial id
 
     def saved(self, checkpoints):
         for checkpoint in checkpoints:
-            self.kept.setdefault(checkpoint.step, {})[checkpoint.id] = checkpoint
+            self.kept.setdefault(checkpoint.step, {})[self.ids[checkpoint.training_id]] = checkpoint
 
 
 def unbroken(trials):
-    keeper = Keeper()
+    keeper = Keeper(trials)
     return run_stack(trials, observer=keeper), keeper.kept
 
 
@@ -106,9 +116,24 @@ def test_taking_checkpoints_changes_no_number():
         ("h * random.gauss(1, 0.1) * numpy.random.normal(1, 0.1)", "random.gauss(0, 1)"),
         ("h + torch.rand((), generator=self.generator)", ""),
         ("h / self.calls + self.drift", ""),
+        ("h * self.rng.normal(1, 0.1)", "self.rng = numpy.random.default_rng(0)"),
+        ("h * self.fade(0.9)", "self.noise = numpy.float32(1)"),
+        ("h * self.fade(torch.tensor(0.9))", "self.noise = torch.ones(())"),
+        ("h + self.cached(lambda n: torch.arange(n).view(-1, 1), x)", "self.size = 0"),
         ("self.norm(h.flatten(0, 1)).view_as(h)", "self.again = self.first"),
     ],
-    ids=["dropout", "reseeded", "other generators", "own generator", "counters", "norm and tie"],
+    ids=[
+        "dropout",
+        "reseeded",
+        "other generators",
+        "own generator",
+        "counters",
+        "numpy's generator",
+        "numpy's number",
+        "plain tensor",
+        "cache",
+        "norm and tie",
+    ],
 )
 def test_a_users_model_ends_with_the_very_numbers_of_an_unbroken_one(own, training, built):
     trials = own(training, built)
@@ -158,10 +183,17 @@ def test_members_go_on_in_other_company_and_from_other_steps():
 def test_a_checkpoint_that_does_not_fit_is_ignored_with_a_warning():
     (made,), (other,) = trials, others = [trial("rnn", 0, LONG)], [trial("lstm", 0, LONG)]
     foreign = unbroken(others)[1][40][other.id]
-    with pytest.warns(UserWarning, match="does not fit its trial, which starts again"):
+    with pytest.warns(UserWarning, match="failed after resuming, and starts again"):
         found = run_stack(trials, {made.id: foreign})
     assert_identical(found, run_stack(trials))
     assert found[0].record.resumed_at is None
+
+
+def test_a_trial_that_crashes_for_what_its_checkpoint_lacks_starts_again(own):
+    trials = own("h + self.cached(lambda n: [torch.ones(n, 1)], x)[0]", "self.size = 0")
+    expected, kept = unbroken(trials)
+    with pytest.warns(UserWarning, match="failed after resuming, and starts again: AttributeError"):
+        assert_identical(run_stack(trials, kept[40]), expected)
 
 
 def test_a_state_that_cannot_be_saved_costs_the_trial_only_its_checkpoints(own):
@@ -183,11 +215,11 @@ def two_phases(monkeypatch):
 
 
 def test_a_second_phase_goes_on_from_the_first_in_its_own_precision(two_phases):
-    record, weights = run_stack(two_phases)[0]
+    record, weights = finished = run_stack(two_phases)[0]
     assert record.steps == [20, 40, 60, 80, 85, 105, 125, 145, 165, 170]
     assert record.loss[5] < record.loss[0] / 2
     assert {x.dtype for x in safetensors.torch.load(weights).values()} == {torch.float64}
-    assert retest(two_phases[0], weights).scores == record.measurements.scores
+    assert retest(two_phases[0], finished).scores == record.measurements.scores
 
 
 @pytest.mark.parametrize("step", [60, STEPS + 60])

@@ -61,7 +61,7 @@ def test_the_examples_run_even_once_their_files_are_gone(tmp_path):
     assert ["r2" in row for row in rows] == [True, True, True, False, False]
     assert rows[0]["parameters"] == 3 * (2 * 4 + 2 * 2 + 2 * 2) + 2 * 4 + 4
     assert rows[1]["fit_nmse"] > 0  # A learner does not start as its teacher.
-    assert retest(made[1], finished[1].weights).scores == finished[1].record.measurements.scores
+    assert retest(made[1], finished[1]).scores == finished[1].record.measurements.scores
 
 
 DRAWN = "import random, numpy, torch\nW = {}\ndef label(x):\n    return x.cumsum(1) * W"
@@ -73,7 +73,7 @@ def test_a_task_that_draws_at_import_is_the_same_task_in_every_process(own):
     (made,) = own({"task.py": DRAWN.format(drawn)}, OWN_TASK)
     (finished,) = run_stack([made])
     forget(*made.attachments.values())
-    again = retest(made, finished.weights)
+    again = retest(made, finished)
     assert again.test["error"] == pytest.approx(finished.record.measurements.test["error"])
 
 
@@ -89,6 +89,31 @@ def test_a_model_with_dropout_repeats_exactly_and_leaves_our_modules_alone(own):
     assert first.weights == second.weights
     assert not first.record.diverged
     assert sys.modules["models"] is ours
+
+
+ANNEALED = """
+from torch import nn
+
+class Net(nn.Linear):
+    steps = 0
+
+    def forward(self, x):
+        self.steps += self.training
+        return super().forward(x) * (0.1 if self.steps else 100)
+"""
+
+
+def test_the_learner_that_is_tested_is_the_one_that_was_trained(own):
+    ((record, _),) = run_stack(own({"models.py": ANNEALED}))
+    fit = trial_row("map", record.settings, 0, record)["fit_nmse"]
+    assert fit == pytest.approx(record.validation_nmse, rel=0.2)
+
+
+def test_stored_weights_that_are_not_the_whole_learner_are_tested_with_a_warning(own):
+    (made,) = own({"models.py": ANNEALED})
+    (finished,) = run_stack([made])
+    with pytest.warns(UserWarning, match="keeps state outside its state_dict"):
+        retest(made, finished)
 
 
 def test_editing_the_file_or_one_that_it_imports_makes_a_new_trial(own):

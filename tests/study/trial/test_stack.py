@@ -141,8 +141,8 @@ def test_supervising_the_hidden_state_recovers_it(state_dim):
 def test_a_stored_learner_gives_its_stored_numbers_and_a_longer_test_extends_them(family):
     trials = [trial(family, seed, {"teacher.gap": 0.1, "data.vocabulary": 9}) for seed in range(2)]
     stored = run_stack(trials)[1]
-    again = retest(trials[1], stored.weights)
-    longer = retest(Trial(trials[1].settings | {"eval.length": 300}, 1), stored.weights)
+    again = retest(trials[1], stored)
+    longer = retest(Trial(trials[1].settings | {"eval.length": 300}, 1), stored)
     for name, curve in stored.record.measurements.test.items():
         np.testing.assert_allclose(again.test[name], curve, rtol=1e-6)
         np.testing.assert_allclose(longer.test[name][:12], curve, rtol=1e-4)
