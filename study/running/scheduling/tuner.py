@@ -102,7 +102,8 @@ class _Overseer(_Unpickled, tune.Callback):
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
         # Removed from the result, as Tune would otherwise hold every weight until the study ends.
-        kind, *news = result.pop("news")
+        news: worker.News = result.pop("news")
+        kind, details = news.kind, news.details
         self.heard = time.monotonic()
         if (job := self.queue.active.get(trial.trial_id)) is None:
             return
@@ -112,11 +113,11 @@ class _Overseer(_Unpickled, tune.Callback):
             job.assignment.take()  # The worker has its own copy.
             self.listener.started(job.stack)
         elif kind in ("progressed", "saved", "warn"):
-            getattr(self.listener, kind)(*news)
+            getattr(self.listener, kind)(*details)
         elif kind == "crashed":
-            self._give_up(self.queue.active.pop(trial.trial_id), *news)
+            self._give_up(self.queue.active.pop(trial.trial_id), *details)
         else:
-            for record, weights in news[0]:
+            for record, weights in details[0]:
                 self.listener.finished(Record.parse(record, "a worker's record"), weights)
             del self.queue.active[trial.trial_id]
 

@@ -39,12 +39,22 @@ class Assignment:
         return taken
 
 
-def _send(*news: Any) -> None:
-    tune.report({"news": news})
+@dataclass(repr=False)
+class News:
+    """What a worker reports. Tune formats each report for a debug log, weights and all, unless it
+    has no `repr`.
+    """
+
+    kind: str
+    details: tuple[Any, ...]
+
+
+def _send(kind: str, *details: Any) -> None:
+    tune.report({"news": News(kind, details)})
 
 
 def train(config: dict[str, Assignment]) -> None:
-    """Reports `news`: "started", what its observer hears, and then "finished" or "crashed"."""
+    """Reports `News`: "started", what its observer hears, and then "finished" or "crashed"."""
     assignment = config["assignment"]
     trials, starts = assignment.take()  # Otherwise each report would carry them back.
     collect_garbage_rarely()
