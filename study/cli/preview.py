@@ -1,6 +1,7 @@
 """What would run, without running it: `list`, and `run --dry-run`."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from study.report import words
 from study.running.vetting import vet
 from study.settings import footprint
 from study.settings.resolve import resolve
+from study.settings.schema import SETTINGS
 from study.settings.study_file import Study, read_study, shipped
 from study.settings.trials import Trial, computed, controls
 from study.support.display import Display, duration
@@ -76,7 +78,7 @@ def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
     assert study.search
     for cell in study.cells[:MAX_ROWS] if study.axes else []:
         display.say(words.assignments({k: cell.given[k] for k in study.axes if k in cell.given}))
-    current = (entry for entry in folder.earlier_entries() if _still_wanted(entry, study))
+    current = _still_wanted(folder.earlier_entries(), study)
     done = sum(bool(folder.record(i)) for entry in current for i in entry.ids)
     missing = max(0, study.size - done)
     display.say(
@@ -93,19 +95,21 @@ def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
     _estimate(study, missing * sum(costs) / len(costs), missing, display)
 
 
-def _still_wanted(entry: "Entry", study: Study) -> bool:
-    """Whether an entry of the last run has the values that the search now gives to some cell."""
+def _still_wanted(entries: list["Entry"], study: Study) -> Iterator["Entry"]:
+    """Those of the last run's entries that have the values which the study now gives some cell."""
     assert study.search
-    free = {*study.search.space, *["data.train_length"] * (entry.role == "control")}
-    theirs = computed(entry.settings)
-    for cell in study.cells:
-        ours = computed(cell.settings)
-        keys = (
-            k for k in cell.given if k not in free and not (entry.tuning and k.startswith("eval."))
-        )
-        if all(theirs.get(key) == ours.get(key) for key in keys):
-            return True
-    return False
+    cells = [(cell.given, computed(cell.settings)) for cell in study.cells]
+    for entry in entries:
+        theirs, free = computed(entry.settings), set(study.search.space)
+        if entry.role == "control":
+            free.add("data.train_length")
+        if entry.tuning:
+            free.update(key for key in SETTINGS if key.startswith("eval."))
+        if any(
+            all(theirs.get(k) == ours.get(k) for k in given if k not in free)
+            for given, ours in cells
+        ):
+            yield entry
 
 
 def _estimate(study: Study, seconds: float, trials: int, display: Display) -> None:
