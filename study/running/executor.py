@@ -88,9 +88,8 @@ class Executor:
 
     def _headline(self, unplanned: int) -> str:
         others = len(self._known) - len(self._stages)
-        return _describe(self._stages, unplanned) + f"; the other {others} have records" * bool(
-            others
-        )
+        recorded = f"; the other {others} have records" if others else ""
+        return _describe(self._stages, unplanned) + recorded
 
     def _advance(self) -> None:
         """Takes each ready plan as far as the records allow, and notes the trials that it lacks."""

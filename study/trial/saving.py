@@ -72,9 +72,9 @@ def under(name: str, state: Tensors) -> Tensors:
     return {key.removeprefix(start): x for key, x in state.items() if key.startswith(start)}
 
 
-def shared(value: Tensor | int | list[int], size: int) -> Tensor:
+def shared(value: int | list[int], size: int) -> Tensor:
     """Something that all members have alike, in a row for each."""
-    x = value if isinstance(value, Tensor) else torch.tensor(value, dtype=torch.int64)
+    x = torch.tensor(value, dtype=torch.int64)
     return x.expand(size, *x.shape)
 
 

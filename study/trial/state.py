@@ -73,6 +73,7 @@ class State:
             self.modules["probe"] = self.probe
         self.modules.to(device)
         self.history = History(self.size)
+        self._feed: Feed | FiniteFeed | None = None
 
     @property
     def parts(self) -> Parts:
@@ -88,12 +89,16 @@ class State:
     def cast(self, dtype: torch.dtype) -> None:
         """For a phase of another precision. It cuts the weights loose from any optimizer."""
         if dtype != self.dtype:
-            self.dtype = dtype
+            self.dtype, self._feed = dtype, None
             for module in (self.modules, *self._tasks, *self._untrained):
                 module.to(dtype)
 
     def feed(self) -> Feed | FiniteFeed:
-        """The training data, from their start."""
+        """The training data. They are made once for each precision, as a finite set is costly."""
+        self._feed = self._feed or self._new_feed()
+        return self._feed
+
+    def _new_feed(self) -> Feed | FiniteFeed:
         data, noise = self.spec.data, [spec.data.label_noise for spec in self.specs]
         region, device = training_region(data), self.device
         feed = Feed(self.task, self.seeds, data.train_length, region, noise, device, self.dtype)
