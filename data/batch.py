@@ -14,6 +14,10 @@ class Batch(NamedTuple):
     gap: Tensor | None = None  # the part of the labels that the gap teacher gave
     mask: Tensor | None = None  # one feature, true where a position is scored; by default all are
 
+    def part(self, start: int, end: int) -> "Batch":
+        """Some of its sequences."""
+        return Batch._make(None if x is None else x[..., start:end] for x in self)
+
     def scored(self, x: Tensor) -> Tensor:
         """x, with zeros at the positions that are not scored."""
         return x if self.mask is None else x.where(self.mask, 0)

@@ -32,13 +32,15 @@ class Feed:
         noise: Sequence[float],
         device: torch.device,
         dtype: torch.dtype = torch.float32,
+        draw: str = "",
     ) -> None:
+        """Feeds that differ in `draw` give independent sequences."""
         self.task, self.length, self.region = task, length, region
-        self.tokens = Streams(seeds, "training", device, on_device=True, dtype=dtype)
+        self.tokens = Streams(seeds, f"training{draw}", device, on_device=True, dtype=dtype)
         # Members with one seed share a stream. One without noise is kept off it, since its
         # checkpoint may come from a stack that drew no noise, and would set the stream back.
         noisy = [seed if share else UNUSED for seed, share in zip(seeds, noise, strict=True)]
-        self.noise = Streams(noisy, "label noise", device, on_device=True, dtype=dtype)
+        self.noise = Streams(noisy, f"label noise{draw}", device, on_device=True, dtype=dtype)
         self.streams = {"tokens": self.tokens, "noise": self.noise}
         self.noise_std: Tensor | None = None
         if any(noise):
@@ -79,7 +81,4 @@ class FiniteFeed:
 
     def parts(self) -> list[Batch]:
         """Every sequence once."""
-        return [
-            Batch._make(None if x is None else x[..., start : start + PART] for x in self.all)
-            for start in range(0, self.size, PART)
-        ]
+        return [self.all.part(start, start + PART) for start in range(0, self.size, PART)]

@@ -23,6 +23,7 @@ def batch_first(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 class Adapter(Learner):
+    stackable = False
     replayable = False  # Plain code may branch on its inputs.
 
     def __init__(self, module: nn.Module) -> None:

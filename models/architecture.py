@@ -26,5 +26,6 @@ class Architecture:
     width: int
     hidden_layers: int
     blocks: int
+    biases: bool
     input_map: str
     output_map: str

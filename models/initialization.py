@@ -32,5 +32,6 @@ def _rescale(layer: Linear, inputs: tuple[Tensor], output: Tensor, scale: float)
     std, mean = torch.std_mean(output.flatten(2), dim=2, correction=0)
     gain = torch.where(std > FLAT, scale / std, 1.0)
     layer.weight.mul_(gain.unsqueeze(-1))
-    layer.bias.sub_(mean).mul_(gain)
+    if isinstance(layer.bias, nn.Parameter):
+        layer.bias.sub_(mean).mul_(gain)
     return layer.forward(*inputs)

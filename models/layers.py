@@ -31,6 +31,12 @@ class Linear(Drawn):
     def draw(self, generator: Generator, std: float, scale: float) -> None:
         self.weight.normal_(0, std, generator=generator)
 
+    def drop_bias(self) -> None:
+        """Holds b at zero, as a buffer."""
+        zeros = torch.zeros_like(self.bias)
+        del self.bias
+        self.register_buffer("bias", zeros)
+
     def forward(self, x: Tensor) -> Tensor:
         y = torch.baddbmm(self.bias.unsqueeze(-1), self.weight, x.flatten(2))
         return torch.unflatten(y, 2, x.shape[2:])

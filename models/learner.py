@@ -39,6 +39,7 @@ class Learner(nn.Module):
     """Maps tokens to outputs, causally. Teachers are learners whose weights stay as drawn."""
 
     memoryless: ClassVar[bool] = False  # whether y_t depends on x_t alone
+    stackable: ClassVar[bool] = True  # whether its tensors start with the stack's dimension
     # Whether it makes the same calls at every training step, so that a recording can stand in.
     replayable: bool = True
     # For a model that needs random numbers in training, where the trial sets it. Given a shape, it

@@ -127,4 +127,5 @@ class Rules(Learner, Drawn):
             scores = scores - (-(self.uniform(*scores.shape[1:]) + TINY).log()).log()
         soft = scores.softmax(1)
         hard = torch.zeros_like(soft).scatter_(1, scores.max(1, keepdim=True).indices, 1)
-        return hard + (soft - soft.detach())
+        # In eval mode the gradient is the true one, zero, which the exact finish relies on.
+        return hard + ((soft if self.training else soft.detach()) - soft.detach())

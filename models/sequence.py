@@ -13,7 +13,7 @@ from torch import Generator, Tensor, nn
 
 from models.architecture import Architecture, Shape
 from models.initialization import draw
-from models.layers import MLP
+from models.layers import MLP, Linear
 from models.learner import Gauge, Learner, Output
 from models.styles import STYLES, Activation, identity
 
@@ -58,6 +58,9 @@ class SequenceModel(Learner):
             self.rho.append(
                 MLP(arch.state_dim, outputs, arch.width, arch.hidden_layers, self.style)
             )
+        for module in self.modules():
+            if isinstance(module, Linear) and not arch.biases:
+                module.drop_bias()
 
     def draw_as_teacher(self, generator: Generator, probe: Tensor) -> None:
         if self.style.rescales_teacher:

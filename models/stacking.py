@@ -27,3 +27,12 @@ def member_state(module: nn.Module, index: int, size: int) -> dict[str, Tensor]:
         name: (tensor[index : index + 1] if size > 1 else tensor).to("cpu", copy=True).contiguous()
         for name, tensor in module.state_dict().items()
     }
+
+
+def member_of(module: M, index: int, size: int) -> M:
+    """A copy of one member of a stack, as a stack of one on the same device."""
+    alone = copy.deepcopy(module)
+    if size > 1:
+        for tensor in alone.state_dict(keep_vars=True).values():
+            tensor.data = tensor.data[index : index + 1].clone()
+    return alone

@@ -15,9 +15,17 @@ class WeightGrid:
     step: float
     limit: float
 
+    @property
+    def most(self) -> int:
+        """Steps from zero to the largest value."""
+        return int(self.limit / self.step + 1e-9)
+
+    def values(self) -> Tensor:
+        """In float32, as `nearest` gives them to a teacher."""
+        return torch.arange(-self.most, self.most + 1, dtype=torch.float32) * self.step
+
     def nearest(self, weights: Tensor) -> Tensor:
-        most = int(self.limit / self.step + 1e-9)
-        return (weights / self.step).round().clamp(-most, most) * self.step
+        return (weights / self.step).round().clamp(-self.most, self.most) * self.step
 
     @torch.no_grad()
     def round_teacher(self, teacher: nn.Module) -> None:

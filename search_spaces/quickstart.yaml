@@ -1,16 +1,17 @@
 question: Where do the four families generalize, along capacity, T, depth and the gap?
-# The teachers have state size and width 20 and one hidden layer. Learners are tested at length 100.
-learner: {capacity: 32}
-data: {train_length: 4}
-train: {steps: 1000, lr: 0.03}  # Half the default steps, to be quick: a sketch of capacity_map.
+# A sketch of capacity_map. Teachers have one hidden layer. Learners are tested at length 100.
+teacher: {state_dim: 8, width: 8}
+learner: {capacity: 9}
+data: {dim: 8, train_length: 3}
+train: {recipe: exact}
 x-families: &families
   teacher.family: [deepset, transformer, ssm, rnn]
 grid:
   - <<: *families
-    learner.capacity: [10, 32]
-    data.train_length: [2, 4, 6]
+    learner.capacity: [6, 8, 9, 16]
+    data.train_length: [2, 3]
   - <<: *families
     learner.hidden_layers: [0, 1]
   - <<: *families
-    teacher.gap: [0, 0.01, 0.1]
+    teacher.gap: [0, 0.01]
 seeds: 3

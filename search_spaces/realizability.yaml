@@ -1,6 +1,8 @@
 question: What is left of extrapolation when the learner cannot represent its teacher?
-learner: {capacity: 24}
-data: {train_length: 4}
+teacher: {state_dim: 8, width: 8}
+learner: {capacity: 9}
+data: {dim: 8, train_length: 4}
+train: {recipe: exact}
 grid:
   - teacher.family: &families [deepset, transformer, ssm, rnn]
     learner.family: *families

@@ -78,8 +78,8 @@ def made_up_record(made, fit=1e-6, far=1e-6, variance=1.0, **fields):
         "diverged": False,
         "train_seconds": 1.0,
         "test_seconds": 0.1,
-        "steps": [10, 20],
-        "loss": [1.0, fit],
+        "steps": list(range(10, 210, 10)),
+        "loss": [2.0, *[fit] * 19],  # It levels off at once.
         "validation_nmse": fit,
         "measurements": None if fields.get("diverged") else measurements,
     }
@@ -88,7 +88,8 @@ def made_up_record(made, fit=1e-6, far=1e-6, variance=1.0, **fields):
 
 OUTCOMES = {
     "generalizes": {},
-    "fits_only": {"far": 0.5},
+    "fits_only": {"fit": 1e-30, "far": 0.5},
+    "unsettled": {"far": 0.5, "loss": np.geomspace(1, 1e-6, 20)},
     "underfit": {"fit": 0.4, "far": 1.0},
     "uninformative": {"variance": 1e-12},
     "diverged": {"diverged": True},

@@ -12,10 +12,12 @@ from rich.text import Text
 from study.report import words
 from study.running.vetting import vet
 from study.settings import footprint
+from study.settings.dotted import Settings, section
 from study.settings.resolve import resolve
 from study.settings.schema import SETTINGS
 from study.settings.study_file import Study, read_study, shipped
-from study.settings.trials import Trial, computed, controls
+from study.settings.training import MAX_FINISHED
+from study.settings.trials import Trial, computed, controls, digest
 from study.support.display import Display, duration
 
 if TYPE_CHECKING:
@@ -69,8 +71,12 @@ def preview(study: Study, root: Path, display: Display) -> None:
         display.say(f"Of the missing, {tests:,} can skip training: another trial has the learner.")
     if resumed := sum(bool(stage.step) for _, stage in stages):
         display.say(f"Of the missing, {resumed:,} can go on from a checkpoint.")
-    left = (footprint.seconds(t.settings) * (1 - stage.share(t)) for t, stage in stages)
-    _estimate(study, sum(left), len(missing), display)
+    _estimate(
+        study,
+        [(trial.settings, 1 - stage.share(trial)) for trial, stage in stages],
+        len(missing),
+        display,
+    )
 
 
 def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
@@ -86,13 +92,13 @@ def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
         f"{words.counted(len(study.cells), 'cell')}, about {study.size:,} trials, "
         f"{missing:,} missing."
     )
-    costs = [
-        footprint.seconds(resolve(cell.given | {key: end}))
+    ends = [
+        resolve(cell.given | {key: end})
         for cell in study.cells
         for key, dimension in study.search.space.items()
         for end in dimension.ends
     ]
-    _estimate(study, missing * sum(costs) / len(costs), missing, display)
+    _estimate(study, [(cell, missing / len(ends)) for cell in ends], missing, display)
 
 
 def _still_wanted(entries: list["Entry"], study: Study) -> Iterator["Entry"]:
@@ -112,11 +118,37 @@ def _still_wanted(entries: list["Entry"], study: Study) -> Iterator["Entry"]:
             yield entry
 
 
-def _estimate(study: Study, seconds: float, trials: int, display: Display) -> None:
-    if trials:
-        cores = os.cpu_count() or 1
-        slots = min(cores // max(1, study.resources.cpus), study.resources.concurrency or cores)
-        wall = seconds / max(1, min(slots, trials)) + OVERHEAD_SECONDS
-        display.say(
-            f"Estimate: {duration(seconds)} of core time, or {duration(wall)} on {cores} cores."
+def _estimate(
+    study: Study, work: list[tuple[Settings, float]], trials: int, display: Display
+) -> None:
+    """`work` holds cells, each with how many trials' worth of it is left to do."""
+    if not trials:
+        return
+    counted: dict[str, int] = {}
+    costs = [(cell, _parameters(study, cell, counted), left) for cell, left in work]
+    seconds = sum(footprint.seconds(cell, count) * left for cell, count, left in costs)
+    peak = max(footprint.peak_gigabytes(cell, count) for cell, count, _ in costs)
+    cores = os.cpu_count() or 1
+    slots = min(cores // max(1, study.resources.cpus), study.resources.concurrency or cores)
+    wall = seconds / max(1, min(slots, trials)) + OVERHEAD_SECONDS
+    display.say(
+        f"Estimate: {duration(seconds)} of core time, or {duration(wall)} on {cores} cores."
+    )
+    display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
+    if (most := max(count or 0 for _, count, _ in costs)) > MAX_FINISHED:
+        display.warn(
+            f"the exact finish will be skipped for learners of over {MAX_FINISHED:,} parameters, "
+            f"and the largest here has {most:,}"
         )
+
+
+def _parameters(study: Study, cell: Settings, counted: dict[str, int]) -> int | None:
+    """Of a learner that gets the finish, whose cost is their cube. Each shape is built once."""
+    if not cell.get("train.finish_steps"):
+        return None
+    shape = digest([section(cell, "learner"), cell["data.task"], cell.get("data.dim")])
+    if shape not in counted:
+        from study.trial import parameter_count
+
+        counted[shape] = parameter_count(Trial(cell, 0).carrying(study.context.attachments))
+    return counted[shape]

@@ -1,10 +1,12 @@
 """What the report says of a study, before any of it is drawn."""
 
 from study.report import words
+from study.report.causes import class_findings
 from study.report.findings import findings
 from study.report.searches import search_findings
 from study.report.views import MAX_LEVELS, Request, View, cover, possible_views
 from study.results.cells import FAMILIES, Axes, levels
+from study.results.classes import listed_classes
 from study.results.results import Results
 
 
@@ -35,6 +37,7 @@ class Analysis:
             if self.where
             else results.accounts
         )
+        self.findings += class_findings(listed_classes(self.cells, results.records))
         if self.accounts:
             self.findings += search_findings(self.accounts)
         if self.where:

@@ -4,10 +4,12 @@ import itertools
 from collections import Counter
 
 from study.report import words
+from study.report.causes import cause_findings
 from study.report.rules import rules_findings
 from study.report.views import View
 from study.results.cells import Cell, T, levels
 from study.results.frontiers import Course, Frontier, frontiers
+from study.results.tables import Row
 from study.results.verdicts import JUDGED, VERDICTS
 
 
@@ -28,26 +30,40 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
     if not any(counts[verdict] for verdict in JUDGED):
         return [*sentences, "None could be judged, so this study says nothing on generalization."]
     sentences[0] += f" {_criterion(cells)}"
-    by_kind = {
-        kind: [
-            row["verdict"]
-            for row in rows
-            if row["realizable"] == kind and row["verdict"] in (*JUDGED, "diverged")
-        ]
-        for kind in (True, False)
-    }
-    if all(by_kind.values()):
-        can, cannot = (f"{v.count('generalizes'):,} of {len(v):,}" for v in by_kind.values())
-        sentences.append(
-            f"Of the learners that are sure to be able to represent the labels, {can} generalize; "
-            f"of the others, {cannot}."
-        )
+    sentences += _by_realizability(rows) + cause_findings(rows) + _attempts(rows)
     sentences += _controls(cells) + rules_findings(cells)
     if main and not main.held and len(main.cells) < len(cells):
         sentences.append(
             f"What follows is of the first map: {len(main.cells)} of {len(cells)} cells."
         )
     return sentences + (_by_panel(main.along(T)) if main else [])
+
+
+def _by_realizability(rows: list[Row]) -> list[str]:
+    parts = []
+    for kind in (True, False):
+        tried = [
+            r for r in rows if r["realizable"] == kind and r["verdict"] in (*JUDGED, "diverged")
+        ]
+        if not tried:
+            return []
+        good = sum(row["verdict"] == "generalizes" for row in tried)
+        unsettled = words.unsettled(sum(row["cause"] == "unsettled" for row in tried))
+        parts.append(f"{good:,} of {len(tried):,}{' generalize' * kind}{unsettled}")
+    return [
+        f"Of the learners that are sure to be able to represent the labels, {parts[0]}; of the "
+        f"others, {parts[1]}."
+    ]
+
+
+def _attempts(rows: list[Row]) -> list[str]:
+    attempts = {row["id"]: row["attempts"] for row in rows if row.get("attempts", 1) > 1}
+    if not attempts:
+        return []
+    return [
+        f"{words.counted(len(attempts), 'learner')} stalled and started again, with up to "
+        f"{max(attempts.values())} attempts. Each kept the one that fitted its training data best."
+    ]
 
 
 def _criterion(cells: list[Cell]) -> str:
@@ -82,14 +98,19 @@ def _outcome(frontier: Frontier) -> tuple[str, str]:
         return does, "from a T not yet known"
     if frontier.doubt is Course.INCONCLUSIVE:
         return does, "from a T that nearly constant labels hide, if at all"
+    tried, open_at = f"{frontier.values[0]} to {frontier.values[-1]}", frontier.unsettled
+    rest = f", with T = {words.listing(map(str, open_at))} unsettled" if open_at else ""
+    if open_at == frontier.values:
+        return "it is unsettled", f"at every T tried ({tried})"
     if frontier.first is None:
-        tried = f"{frontier.values[0]} to {frontier.values[-1]}"
-        return "it does not generalize", f"at any T tried ({tried})"
+        where = f"T = {words.listing(map(str, frontier.failures))}{rest}"
+        return "it does not generalize", f"at {where if open_at else f'any T tried ({tried})'}"
+    onset = f"T = {frontier.onset}" + " at the latest" * any(x < frontier.onset for x in open_at)
     if frontier.relapses:
-        return does, f"from T = {frontier.onset}, though not for every longer T"
+        return does, f"from {onset}, though not for every longer T{rest}"
     if frontier.course is Course.INCOMPLETE:
         return does, f"at T = {frontier.onset}, with longer T yet to run"
-    return does, f"from T = {frontier.onset}"
+    return does, f"from {onset}{rest}"
 
 
 def _frontier(found: list[Frontier], key: str | None) -> str:
@@ -117,11 +138,13 @@ def _best(cells: list[Cell], view: View) -> str:
         error += f" (over {best.measured} of {best.planned} seeds)"
     seeds = f"{best.verdicts['generalizes']} of {words.counted(len(best.rows), 'seed')} generalize"
     if len(cells) == 1:
-        return f"{seeds}, with a median extrapolation error of {error}."
+        caveat = " The cell is unsettled." * best.unsettled
+        return f"{seeds}, with a median extrapolation error of {error}.{caveat}"
+    unsettled = words.unsettled(sum(cell.unsettled for cell in cells))
     where = words.assignments({key: best.settings.get(key) for key in (view.y, view.x) if key})
     return (
-        f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds."
-        f" The lowest median extrapolation error is {error}, at {where}."
+        f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds"
+        f"{unsettled}. The lowest median extrapolation error is {error}, at {where}."
     )
 
 

@@ -3,6 +3,7 @@
 import math
 
 from study.report import words
+from study.results.causes import CAUSES
 from study.results.cells import Cell
 from study.results.statistics import wilson
 
@@ -35,7 +36,7 @@ def _number(x: float) -> str:
 
 
 def summary_table(name: str, cells: list[Cell], keys: list[str]) -> str:
-    header = [*map(escape, keys), "generalize", "fit nmse", "extrapolation nmse"]
+    header = [*map(escape, keys), "generalize", "fit nmse", "extrapolation nmse", "cause"]
     lines = []
     for cell in cells:
         successes, count = cell.verdicts["generalizes"], len(cell.rows)
@@ -43,6 +44,7 @@ def summary_table(name: str, cells: list[Cell], keys: list[str]) -> str:
         fields.append("{}/{} [{:.2f}, {:.2f}]".format(successes, count, *wilson(successes, count)))
         fields.append(_number(cell.median("fit_nmse").value))
         fields.append("{} [{}, {}]".format(*map(_number, cell.median("extrapolation_nmse")[:3])))
+        fields.append(words.tally(cell.counts("cause"), CAUSES))
         lines.append(" & ".join(fields) + r" \\")
     caption = (
         f"{escape(name)}. Seeds that generalize, with 95\\% Wilson intervals, and median "

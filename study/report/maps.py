@@ -1,6 +1,7 @@
 """The map: verdicts by seed, beside the median fit and extrapolation errors."""
 
 import math
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,21 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import LogNorm
+from matplotlib.colors import Normalize, to_rgba
 from matplotlib.patches import Patch
 
 from study.report import style, words
 from study.report.style import Plate
 from study.report.views import View
+from study.results.causes import CAUSES
 from study.results.cells import Cell, levels
-from study.results.verdicts import VERDICTS
+from study.results.verdicts import JUDGED, VERDICTS
 
-ERROR_SCALE = ScalarMappable(LogNorm(1e-8, 1, clip=True), colormaps["viridis"])
+# The colour bar's ticks, evenly spaced. It is logarithmic between them, so that both an exact fit
+# and an error near the tolerance can be told from their neighbours.
+ERROR_TICKS = [1e-30, 1e-16, 1e-8, 1e-4, 1e-2, 1]
+_PLACES = np.linspace(0, 1, len(ERROR_TICKS))
+ERROR_SCALE = ScalarMappable(Normalize(0, 1), colormaps["viridis"])
 CELL_WIDTH, CELL_HEIGHT = 0.46, 0.29  # inches
 Placed = list[tuple[int, int, Cell]]
 
@@ -58,9 +64,10 @@ def map_plate(view: View, name: str) -> Plate:
     _explain(figure, grid, view)
     axes = [words.short_label(key) for key in (view.y, view.x) if key]
     caption = (
-        "Left: one stripe for each seed, and how many seeds generalize. Middle and right: the "
-        "median normalized error, where 1 is the best guess that ignores the input. A learner "
-        "that fits but fails is dark in the middle and bright on the right."
+        "Left: one stripe for each seed, and how many seeds generalize. A failure in solid colour "
+        "is proven, a dotted one is probable, and a pale, hatched one is unsettled. Middle and "
+        "right: the median normalized error, where 1 is the best guess that ignores the input. A "
+        "learner that fits but fails is dark in the middle and bright on the right."
     )
     return Plate(name, "The map" + (f": {' and '.join(axes)}" if axes else ""), caption, figure)
 
@@ -70,20 +77,38 @@ def _explain(figure: Any, grid: Any, view: View) -> None:
     bar = figure.colorbar(
         ERROR_SCALE, ax=grid, shrink=min(1, 4 / tall), aspect=min(25, 4 * tall), pad=0.015
     )
-    ticks = [1e-8, 1e-6, 1e-4, 1e-2, 1]
-    ends = {1e-8: "≤ ", 1: "≥ "}
-    style.fix_ticks(bar.ax.yaxis, ticks, lambda x, _: ends.get(x, "") + style.power_of_ten(x))
+    lowest, *between, highest = map(style.power_of_ten, ERROR_TICKS)
+    bar.set_ticks(_PLACES, labels=[f"≤ {lowest}", *between, f"≥ {highest}"])
     bar.set_label(style.wrap("Median normalized error", tall - 1.6))
-    present = {verdict for cell in view.cells for verdict in cell.verdicts}
     entries = [
-        Patch(color=VERDICTS[verdict].colour, label=VERDICTS[verdict].label)
-        for verdict in VERDICTS
-        if verdict in present
+        Patch(label=VERDICTS[verdict].label + f" ({cause})" * bool(cause), **_look(verdict, cause))
+        for verdict, cause in _stripes(view.cells)
     ]
     if any(len(cell.rows) < cell.planned for cell in view.cells):
         entries.append(Patch(facecolor="white", edgecolor=style.GUIDE, label="not run yet"))
     style.add_legend(figure, entries)
     style.set_title(figure, view.held_text)
+
+
+def shade(error: float) -> float:
+    """Its place on the colour bar, from 0 to 1."""
+    return float(np.interp(math.log10(max(error, ERROR_TICKS[0])), np.log10(ERROR_TICKS), _PLACES))
+
+
+def _stripes(cells: list[Cell]) -> dict[tuple[str, str], int]:
+    """Seeds by verdict and cause, best first. A verdict that judges nothing needs no cause."""
+    rows = (row for cell in cells for row in cell.rows)
+    counts = Counter((r["verdict"], (r["verdict"] in JUDGED and r["cause"]) or "") for r in rows)
+    return {(v, c): counts[v, c] for v in VERDICTS for c in ("", *CAUSES) if counts[v, c]}
+
+
+def _look(verdict: str, cause: str) -> dict[str, Any]:
+    return {
+        "facecolor": to_rgba(VERDICTS[verdict].colour, 0.35 if cause == "unsettled" else 1),
+        "edgecolor": style.GUIDE,  # of the hatch
+        "hatch": CAUSES[cause].hatch if cause else "",
+        "linewidth": 0,
+    }
 
 
 def _box(x: float, y: float, start: float = 0, end: float = 1) -> list[tuple[float, float]]:
@@ -96,30 +121,29 @@ def _write(ax: Axes, x: int, y: int, text: str, **look: Any) -> None:
 
 
 def _draw_verdicts(ax: Axes, placed: Placed) -> None:
-    boxes, fills, waiting = [], [], []
+    boxes, waiting = defaultdict(list), []
     for x, y, cell in placed:
         done = 0
-        for verdict in VERDICTS:
-            if count := cell.verdicts[verdict]:
-                boxes.append(_box(x, y, done / cell.planned, (done + count) / cell.planned))
-                fills.append(VERDICTS[verdict].colour)
-                done += count
+        for kind, count in _stripes([cell]).items():
+            boxes[kind].append(_box(x, y, done / cell.planned, (done + count) / cell.planned))
+            done += count
         if done < cell.planned:
             waiting.append(_box(x, y, done / cell.planned))
         if done:
             chip = {"boxstyle": "square,pad=0.12", "facecolor": "white", "alpha": 0.9, "lw": 0}
             _write(ax, x, y, f"{cell.verdicts['generalizes']}/{done}", bbox=chip)
-    ax.add_collection(PolyCollection(boxes, facecolors=fills, linewidths=0))
+    for kind, alike in boxes.items():
+        ax.add_collection(PolyCollection(alike, **_look(*kind)))
     ax.add_collection(PolyCollection(waiting, facecolors="none", edgecolors=style.GUIDE, lw=0.5))
 
 
 def _draw_errors(ax: Axes, placed: Placed, column: str) -> None:
-    boxes, errors = [], []
+    boxes, shades = [], []
     for x, y, cell in placed:
         error = cell.median(column).value
         if not math.isnan(error):
             boxes.append(_box(x, y))
-            errors.append(error)
+            shades.append(shade(error))
         _write(ax, x, y, words.error(error), color="white" if error < 1e-3 else "black")
-    fills = ERROR_SCALE.to_rgba(np.clip(errors, 1e-8, 1)) if errors else "none"
+    fills = ERROR_SCALE.to_rgba(np.array(shades)) if shades else "none"
     ax.add_collection(PolyCollection(boxes, facecolors=fills, linewidths=0))

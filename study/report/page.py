@@ -9,6 +9,7 @@ import jinja2
 from study.report import words
 from study.report.analysis import Analysis
 from study.report.plates import Rendered
+from study.results.causes import CAUSES, CONVERGENCES
 from study.results.cells import T
 from study.results.measures import MEASURES
 from study.results.statistics import wilson
@@ -43,6 +44,8 @@ def page(analysis: Analysis, figures: list[Rendered]) -> str:
         crashes=Counter(row["error"] for row in results.failed).most_common(20),
         versions=sorted(versions),
         verdicts=VERDICTS.values(),
+        causes=CAUSES,
+        convergences=CONVERGENCES,
         frontier_note=frontier_note,
         max_rows=MAX_ROWS,
         wilson=wilson,

@@ -70,6 +70,14 @@ def _tuning(accounts: list[Account]) -> list[str]:
 
 def _flips(account: Account) -> str:
     (key,), frontier = account.search.space, account.frontier
+    if frontier.unsettled and frontier.course not in (Course.INCOMPLETE, Course.INCONCLUSIVE):
+        parts = {
+            "most seeds generalize": frontier.where(generalizes=True),
+            "most seeds fail": frontier.failures,
+            "it is unsettled": frontier.unsettled,
+        }
+        at = f"at {words.short_label(key)} ="
+        return "; ".join(f"{does} {at} {listed(x, ', ')}" for does, x in parts.items() if x)
     return _COURSES[frontier.course].format(
         at=words.assignment(key, frontier.flip),
         passed=listed(frontier.where(generalizes=True), ", "),
@@ -89,10 +97,11 @@ def _finalists(account: Account) -> str:
     else:
         lead = "the closest"
         candidate, cell = min(cells, key=lambda pair: pair[1].median("extrapolation_nmse").value)
+    unsettled = words.unsettled(sum(cell.unsettled for _, cell in cells))
     return (
         f"of {words.counted(len(cells), 'finalist')}, {len(passing)} generalize in most fresh "
-        f"seeds; {lead} has {words.assignments(candidate.origin.params)}, and a median "
-        f"extrapolation error of {words.error(cell.median('extrapolation_nmse').value)}"
+        f"seeds{unsettled}; {lead} has {words.assignments(candidate.origin.params)}, and a "
+        f"median extrapolation error of {words.error(cell.median('extrapolation_nmse').value)}"
     )
 
 

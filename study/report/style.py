@@ -26,11 +26,12 @@ RC: dict[Any, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "lines.linewidth": 1.4,
+    "hatch.linewidth": 0.4,
     "pdf.fonttype": 42,  # TrueType, which publishers ask for
     "savefig.dpi": 150,
 }
 GUIDE = "#555555"
-LOWEST, HIGHEST = 1e-14, 1e3  # errors beyond these are drawn at them
+LOWEST, HIGHEST = 1e-32, 1e3  # errors beyond these are drawn at them
 _NAMED = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -106,29 +107,44 @@ def clipped(errors: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(errors, dtype=np.float64).clip(LOWEST, HIGHEST)
 
 
-def power_of_ten(value: float, _: Any = None) -> str:
+def power_of_ten(value: float) -> str:
     exponent = round(math.log10(value))
-    text = {0: "1", 1: "10"}.get(exponent, "10" + str(exponent).translate(_SUPERSCRIPTS))
-    return {HIGHEST: "≥ ", LOWEST: "≤ "}.get(10.0**exponent, "") + text
+    return {0: "1", 1: "10"}.get(exponent, "10" + str(exponent).translate(_SUPERSCRIPTS))
 
 
 def log_scale(axes: Iterable[Axes], side: str) -> None:
-    """For errors, on panels that share the scale: whole decades around all that they hold."""
+    """For errors, on panels that share the scale: whole decades around all that they hold.
+
+    Errors of zero are drawn a decade below all others, so that they do not stretch the scale.
+    """
     axes = list(axes)
     ends = np.array([getattr(ax.dataLim, f"interval{side}") for ax in axes])
     ends = ends[np.isfinite(ends) & (ends > 0)]
     low = math.floor(math.log10(ends.min())) if ends.size else -2
+    if floored := bool((ends <= LOWEST).any()):
+        low = _lift_the_lowest([line for ax in axes for line in ax.lines], side)
     high = max(low + 1, math.ceil(math.log10(ends.max()))) if ends.size else 0
     stride = math.ceil((high - low) / (7 if side == "y" else 4))
     top = high if 10.0**high == HIGHEST else high // stride * stride
+    ticks = {
+        10.0**e: power_of_ten(10.0**e) for e in range(top, low - 1 + floored * stride, -stride)
+    }
+    ticks |= {HIGHEST: f"≥ {power_of_ten(HIGHEST)}"} if HIGHEST in ticks else {}
+    ticks |= {10.0**low: f"≤ {power_of_ten(10.0**low)}"} if floored else {}
     ax, margin = axes[0], (high - low) * 0.03
     ax.set(**{f"{side}scale": "log", f"{side}lim": (10 ** (low - margin), 10 ** (high + margin))})
     for ax in axes:
-        fix_ticks(
-            getattr(ax, f"{side}axis"),
-            [10.0**e for e in range(top, low - 1, -stride)],
-            power_of_ten,
-        )
+        fix_ticks(getattr(ax, f"{side}axis"), list(ticks), lambda x, _: ticks.get(x, ""))
+
+
+def _lift_the_lowest(lines: list[Line2D], side: str) -> int:
+    """Returns the exponent at which it has drawn the errors that were at `LOWEST`."""
+    values = [np.asarray(getattr(line, f"get_{side}data")(), dtype=np.float64) for line in lines]
+    least = min(x[x > LOWEST].min(initial=1) for x in values)
+    low = max(math.floor(math.log10(least)) - 1, round(math.log10(LOWEST)))
+    for line, x in zip(lines, values, strict=True):
+        getattr(line, f"set_{side}data")(np.where(x == LOWEST, 10.0**low, x))
+    return low
 
 
 def count_scale(axes: Iterable[Axes]) -> None:

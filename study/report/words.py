@@ -64,6 +64,16 @@ def measure(column: str, x: float) -> str:
     return f"{x:.4f}" if MEASURES[column].score and abs(x) < 10 else error(x)
 
 
+def tally(counts: Mapping[str, int], names: Iterable[str]) -> str:
+    """Such as "6 exact, 2 stalled", in the order of `names`."""
+    return ", ".join(f"{counts[name]} {name}" for name in names if counts.get(name))
+
+
+def unsettled(count: int) -> str:
+    """A clause to follow a count of successes."""
+    return f", with {count:,} unsettled" if count else ""
+
+
 def listing(parts: Iterable[str]) -> str:
     *most, last = parts
     return f"{', '.join(most)} and {last}" if most else last

@@ -46,6 +46,7 @@ class Account:
             key: frontier.flip,
             "passed": listed(frontier.where(generalizes=True), " "),
             "failed": listed(frontier.where(generalizes=False), " "),
+            "unsettled": listed(frontier.unsettled, " "),
         }
 
 

@@ -29,6 +29,10 @@ class Cell:
     def verdicts(self) -> Counter[str]:
         return Counter(row.get("verdict", "") for row in self.rows)
 
+    def counts(self, column: str) -> Counter[str]:
+        """Of the seeds that have a value there, such as a cause."""
+        return Counter(row[column] for row in self.rows if row.get(column))
+
     @property
     def generalizes(self) -> bool:
         """In most seeds. One that crashed or has not run counts against it."""
@@ -46,6 +50,12 @@ class Cell:
     def inconclusive(self) -> bool:
         """Whether it might generalize, but for seeds whose labels are nearly constant."""
         possible = self.verdicts["generalizes"] + self.verdicts["uninformative"]
+        return not self.generalizes and 2 * possible > self.planned
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether it might generalize, but for seeds in which the optimizer may be to blame."""
+        possible = self.verdicts["generalizes"] + self.counts("cause")["unsettled"]
         return not self.generalizes and 2 * possible > self.planned
 
     def values(self, column: str) -> list[float]:

@@ -49,9 +49,21 @@ class Frontier:
 
     @property
     def relapses(self) -> list[Any]:
-        """The values after the first at which it fails, whatever the missing seeds give."""
+        """The values after the first at which it fails, whatever open seeds would give."""
         later = list(zip(self.values, self.cells, strict=True))[self._failing_at_first :]
-        return [value for value, cell in later if not cell.generalizes and not cell.undecided]
+        failing = [(x, cell) for x, cell in later if not cell.generalizes and not cell.undecided]
+        return [value for value, cell in failing if not cell.unsettled]
+
+    @property
+    def unsettled(self) -> list[Any]:
+        """The values at which it has not generalized, and the optimizer may be to blame."""
+        tried = zip(self.values, self.cells, strict=True)
+        return [value for value, cell in tried if cell.unsettled]
+
+    @property
+    def failures(self) -> list[Any]:
+        """The other values at which it has not generalized."""
+        return [x for x in self.where(generalizes=False) if x not in self.unsettled]
 
     @property
     def course(self) -> Course:

@@ -32,6 +32,8 @@ _MEASURES = (  # in the order of their columns
     Measure("extrapolation_accuracy", worst=0.0, score=True, shown=True),
     Measure("unseen_accuracy", worst=0.0, score=True),
     *(measure for kind in FAMILIES.values() for measure in kind.measures),
+    Measure("attempts", "Attempts"),
+    Measure("sufficient_length", "T from which every member that fits generalizes", shown=True),
     Measure("control_nmse", shown=True),
 )
 MEASURES = {measure.name: measure for measure in _MEASURES}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from study.results.causes import convergence
 from study.results.measures import CURVES
 from study.settings.dotted import Settings
 from study.store.formats import Measurements, Record
@@ -38,7 +39,10 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
         "parameters": record.parameters,
         "train_seconds": record.train_seconds,
         "test_seconds": record.test_seconds,
+        "attempts": record.attempts,
     }
+    if record.census and record.teacher_kind is not None:
+        row["sufficient_length"] = len(record.census.worst[record.teacher_kind]) + 1
     if record.diverged:
         return row | {"verdict": "diverged"}
     row |= {"validation_nmse": record.validation_nmse, "train_nmse": record.train_nmse}
@@ -47,6 +51,7 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
     tolerance = settings["eval.tolerance"]
     T, length = settings["data.train_length"], settings["eval.length"]
     row |= _errors(measured, T) | measured.scores
+    row["convergence"] = convergence(record, row["fit_nmse"])
     row["horizon"] = horizon(nmse(measured.test), measured.points, T, tolerance)
     verdict = _verdict(measured, row, tolerance)
     if length < T + (settings["data.split"] == "length"):  # Nothing unseen was tested.

@@ -9,10 +9,12 @@ import pandas as pd
 from study.results.accounts import Account, candidates_frame
 from study.results.candidates import Candidate
 from study.results.cells import Cell, T
+from study.results.classes import listed_classes, members_frame
 from study.results.frontiers import Frontier, frontiers
 from study.results.tables import Row, curves_frame, final_error, told_apart, trial_row, trials_frame
 from study.settings.dotted import Settings
 from study.settings.resolve import completed
+from study.settings.training import MAX_FINISHED
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
 from study.store.formats import NUMERICS, Entry, Record
@@ -108,6 +110,11 @@ class Results:
         """One row per trial and position: the contents of curves.parquet."""
         return curves_frame(self.records[i] for i in self.table["id"].unique() if i in self.records)
 
+    @cached_property
+    def members(self) -> pd.DataFrame:
+        """One row per member of each finite class that was listed: the contents of members.csv."""
+        return members_frame(listed_classes(self.cells, self.records))
+
     def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
         """Those along T. There are none if T was searched: the accounts then hold the findings."""
         search = self.manifest.search
@@ -134,11 +141,15 @@ class Results:
         tuned = self.manifest.search is not None and self.manifest.search.mode == "tune"
         helped = sum(
             bool(row["data.train_size"] or row.get("data.label_noise"))
-            and (row["train.keep_best"] or tuned)
+            and (row.get("train.keep_best") or tuned)
             for row in rows
             if row["role"] != "candidate"
         )
+        finishes = (record.finish for record in self.records.values() if record.finish)
+        skipped = sum(finish.ending == "skipped" for finish in finishes)
         notes = {
+            f"The exact finish was skipped for {skipped} of the learners, as they have over "
+            f"{MAX_FINISHED:,} parameters.": skipped,
             f"R² is underestimated for {crowded} learners, whose state is large for the number of "
             "test sequences; raise eval.sequences to ten times the state size.": crowded,
             f"{helped} learners had finite or noisy training data, and yet their best weights or "

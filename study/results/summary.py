@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from study.results.causes import CAUSES, CONVERGENCES
 from study.results.cells import Cell, T
 from study.results.frontiers import Course, Frontier
 from study.results.measures import MEASURES
@@ -35,7 +36,9 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
             value, low, high, coverage = cell.median(name)
             row |= {name: value, f"{name}_low": low, f"{name}_high": high}
         row["coverage"] = coverage
-        rows.append(row | {n: float(cell.median(n).value) for n in _MEDIAN_ONLY})
+        row |= {name: float(cell.median(name).value) for name in _MEDIAN_ONLY}
+        converged, causes = cell.counts("convergence"), cell.counts("cause")
+        rows.append(row | {x: converged[x] for x in CONVERGENCES} | {x: causes[x] for x in CAUSES})
     return frame(rows)
 
 
@@ -45,8 +48,9 @@ def frontier_note(frontier: Frontier) -> str:
         return "incomplete: seeds are missing"
     if frontier.doubt is Course.INCONCLUSIVE:
         return "inconclusive: labels are nearly constant"
-    if frontier.relapses:
-        return f"not monotonic: fails again at T = {', '.join(map(str, frontier.relapses))}"
+    notes = {"not monotonic: fails again": frontier.relapses, "unsettled": frontier.unsettled}
+    if any(notes.values()):
+        return "; ".join(f"{x} at T = {', '.join(map(str, at))}" for x, at in notes.items() if at)
     if frontier.course is Course.INCOMPLETE:
         return "longer T have yet to run"
     if frontier.first:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from study.results.causes import cause
 from study.results.measures import CURVES, MEASURES
 from study.results.outcomes import nmse, outcome
 from study.settings.dotted import Settings, confusable
@@ -15,15 +16,18 @@ from study.store.formats import Failure, Record
 
 Row = dict[str, Any]
 
+_JUDGEMENTS = ("verdict", "realizable", "convergence", "cause")
 _LAST = ("control_nmse", "role", "numerics", "error")
 _CURVES = ("mse", "label_variance", "nmse", *CURVES)
 
 
 def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
-    row = {"id": stored.id, "seed": seed, "role": role, "realizable": realizable(settings)}
+    row: Row = {"id": stored.id, "seed": seed, "role": role, "realizable": realizable(settings)}
     if isinstance(stored, Failure):
-        return row | settings | {"verdict": "failed", "error": stored.cause}
-    return row | settings | outcome(stored, settings) | {"numerics": stored.numerics}
+        row |= settings | {"verdict": "failed", "error": stored.cause}
+    else:
+        row |= settings | outcome(stored, settings) | {"numerics": stored.numerics}
+    return row | {"cause": cause(row.get("verdict"), row.get("convergence"), row["realizable"])}
 
 
 def told_apart(cells: list[Settings]) -> list[Settings]:
@@ -48,7 +52,7 @@ def trials_frame(rows: list[Row]) -> pd.DataFrame:
     rows = told_apart(rows)
     arguments = dict.fromkeys(key for row in rows for key in row if ".args." in key)
     measures = (name for name in MEASURES if name not in _LAST)
-    first = ("id", "seed", *SETTINGS, *arguments, "verdict", "realizable", *measures)
+    first = ("id", "seed", *SETTINGS, *arguments, *_JUDGEMENTS, *measures)
     further = {key: None for row in rows for key in row if key not in first and key not in _LAST}
     return frame(rows, (*first, *further, *_LAST))
 

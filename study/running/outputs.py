@@ -1,6 +1,7 @@
 """Everything that is rebuilt from the records: tables, figures, the report and MLflow's runs."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from rich import box
@@ -11,6 +12,7 @@ from study.report import words
 from study.report.analysis import Analysis
 from study.report.latex import summary_table
 from study.report.views import Request
+from study.results.causes import CAUSES, CONVERGENCES
 from study.results.cells import Axes, grouped
 from study.results.results import Results
 from study.results.summary import frontier_frame, summary_frame
@@ -37,6 +39,7 @@ def write_tables(results: Results) -> None:
         "frontier.csv": frontier_frame(found, axes.keys) if found else None,
         "candidates.csv": results.candidates if mode in ("tune", "capacity") else None,
         "flips.csv": frame([a.flips() for a in results.accounts]) if mode == "frontier" else None,
+        "members.csv": results.members if len(results.members) else None,
     }
     for name, table in tables.items():
         if table is None:
@@ -79,14 +82,28 @@ def publish(folder: Folder, tracker: Tracker, display: Display, request: Request
     return results
 
 
+def _counts(analysis: Analysis, column: str, names: Iterable[str]) -> Table | None:
+    """Learners by family, and by their value in a column. None if none of them has a value."""
+    key, cells = analysis.by_family.panel or "learner.family", analysis.cells
+    present = [name for name in names if any(cell.counts(column)[name] for cell in cells)]
+    table = Table(
+        f"{column.capitalize()} by {words.short_label(key)}",
+        *present,
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+    )
+    for (value,), group in grouped(cells, [key]).items():
+        counts = sum((cell.counts(column) for cell in group), Counter[str]())
+        table.add_row(Text(words.value(key, value)), *(str(counts[name]) for name in present))
+    return table if present else None
+
+
 def _close(analysis: Analysis, tracker: Tracker, display: Display) -> None:
-    results, key = analysis.results, analysis.by_family.panel or "learner.family"
-    present = [v for v in VERDICTS if any(cell.verdicts[v] for cell in analysis.cells)]
-    table = Table(words.label(key), *present, box=box.SIMPLE_HEAD)
-    for (value,), cells in grouped(analysis.cells, [key]).items():
-        counts = sum((cell.verdicts for cell in cells), Counter[str]())
-        table.add_row(Text(words.value(key, value)), *(str(counts[v]) for v in present))
-    display.console.print(table)
+    results = analysis.results
+    display.say()
+    for column, names in (("verdict", VERDICTS), ("convergence", CONVERGENCES), ("cause", CAUSES)):
+        if table := _counts(analysis, column, names):
+            display.console.print(table, "")
     headline, *others = analysis.findings
     display.announce(headline)
     for finding in others:

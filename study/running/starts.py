@@ -19,12 +19,13 @@ class Stage(NamedTuple):
     step: int = 0  # of its checkpoint
     trained: bool = False  # whether its learner comes from another trial, and needs only a test
     held: bool = False  # whether that trial has yet to end
+    attempt: int = 0  # of its checkpoint
 
     def share(self, trial: Trial) -> float:
         """Of the trial's expected time, the part that is already done."""
-        done = 1.0 if self.trained else min(1.0, self.step / trial.settings["train.steps"])
-        testing = footprint.test_seconds(trial.settings) / footprint.seconds(trial.settings)
-        return done * (1 - testing)
+        if self.trained:
+            return 1 - footprint.test_seconds(trial.settings) / footprint.seconds(trial.settings)
+        return footprint.share_done(trial.settings, self.step, self.attempt)
 
 
 class Starts:
@@ -57,7 +58,7 @@ class Starts:
 
     def stage(self, trial: Trial) -> Stage:
         if checkpoint := self._checkpoint(trial):
-            return Stage(checkpoint.step)
+            return Stage(checkpoint.step, attempt=checkpoint.attempt)
         return Stage(trained=trial.training_id in self._trained)
 
     def load(self, trial: Trial) -> Start | None:

@@ -1,22 +1,27 @@
-"""Trying out, before a study starts, the cells that have code or data from outside."""
+"""Trying out, before a study starts, the cells that have outside code or data, or list a class."""
 
 from study.settings.attachments import DIGEST_KEYS
-from study.settings.dotted import Settings
+from study.settings.dotted import Settings, section
 from study.settings.grid import Given, make_cell
 from study.settings.study_file import Study
+from study.settings.training import lists
 from study.settings.trials import Trial, digest
 
-_DECISIVE = (*DIGEST_KEYS, "data.dim", "data.train_length", "eval.length", "train.hidden_weight")
+_DECISIVE = (
+    *DIGEST_KEYS,
+    *("data.dim", "data.train_length", "eval.length", "train.hidden_weight", "train.finish_steps"),
+)
 
 
 def vet(study: Study) -> None:
     """Raises `StudyError`. A study without such cells does not even import torch."""
     distinct = {}
     for cell in _cells(study):
-        if cell.keys() & {*DIGEST_KEYS.values(), "data.digits"}:
-            distinct[digest({k: v for k, v in cell.items() if k in _DECISIVE or ".args." in k})] = (
-                cell
-            )
+        if lists(cell):
+            distinct[digest([section(cell, "learner"), cell["data.dim"]])] = cell
+        elif cell.keys() & {*DIGEST_KEYS.values(), "data.digits"}:
+            decisive = {k: v for k, v in cell.items() if k in _DECISIVE or ".args." in k}
+            distinct[digest(decisive)] = cell
     for cell in distinct.values():
         from study.trial import check
 

@@ -4,14 +4,24 @@ They order the work, size the stacks, give the time left and refuse what could n
 constants were fitted on the machine that docs/performance.md describes.
 """
 
+from itertools import pairwise
+
 from study.settings.catalog import family, task
 from study.settings.dotted import Settings
+from study.settings.training import MAX_FINISHED, lists
 
 EVAL_CHUNK = 64  # test sequences evaluated at a time
+FINISH_CHUNK = 512  # sequences that the exact finish works on at a time
 SCORED_POSITIONS = 256  # at most this many positions enter R²
 
 _SECONDS_PER_STEP = 2.1e-4
 _SECONDS_PER_WEIGHT_AND_TOKEN = 2.4e-10
+_SECONDS_PER_FINISH_STEP = 5e-3
+_SECONDS_PER_CUBE = 1e-10  # of the number of parameters: forming JᵀJ, and factoring it
+_PASSES_PER_ROW = 30  # a row's cost, against that of a sequence in a step of the descent
+_SECONDS_PER_LOOPED_ROW = 5e-4  # A model of the user's gives the Jacobian one row at a time.
+_USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
+_SECONDS_PER_LISTING = 0.2
 _DEFAULT_SIZE = 32  # stands in for sizes that the settings do not give
 
 
@@ -23,9 +33,37 @@ def _sizes(cell: Settings, model: str) -> tuple[int, int]:
     return widest, layers * cell.get(f"{model}.blocks", 1)
 
 
+def parameters(cell: Settings) -> int:
+    """About the learner's number. For a model of the user's, it is only a guess."""
+    dim = cell.get("data.dim", task(cell).token_size)
+    state, width = (cell.get(f"learner.{name}", _DEFAULT_SIZE) for name in ("state_dim", "width"))
+    reading, recurrent = family(cell, "learner").matrices
+
+    def mlp(inputs: int, layers: int, outputs: int) -> int:
+        return sum((m + 1) * n for m, n in pairwise([inputs, *[width] * layers, outputs]))
+
+    return sum(
+        reading * mlp(inputs, cell.get("learner.encoder_layers", 0), state)
+        + recurrent * state**2
+        + mlp(state, cell.get("learner.hidden_layers", 1), outputs)
+        for inputs, outputs in pairwise([dim, *[width] * (cell.get("learner.blocks", 1) - 1), dim])
+    )
+
+
+def _finished(cell: Settings, counted: int | None) -> int:
+    """The parameters that the finish works on: none if there is none, or if it is skipped."""
+    count = (counted or parameters(cell)) if cell.get("train.finish_steps") else 0
+    return count if count <= MAX_FINISHED else 0
+
+
+def _tokens(cell: Settings) -> int:
+    """In one step of a descent."""
+    return int(cell.get("train.batch_size", 1) * cell["data.train_length"])
+
+
 def activations(cell: Settings) -> int:
     """Values in the learner's widest layer, in one training step."""
-    return int(cell["train.batch_size"] * cell["data.train_length"] * _sizes(cell, "learner")[0])
+    return _tokens(cell) * _sizes(cell, "learner")[0]
 
 
 def _seconds_per_token(cell: Settings) -> float:
@@ -34,24 +72,71 @@ def _seconds_per_token(cell: Settings) -> float:
     return _SECONDS_PER_WEIGHT_AND_TOKEN * weights * family(cell, "learner").cost
 
 
+def _precision(cell: Settings) -> int:
+    """The bytes of a value in the test, as a multiple of a float32's."""
+    return 2 if cell.get("train.finish_steps") or lists(cell) else 1
+
+
 def test_seconds(cell: Settings) -> float:
-    return float(2 * cell["eval.sequences"] * cell["eval.length"] * _seconds_per_token(cell))
+    tokens = cell["eval.sequences"] * cell["eval.length"]
+    return float(2 * tokens * _seconds_per_token(cell) * _precision(cell))
 
 
-def seconds(cell: Settings) -> float:
-    """To train and test one learner, on one core, in a stack of a few."""
-    tokens = cell["train.batch_size"] * cell["data.train_length"]
-    step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
-    return float(cell["train.steps"] * step + test_seconds(cell))
+def _descent_seconds(cell: Settings) -> float:
+    step = _SECONDS_PER_STEP + _tokens(cell) * _seconds_per_token(cell)
+    return float(cell.get("train.steps", 0) * step)
+
+
+def _finish_seconds(cell: Settings, counted: int | None) -> float:
+    if not (count := _finished(cell, counted)):
+        return 0.0
+    row = _PASSES_PER_ROW * cell["data.train_length"] * _seconds_per_token(cell)
+    row += _SECONDS_PER_LOOPED_ROW * ("learner.digest" in cell)
+    step = _SECONDS_PER_FINISH_STEP + _SECONDS_PER_CUBE * count**3 + 2 * count * row
+    return float(min(cell["train.finish_steps"], _USUAL_FINISH_STEPS) * step)
+
+
+def seconds(cell: Settings, counted: int | None = None) -> float:
+    """To train and test one learner, on one core, in a stack of a few.
+
+    `counted` is the learner's true number of parameters, where that is known.
+    """
+    if lists(cell):
+        return _SECONDS_PER_LISTING + test_seconds(cell)
+    finish = _finish_seconds(cell, counted)
+    attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
+    return attempts * (_descent_seconds(cell) + finish) + test_seconds(cell)
+
+
+def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
+    """Of a trial's expected time, at a step of an attempt's descent."""
+    descended = 1.0 if attempt else min(1.0, step / cell.get("train.steps", 1))
+    return descended * _descent_seconds(cell) / seconds(cell)
 
 
 def gigabytes(cell: Settings) -> float:
-    """The peak, beyond what the libraries themselves take."""
+    """One learner's peak, beyond what the libraries themselves take, and but for its finish."""
     (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
     T, length, wider = cell["data.train_length"], cell["eval.length"], max(size, teacher_size)
-    scores = cell["train.batch_size"] * T * T * cell.get("learner.heads", 0)
+    scores = _tokens(cell) * T * cell.get("learner.heads", 0)
     training = 4 * layers * (activations(cell) + scores) + 16 * layers * wider**2
-    training += 6 * (cell["data.train_size"] or 0) * T * wider
+    training += 6 * (cell["data.train_size"] or 0) * T * wider * _precision(cell)
     states = cell["eval.sequences"] * (min(length, SCORED_POSITIONS) + T) * wider
-    testing = 12 * EVAL_CHUNK * length * wider + 4 * states
+    testing = (12 * EVAL_CHUNK * length * wider + 4 * states) * _precision(cell)
     return float(4 * max(training, testing) / 1e9)
+
+
+def finish_gigabytes(cell: Settings, counted: int | None = None) -> float:
+    """What a stack needs once, whatever its size, as its members are finished in turn."""
+    if not (count := _finished(cell, counted)):
+        return 0.0
+    (size, layers), T = _sizes(cell, "learner"), cell["data.train_length"]
+    matrices = 4 * count**2  # J, which has two rows for each weight; JᵀJ; and its factor
+    rows = 2 * count * 4 * T * size
+    graph = FINISH_CHUNK * (3 * count + 4 * layers * T * (size + T * cell.get("learner.heads", 0)))
+    return float(8 * (matrices + rows + graph) / 1e9)
+
+
+def peak_gigabytes(cell: Settings, counted: int | None = None) -> float:
+    """Of a trial that runs alone."""
+    return gigabytes(cell) + finish_gigabytes(cell, counted)

@@ -12,7 +12,8 @@ from study.settings.attachments import DIGEST_KEYS, Attachment, attach, refers
 from study.settings.document import Node
 from study.settings.dotted import Impossible, Settings, typed
 from study.settings.resolve import check, resolve
-from study.settings.schema import SETTINGS, Setting
+from study.settings.schema import SETTINGS
+from study.settings.setting import Setting
 from study.settings.trials import digest
 from study.support.errors import StudyError, suggest
 
@@ -83,7 +84,7 @@ def make_cell(point: dict[str, Given], context: Context) -> GridPoint:
     try:
         settings, memory_gb = resolve(given | digests), context.memory_gb
         check(settings)
-        if (needed := footprint.gigabytes(settings)) > memory_gb:
+        if (needed := footprint.peak_gigabytes(settings)) > memory_gb:
             raise Impossible(
                 f"a trial would need about {needed:,.0f} GB, above the limit of {memory_gb:g}; "
                 "lower its sizes, lengths or batch, or raise the limit",

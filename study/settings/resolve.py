@@ -6,7 +6,9 @@ from functools import cache
 
 from study.settings.catalog import family, task
 from study.settings.dotted import Impossible, Settings, section
+from study.settings.realizability import realizable
 from study.settings.schema import REQUIRED, SETTINGS
+from study.settings.training import check_finish, check_listing, lists
 
 MIN_SHARE = 0.01  # below it, rejection sampling would dominate a step
 MAX_BAND_LENGTH = 500
@@ -80,6 +82,10 @@ def check(cell: Settings) -> None:
             raise Impossible("a control needs data.split: length", "eval.control")
     if cell.get("learner.input_map") == "log" and "data.dim" not in cell:
         raise Impossible("this task's tokens hold zeros, which have no log", "learner.input_map")
+    if cell.get("train.finish_steps"):
+        check_finish(cell)
+    if lists(cell):
+        check_listing(cell, realizable(cell))
 
 
 def _check_model(cell: Settings, model: str) -> None:

@@ -1,20 +1,20 @@
 """Every setting of a trial: its kind, its default and where it applies.
 
 Settings resolve in the order of `all_settings`, so a default may read the settings before it. The
-options of a family or a task are declared in the catalog, and only gathered here.
+options of a family or a task are declared in the catalog, and those of training in `training`.
+Both are only gathered here.
 """
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from study.settings.catalog import FAMILIES, RECIPES, TASKS, family, task
+from study.settings.catalog import FAMILIES, TASKS, family, task
 from study.settings.catalog.entries import SIZE, Family, Option, TaskKind
 from study.settings.catalog.families import OWN_FAMILY
 from study.settings.catalog.mixers import STATE_DIM, WIDTH
 from study.settings.catalog.tasks import OWN_TASK
-from study.settings.document import Node
 from study.settings.dotted import Settings
 from study.settings.kinds import (
     Argument,
@@ -22,56 +22,16 @@ from study.settings.kinds import (
     ChoiceOrCode,
     Flag,
     Integer,
-    Kind,
     Real,
     Text,
     positive,
 )
+from study.settings.setting import Setting, When, above_zero, for_tasks, where
+from study.settings.training import training_settings
 
 REQUIRED = object()
 MAX_LENGTH = 1_000_000
 MAX_SEED = 2**32 - 1
-
-
-@dataclass(frozen=True)
-class When:
-    holds: Callable[[Settings], bool]
-    text: str  # completes "applies only ..."
-
-
-@dataclass(frozen=True)
-class Setting:
-    key: str
-    kind: Kind
-    label: str  # on the axis of a figure
-    default: Any = None  # a value, or a function of (settings so far, settings given)
-    when: When = When(lambda cell: True, "")
-    # The value that computes what a release without this setting computed. Give one to every new
-    # setting: it is left out of a trial's id, and stored trials are taken to have it.
-    neutral: Any = None
-    in_id: bool = True  # false for shorthands, and for what is applied after training
-    per_member: bool = False  # whether learners in one stack may differ in it
-    optional: bool = False  # whether it takes null, as every setting does whose default is null
-
-    def read(self, node: Node) -> Any:
-        spelt = str(node.value).lower() == "none" and not isinstance(self.kind, Argument)
-        unset = node.is_null or spelt
-        if unset and (self.optional or self.default is None):
-            return None
-        return self.kind.read(self.key, node)
-
-
-def _where(key: str, value: str) -> When:
-    return When(lambda cell: cell.get(key) == value, f"where {key} is {value}")
-
-
-def _with(key: str) -> When:
-    return When(lambda cell: bool(cell.get(key)), f"with {key} above 0")
-
-
-def _for_tasks(takes: Callable[[TaskKind], bool]) -> When:
-    names = ", ".join(name for name, kind in TASKS.items() if takes(kind))
-    return When(lambda cell: takes(task(cell)), f"where data.task is {names}")
 
 
 def _for_families(model: str, takes: Callable[[Family], bool]) -> When:
@@ -100,7 +60,7 @@ def _of_option(option: Option, prefix: str, label: str, entries: When) -> Settin
     """`entries` says where the family or the task has this option."""
     when, default = entries, option.default
     if option.needs:
-        needed = _where(f"{prefix}.{option.needs[0]}", option.needs[1])
+        needed = where(f"{prefix}.{option.needs[0]}", option.needs[1])
         when = When(lambda cell: needed.holds(cell) and entries.holds(cell), needed.text)
     if callable(default):
         default = lambda cell, given: option.default(cell, given, prefix)  # noqa: E731
@@ -114,7 +74,7 @@ def _has(*options: Option) -> Callable[[Family | TaskKind], bool]:
 
 def _of_task(option: Option) -> Setting:
     label = option.label[0].upper() + option.label[1:]
-    return _of_option(option, "data", label, _for_tasks(_has(option)))
+    return _of_option(option, "data", label, for_tasks(_has(option)))
 
 
 def _of_model(option: Option, model: str) -> Setting:
@@ -129,7 +89,9 @@ def _of_both_models(options: list[Option], model: str) -> list[Setting]:
     return [
         *(_of_model(option, model) for option in options),
         Setting(step, positive(10), f"{title} weight step", None, finite),
-        Setting(f"{model}.weight_limit", positive(100), f"{title} weight limit", 2.0, _with(step)),
+        Setting(
+            f"{model}.weight_limit", positive(100), f"{title} weight limit", 2.0, above_zero(step)
+        ),
     ]
 
 
@@ -146,13 +108,6 @@ def _following_teacher(setting: Setting) -> Setting:
     return replace(setting, default=default, optional=setting.default is None)
 
 
-def _from_recipe(name: str, kind: Kind, label: str, per_member: bool = False) -> Setting:
-    def default(cell: Settings, given: Settings) -> Any:
-        return RECIPES[cell["train.recipe"]](cell)[name]
-
-    return Setting(f"train.{name}", kind, label, default, per_member=per_member)
-
-
 def _test_length(cell: Settings, given: Settings) -> Any:
     return cell["data.train_length"] if cell["data.split"] == "composition" else 100
 
@@ -161,12 +116,11 @@ def _has_file(cell: Settings) -> bool:
     return task(cell) is OWN_TASK or bool(cell.get("data.digits"))
 
 
-_COMPOSITION = _where("data.split", "composition")
-_BETA = Real(0, 1, excluded=1)
+_COMPOSITION = where("data.split", "composition")
 
 
 def _data() -> list[Setting]:
-    vectors = _for_tasks(lambda kind: kind.vectors)
+    vectors = for_tasks(lambda kind: kind.vectors)
     return [
         Setting("data.task", ChoiceOrCode(TASKS), "Task", "teacher"),
         Setting("data.dim", SIZE, "Token dimension", 20, vectors),
@@ -187,7 +141,7 @@ def _models() -> list[Setting]:
     teachers = {name: kind for name, kind in FAMILIES.items() if kind.teaches}
     shared = [option for option in _declared(teachers.values()) if not option.learner_only]
     learners_own = [option for option in _declared(FAMILIES.values()) if option not in shared]
-    taught = _for_tasks(lambda kind: kind.teacher)
+    taught = for_tasks(lambda kind: kind.teacher)
     return [
         Setting("teacher.family", ChoiceOrCode(teachers), "Teacher family", REQUIRED, taught),
         Setting("teacher.digest", Text(), "Teacher digest", None, _for_own("teacher")),
@@ -198,7 +152,7 @@ def _models() -> list[Setting]:
             Choice(teachers),
             "Gap family",
             lambda cell, given: family(cell, "teacher").gap_family,
-            _with("teacher.gap"),
+            above_zero("teacher.gap"),
         ),
         Setting(
             "teacher.seed", Integer(0, MAX_SEED), "Teacher seed", None, taught, per_member=True
@@ -228,23 +182,8 @@ def _models() -> list[Setting]:
     ]
 
 
-def _training_and_test() -> list[Setting]:
-    stateful = _for_tasks(lambda kind: kind.state)
+def _test() -> list[Setting]:
     return [
-        Setting("train.recipe", Choice(RECIPES), "Recipe", "default", in_id=False),
-        _from_recipe("optimizer", Choice(("soap", "adamw")), "Optimizer"),
-        _from_recipe("steps", Integer(1, 10**7), "Training steps"),
-        _from_recipe("batch_size", Integer(1, 10**6), "Batch size"),
-        _from_recipe("lr", positive(1e30), "Learning rate", per_member=True),
-        _from_recipe("beta1", _BETA, "First-moment decay"),
-        _from_recipe("beta2", _BETA, "Second-moment decay"),
-        _from_recipe("weight_decay", Real(0, 100), "Weight decay"),
-        _from_recipe("warmup", Integer(0, 10**7), "Warm-up steps"),
-        _from_recipe("schedule", Choice(("linear", "cosine", "constant")), "Schedule"),
-        Setting(
-            "train.hidden_weight", Real(0, 1e6), "Hidden-state loss weight", 0.0, stateful, 0.0
-        ),
-        Setting("train.keep_best", Flag(), "Keep the best weights", False, neutral=False),
         Setting("eval.length", Integer(1, MAX_LENGTH), "Test length", _test_length),
         Setting(
             "eval.region", Choice(("outside", "corners")), "Test region", "outside", _COMPOSITION
@@ -262,7 +201,7 @@ def all_settings() -> dict[str, Setting]:
         if unknown := set(kind.embeds or ()) - known:
             raise ValueError(f"the rule of {name} names {min(unknown)}, which is not its option")
     settings: dict[str, Setting] = {}
-    for setting in (*_data(), *_models(), *_training_and_test()):
+    for setting in (*_data(), *_models(), *training_settings(), *_test()):
         if settings.setdefault(setting.key, setting) is not setting:
             raise ValueError(f"the catalog has an option named {setting.key}, and that is taken")
     return settings

@@ -65,17 +65,22 @@ class DataSpec:
 
 @dataclass(frozen=True)
 class TrainSpec:
-    optimizer: Literal["soap", "adamw"]
-    steps: int
-    batch_size: int
-    lr: float
-    beta1: float
-    beta2: float
-    weight_decay: float
-    warmup: int
-    schedule: Literal["linear", "cosine", "constant"]
-    keep_best: bool
+    """A listing has only `compared_length`, and a descent has all but that."""
+
+    optimizer: Literal["soap", "adamw", "listing"]
+    steps: int = 0
+    batch_size: int = 0
+    lr: float = 0.0
+    beta1: float = 0.0
+    beta2: float = 0.0
+    weight_decay: float = 0.0
+    warmup: int = 0
+    schedule: Literal["linear", "cosine", "constant"] = "constant"
+    finish_steps: int = 0
+    restarts: int = 0
+    keep_best: bool = False
     hidden_weight: float = 0.0
+    compared_length: int = 0
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,7 @@ class Spec:
     train: TrainSpec
     tuning: bool
     cutoffs: list[float]
+    attempt: int = 0  # which start this is, counted from 0
 
     @property
     def has_own_model(self) -> bool:
@@ -107,7 +113,7 @@ class Spec:
         return any(isinstance(builder, Attachment) for builder in builders)
 
     @staticmethod
-    def of(trial: Trial) -> "Spec":
+    def of(trial: Trial, attempt: int = 0) -> "Spec":
         reader = _Reader(trial)
         spec = Spec(
             trial.seed,
@@ -117,6 +123,7 @@ class Spec:
             reader.fill(TrainSpec, "train"),
             trial.tuning,
             trial.cutoffs,
+            attempt,
         )
         reader.fill(EvalSpec, "eval")
         if reader.unread:

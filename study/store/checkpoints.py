@@ -1,14 +1,15 @@
 """The saved state of a trial that is still training.
 
-A file has three parts: a line with the SHA-256 of the rest, a line of JSON, and the state's tensors
-in the safetensors format.
+A file has a line with the SHA-256 of the rest, a line of JSON, and the state's tensors in the
+safetensors format. After a restart, the record and the weights of the best earlier attempt follow.
 """
 
 import hashlib
+import itertools
 import json
 from dataclasses import dataclass, field
 
-from study.store.formats import Damaged, Finished
+from study.store.formats import Damaged, Finished, Record
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,17 @@ class Checkpoint:
     training_id: str  # so it serves any trial that trains this learner, whatever its test
     code: str  # the digest of the code that saved it; other code may lay the state out otherwise
     phase: int
-    step: int  # over all phases
+    step: int  # of this attempt's training curve
     seconds: float  # of training so far
     state: bytes = field(repr=False)
+    attempt: int = 0
+    best: Finished | None = field(default=None, repr=False)  # of the earlier attempts; untested
 
     def dump(self) -> bytes:
-        header = {name: value for name, value in vars(self).items() if name != "state"}
-        body = json.dumps(header).encode() + b"\n" + self.state
+        parts = [self.state, *([self.best.record.dump(), self.best.weights] if self.best else [])]
+        header = {name: x for name, x in vars(self).items() if name not in ("state", "best")}
+        header["cuts"] = list(itertools.accumulate(map(len, parts[:-1])))
+        body = json.dumps(header).encode() + b"\n" + b"".join(parts)
         return _checksum(body) + b"\n" + body
 
     @staticmethod
@@ -31,9 +36,15 @@ class Checkpoint:
         checksum, _, body = content.partition(b"\n")
         if checksum != _checksum(body):
             raise Damaged
-        header, _, state = body.partition(b"\n")
+        line, _, rest = body.partition(b"\n")
         try:
-            return Checkpoint(**json.loads(header), state=state)
+            header = json.loads(line)
+            cuts = [0, *header.pop("cuts", []), len(rest)]
+            state, *earlier = (rest[start:end] for start, end in itertools.pairwise(cuts))
+            best = (
+                Finished(Record.parse(earlier[0], "a checkpoint"), earlier[1]) if earlier else None
+            )
+            return Checkpoint(**header, state=state, best=best)
         except (ValueError, TypeError) as error:  # A later release may write another header.
             raise Damaged from error
 

@@ -74,6 +74,29 @@ class Measurements(Model):
         return np.array(self.test_at) if self.test_at else np.arange(len(self.test["error"])) + 1
 
 
+class FinishLog(Model):
+    """How the exact finish went."""
+
+    # The lowest normalized error on the training data so far: at its start, and after each step.
+    errors: list[float]
+    ending: Literal["exact", "stalled", "unfinished", "skipped"]
+
+
+class Census(Model):
+    """A finite class, listed whole. Members that compute the same function are one `kind`.
+
+    Member n has as its weights the digits of n in base `len(values)`, the highest first.
+    """
+
+    values: list[float]  # of a weight, by digit
+    shapes: dict[str, list[int]]  # of the weights, in the order of their digits
+    kinds: list[int]  # by member
+    # By kind, as the teacher. Each has an entry for every T, from 1, at which some member fits and
+    # still fails: the worst such member, and its normalized error at the compared length.
+    worst: list[list[int]]
+    errors: list[list[float]]
+
+
 class Record(Stored):
     id: str
     seed: int
@@ -95,6 +118,11 @@ class Record(Stored):
     measurements: Measurements | None = None  # None if it diverged, or is a tuning candidate
     resumed_at: int | None = None  # the step of the last checkpoint from which it went on
     weights_from: str | None = None  # the trial that trained it, if this one only tested it
+    attempts: int = 1  # the starts that it used
+    kept_attempt: int = 0  # from 0: the one whose weights, training curve and finish these are
+    finish: FinishLog | None = None
+    census: Census | None = None  # of its class, if that was listed
+    teacher_kind: int | None = None  # in the census
 
 
 class Finished(NamedTuple):

@@ -15,6 +15,7 @@ from study.store.formats import Record
 
 POINTS = 25  # of each curve: a point costs about as much as a parameter
 LARGEST = 1e30  # stands for infinity, which MLflow would store as 1.8e308 and fail to chart
+_TAGS = ("verdict", "convergence", "cause", "error")
 _NOT_METRICS = ("seed", "numerics", "control_nmse")  # the last belongs to another trial
 
 
@@ -56,7 +57,7 @@ def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[
 
 
 def closing(start: Content, row: Row, record: Record | None) -> Content:
-    tags = {name: str(row[name]) for name in ("verdict", "error") if row.get(name)}
+    tags = {name: str(row[name]) for name in _TAGS if row.get(name)}
     if row.get("pruned_at"):
         tags["pruned"] = "true"
     tags["realizable"] = str(row["realizable"]).lower()
@@ -74,6 +75,8 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
         every = math.ceil(len(record.steps) / POINTS)
         losses = list(zip(record.loss, record.steps, strict=True))[::-every]
         points += [("train_loss", loss, step) for loss, step in reversed(losses)]
+    if record and record.finish and (errors := record.finish.errors):
+        points += [("finish_nmse", errors[i - 1], i - 1) for i in _thinned(len(errors), 1)]
     if record and (measured := record.measurements):
         curve, along = nmse(measured.test), measured.points
         for i in _thinned(len(curve), int(np.searchsorted(along, row["data.train_length"])) + 1):

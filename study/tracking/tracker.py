@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+from study.results.causes import CAUSES
 from study.results.results import Results
 from study.results.tables import Row
 from study.results.verdicts import VERDICTS
@@ -137,8 +138,9 @@ class Tracker:
 
 
 def _summary(results: Results, findings: list[str]) -> Content:
-    counts = Counter(row.get("verdict") for row in results.rows if row["role"] == "map")
+    mapped = [row for row in results.rows if row["role"] == "map"]
+    counts = Counter(row.get(column) for row in mapped for column in ("verdict", "cause"))
     # Indented, Markdown shows it as plain text.
     note = "\n\n".join(f"    {line}" for line in [results.manifest.question, *findings] if line)
     tags = {"role": "summary", "mlflow.runName": "summary", "mlflow.note.content": note[:5000]}
-    return Content({}, tags, [(f"count_{name}", counts[name], 0) for name in VERDICTS])
+    return Content({}, tags, [(f"count_{name}", counts[name], 0) for name in (*VERDICTS, *CAUSES)])

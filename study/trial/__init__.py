@@ -6,9 +6,9 @@ This is the only part of `study` that imports torch, `models` and `data`.
 from study.support.imports import own_packages
 
 with own_packages():
-    from study.trial.checks import check
+    from study.trial.checks import check, parameter_count
     from study.trial.observer import Observer
     from study.trial.stack import run_stack
     from study.trial.stored import retest
 
-__all__ = ["Observer", "check", "retest", "run_stack"]
+__all__ = ["Observer", "check", "parameter_count", "retest", "run_stack"]

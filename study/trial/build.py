@@ -62,10 +62,11 @@ def _teacher(spec: ModelSpec, seed: int, purpose: str, probe: Tensor) -> Learner
 
 def build_learner(spec: Spec, task: Task) -> Learner:
     """Untrained. It draws its weights on training tokens, so no test token shapes it."""
-    learner = _model(spec.learner, task.shape, spec.seed, "learner")
+    purpose = f"learner, attempt {spec.attempt}" if spec.attempt else "learner"
+    learner = _model(spec.learner, task.shape, spec.seed, purpose)
     streams, region = Streams([spec.seed], "learner probe"), training_region(spec.data)
     probe = task.sample(streams, spec.data.train_length, PROBE_SEQUENCES // 2, region)
-    learner.draw_as_learner(generator(spec.seed, "learner"), probe.tokens)
+    learner.draw_as_learner(generator(spec.seed, purpose), probe.tokens)
     return learner
 
 

@@ -1,5 +1,6 @@
-"""Trying the user's own models, tasks and data before a study starts."""
+"""Trying the user's own models, tasks and data, and sizing up a class, before a study starts."""
 
+import math
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,10 +15,11 @@ from data.teacher import TeacherTask
 from models import Learner
 from models.adapter import Adapter, batch_first
 from study.settings.spec import EvalSpec, Spec
+from study.settings.training import MAX_MEMBERS
 from study.settings.trials import Trial
 from study.support.errors import StudyError
 from study.support.secrets import one_line
-from study.trial.build import build_learner, build_task
+from study.trial.build import build_learner, build_task, weight_grid
 from study.trial.own_code import forget, seeded
 
 MAX_LENGTH = 1024
@@ -58,6 +60,43 @@ def check(trial: Trial, source: str) -> None:
             stateless = batch.hidden is None or learner.hidden(batch.tokens) is None
             if spec.train.hidden_weight and stateless:
                 raise Unfit("train.hidden_weight needs hidden(x) of both teacher and learner")
+        if spec.train.finish_steps:
+            with _blaming(labeller, trial, source), _in_float64():
+                streams = Streams([0], "checks", dtype=torch.float64)
+                batch = task.double().sample(streams, min(lengths), SEQUENCES)
+            with _blaming("learner.family", trial, source), _in_float64():
+                learner.double().eval()(batch.tokens)
+        if spec.train.optimizer == "listing":
+            with _blaming("learner.weight_step", trial, source):
+                _check_listable(spec, learner)
+
+
+def parameter_count(trial: Trial) -> int:
+    """Those that the learner trains."""
+    spec = Spec.of(trial)
+    return sum(p.numel() for p, _ in build_learner(spec, build_task(spec)).stacked_parameters())
+
+
+@contextmanager
+def _in_float64() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise Unfit(
+            "the exact finish needs it to run in float64, so give each tensor that it makes or "
+            f"keeps the dtype of its input, as with .to(x.dtype). It raised {one_line(error)}"
+        ) from None
+
+
+def _check_listable(spec: Spec, learner: Learner) -> None:
+    assert spec.learner.grid
+    values = 2 * weight_grid(spec.learner.grid).most + 1
+    weights = sum(p.numel() for p in learner.parameters())
+    if weights * math.log(values) > math.log(MAX_MEMBERS):
+        raise Unfit(
+            f"{weights:,} weights of {values:,} values each make a class of {values}^{weights} "
+            f"members, above the {MAX_MEMBERS:,} that can be listed; use fewer of either"
+        )
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from models import Learner, member_state, stack
 from models.layers import Linear
 from models.stacking import M
 from study.settings.spec import Spec
+from study.store.formats import Census, FinishLog
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
 from study.trial.own_state import Attributes, GlobalGenerators
 from study.trial.saving import Parts, Stateful, Tensors, Weights, shared
@@ -55,6 +56,10 @@ class History:
         self.losses, self.rungs = list(state["losses"].T), list(state["rungs"].T)
 
 
+def trained_parameters(learner: Learner, probe: Linear | None) -> list[nn.Parameter]:
+    return [p for p, _ in learner.stacked_parameters()] + list(probe.parameters() if probe else [])
+
+
 class State:
     """A stack's weights and history. Each phase adds its optimizer, streams and callbacks."""
 
@@ -73,6 +78,10 @@ class State:
             self.modules["probe"] = self.probe
         self.modules.to(device)
         self.history = History(self.size)
+        # What the last phase leaves for the records, by member.
+        self.finishes: dict[int, FinishLog] = {}
+        self.teacher_kinds: dict[int, int] = {}
+        self.census: Census | None = None
         self._feed: Feed | FiniteFeed | None = None
 
     @property
@@ -93,6 +102,10 @@ class State:
             for module in (self.modules, *self._tasks, *self._untrained):
                 module.to(dtype)
 
+    def release_data(self) -> None:
+        """Frees a finite training set. `feed` would make it again."""
+        self._feed = None
+
     def feed(self) -> Feed | FiniteFeed:
         """The training data. They are made once for each precision, as a finite set is costly."""
         self._feed = self._feed or self._new_feed()
@@ -111,6 +124,11 @@ class State:
             for name, module in (("learner", self.learner), ("task", self.task))
             for key, x in member_state(module, member, self.size).items()
         }
+
+    def trained(self) -> list[Tensor]:
+        """All the weights that training moves, each (stack, ...). Writing to them sets them."""
+        weights = trained_parameters(self.learner, self.probe)
+        return [p.data if self.learner.stackable else p.data.unsqueeze(0) for p in weights]
 
     def members(self, part: slice) -> tuple[Task, Learner, Learner]:
         """The task, the trained learner and the untrained one, of some members of the stack."""

@@ -18,18 +18,28 @@ from study.trial.evaluations.validation import validation_nmse
 from study.trial.state import State
 
 
-def _holding(trial: Trial, weights: bytes, device: torch.device) -> State:
+def _holding(trial: Trial, finished: Finished, device: torch.device) -> State:
     """The state in which training left it. The teacher is the stored one too."""
-    state = State([Spec.of(trial)], device)
+    state = State([Spec.of(trial, finished.record.kept_attempt)], device)
     state.cast(phases.phases_of(state.spec)[-1].precision)
     stored = torch.nn.ModuleDict({"learner": state.learner, "task": state.task})
-    stored.load_state_dict(safetensors.torch.load(weights))
+    stored.load_state_dict(safetensors.torch.load(finished.weights))
     return state
 
 
 def _gives(state: State, record: Record) -> bool:
     found = float(validation_nmse(state))
-    return math.isclose(found, record.validation_nmse, rel_tol=0.01, abs_tol=1e-10)
+    rounding = 1e-10 if state.dtype == torch.float32 else 1e-24
+    return math.isclose(found, record.validation_nmse, rel_tol=0.01, abs_tol=rounding)
+
+
+def reproducing(trial: Trial, stored: Finished, device: torch.device) -> State | None:
+    """A state with the stored weights, or None if they are not the learner of their record."""
+    try:
+        state = _holding(trial, stored, device)
+    except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
+        return None
+    return state if _gives(state, stored.record) else None
 
 
 def unlike_record(record: Record) -> str:
@@ -44,7 +54,7 @@ def retest(
 ) -> Measurements:
     """Measures a stored learner under the test that `trial` asks for."""
     with host.tuned_process(threads=1):
-        state = _holding(trial, stored.weights, host.pick_device())
+        state = _holding(trial, stored, host.pick_device())
         if not _gives(state, stored.record):
             warn(f"{unlike_record(stored.record)}. Its new numbers are not the trained learner's")
         return measure(state, EvalSpec.of(trial))[0]
@@ -57,11 +67,7 @@ def adopt(trial: Trial, source: Finished, device: torch.device) -> Finished | No
     """
     record, began, measurements = source.record, time.perf_counter(), None
     if not record.diverged:
-        try:
-            state = _holding(trial, source.weights, device)
-        except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
-            return None
-        if not _gives(state, record):
+        if not (state := reproducing(trial, source, device)):
             return None
         (measurements,) = measure(state, EvalSpec.of(trial))
     changes = {

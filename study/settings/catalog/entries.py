@@ -89,9 +89,12 @@ class Family:
     finite: bool = True  # whether its weights can be held to a grid, by `weight_step`
     gap_family: str = "ssm"  # of the second teacher, by default
     paper_steps: int = 10_000
+    exact_lr: float = 0.03  # of the exact recipe's first attempt
     # Whether an exact learner has the teacher's units in another order, so that `mcc` is measured.
     permutes: bool = False
     cost: float = 1.0  # the time of a step against an SSM's of the same size, for estimates
+    # For estimates too: its mixer's matrices that read the token, and those that read the state.
+    matrices: tuple[int, int] = (1, 1)
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,7 @@ class TaskKind:
     # Whether its tokens are points of [0,1]^n. If so, `data.dim`, `data.vocabulary`,
     # `data.label_noise` and the composition split apply, and the builder also gets `tokens`.
     vectors: bool = False
+    least_squares: bool = True  # whether its loss is the squared error, as the exact finish needs
     state: bool = False  # whether its batches hold a hidden state, for `train.hidden_weight`
     teacher: bool = False  # whether `teacher.*` applies, and the builder also gets `teachers`
     operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code

@@ -23,16 +23,22 @@ FAMILIES = {
         embeds=PADDING | {"encoder_layers": same},
         paper_steps=100_000,
         cost=1.1,
+        matrices=(1, 0),
     ),
     "transformer": TRANSFORMER,
-    "ssm": Family("SSM", "models.ssm:StateSpace", MIXER, PADDING, gap_family="deepset"),
+    # The noise of a higher rate tends to switch an SSM's spare units off, and so would hide what
+    # the data leave open.
+    "ssm": Family(
+        "SSM", "models.ssm:StateSpace", MIXER, PADDING, gap_family="deepset", exact_lr=0.02
+    ),
     "rnn": Family("RNN", "models.rnn:Recurrent", MIXER, PADDING, permutes=True, cost=1.2),
-    "lstm": Family("LSTM", "models.lstm:LongShortTerm", MIXER, PADDING, cost=3),
+    "lstm": Family("LSTM", "models.lstm:LongShortTerm", MIXER, PADDING, cost=3, matrices=(4, 4)),
     "selective": Family(
         "Selective SSM",
         "models.selective:Selective",
         options=(*MIXER, _EIGENVALUES),
         embeds=PADDING | {"eigenvalues": same},
+        matrices=(2, 0),
     ),
     "rules": RULES,
 }

@@ -2,7 +2,7 @@
 
 from study.settings.catalog.entries import SIZE, Option, Relation, at_least, same
 from study.settings.dotted import Settings
-from study.settings.kinds import Choice, Integer
+from study.settings.kinds import Choice, Flag, Integer
 
 _MAP = Choice(("identity", "log", "exp"))
 
@@ -14,6 +14,7 @@ MIXER = (
     WIDTH,
     Option("hidden_layers", Integer(0, 32), "hidden layers", 1),
     Option("blocks", Integer(1, 32), "blocks", 1, neutral=1),
+    Option("biases", Flag(), "biases", True, neutral=True),
     Option("input_map", _MAP, "input map", "identity", neutral="identity", learner_only=True),
     Option("output_map", _MAP, "output map", "identity", neutral="identity", learner_only=True),
 )
@@ -38,7 +39,7 @@ def _on_the_learners_grid(name: str, teacher: Settings, learner: Settings) -> bo
 # rule from this one only if spare units with zero weights leave its other units as they are.
 PADDING: dict[str, Relation] = {
     **dict.fromkeys(("style", "hidden_layers", "blocks", "input_map", "output_map"), same),
-    "state_dim": at_least,
+    **dict.fromkeys(("state_dim", "biases"), at_least),
     "width": _wide_enough,
     **dict.fromkeys(("weight_step", "weight_limit"), _on_the_learners_grid),
 }

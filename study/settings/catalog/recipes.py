@@ -15,21 +15,30 @@ _SOAP = {
     "weight_decay": 0.0,
     "warmup": 50,
     "schedule": "linear",
+    "finish_steps": 0,
+    "restarts": 0,
 }
 
 RECIPES: dict[str, Callable[[Settings], Settings]] = {
     "default": lambda cell: _SOAP,
     "long": lambda cell: _SOAP | {"steps": 10_000},
     "longer": lambda cell: _SOAP | {"steps": 20_000},
-    "paper": lambda cell: {
-        "optimizer": "adamw",
-        "steps": family(cell, "learner").paper_steps,
-        "batch_size": 256,
-        "lr": 0.001,
-        "beta1": 0.9,
-        "beta2": 0.95,
-        "weight_decay": 0.01,
-        "warmup": 0,
-        "schedule": "constant",
-    },
+    "exact": lambda cell: (
+        _SOAP | {"lr": family(cell, "learner").exact_lr, "finish_steps": 50, "restarts": 3}
+    ),
+    "listed": lambda cell: _SOAP | {"optimizer": "listing"},
+    "paper": lambda cell: (
+        _SOAP
+        | {
+            "optimizer": "adamw",
+            "steps": family(cell, "learner").paper_steps,
+            "batch_size": 256,
+            "lr": 0.001,
+            "beta1": 0.9,
+            "beta2": 0.95,
+            "weight_decay": 0.01,
+            "warmup": 0,
+            "schedule": "constant",
+        }
+    ),
 }

@@ -16,7 +16,7 @@ def _linear_deep_set(**maps: str) -> Solution:
 
 def _automaton(name: str) -> TaskKind:
     defaults = {"data.train_length": 40, "eval.length": 500}
-    return TaskKind(f"data.automata:{name}", defaults=defaults, state=True)
+    return TaskKind(f"data.automata:{name}", defaults=defaults, least_squares=False, state=True)
 
 
 TASKS = {
@@ -51,6 +51,7 @@ TASKS = {
         options=(Option("digits", Text(), "digits"),),
         defaults={"data.train_length": 4, "eval.length": 8},
         operations=("rotate left", "rotate right", "up", "down"),
+        least_squares=False,
         token_size=512,
     ),
 }

@@ -50,4 +50,5 @@ TRANSFORMER = Family(
     check=_check,
     paper_steps=100_000,
     cost=1.8,
+    matrices=(3, 0),
 )

@@ -1,5 +1,6 @@
 """Testing a stack of learners on fresh sequences with clean labels."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from data import Streams
@@ -13,13 +14,14 @@ from study.trial.evaluations.validation import testing
 from study.trial.state import State
 
 
-def measure(state: State, test: EvalSpec) -> list[Measurements]:
+def measure(state: State, test: EvalSpec, members: Iterable[int] = (0,)) -> list[Measurements]:
     """A CPU tests one member at a time: long sequences give it enough to do, and the hidden states
     of a whole stack would take hundreds of megabytes.
     """
-    size = 1 if state.device.type == "cpu" else state.size
-    parts = (slice(start, start + size) for start in range(0, state.size, size))
-    return [measurements for part in parts for measurements in _measure(state, part, test)]
+    if state.device.type == "cpu":
+        return [_measure(state, slice(i, i + 1), test)[0] for i in members]
+    whole = _measure(state, slice(0, state.size), test)
+    return [whole[i] for i in members]
 
 
 def _measure(state: State, part: slice, test: EvalSpec) -> list[Measurements]:

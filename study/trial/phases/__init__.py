@@ -2,8 +2,12 @@
 
 from study.settings.spec import Spec
 from study.trial.phases.descent import Descent
+from study.trial.phases.finish import Finish
+from study.trial.phases.listing import Listing
 from study.trial.phases.phase import Phase
 
 
 def phases_of(spec: Spec) -> list[type[Phase]]:
-    return [Descent]
+    if spec.train.optimizer == "listing":
+        return [Listing]
+    return [Descent, Finish] if spec.train.finish_steps else [Descent]

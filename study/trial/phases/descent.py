@@ -20,6 +20,8 @@ from study.trial.state import State
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its
 # batches is a round of steps.
 ROUND = 20
+# Each restart doubles the learning rate, up to this factor. A higher rate leaves more local minima.
+MAX_BOOST = 4
 
 _DECAYS: dict[str, Callable[[float], float]] = {
     "linear": lambda done: min(1.0, 2 * (1 - done)),  # flat for the first half
@@ -42,7 +44,8 @@ class Descent(Phase):
         parameters = state.learner.stacked_parameters()
         if state.probe is not None:
             parameters += [(p, tuple(p.shape[1:])) for p in state.probe.parameters()]
-        rates, betas = [spec.train.lr for spec in state.specs], (train.beta1, train.beta2)
+        boost = min(2**state.spec.attempt, MAX_BOOST)
+        rates, betas = [spec.train.lr * boost for spec in state.specs], (train.beta1, train.beta2)
         recipe = Recipe(rates, betas, train.weight_decay, partial(lr_share, train))
         self.optimizer = OPTIMIZERS[train.optimizer](parameters, recipe)
         # After the optimizer, which has moved the weights into its buffer.

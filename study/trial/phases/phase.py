@@ -30,7 +30,7 @@ class Phase:
         self.load_state_dict(saved)
 
     def run(self, pause: Callable[[], None]) -> None:
-        """Trains in rounds, and adds each to the state's history.
+        """Trains in rounds, and leaves in the state what the records should say of them.
 
         It calls `pause` between one round and the next, where a checkpoint may be taken.
         """

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -55,3 +56,17 @@ def test_a_dry_run_counts_what_is_missing_and_writes_nothing(tmp_path):
     assert done.stdout.count("2 of 3") == 8
     assert "Estimate: 0:00:" in done.stdout
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_dry_run_counts_the_finish_and_says_where_it_is_skipped(tmp_path):
+    def estimate(*overrides):
+        small = ("smoke", "teacher.family=ssm", "--dry-run")
+        done = command(tmp_path, "run", *small, *overrides, without="ray mlflow")
+        minutes, seconds = re.search(r"Estimate: 0:(\d+):(\d+)", done.stdout).groups()
+        gigabytes = re.search(r"needs about (\S+) GB", done.stdout)[1]
+        return 60 * int(minutes) + int(seconds), float(gigabytes), done.stderr
+
+    plain = estimate("learner.capacity=[48, 64]")
+    exact = estimate("learner.capacity=[48, 64]", "train.recipe=exact")
+    assert exact[0] > plain[0] + 60 and exact[1] > plain[1] + 0.5
+    assert "skipped for learners of over 6,000 parameters" in exact[2] and not plain[2]

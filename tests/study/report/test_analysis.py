@@ -3,6 +3,7 @@ import pytest
 from study import StudyError
 from study.report.analysis import Analysis
 from study.report.views import Request
+from study.results.summary import frontier_note
 from study.settings.study_file import shipped
 from tests.helpers import made_up_study
 
@@ -39,6 +40,9 @@ def test_findings_state_the_known_answer(tmp_path):
         "generalize is to keep the normalized error within 0.01 from T up to position 100.",
         "Of the learners that are sure to be able to represent the labels, 8 of 12 generalize; of "
         "the others, 0 of 4.",
+        "Of those that do not generalize: in 4, the fit is exact, so the training data leave the "
+        "test open (identification); in 4, training stalled, and the learner probably cannot "
+        "represent the labels (approximation).",
         "At learner capacity 10, it does not generalize at any T tried (2 to 4); at 20, most seeds "
         "generalize from T = 2; at 30 and 40, from T = 4.",
     ]
@@ -48,7 +52,7 @@ def test_findings_tell_capacity_from_extrapolation_by_the_control(tmp_path):
     source = {"teacher.family": "ssm", T: 2, "eval.control": True, "grid": {CAPACITY: [10, 40]}}
     assert (
         "Of 6 failing learners with a control, 3 come within"
-        in analysis(tmp_path, source).findings[2]
+        in analysis(tmp_path, source).findings[3]
     )
 
 
@@ -154,3 +158,56 @@ def test_diverged_learners_and_controls_count_in_every_median(tmp_path):
 def test_findings_say_when_they_cover_only_some_cells(tmp_path):
     found = analysis(tmp_path, "automata", lambda *_: "generalizes")
     assert "What follows is of the first map: 12 of 20 cells." in found.findings
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "sentence", "note"),
+    [
+        ("uuu", "It is unsettled at every T tried (2 to 4).", "unsettled at T = 2, 3, 4"),
+        (
+            "fuu",
+            "It does not generalize at T = 2, with T = 3 and 4 unsettled.",
+            "unsettled at T = 3, 4",
+        ),
+        (
+            "fug",
+            "Most seeds generalize from T = 4 at the latest, with T = 3 unsettled.",
+            "unsettled at T = 3",
+        ),
+        ("gug", "Most seeds generalize from T = 2, with T = 3 unsettled.", "unsettled at T = 3"),
+        (
+            "gfg",
+            "Most seeds generalize from T = 2, though not for every longer T.",
+            "not monotonic: fails again at T = 3",
+        ),
+    ],
+)
+def test_no_failure_is_claimed_from_an_unsettled_cell(tmp_path, verdicts, sentence, note):
+    names = {"u": "unsettled", "f": "fits_only", "g": "generalizes"}
+    source = {"teacher.family": "ssm", "grid": {T: [2, 3, 4]}}
+    found = analysis(tmp_path, source, lambda s, _: names[verdicts[s[T] - 2]])
+    assert (found.findings[-1], frontier_note(found.frontiers[0])) == (sentence, note)
+
+
+@pytest.mark.parametrize(("open_seeds", "unsettled"), [(1, False), (2, True)])
+def test_a_cell_is_unsettled_if_its_open_seeds_could_tip_it(tmp_path, open_seeds, unsettled):
+    def verdict(settings, seed):
+        return "unsettled" if seed < open_seeds else "fits_only"
+
+    found = analysis(tmp_path, {"teacher.family": "ssm"}, verdict)
+    assert found.findings[-1].endswith("The cell is unsettled.") == unsettled
+
+
+@pytest.mark.parametrize(
+    ("changes", "remedy"),
+    [
+        ({}, "run with train.recipe=exact"),
+        ({"train.recipe": "exact"}, "raise train.steps and train.finish_steps"),
+        ({CAPACITY: 601}, "use train.recipe=exact on learners of at most 6,000 parameters"),
+        ({"data.label_noise": 0.1}, "set data.label_noise=0, as no fit to noisy labels is exact"),
+        ({"teacher.weight_step": 1}, "list the class, if it is small, with train.recipe=listed"),
+    ],
+)
+def test_the_findings_say_how_to_settle_what_is_open(tmp_path, changes, remedy):
+    found = analysis(tmp_path, {"teacher.family": "ssm"} | changes, lambda *_: "unsettled")
+    assert f"To settle what is unsettled, {remedy}." in found.findings

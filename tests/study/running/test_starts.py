@@ -175,7 +175,7 @@ def test_an_axis_of_tests_trains_each_learner_once(run, steps, capsys):
 def test_a_trial_that_waited_for_a_failed_one_trains_itself(run, monkeypatch):
     measure = stack.measure
     monkeypatch.setattr(
-        stack, "measure", lambda s, test: measure(s, test) if test.length > 8 else 1 / 0
+        stack, "measure", lambda s, test, ids: measure(s, test, ids) if test.length > 8 else 1 / 0
     )
     assert run({"eval.length": [8, 12]}).table.error.notna().tolist() == [True, False]
 

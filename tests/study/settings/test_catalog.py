@@ -14,7 +14,7 @@ from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Measure, Option, same
 from study.settings.kinds import Choice, Flag, Integer, Real, Text
 from study.settings.realizability import realizable
-from study.settings.schema import Setting
+from study.settings.setting import Setting
 from study.settings.study_file import read_study
 from study.settings.trials import Trial, controls, digest
 from study.support.imports import ROOT

@@ -42,3 +42,9 @@ def test_the_study_file_finds_all_its_records(folder, monkeypatch):
     results = study.run(folder.with_suffix(".yaml"), out=folder.parent, quiet=True)
     assert results.missing == 0
     assert (folder / "report.html").exists()
+
+
+def test_stored_results_get_a_convergence_and_a_cause(folder):
+    table = study.load(folder).table.query("role == 'map'")
+    assert set(table.convergence) <= {"stalled", "unfinished"} and set(table.attempts) == {1}
+    assert table.cause.isna().equals(table.verdict == "generalizes")

@@ -54,7 +54,7 @@ def test_a_run_holds_its_settings_verdict_errors_curves_and_weights(root):
     by_position = {
         m.step: m.value for m in client.get_metric_history(run.info.run_id, "nmse_by_position")
     }
-    assert (by_position[10], by_position[11], by_position[100]) == (1e-6, 0.5, 0.5)
+    assert (by_position[10], by_position[11], by_position[100]) == (1e-30, 0.5, 0.5)
     assert [m.step for m in client.get_metric_history(run.info.run_id, "train_loss")] == [10, 20]
     artifacts = root / "mlartifacts" / run.info.artifact_uri.removeprefix("mlflow-artifacts:/")
     assert (artifacts / f"{results.rows[1]['id']}.safetensors").read_bytes() == b"weights"

@@ -154,7 +154,7 @@ def test_the_endless_stream_is_the_largest_training_set_of_a_frontier(tmp_path):
         return made_up_record(trial, far=1.0 if trial.settings["data.train_size"] == 2 else 1e-6)
 
     results, _ = follow(tmp_path, {"mode": "frontier", "data.train_size": [64, 2, None]}, train)
-    assert list(results.accounts[0].flips().values()) == ["from", 64, "64 null", "2"]
+    assert list(results.accounts[0].flips().values()) == ["from", 64, "64 null", "2", "2"]
 
 
 @pytest.mark.parametrize(("size", "warned"), [(8, True), (None, False)])

@@ -1,0 +1,62 @@
+"""What the report says of why learners failed, and of how to settle the cases that are open."""
+
+from collections import Counter
+
+from study.report import words
+from study.results.causes import CAUSES
+from study.results.classes import ListedClass
+from study.results.tables import Row
+from study.settings.catalog import task
+from study.settings.training import MAX_FINISHED
+
+
+def cause_findings(rows: list[Row]) -> list[str]:
+    counts = Counter(row["cause"] for row in rows)
+    parts = [f"in {counts[x]:,}, {CAUSES[x].says} ({x})" for x in CAUSES if counts[x]]
+    sentences = [f"Of those that do not generalize: {'; '.join(parts)}."] if parts else []
+    if remedies := Counter(_remedy(row) for row in rows if row["cause"] == "unsettled"):
+        steps = [f"for {count:,}, {remedy}" for remedy, count in remedies.most_common()]
+        advice = "; ".join(steps) if len(steps) > 1 else next(iter(remedies))
+        sentences.append(f"To settle what is unsettled{':' if len(steps) > 1 else ','} {advice}.")
+    return sentences
+
+
+_UNJUDGED = {
+    "failed": "mend the crash and run again",
+    "diverged": "lower train.lr",
+    "uninformative": "use a shorter eval.length or another teacher",
+}
+
+
+def _remedy(row: Row) -> str:
+    if row["verdict"] in _UNJUDGED:
+        return _UNJUDGED[row["verdict"]]
+    if row.get("learner.weight_step"):
+        return "list the class, if it is small, with train.recipe=listed"
+    if not task(row).least_squares:
+        return "raise train.steps or tune train.lr"
+    if row.get("data.label_noise"):
+        return "set data.label_noise=0, as no fit to noisy labels is exact"
+    if row["parameters"] > MAX_FINISHED:
+        return f"use train.recipe=exact on learners of at most {MAX_FINISHED:,} parameters"
+    if not row["train.finish_steps"]:
+        return "run with train.recipe=exact"
+    if (row["train_nmse"] or 1) < row["fit_nmse"] / 2:
+        return "raise data.train_size"
+    if row["convergence"] == "unfinished":
+        return "raise train.steps and train.finish_steps"
+    return "raise train.restarts and train.steps"
+
+
+def class_findings(classes: list[ListedClass]) -> list[str]:
+    sentences = []
+    for listed in classes:
+        needs = sorted(listed.sufficient_lengths.items())
+        sentences.append(
+            f"The class{' with ' * bool(listed.where)}{words.assignments(listed.where)} has "
+            f"{len(listed.census.kinds):,} members. As teachers, "
+            f"{words.listing(f'{count:,} need T = {T}' for T, count in needs)} before every member "
+            f"that fits also agrees with them up to length {listed.compared_length}."
+        )
+    last = "members.csv has each teacher, and the worst member that fits it at each shorter T."
+    return sentences + [last] * bool(classes)

@@ -1,0 +1,88 @@
+"""The `train.*` settings, their limits, and the trials that they cannot serve."""
+
+from dataclasses import replace
+from typing import Any
+
+from study.settings.catalog import RECIPES, task
+from study.settings.dotted import Impossible, Settings
+from study.settings.kinds import Choice, Flag, Integer, Kind, Real, positive
+from study.settings.setting import Setting, When, above_zero, for_tasks
+
+EXACT_NMSE = 1e-16  # a fit up to this is exact; float32 cannot reach it
+MAX_FINISHED = 6000  # parameters of a learner that gets the finish, whose time grows as their cube
+MAX_MEMBERS = 100_000  # of a class that is listed
+
+_BETA = Real(0, 1, excluded=1)
+
+
+def lists(cell: Settings) -> bool:
+    """Whether its learner is picked from a list of the whole class, instead of being trained."""
+    return bool(cell["train.optimizer"] == "listing")
+
+
+def _from_recipe(name: str, kind: Kind, label: str, **more: Any) -> Setting:
+    def default(cell: Settings, given: Settings) -> Any:
+        return RECIPES[cell["train.recipe"]](cell)[name]
+
+    return Setting(f"train.{name}", kind, label, default, **more)
+
+
+def _of_a_descent(setting: Setting) -> Setting:
+    own = setting.when
+    text = f"{own.text}, and " * bool(own.text) + "where train.optimizer is soap or adamw"
+    return replace(setting, when=When(lambda cell: not lists(cell) and own.holds(cell), text))
+
+
+def training_settings() -> list[Setting]:
+    stateful, finished = for_tasks(lambda kind: kind.state), above_zero("train.finish_steps")
+    descent = [
+        _from_recipe("steps", Integer(1, 10**7), "Training steps"),
+        _from_recipe("batch_size", Integer(1, 10**6), "Batch size"),
+        _from_recipe("lr", positive(1e30), "Learning rate", per_member=True),
+        _from_recipe("beta1", _BETA, "First-moment decay"),
+        _from_recipe("beta2", _BETA, "Second-moment decay"),
+        _from_recipe("weight_decay", Real(0, 100), "Weight decay"),
+        _from_recipe("warmup", Integer(0, 10**7), "Warm-up steps"),
+        _from_recipe("schedule", Choice(("linear", "cosine", "constant")), "Schedule"),
+        _from_recipe("finish_steps", Integer(0, 10**4), "Steps of the finish", neutral=0),
+        _from_recipe("restarts", Integer(0, 100), "Restarts", when=finished, neutral=0),
+        Setting(
+            "train.hidden_weight", Real(0, 1e6), "Hidden-state loss weight", 0.0, stateful, 0.0
+        ),
+        Setting("train.keep_best", Flag(), "Keep the best weights", False, neutral=False),
+    ]
+    listing = When(lists, "where train.optimizer is listing")
+    return [
+        Setting("train.recipe", Choice(RECIPES), "Recipe", "default", in_id=False),
+        _from_recipe("optimizer", Choice(("soap", "adamw", "listing")), "Optimizer"),
+        *map(_of_a_descent, descent),
+        Setting("train.compared_length", Integer(2, 100), "Compared length", 20, listing),
+    ]
+
+
+def check_finish(cell: Settings) -> None:
+    keys = ("train.finish_steps", "train.recipe")
+    if not task(cell).least_squares:
+        cause = f"the exact finish needs a squared-error loss, and {cell['data.task']} has another"
+        raise Impossible(cause, *keys)
+    if cell.get("learner.weight_step"):
+        raise Impossible(
+            "the exact finish would move the weights off the grid of learner.weight_step; set "
+            "that to null, or list the class with train.recipe: listed",
+            *keys,
+        )
+
+
+def check_listing(cell: Settings, realizable: bool) -> None:
+    keys = ("train.optimizer", "train.recipe")
+    if not cell.get("learner.weight_step"):
+        raise Impossible("only a finite class can be listed; set teacher.weight_step", *keys)
+    if not realizable or not task(cell).teacher:
+        raise Impossible("a class is listed only against a teacher that is in it", *keys)
+    for key in ("data.train_size", "data.label_noise", "data.vocabulary", "data.band"):
+        if cell.get(key):
+            cause = "a listing compares members on clean, unrestricted sequences"
+            raise Impossible(cause, key, "data.split" if key == "data.band" else key)
+    if cell["data.train_length"] >= (length := cell["train.compared_length"]):
+        cause = f"members are compared up to length {length}, which must exceed the training length"
+        raise Impossible(cause, "train.compared_length", "data.train_length")

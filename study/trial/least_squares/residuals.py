@@ -1,0 +1,91 @@
+"""One learner's errors as a function of one flat vector of weights, and their Jacobian."""
+
+import math
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from data import Batch
+from models import Learner
+from models.layers import Linear
+from study.trial.state import trained_parameters
+
+TOGETHER = 32  # sequences of a plain module's backward passes: the work grows with its square
+
+
+class Residuals(nn.Module):
+    """Their mean square is the loss that the descent lowers, but for a model's own penalty.
+
+    It takes over the learner and the probe, each a stack of one: their weights become views of
+    `weights`, and the learner is put in eval mode.
+    """
+
+    def __init__(self, learner: Learner, probe: Linear | None, hidden_weight: float) -> None:
+        super().__init__()
+        self.learner, self.probe, self.hidden_weight = learner.eval(), probe, hidden_weight
+        self.trained = trained_parameters(learner, probe)
+        self.weights = nn.utils.parameters_to_vector([p.data.contiguous() for p in self.trained])
+        nn.utils.vector_to_parameters(self.weights, self.trained)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """(stack, features, time, batch), scaled so that a sequence's squares sum to its loss."""
+        output = self.learner(batch.tokens)
+        parts = [(output.y - batch.labels, 1.0)]
+        if self.hidden_weight:
+            h = output.hidden if self.probe is None else self.probe(output.hidden)
+            parts.append((h - batch.hidden, self.hidden_weight))
+        scaled = [x * math.sqrt(weight / (x.shape[1] * x.shape[2])) for x, weight in parts]
+        return batch.scored(torch.cat(scaled, 1))
+
+    @torch.no_grad()
+    def loss(self, batches: list[Batch]) -> float:
+        """Infinite where it is not a number."""
+        total = sum(float(self(batch).square_().sum()) for batch in batches)
+        mean = total / sum(batch.tokens.shape[3] for batch in batches)
+        return math.inf if math.isnan(mean) else mean
+
+    @torch.no_grad()
+    def projected(self, batch: Batch, directions: Tensor) -> Tensor:
+        """(batch,): each sequence's residuals, along its own direction."""
+        along: Tensor = (self(batch) * directions).sum((0, 1, 2))
+        return along
+
+    def jacobian(self, batch: Batch, directions: Tensor) -> Tensor:
+        """(batch, weights): the derivatives of `projected`."""
+        if self.learner.stackable:
+            return self._as_a_stack(batch, directions)
+        starts = range(0, batch.tokens.shape[3], TOGETHER)
+        with torch.backends.cudnn.flags(enabled=False):  # Its RNNs have no gradient in eval mode.
+            parts = [
+                (batch.part(i, i + TOGETHER), directions[..., i : i + TOGETHER]) for i in starts
+            ]
+            return torch.cat([self._pass_by_pass(*part) for part in parts])
+
+    def _as_a_stack(self, batch: Batch, directions: Tensor) -> Tensor:
+        """Gives each sequence a copy of the learner, so that one backward pass yields every row."""
+        count = batch.tokens.shape[3]
+        copies = {
+            name: x.detach().expand(count, *x.shape[1:]).requires_grad_(x.requires_grad)
+            for name, x in self.state_dict(keep_vars=True).items()
+        }
+        apart = Batch._make(None if x is None else x.transpose(0, 3).contiguous() for x in batch)
+        residuals = functional_call(self, copies, (apart,))
+        weights = [copies[name] for name, p in self.named_parameters() if p.requires_grad]
+        along = directions.transpose(0, 3)
+        parts = torch.autograd.grad(residuals, weights, along, materialize_grads=True)
+        return torch.cat([x.reshape(count, -1) for x in parts], 1)
+
+    def _pass_by_pass(self, batch: Batch, directions: Tensor) -> Tensor:
+        """For a plain module: a backward pass for each sequence, which torch runs side by side."""
+        along = (self(batch) * directions).sum((0, 1, 2))
+        # With a term for every weight, one that the model never uses has a derivative too.
+        along = along + 0 * sum(p.sum() for p in self.trained)
+        each = torch.eye(len(along)).to(along)
+        gradient = partial(torch.autograd.grad, along, self.trained, retain_graph=True)
+        try:
+            parts = list(gradient(each, is_grads_batched=True))
+        except RuntimeError:  # A backward pass of the user's own, as through NumPy, may not batch.
+            parts = [torch.stack(x) for x in zip(*map(gradient, each), strict=True)]
+        return torch.cat([x.reshape(len(along), -1) for x in parts], 1)
