@@ -11,8 +11,9 @@ from study.store.formats import Record
 CONVERGENCES = ("exact", "stalled", "unfinished")
 FEWEST_POINTS = 10  # of a training curve that can show a stall
 # A descent has stalled if its loss fell by less than this share between the third and the last
-# fifth of its steps. It is a share of the loss, or of its whole fall if that is less.
-STALL = 0.15
+# fifth of its steps. It is a share of the loss, or of its whole fall if that is less. On a plateau,
+# the decay of the learning rate alone gives up to about 0.2.
+STALL = 0.25
 HEADWAY = 10  # A finish that has cut the error by this factor says more than the descent does.
 
 

@@ -1,10 +1,13 @@
 import html
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from study.report import style
 from study.report.analysis import Analysis
 from study.report.latex import escape
+from study.report.maps import map_plate, shade
 from study.report.views import Request
 from study.running.outputs import write_report, write_tables
 from tests.helpers import made_up_study
@@ -90,3 +93,40 @@ def test_users_text_stays_text(tmp_path):
     assert (
         escape("<$a_b$> 5% & \\x") == r"\textless{}\$a\_b\$\textgreater{} 5\% \& \textbackslash{}x"
     )
+
+
+def test_the_map_draws_an_unsettled_failure_unlike_a_proven_one(tmp_path):
+    results = made_up_study(tmp_path, SSM, lambda _, seed: ["fits_only", "unsettled"][seed])
+    figure = map_plate(Analysis(results, Request()).views[0], "map").figure
+    proven, unsettled, _ = figure.axes[0].collections
+    assert not proven.get_hatch() and unsettled.get_hatch()
+    first, second = (text.get_text() for text in figure.legends[0].get_texts())
+    assert first.endswith("(identification)") and second.endswith("(unsettled)")
+
+
+def test_the_tables_and_the_page_count_causes(tmp_path):
+    results, page, _ = publish(tmp_path, SSM, lambda _, seed: ["fits_only", "unsettled"][seed])
+    summary = pd.read_csv(results.path / "summary.csv").iloc[0]
+    counted = ["identification", "unsettled", "approximation", "exact", "unfinished", "attempts"]
+    assert summary[counted].tolist() == [1, 1, 0, 1, 1, 1]
+    for text in (page, (results.path / "summary.tex").read_text()):
+        assert "1 identification, 1 unsettled" in text
+
+
+def test_the_colour_scale_tells_errors_apart_from_1e_30_to_1():
+    shades = [shade(error) for error in (0, 1e-30, 1e-24, 1e-16, 1e-8, 1e-3, 1e-2, 0.1, 1, np.inf)]
+    assert shades[:2] == [0, 0] and shades[-2:] == [1, 1]
+    assert min(np.diff(shades[1:-1])) > 0.08
+
+
+@pytest.mark.parametrize(
+    ("errors", "lowest", "label"),
+    [([3e-31, 0.5], 1e-31, "10⁻³⁰"), ([0, 2e-3, 0.5], 1e-4, "≤ 10⁻⁴")],
+    ids=["exact fits", "errors of zero"],
+)
+def test_an_axis_of_errors_reaches_as_far_down_as_they_need(errors, lowest, label):
+    _, ((ax,),) = style.panels(1, 1, 3, 3)
+    (line,) = ax.plot(style.clipped(errors))
+    style.log_scale([ax], "y")
+    assert lowest / 10 < ax.get_ylim()[0] < lowest <= line.get_ydata().min()
+    assert ax.get_yticklabels()[-1].get_text() == label

@@ -51,11 +51,15 @@ def test_a_run_holds_its_settings_verdict_errors_curves_and_weights(root):
         >= {"verdict": "fits_only", "family": "ssm", "trial_id": results.rows[1]["id"]}.items()
     )
     assert run.data.metrics["extrapolation_nmse"] == 0.5
+    judged = run.data.tags["convergence"], run.data.tags["cause"], run.data.metrics["attempts"]
+    assert judged == ("exact", "identification", 1)
     by_position = {
         m.step: m.value for m in client.get_metric_history(run.info.run_id, "nmse_by_position")
     }
     assert (by_position[10], by_position[11], by_position[100]) == (1e-30, 0.5, 0.5)
-    assert [m.step for m in client.get_metric_history(run.info.run_id, "train_loss")] == [10, 20]
+    assert [m.step for m in client.get_metric_history(run.info.run_id, "train_loss")] == list(
+        range(10, 210, 10)
+    )
     artifacts = root / "mlartifacts" / run.info.artifact_uri.removeprefix("mlflow-artifacts:/")
     assert (artifacts / f"{results.rows[1]['id']}.safetensors").read_bytes() == b"weights"
     found = client.search_runs(
