@@ -54,7 +54,7 @@ def search_findings(accounts: list[Account]) -> list[str]:
 def _tuning(accounts: list[Account]) -> list[str]:
     candidates = [candidate for account in accounts for candidate in account.candidates]
     rows = [row for candidate in candidates for row in candidate.rows]
-    planned = sum(row["train.steps"] for row in rows)
+    planned = sum(row.get("train.steps", 0) for row in rows)
     saved = sum(row["train.steps"] - row["pruned_at"] for row in rows if row.get("pruned_at"))
     sentences = [
         f"{words.counted(len(candidates), 'candidate')} competed on validation error. ASHA stopped "

@@ -54,9 +54,9 @@ _TABLE = (
 CAUSES = {cause.name: cause for cause in _TABLE}
 
 
-def convergence(record: Record, fit_nmse: float) -> str:
+def convergence(record: Record, fit_error: float, fit_nmse: float) -> str:
     """It reads only the training distribution. Where errors are counted, an exact fit has none."""
-    if fit_nmse <= EXACT_NMSE:
+    if fit_error == 0 or fit_nmse <= EXACT_NMSE:
         return "exact"
     finish = record.finish
     if finish and finish.ending == "unfinished":

@@ -51,7 +51,7 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
     tolerance = settings["eval.tolerance"]
     T, length = settings["data.train_length"], settings["eval.length"]
     row |= _errors(measured, T) | measured.scores
-    row["convergence"] = convergence(record, row["fit_nmse"])
+    row["convergence"] = convergence(record, measured.fit["error"].sum(), row["fit_nmse"])
     row["horizon"] = horizon(nmse(measured.test), measured.points, T, tolerance)
     verdict = _verdict(measured, row, tolerance)
     if length < T + (settings["data.split"] == "length"):  # Nothing unseen was tested.

@@ -147,7 +147,12 @@ class Results:
         )
         finishes = (record.finish for record in self.records.values() if record.finish)
         skipped = sum(finish.ending == "skipped" for finish in finishes)
+        pinned = sum(
+            r["train.recipe"] == "exact" and bool(r.get("learner.weight_step")) for r in rows
+        )
         notes = {
+            f"The exact finish was skipped for {pinned} of the learners, as it would take their "
+            "weights off the grid of learner.weight_step.": pinned,
             f"The exact finish was skipped for {skipped} of the learners, as they have over "
             f"{MAX_FINISHED:,} parameters.": skipped,
             f"R² is underestimated for {crowded} learners, whose state is large for the number of "

@@ -21,7 +21,7 @@ _SECONDS_PER_CUBE = 1e-10  # of the number of parameters: forming JᵀJ, and fac
 _PASSES_PER_ROW = 30  # a row's cost, against that of a sequence in a step of the descent
 _SECONDS_PER_LOOPED_ROW = 5e-4  # A model of the user's gives the Jacobian one row at a time.
 _USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
-_SECONDS_PER_LISTING = 0.2
+_SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
 _DEFAULT_SIZE = 32  # stands in for sizes that the settings do not give
 
 
@@ -115,7 +115,7 @@ def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
 
 
 def gigabytes(cell: Settings) -> float:
-    """One learner's peak, beyond what the libraries themselves take, and but for its finish."""
+    """One learner's peak, beyond what the libraries take and what `stack_gigabytes` counts."""
     (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
     T, length, wider = cell["data.train_length"], cell["eval.length"], max(size, teacher_size)
     scores = _tokens(cell) * T * cell.get("learner.heads", 0)
@@ -126,8 +126,10 @@ def gigabytes(cell: Settings) -> float:
     return float(4 * max(training, testing) / 1e9)
 
 
-def finish_gigabytes(cell: Settings, counted: int | None = None) -> float:
-    """What a stack needs once, whatever its size, as its members are finished in turn."""
+def stack_gigabytes(cell: Settings, counted: int | None = None) -> float:
+    """What a stack needs once, whatever its size: to list a class, or to finish each in turn."""
+    if lists(cell):
+        return _LISTING_GIGABYTES
     if not (count := _finished(cell, counted)):
         return 0.0
     (size, layers), T = _sizes(cell, "learner"), cell["data.train_length"]
@@ -139,4 +141,4 @@ def finish_gigabytes(cell: Settings, counted: int | None = None) -> float:
 
 def peak_gigabytes(cell: Settings, counted: int | None = None) -> float:
     """Of a trial that runs alone."""
-    return gigabytes(cell) + finish_gigabytes(cell, counted)
+    return gigabytes(cell) + stack_gigabytes(cell, counted)

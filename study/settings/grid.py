@@ -136,5 +136,5 @@ def idle_keys(blocks: list[Block], cells: list[GridPoint]) -> dict[str, StudyErr
         )
         for block in blocks
         for key, axis in block.items()
-        if key not in applied
+        if key not in applied and not SETTINGS[key].harmless
     }

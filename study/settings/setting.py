@@ -30,6 +30,7 @@ class Setting:
     in_id: bool = True  # false for shorthands, and for what is applied after training
     per_member: bool = False  # whether learners in one stack may differ in it
     optional: bool = False  # whether it takes null, as every setting does whose default is null
+    harmless: bool = False  # whether a study may give it though it applies to none of its cells
 
     def read(self, node: Node) -> Any:
         spelt = str(node.value).lower() == "none" and not isinstance(self.kind, Argument)

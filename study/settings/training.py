@@ -28,9 +28,11 @@ def _from_recipe(name: str, kind: Kind, label: str, **more: Any) -> Setting:
 
 
 def _of_a_descent(setting: Setting) -> Setting:
+    """One that every descent has is harmless: it says how to descend, and a listing does not."""
     own = setting.when
     text = f"{own.text}, and " * bool(own.text) + "where train.optimizer is soap or adamw"
-    return replace(setting, when=When(lambda cell: not lists(cell) and own.holds(cell), text))
+    when = When(lambda cell: not lists(cell) and own.holds(cell), text)
+    return replace(setting, when=when, harmless=not own.text)
 
 
 def training_settings() -> list[Setting]:

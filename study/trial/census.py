@@ -5,6 +5,7 @@ their outputs there differ by no more than rounding.
 """
 
 import copy
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,13 +13,16 @@ import torch
 from torch import Tensor
 
 from models import Learner
+from models.weight_grid import WeightGrid
+from study.settings.training import MAX_MEMBERS
 from study.store.formats import Census
 
 MIXTURES = 3  # random mixtures of a position's outputs, which stand for them in comparisons
 # Rounding can grow at every position, as where two unstable units cancel. To see how far, each
 # member runs again with its weights changed by this share, which is 1,000 times their precision.
 NUDGE = 1e-13
-AT_ONCE = 512  # members in a stack
+STACK_POSITIONS = 4096  # members in a stack, times the length that they run to
+AT_ONCE = 512  # kinds whose rivals are sought together
 
 
 class Behaviour(NamedTuple):
@@ -47,14 +51,23 @@ class Behaviour(NamedTuple):
         return Behaviour._make(torch.cat(tensors).cpu() for tensors in zip(*parts, strict=True))
 
 
-class FiniteClass:
-    """All the models of the template's shape whose weights take these values."""
+class TooLarge(Exception):
+    """A class that cannot be listed."""
 
-    def __init__(self, template: Learner, values: Tensor) -> None:
-        self.template, self.values = template, values
+
+class FiniteClass:
+    """All the models of the template's shape whose weights lie on the grid."""
+
+    def __init__(self, template: Learner, grid: WeightGrid) -> None:
+        self.digits, base = sum(p.numel() for p in template.parameters()), 2 * grid.most + 1
+        if self.digits * math.log(base) > math.log(MAX_MEMBERS):
+            raise TooLarge(
+                f"{self.digits:,} weights of {base:,} values each make a class of "
+                f"{base}^{self.digits} members, above the {MAX_MEMBERS:,} that can be listed; use "
+                "a smaller model or a coarser grid"
+            )
+        self.template, self.values, self.size = template, grid.values(), int(base**self.digits)
         self.shapes = {name: list(p.shape[1:]) for name, p in template.named_parameters()}
-        self.digits = sum(p.numel() for p in template.parameters())
-        self.size: int = len(values) ** self.digits
 
     def members(self, numbers: Tensor) -> Learner:
         """As a stack."""
@@ -78,7 +91,7 @@ class Listed(NamedTuple):
 
 def list_class(whole: FiniteClass, teachers: Learner, tokens: Tensor) -> Listed:
     """`teachers` is a stack of models that are in the class, or embed in it."""
-    stacks = map(whole.members, torch.arange(whole.size).split(AT_ONCE))
+    stacks = map(whole.members, torch.arange(whole.size).split(STACK_POSITIONS // tokens.shape[2]))
     behaviours = [Behaviour.of(models, tokens) for models in stacks]
     everyone = Behaviour.joined([*behaviours, Behaviour.of(teachers, tokens)])
     groups = list(_groups_by_length(everyone))

@@ -1,6 +1,5 @@
 """Trying the user's own models, tasks and data, and sizing up a class, before a study starts."""
 
-import math
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,11 +14,11 @@ from data.teacher import TeacherTask
 from models import Learner
 from models.adapter import Adapter, batch_first
 from study.settings.spec import EvalSpec, Spec
-from study.settings.training import MAX_MEMBERS
 from study.settings.trials import Trial
 from study.support.errors import StudyError
 from study.support.secrets import one_line
 from study.trial.build import build_learner, build_task, weight_grid
+from study.trial.census import FiniteClass, TooLarge
 from study.trial.own_code import forget, seeded
 
 MAX_LENGTH = 1024
@@ -66,9 +65,9 @@ def check(trial: Trial, source: str) -> None:
                 batch = task.double().sample(streams, min(lengths), SEQUENCES)
             with _blaming("learner.family", trial, source), _in_float64():
                 learner.double().eval()(batch.tokens)
-        if spec.train.optimizer == "listing":
+        if spec.train.optimizer == "listing" and spec.learner.grid:
             with _blaming("learner.weight_step", trial, source):
-                _check_listable(spec, learner)
+                FiniteClass(learner, weight_grid(spec.learner.grid))
 
 
 def parameter_count(trial: Trial) -> int:
@@ -88,23 +87,12 @@ def _in_float64() -> Iterator[None]:
         ) from None
 
 
-def _check_listable(spec: Spec, learner: Learner) -> None:
-    assert spec.learner.grid
-    values = 2 * weight_grid(spec.learner.grid).most + 1
-    weights = sum(p.numel() for p in learner.parameters())
-    if weights * math.log(values) > math.log(MAX_MEMBERS):
-        raise Unfit(
-            f"{weights:,} weights of {values:,} values each make a class of {values}^{weights} "
-            f"members, above the {MAX_MEMBERS:,} that can be listed; use fewer of either"
-        )
-
-
 @contextmanager
 def _blaming(key: str, trial: Trial, source: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        cause = str(error) if isinstance(error, Unfit) else one_line(error)
+        cause = str(error) if isinstance(error, Unfit | TooLarge) else one_line(error)
         theirs = [f for f in traceback.extract_tb(error.__traceback__) if "own-code-" in f.filename]
         line = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
         raise StudyError(f"{source}: {key}: {trial.settings[key]}: {cause}{line}") from None

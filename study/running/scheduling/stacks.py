@@ -17,7 +17,7 @@ _GPU_LIMITS = (50_000_000, 512)
 def stack_size(trial: Trial, resources: Resources, on_gpu: bool) -> int:
     values, most = _GPU_LIMITS if on_gpu else _CPU_LIMITS
     size = resources.stack or min(most, values // footprint.activations(trial.settings))
-    room = resources.memory_gb - footprint.finish_gigabytes(trial.settings)
+    room = resources.memory_gb - footprint.stack_gigabytes(trial.settings)
     return max(1, min(size, int(room / footprint.gigabytes(trial.settings))))
 
 

@@ -19,13 +19,22 @@ _SOAP = {
     "restarts": 0,
 }
 
+
+def _exact(cell: Settings) -> Settings:
+    """A learner on a grid gets no finish, which would take its weights off the grid."""
+    finish_steps = 0 if cell.get("learner.weight_step") else 50
+    return _SOAP | {
+        "lr": family(cell, "learner").exact_lr,
+        "finish_steps": finish_steps,
+        "restarts": 3,
+    }
+
+
 RECIPES: dict[str, Callable[[Settings], Settings]] = {
     "default": lambda cell: _SOAP,
     "long": lambda cell: _SOAP | {"steps": 10_000},
     "longer": lambda cell: _SOAP | {"steps": 20_000},
-    "exact": lambda cell: (
-        _SOAP | {"lr": family(cell, "learner").exact_lr, "finish_steps": 50, "restarts": 3}
-    ),
+    "exact": _exact,
     "listed": lambda cell: _SOAP | {"optimizer": "listing"},
     "paper": lambda cell: (
         _SOAP

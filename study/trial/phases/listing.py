@@ -26,7 +26,7 @@ class Listing(Phase):
         state, spec, task = self.state, self.state.spec, self.state.task
         assert spec.learner.grid and isinstance(task, TeacherTask)
         template = member_of(state.learner, 0, state.size).eval()
-        whole = FiniteClass(template, weight_grid(spec.learner.grid).values())
+        whole = FiniteClass(template, weight_grid(spec.learner.grid))
         streams = Streams([0], "listing", state.device, dtype=state.dtype)  # alike for all seeds
         tokens = task.tokens.draw(streams, spec.train.compared_length, SEQUENCES, EVERYWHERE)
         census, kinds, faithful = list_class(whole, task.f, tokens)

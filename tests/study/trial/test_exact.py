@@ -9,6 +9,7 @@ import torch
 from data import Streams
 from data.teacher import TeacherTask
 from study import StudyError
+from study.results.results import Results
 from study.results.tables import trial_row
 from study.running.vetting import vet
 from study.settings import footprint
@@ -16,7 +17,7 @@ from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint
 from study.trial import Observer, parameter_count, retest, run_stack
-from tests.helpers import FAMILIES, SMALL, built, computed_by, trial
+from tests.helpers import FAMILIES, SMALL, built, computed_by, made_up_study, trial
 
 EXACT = {"train.recipe": "exact", "train.steps": 400, "train.batch_size": 64}
 SIZE_8 = {"teacher.state_dim": 8, "teacher.width": 8, "data.dim": 8, "data.train_length": 2}
@@ -210,11 +211,22 @@ def test_a_trial_goes_on_from_any_phase_of_any_attempt_with_the_very_same_number
         assert [computed_by(f.record) for f in found] == [computed_by(f.record) for f in expected]
 
 
-def test_past_the_limit_the_finish_is_skipped_and_nothing_restarts():
+def test_past_the_limit_the_finish_is_skipped_and_nothing_restarts(tmp_path):
     (finished,) = run_stack(stack_of("ssm", HASTY | {"learner.capacity": 56, "train.steps": 5}, 1))
     record = finished.record
     assert record.parameters > 6000
     assert (record.finish.ending, record.attempts) == ("skipped", 1)
+    folder = made_up_study(tmp_path, {"teacher.family": "ssm", "seeds": 1}, lambda *_: None).folder
+    (trial_id,) = folder.manifest().entries[0].ids
+    folder.write_record(record.model_copy(update={"id": trial_id}), b"")
+    assert "skipped for 1 of the learners, as they have over 6,000" in Results(folder).caveats[0]
+
+
+def test_a_learner_on_a_grid_gets_no_finish_and_the_results_say_so(tmp_path):
+    source = EXACT | {"teacher.family": "ssm", "teacher.weight_step": 0.5}
+    results = made_up_study(tmp_path, source, lambda *_: "underfit")
+    assert set(results.table["train.finish_steps"]) == {0}
+    assert "skipped for 3 of the learners, as it would take their weights off" in results.caveats[0]
 
 
 @pytest.fixture
@@ -243,11 +255,11 @@ def test_a_users_model_that_needs_float32_is_refused_with_the_cause(own):
     ("family", "changes", "message"),
     [
         (None, {"data.task": "parity", "learner.family": "rnn", "data.dim": ...}, "squared-error"),
-        ("ssm", {"teacher.weight_step": 0.5}, "off the grid"),
+        ("ssm", {"teacher.weight_step": 0.5, "train.finish_steps": 9}, "off the grid"),
     ],
 )
 def test_a_trial_that_the_finish_cannot_serve_is_refused(family, changes, message):
-    with pytest.raises(StudyError, match=rf"train\.recipe: .*{message}"):
+    with pytest.raises(StudyError, match=rf"train\.(recipe|finish_steps): .*{message}"):
         trial(family, 0, EXACT | changes)
 
 

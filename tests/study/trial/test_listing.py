@@ -135,9 +135,13 @@ def test_a_listed_learner_can_be_tested_again():
         ({"learner.state_dim": 1}, "a teacher that is in it"),
         ({"data.label_noise": 0.1}, "data.label_noise: a listing compares members on clean"),
         ({"train.compared_length": 2}, "must exceed the training length"),
-        ({"train.steps": 5}, "train.steps: applies only where train.optimizer is soap or adamw"),
+        ({"train.hidden_weight": 1}, "applies only .* where train.optimizer is soap or adamw"),
     ],
 )
 def test_a_class_that_cannot_be_listed_is_refused_with_the_cause(changes, message):
     with pytest.raises(StudyError, match=message):
         trials(**changes)
+
+
+def test_settings_of_a_descent_are_accepted_and_change_nothing():
+    assert trials(**{"train.steps": 5, "train.lr": [0.1, 0.2]}) == trials()
