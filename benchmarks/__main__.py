@@ -4,12 +4,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import anatomy, recipes, search, studies, throughput
+from benchmarks import anatomy, exact, recipes, search, studies, throughput
 
 BENCHMARKS = {
     "training": lambda root: throughput.main(),
     "anatomy": lambda root: anatomy.main(),
     "recipes": lambda root: recipes.main(),
+    "exact": lambda root: exact.main(),
     "commands": studies.commands,
     "study": studies.study,
     "cores": studies.cores,

@@ -2,7 +2,7 @@ question: Under the theorems' exact conditions, is the T that they promise enoug
 # Every readout is one square layer with a sigmoid. The test length is 20, as a paper-style deep
 # set's labels are constant by 100.
 teacher: {style: paper, hidden_layers: 0, encoder_layers: 1, attention: sigmoid}
-train: {steps: 3000}
+train: {recipe: exact, steps: 3000}
 eval: {length: 20}
 x-lengths: &lengths
   data.train_length: [1, 2, 4]

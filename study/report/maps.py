@@ -24,7 +24,7 @@ from study.results.verdicts import JUDGED, VERDICTS
 ERROR_TICKS = [1e-30, 1e-16, 1e-8, 1e-4, 1e-2, 1]
 _PLACES = np.linspace(0, 1, len(ERROR_TICKS))
 ERROR_SCALE = ScalarMappable(Normalize(0, 1), colormaps["viridis"])
-CELL_WIDTH, CELL_HEIGHT = 0.46, 0.29  # inches
+CELL_WIDTH, CELL_HEIGHT = 0.54, 0.29  # inches
 Placed = list[tuple[int, int, Cell]]
 
 

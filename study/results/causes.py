@@ -45,7 +45,7 @@ _TABLE = (
     ),
     Cause(
         "unsettled",
-        says="the optimizer may be to blame, so nothing follows",
+        says="nothing follows, as the optimizer may be to blame or there was nothing to judge",
         meaning="Any other case, and any learner that cannot be judged. The optimizer may be to "
         "blame, so conclude nothing",
         hatch="//////",
