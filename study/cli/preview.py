@@ -16,7 +16,7 @@ from study.settings.dotted import Settings, section
 from study.settings.resolve import resolve
 from study.settings.schema import SETTINGS
 from study.settings.study_file import Study, read_study, shipped
-from study.settings.training import MAX_FINISHED
+from study.settings.training import MAX_FINISHED, forgoes_finish
 from study.settings.trials import Trial, computed, controls, digest
 from study.support.display import Display, duration
 
@@ -135,6 +135,8 @@ def _estimate(
         f"Estimate: {duration(seconds)} of core time, or {duration(wall)} on {cores} cores."
     )
     display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
+    if any(forgoes_finish(cell) for cell, _ in work):
+        display.warn("the exact finish will be skipped for learners with a weight_step")
     if (most := max(count or 0 for _, count, _ in costs)) > MAX_FINISHED:
         display.warn(
             f"the exact finish will be skipped for learners of over {MAX_FINISHED:,} parameters, "

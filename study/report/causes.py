@@ -3,7 +3,7 @@
 from collections import Counter
 
 from study.report import words
-from study.results.causes import CAUSES
+from study.results.causes import CAUSES, short_of_data
 from study.results.classes import ListedClass
 from study.results.tables import Row
 from study.settings.catalog import task
@@ -41,7 +41,7 @@ def _remedy(row: Row) -> str:
         return f"use train.recipe=exact on learners of at most {MAX_FINISHED:,} parameters"
     if not row["train.finish_steps"]:
         return "run with train.recipe=exact"
-    if (row["train_nmse"] or 1) < row["fit_nmse"] / 2:
+    if short_of_data(row):
         return "raise data.train_size"
     if row["convergence"] == "unfinished":
         return "raise train.steps and train.finish_steps"
@@ -51,12 +51,18 @@ def _remedy(row: Row) -> str:
 def class_findings(classes: list[ListedClass]) -> list[str]:
     sentences = []
     for listed in classes:
-        needs = sorted(listed.sufficient_lengths.items())
+        length, where = (
+            listed.compared_length,
+            {k: x for k, x in listed.where.items() if x is not None},
+        )
+        needs = (
+            f"{count:,} need T = {T}{' or more' * (length == T)}"
+            for T, count in sorted(listed.sufficient_lengths.items())
+        )
         sentences.append(
-            f"The class{' with ' * bool(listed.where)}{words.assignments(listed.where)} has "
-            f"{len(listed.census.kinds):,} members. As teachers, "
-            f"{words.listing(f'{count:,} need T = {T}' for T, count in needs)} before every member "
-            f"that fits also agrees with them up to length {listed.compared_length}."
+            f"The class{' with ' * bool(where)}{words.assignments(where)} has "
+            f"{len(listed.census.kinds):,} members. As teachers, {words.listing(needs)} before "
+            f"every member that fits also agrees with them up to length {length}."
         )
     last = "members.csv has each teacher, and the worst member that fits it at each shorter T."
     return sentences + [last] * bool(classes)

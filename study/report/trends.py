@@ -116,7 +116,9 @@ def position_plate(view: View, records: dict[str, Record]) -> Plate:
             points, curves = _curves(cell, records)
             if curves.size:
                 picks = np.unique(np.geomspace(1, len(points), 300).round().astype(int)) - 1
-                median, at = np.median(curves, 0), cell.settings[T]
+                # A seed with constant labels has no normalized error.
+                median = np.ma.median(np.ma.masked_invalid(curves), 0).filled(np.nan)
+                at = cell.settings[T]
                 ax.plot(points[picks], curves[:, picks].T, color=colour, lw=0.5, alpha=0.35)
                 ax.plot(points[picks], median[picks], color=colour)
                 ax.plot(at, np.interp(at, points, median), color=colour, zorder=3, **mark)

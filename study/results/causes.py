@@ -1,11 +1,13 @@
 """Whether training had converged, and what a failure can therefore be put down to."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from study.results.verdicts import JUDGED
-from study.settings.training import EXACT_NMSE
+from study.settings.training import EXACT_NMSE, PATIENCE
 from study.store.formats import Record
 
 CONVERGENCES = ("exact", "stalled", "unfinished")
@@ -45,7 +47,7 @@ _TABLE = (
     ),
     Cause(
         "unsettled",
-        says="nothing follows, as the optimizer may be to blame or there was nothing to judge",
+        says="nothing follows, as the optimizer may be to blame or the learner cannot be judged",
         meaning="Any other case, and any learner that cannot be judged. The optimizer may be to "
         "blame, so conclude nothing",
         hatch="//////",
@@ -59,10 +61,15 @@ def convergence(record: Record, fit_error: float, fit_nmse: float) -> str:
     if fit_error == 0 or fit_nmse <= EXACT_NMSE:
         return "exact"
     finish = record.finish
-    if finish and finish.ending == "unfinished":
-        return "unfinished"
-    if finish and finish.errors and finish.errors[-1] * HEADWAY <= finish.errors[0]:
-        return "stalled"
+    if finish and finish.ending in (
+        "exact",
+        "unfinished",
+    ):  # It may be exact on a finite set alone.
+        return "stalled" if finish.ending == "exact" else "unfinished"
+    if finish and (errors := finish.errors) and errors[-1] * HEADWAY <= errors[0]:
+        # A finish also gives up when it only crawls, and that is no stall.
+        fall = errors[-1 - PATIENCE :][0] - errors[-1]
+        return "stalled" if fall < STALL * errors[-1] else "unfinished"
     # Far from an exact fit the finish is blind, so its giving up there shows nothing.
     return "stalled" if _levels_off(record) else "unfinished"
 
@@ -74,7 +81,9 @@ def _levels_off(record: Record) -> bool:
     return bool(middle - last < STALL * min(last, record.loss[0] - last) and last < record.loss[0])
 
 
-def cause(verdict: str | None, converged: str | None, realizable: bool) -> str | None:
+def cause(row: Mapping[str, Any]) -> str | None:
+    """From a trial's row of the results."""
+    verdict, converged = row.get("verdict"), row.get("convergence")
     if verdict in (None, "generalizes"):
         return None
     if verdict not in JUDGED:
@@ -83,4 +92,10 @@ def cause(verdict: str | None, converged: str | None, realizable: bool) -> str |
         return "estimation"
     if converged == "exact":
         return "identification"
-    return "approximation" if converged == "stalled" and not realizable else "unsettled"
+    limited = converged == "stalled" and not row["realizable"] and not short_of_data(row)
+    return "approximation" if limited else "unsettled"
+
+
+def short_of_data(row: Mapping[str, Any]) -> bool:
+    """Whether it fits its finite training set far better than fresh sequences."""
+    return row["train_nmse"] is not None and bool(10 * row["train_nmse"] < row["fit_nmse"])

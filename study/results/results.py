@@ -14,7 +14,7 @@ from study.results.frontiers import Frontier, frontiers
 from study.results.tables import Row, curves_frame, final_error, told_apart, trial_row, trials_frame
 from study.settings.dotted import Settings
 from study.settings.resolve import completed
-from study.settings.training import MAX_FINISHED
+from study.settings.training import MAX_FINISHED, forgoes_finish
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
 from study.store.formats import NUMERICS, Entry, Record
@@ -147,10 +147,12 @@ class Results:
         )
         finishes = (record.finish for record in self.records.values() if record.finish)
         skipped = sum(finish.ending == "skipped" for finish in finishes)
-        pinned = sum(
-            r["train.recipe"] == "exact" and bool(r.get("learner.weight_step")) for r in rows
-        )
+        pinned = sum(map(forgoes_finish, rows))
+        classes = listed_classes(self.cells, self.records)
+        cut_off = any(listed.compared_length in listed.sufficient_lengths for listed in classes)
         notes = {
+            "Some values of sufficient_length equal train.compared_length, and the true ones may "
+            "be larger; raise that length.": cut_off,
             f"The exact finish was skipped for {pinned} of the learners, as it would take their "
             "weights off the grid of learner.weight_step.": pinned,
             f"The exact finish was skipped for {skipped} of the learners, as they have over "

@@ -27,7 +27,7 @@ def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure
         row |= settings | {"verdict": "failed", "error": stored.cause}
     else:
         row |= settings | outcome(stored, settings) | {"numerics": stored.numerics}
-    return row | {"cause": cause(row.get("verdict"), row.get("convergence"), row["realizable"])}
+    return row | {"cause": cause(row)}
 
 
 def told_apart(cells: list[Settings]) -> list[Settings]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -122,7 +122,9 @@ def _magnitude(item: Given) -> float:
     return item.value if isinstance(item.value, int | float) else 0
 
 
-def idle_keys(blocks: list[Block], cells: list[GridPoint]) -> dict[str, StudyError]:
+def idle_keys(
+    blocks: list[Block], cells: list[GridPoint], searched: Container[str] = ()
+) -> dict[str, StudyError]:
     """The keys that were given but apply to no cell, each with its refusal."""
     applied = {key for cell in cells for key in cell.given if key in cell.settings}
     causes = {}
@@ -136,5 +138,5 @@ def idle_keys(blocks: list[Block], cells: list[GridPoint]) -> dict[str, StudyErr
         )
         for block in blocks
         for key, axis in block.items()
-        if key not in applied and not SETTINGS[key].harmless
+        if key not in applied and (key in searched or not SETTINGS[key].harmless)
     }

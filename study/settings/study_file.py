@@ -121,7 +121,7 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     tried = [
         block | firsts | {key: extremes[key]} for key in extremes for block in blocks
     ] or blocks
-    idle = idle_keys(tried, cells := cells_of(tried))
+    idle = idle_keys(tried, cells := cells_of(tried), extremes)
     if search:
         cells = cells_of(blocks if search.mode == "tune" else [block | firsts for block in blocks])
     if idle and replaced:

@@ -9,6 +9,7 @@ from study.settings.kinds import Choice, Flag, Integer, Kind, Real, positive
 from study.settings.setting import Setting, When, above_zero, for_tasks
 
 EXACT_NMSE = 1e-16  # a fit up to this is exact; float32 cannot reach it
+PATIENCE = 6  # steps in which a finish must halve its error, or give up
 MAX_FINISHED = 6000  # parameters of a learner that gets the finish, whose time grows as their cube
 MAX_MEMBERS = 100_000  # of a class that is listed
 
@@ -18,6 +19,11 @@ _BETA = Real(0, 1, excluded=1)
 def lists(cell: Settings) -> bool:
     """Whether its learner is picked from a list of the whole class, instead of being trained."""
     return bool(cell["train.optimizer"] == "listing")
+
+
+def forgoes_finish(cell: Settings) -> bool:
+    """Whether it asks for the exact recipe, and has weights that must stay on a grid."""
+    return cell["train.recipe"] == "exact" and bool(cell.get("learner.weight_step"))
 
 
 def _from_recipe(name: str, kind: Kind, label: str, **more: Any) -> Setting:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from data.meters import label_variance
 from models.stacking import member_of
-from study.settings.training import EXACT_NMSE, MAX_FINISHED
+from study.settings.training import EXACT_NMSE, MAX_FINISHED, PATIENCE
 from study.store.formats import FinishLog
 from study.trial.least_squares.marquardt import Sketch, Standing, step
 from study.trial.least_squares.residuals import Residuals
@@ -24,8 +24,7 @@ FIRST_DAMPING = 0.1  # μ, as a multiple of the loss
 TARGET = 1e-29  # Rounding leaves about 1e-31. A long test can magnify what is left by 1e12.
 FAR = 1e-2  # above it, no exact fit is near
 AMPLE = 1e-20  # below it, a fit is not worth much more time
-# Steps in which the error must halve: between those two, and outside them.
-PATIENCE, LITTLE_PATIENCE = 6, 2
+LITTLE_PATIENCE = 2  # steps in which the error must halve, above the one and below the other
 # New weights are kept only with less than this share of the old error. A smaller gain may be the
 # luck of the sample.
 CLEAR_GAIN = 0.95

@@ -32,6 +32,8 @@ def finish(ending, *errors):
         (NARROW, {"fit": 0.3}, ("stalled", "approximation")),
         (NARROW, {"fit": 0.3} | FALLING, ("unfinished", "unsettled")),
         (NARROW, {"fit": 0.3, "train_nmse": 1e-3}, ("stalled", "estimation")),
+        (NARROW, {"fit": 3e-4, "far": 0.5, "train_nmse": 0.0}, ("stalled", "unsettled")),
+        (NARROW, {"fit": 3e-4, "far": 0.5, "train_nmse": 2e-4}, ("stalled", "approximation")),
         ({}, {"fit": 0, "far": 0.5, "variance": 1e-12}, ("exact", "unsettled")),
         (NARROW, {"diverged": True}, (None, "unsettled")),
     ],
@@ -52,7 +54,9 @@ def test_a_curve_that_never_came_to_rest_shows_no_stall(loss):
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        (FALLING | finish("stalled", 1e-3, 1e-9, 1e-9), "stalled"),
+        (FALLING | finish("stalled", 1e-3, *[1e-9] * 7), "stalled"),
+        (finish("stalled", 1e-3, *np.geomspace(1.8e-9, 1e-9, 7)), "unfinished"),
+        (FALLING | finish("exact", 1e-3, 1e-30), "stalled"),
         (FALLING | finish("stalled", 0.1, 0.09, 0.09), "unfinished"),
         (FALLING | finish("skipped"), "unfinished"),
         (finish("stalled", 0.1, 0.09, 0.09), "stalled"),

@@ -70,10 +70,11 @@ def test_an_ssm_gets_the_cause_that_theory_gives_it_in_most_seeds(changes, cause
     assert [row["cause"] for row in rows("ssm", SIZE_8 | changes, 5)].count(cause) >= 3
 
 
+@pytest.mark.parametrize("family", ["ssm", "rnn"])
 @pytest.mark.parametrize("spare", [1, 2, 8])
-def test_an_ssm_with_spare_units_can_hide_a_difference_up_to_their_number_plus_one(spare):
+def test_spare_units_can_hide_a_difference_up_to_their_number_plus_one(family, spare):
     """The spare units form a delay line, which leaves the teacher's state and comes back to it."""
-    task, learner = built("ssm", 0, {"learner.state_dim": 4 + spare})
+    task, learner = built(family, 0, {"learner.state_dim": 4 + spare})
     weights = {name: torch.zeros_like(x) for name, x in learner.state_dict().items()}
     for name, x in task.f.state_dict().items():
         weights[name][tuple(map(slice, x.shape))] = x

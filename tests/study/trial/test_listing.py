@@ -9,6 +9,7 @@ import pytest
 
 from study import StudyError
 from study.report.analysis import Analysis
+from study.report.trends import position_plate
 from study.report.views import Request
 from study.results.results import Results
 from study.running.outputs import write_tables
@@ -93,7 +94,11 @@ def test_rounding_that_grows_along_the_sequence_tells_no_members_apart():
 def listed(tmp_path_factory):
     source = read_study("finite_class").cells[0].given | {T: ..., "grid": {T: [1, 2, 3, 4]}}
     source = {key: x for key, x in source.items() if x is not ...} | {"seeds": 8}
-    results = made_up_study(tmp_path_factory.mktemp("listed"), source, lambda *_: None)
+    return trained(tmp_path_factory.mktemp("listed"), source)
+
+
+def trained(root, source):
+    results = made_up_study(root, source, lambda *_: None)
     for entry in results.manifest.entries:
         for finished in run_stack(entry.trials()):
             results.folder.write_record(*finished)
@@ -145,3 +150,23 @@ def test_a_class_that_cannot_be_listed_is_refused_with_the_cause(changes, messag
 
 def test_settings_of_a_descent_are_accepted_and_change_nothing():
     assert trials(**{"train.steps": 5, "train.lr": [0.1, 0.2]}) == trials()
+
+
+def test_a_setting_of_a_descent_cannot_be_searched():
+    with pytest.raises(StudyError, match=r"train\.lr: applies only where train\.optimizer"):
+        read_study("finite_class", {"search": {"train.lr": {"low": 0.01, "high": 0.1}}})
+
+
+def test_a_length_that_the_comparison_may_have_cut_off_is_flagged(tmp_path):
+    source = read_study("finite_class").cells[0].given | {"train.compared_length": 3, "seeds": 1}
+    results = trained(tmp_path, source)
+    assert "the true ones may be larger" in results.caveats[0]
+    assert "4,784 need T = 3 or more" in Analysis(results, Request()).findings[-2]
+
+
+def test_a_teacher_with_constant_labels_does_not_erase_the_median_curves(listed):
+    assert "uninformative" in set(listed.table.verdict)
+    (view,) = Analysis(listed, Request()).views
+    lines = position_plate(view, listed.records).figure.axes[0].lines
+    marks = [line.get_ydata()[0] for line in lines if line.get_marker() == "o"]
+    assert len(marks) == 4 and np.isfinite(marks).all()
