@@ -139,6 +139,11 @@ class Sandbox:
         return {"PYTHONPATH": str(self.path), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
+def recorded(folder):
+    """The ids that have a record. It opens no file, since a live run may set one aside."""
+    return {path.stem for path in folder.glob("records/*.json")}
+
+
 def records(folder):
     """Each record's bytes, which hold its timings: a trial trained again would change them."""
     return {path.stem: path.read_bytes() for path in folder.glob("records/*.json")}

@@ -10,7 +10,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.end_to_end.harness import SLOW, WIDTHS, assert_whole, mlflow_runs, records, write_study
+from tests.end_to_end.harness import (
+    SLOW,
+    WIDTHS,
+    assert_whole,
+    mlflow_runs,
+    recorded,
+    records,
+    write_study,
+)
 
 # Runs a fault while the second record of a run is half written.
 IN_A_WRITE = """
@@ -43,7 +51,7 @@ class Study:
 
     def stopped_by(self, send, stop):
         run = self.run()
-        run.wait_until(lambda: records(self.folder).keys() - self.kept.keys(), "a new record")
+        run.wait_until(lambda: recorded(self.folder) - self.kept.keys(), "a new record")
         send(run.process.pid, stop)
         ending = self.ended(run, 130)
         ending.statuses = {run.info.status for run in mlflow_runs(self.folder)}
@@ -84,7 +92,7 @@ def grown(study, sigterm):
     truncated = study.folder / "records" / f"{study.kept.popitem()[0]}.json"
     truncated.write_bytes(truncated.read_bytes()[:100])
     run = study.run("train.steps=600", "seeds=3", f"learner.width={list(range(2, 13))}")
-    run.wait_until(lambda: len(records(study.folder)) > len(study.kept) + 1, "new records")
+    run.wait_until(lambda: len(recorded(study.folder)) > len(study.kept) + 1, "new records")
     run.workers()[0].kill()
     ending = study.ended(run, 0)
     ending.truncated = truncated.name

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import study
-from tests.end_to_end.harness import mlflow_runs, records, write_study
+from tests.end_to_end.harness import mlflow_runs, recorded, records, write_study
 
 # The first start of Ray then times out, as it can on a busy machine.
 AGENT_FAILS_ONCE = """
@@ -25,7 +25,7 @@ def search(sandbox):
     file = write_study(sandbox.path, search=space, seeds=2, grid={"train.steps": [320]})
     folder = sandbox.path / "results" / "tiny"
     run = sandbox.cli("run", file, env=sandbox.at_startup(AGENT_FAILS_ONCE))
-    run.wait_until(lambda: len(records(folder)) >= 3, "three candidates")
+    run.wait_until(lambda: len(recorded(folder)) >= 3, "three candidates")
     run.process.kill()
     run.finish(-signal.SIGKILL)
     kept = records(folder)
