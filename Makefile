@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study install test test-unit lint bench
+.PHONY: study install tools test test-unit lint bench
 
 study: install  ## Run STUDY, with any overrides: make study STUDY="smoke seeds=2"
 	$(BIN)/python run_study.py run $(STUDY)
@@ -15,17 +15,23 @@ install: .venv/installed
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
 
+tools: .venv/tools  ## What the tests, checks and benchmarks need
+
+.venv/tools: .venv/installed tests/requirements.txt
+	$(BIN)/python -m pip install --quiet -r requirements.txt -r tests/requirements.txt
+	touch $@
+
 test: test-unit
 	$(BIN)/python -m pytest -n 2 --dist loadfile tests/end_to_end
 
-test-unit: install
+test-unit: tools
 	$(BIN)/python -m pytest -n 2 --ignore tests/end_to_end
 
-lint: install
+lint: tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: install  ## On an idle machine. For some only: make bench BENCH="training study"
+bench: tools  ## On an idle machine. For some only: make bench BENCH="training study"
 	$(BIN)/python -m benchmarks $(BENCH)

@@ -11,6 +11,7 @@
 cluster_name: capacity-study
 auth_mode: token
 max_workers: 10
+upscaling_speed: 10  # All the workers that a study asks for start at once.
 idle_timeout_minutes: 5
 
 provider:
@@ -51,21 +52,32 @@ available_node_types:
     docker:
       worker_image: rayproject/ray:2.61.0-py311-gpu
     node_config:
+      # torch needs NVIDIA's driver 580 or later, and the image that Ray picks has an older one.
+      # Before using GPUs, set ImageId to what this prints for your region:
+      #
+      #   aws ssm get-parameter --region us-west-2 --query Parameter.Value --output text --name \
+      #     /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      #
+      # ImageId: ami-...
       InstanceType: g6.2xlarge
       BlockDeviceMappings: *disk
+    worker_setup_commands:  # in place of those below, so that torch comes with CUDA
+      - pip install -r /tmp/capacity-study/requirements.txt
+      - pip install --no-deps /tmp/capacity-study
 
 file_mounts:
   /tmp/capacity-study: .
 rsync_exclude: [.git, .venv, results]
 rsync_filter: [.gitignore]
 
-# On every node. They replace the launcher's own, which would install a nightly Ray.
-setup_commands:
-  - pip install -r /tmp/capacity-study/requirements.txt
-  - pip install --no-deps /tmp/capacity-study
+setup_commands: []  # The launcher's own would install a nightly Ray.
 head_setup_commands:
+  - &cpu_torch pip install "$(grep ^torch== /tmp/capacity-study/requirements.txt)"
+    --index-url https://download.pytorch.org/whl/cpu
+  - &libraries pip install -r /tmp/capacity-study/requirements.txt
+  - &package pip install --no-deps /tmp/capacity-study
   - pip install boto3
-worker_setup_commands: []
+worker_setup_commands: [*cpu_torch, *libraries, *package]
 
 head_start_ray_commands:
   - ray stop
