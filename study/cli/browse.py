@@ -21,6 +21,9 @@ def browse(root: Path, port: int, display: Display) -> None:
     check_port(port)
     target = Target(root)
     display.say("Starting MLflow")
+    from study.tracking.experiment import check_database
+
+    check_database(target)
     links = []
     for folder in folders:
         try:
@@ -40,4 +43,4 @@ def _catch_up(folder: Folder, tracker: Tracker, display: Display) -> None:
     with folder.lock():
         results = Results(folder)
         if problem := tracker.sync(results, Analysis(results, Request()).findings):
-            display.warn(f"{folder.path}: MLflow could not be brought up to date: {problem}")
+            display.warn(f"{folder.path}: MLflow could not be brought up to date: {problem.cause}")

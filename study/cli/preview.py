@@ -1,7 +1,7 @@
 """What would run, without running it: `list`, and `run --dry-run`."""
 
-import os
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from study.report import words
+from study.running.costs import Costs
+from study.running.scheduling.memory import WORKER_GIGABYTES, room
 from study.running.vetting import vet
 from study.settings import footprint
 from study.settings.dotted import Settings, section
@@ -18,6 +20,7 @@ from study.settings.schema import SETTINGS
 from study.settings.study_file import Study, read_study, shipped
 from study.settings.training import MAX_FINISHED, forgoes_finish
 from study.settings.trials import Trial, computed, controls, digest
+from study.support import machine
 from study.support.display import Display, duration
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
     from study.store.formats import Entry
 
 MAX_ROWS = 500
-OVERHEAD_SECONDS = 25  # starting Ray, and writing the report
+OVERHEAD_SECONDS = 15  # starting Ray, and writing the report
 
 
 def catalogue(display: Display) -> None:
@@ -125,19 +128,30 @@ def _estimate(
     if not trials:
         return
     counted: dict[str, int] = {}
-    costs = [(cell, _parameters(study, cell, counted), left) for cell, left in work]
-    seconds = sum(footprint.seconds(cell, count) * left for cell, count, left in costs)
-    peak = max(footprint.peak_gigabytes(cell, count) for cell, count, _ in costs)
-    cores = os.cpu_count() or 1
-    slots = min(cores // max(1, study.resources.cpus), study.resources.concurrency or cores)
-    wall = seconds / max(1, min(slots, trials)) + OVERHEAD_SECONDS
+    counts = [_parameters(study, cell, counted) for cell, _ in work]
+    with closing(Costs(study)) as known:
+        costs = [known.of(cell, count) for (cell, _), count in zip(work, counts, strict=True)]
+    shares = [(cost, cost.seconds * left) for cost, (_, left) in zip(costs, work, strict=True)]
+    resources, cores, memory = study.resources, machine.cores(), room(machine.gigabytes())
+    slots = max(1, min(int(cores / resources.cpus), resources.concurrency or trials, trials))
+    used = min(cores, slots)  # Trials that share a core are no faster for it.
+
+    def at_once(cost: footprint.Cost) -> int:
+        return max(1, min(used, int(memory / (cost.peak() + WORKER_GIGABYTES))))
+
+    total, peak = sum(seconds for _, seconds in shares), max(cost.peak() for cost in costs)
+    longest = max(min(cost.seconds, seconds) for cost, seconds in shares)
+    wall = max(longest, sum(seconds / at_once(cost) for cost, seconds in shares))
     display.say(
-        f"Estimate: {duration(seconds)} of core time, or {duration(wall)} on {cores} cores."
+        f"Estimate: {duration(total)} of core time, or {duration(wall + OVERHEAD_SECONDS)} on "
+        f"{words.counted(max(map(at_once, costs)), 'core')}."
     )
     display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
+    for problem in known.problems:
+        display.warn(f"a model could not be measured, so the estimate is a guess: {problem}")
     if any(forgoes_finish(cell) for cell, _ in work):
         display.warn("the exact finish will be skipped for learners with a weight_step")
-    if (most := max(count or 0 for _, count, _ in costs)) > MAX_FINISHED:
+    if (most := max(count or 0 for count in counts)) > MAX_FINISHED:
         display.warn(
             f"the exact finish will be skipped for learners of over {MAX_FINISHED:,} parameters, "
             f"and the largest here has {most:,}"

@@ -158,7 +158,7 @@ def _send_courier(cluster: Cluster, request: dict[str, object]) -> tuple[dict[st
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(courier.__file__, scratch)
         Path(scratch, courier.REQUEST).write_text(json.dumps(request))
-        log = cluster.output_of("courier.py", Path(scratch))
+        log = cluster.output_of("courier.py", Path(scratch), courier.is_whole)
     files, word = courier.unpack(log)
     if word is None:
         raise StudyError(f"the head could not send the results: {log.strip()[-200:]}")

@@ -6,6 +6,10 @@ and no key beyond those of `submit`. It travels alone, and imports only Python's
 
 import base64
 import json
+import os
+import signal
+import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -13,6 +17,7 @@ REQUEST = "request.json"
 MARK = "@@ "  # starts our lines; Ray writes its own to the same log
 MORE, END = "more", "end"
 MAX_BYTES = 32 * 2**20  # for one job, whose log the head reads into memory
+LINGER_SECONDS = 900  # for `fetch` to read the log, if it never says that it has
 
 
 def main() -> None:
@@ -32,6 +37,10 @@ def main() -> None:
     print(MARK + END)
 
 
+def is_whole(log: str) -> bool:
+    return any(f"{MARK}{word}\n" in log for word in (MORE, END))
+
+
 def unpack(log: str) -> tuple[dict[str, bytes], str | None]:
     """The files in a courier's log, and its last word: MORE, END, or None if it was cut short."""
     lines = [line.split()[1:] for line in log.splitlines() if line.startswith(MARK)]
@@ -42,4 +51,11 @@ def unpack(log: str) -> tuple[dict[str, bytes], str | None]:
 
 
 if __name__ == "__main__":
-    main()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        main()
+        sys.stdout.flush()
+        time.sleep(LINGER_SECONDS)
+    except SystemExit:  # `fetch` has read the log, and stops this job.
+        pass
+    os.ftruncate(sys.stdout.fileno(), 0)  # Ray keeps the log even of a deleted job.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import matplotlib.style
+from fontTools.subset import Options
 
 from study.report import style
 from study.report.analysis import Analysis
@@ -18,6 +19,12 @@ from study.report.style import Plate
 from study.report.trends import axis_plate, parameters_plate, position_plate
 from study.report.views import best_with
 from study.results.cells import SIZES
+from study.support.environment import replaced
+from study.support.forks import forked_map
+
+# A PDF holds glyphs that are already placed. Cutting these tables of a font down to its glyphs
+# would take a third of a report's time.
+_LAYOUT_TABLES = ("GSUB", "GPOS", "GDEF")
 
 
 class Rendered(NamedTuple):
@@ -55,18 +62,21 @@ def _trends(analysis: Analysis) -> Iterator[Plate]:
         yield axis_plate(gapped.thinned(), "gap")
 
 
+def _rendered(plate: Plate) -> Rendered:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    plate.figure.get_layout_engine().execute(plate.figure)  # type: ignore[union-attr]
+    plate.figure.set_layout_engine(None)  # Once is enough for both files.
+    plate.figure.savefig(png, format="png")
+    plate.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Rendered(plate.name, plate.heading, plate.caption, png.getvalue(), pdf.getvalue())
+
+
 def render(analysis: Analysis) -> list[Rendered]:
-    rendered = []
     # From matplotlib's defaults, so that a user's matplotlibrc does not restyle the figures.
-    with matplotlib.style.context(["default", style.RC]), warnings.catch_warnings():
+    with (
+        matplotlib.style.context(["default", style.RC]),
+        warnings.catch_warnings(),
+        replaced(Options, _drop_tables_default=[*Options().drop_tables, *_LAYOUT_TABLES]),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for plate in filter(None, _plates(analysis)):
-            png, pdf = io.BytesIO(), io.BytesIO()
-            plate.figure.get_layout_engine().execute(plate.figure)  # type: ignore[union-attr]
-            plate.figure.set_layout_engine(None)  # Once is enough for both files.
-            plate.figure.savefig(png, format="png")
-            plate.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-            rendered.append(
-                Rendered(plate.name, plate.heading, plate.caption, png.getvalue(), pdf.getvalue())
-            )
-    return rendered
+        return forked_map(_rendered, filter(None, _plates(analysis)))

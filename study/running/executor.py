@@ -1,21 +1,27 @@
 """Finding the trials of a study that have no record, and having them run."""
 
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from study.report import words
 from study.results.tables import Row, trial_row
+from study.running.costs import Costs
 from study.running.plans import Plan, map_entries
 from study.running.progress import Progress
 from study.running.starts import Stage, Starts
-from study.settings import footprint
+from study.settings.footprint import Cost
 from study.settings.study_file import Study
 from study.settings.trials import Trial, digest
 from study.store.checkpoints import Checkpoint, Start
 from study.store.folder import Folder
 from study.store.formats import Entry, Failure, Manifest, Record
 from study.support.display import Display
+from study.support.imports import importing
 from study.tracking.content import opening
 from study.tracking.tracker import Tracker
+
+# They are imported while the driver waits for its workers.
+_FOR_THE_REPORT = ("study.report.plates", "study.report.page", "matplotlib.backends.backend_pdf")
 
 
 @dataclass(eq=False)
@@ -57,6 +63,7 @@ class Executor:
         self._known: set[str] = set()
         self._began = False
         self._progress, self._starts = Progress(display), Starts(folder, display.warn)
+        self._costs = Costs(study)
         self._due: list[Trial] = []  # that the scheduler has yet to hear of
         self._stages: list[Stage] = []  # of this run's trials, when they became due
 
@@ -70,7 +77,7 @@ class Executor:
 
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
-        with self.folder.manifest_kept_unless(lambda: self._began):
+        with self.folder.manifest_kept_unless(lambda: self._began), closing(self._costs):
             self._starts.drop_spent_checkpoints()
             if missing := self.more():
                 self._run(missing, address)
@@ -78,12 +85,13 @@ class Executor:
     def _run(self, missing: list[Trial], address: str | None) -> None:
         unplanned = max(0, self.study.size - len(self._known)) if self.study.search else 0
         self.display.announce(self._headline(unplanned))
+        self._costs.close()  # Its process holds memory, and starts again if a search needs it.
         with self._progress.shown(unplanned):
             from study.running.scheduling.runtime import connected
             from study.running.scheduling.tuner import run_trials
 
             self.tracker.warm_up()
-            with connected(address):
+            with connected(address), importing(*_FOR_THE_REPORT):
                 run_trials(missing, self.study.resources, self)
 
     def _headline(self, unplanned: int) -> str:
@@ -121,7 +129,7 @@ class Executor:
         if not stage.held:
             self._due.append(trial)
         self._stages.append(stage)
-        self._progress.add(trial.id, footprint.seconds(trial.settings), stage.share(trial))
+        self._progress.add(trial.id, self.cost(trial).seconds, stage.share(trial))
 
     def _write_manifest(self) -> None:
         study, entries = self.study, dict[object, Entry]()
@@ -160,8 +168,14 @@ class Executor:
     def stage(self, trial: Trial) -> Stage:
         return self._starts.stage(trial)
 
+    def cost(self, trial: Trial) -> Cost:
+        return self._costs.of(trial.settings)
+
     def start(self, trial: Trial) -> Start | None:
         return self._starts.load(trial)
+
+    def waiting(self, text: str) -> None:
+        self.display.announce(text)
 
     def started(self, stack: list[Trial]) -> None:
         self._began = True

@@ -76,7 +76,7 @@ def publish(folder: Folder, tracker: Tracker, display: Display, request: Request
     _close(analysis, tracker, display)
     if problem:
         display.warn(
-            f"MLflow at {tracker.target} is behind ({problem}). No result is lost: "
+            f"{problem.told(tracker.target)} No result is lost: "
             f"`capacity-study report {display.quoted(results.path)}` brings it up to date"
         )
     return results

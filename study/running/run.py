@@ -7,13 +7,13 @@ from pathlib import Path
 from study.report.views import Request
 from study.results.results import Results
 from study.running.executor import Executor
-from study.running.outputs import publish, write_tables
 from study.running.vetting import vet
 from study.settings.study_file import Study
 from study.store.folder import Folder
 from study.store.mirror import Mirror
 from study.support.display import Display
 from study.support.errors import StudyError
+from study.support.machine import check_platform
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 
@@ -26,6 +26,7 @@ def run_study(
     storage: str | None,
     display: Display,
 ) -> Results:
+    check_platform()
     target = Target.of(root, tracking_uri)
     folder = Folder(root / study.name)
     if address:
@@ -36,10 +37,12 @@ def run_study(
     mirror = Mirror(storage, folder) if storage else None
     with folder.lock(), _mirrored(mirror, display):
         searched = list(study.search.space) if study.search else []
-        tracker = Tracker(target, folder, study.name, study.axes + searched)
+        tracker = Tracker(target, folder, study.name, study.axes + searched, display.warn)
         try:
             Executor(study, folder, tracker, display).execute(address)
         except KeyboardInterrupt:
+            from study.running.outputs import write_tables
+
             tracker.interrupt()
             with suppress(StudyError):  # It may not have had a manifest yet.
                 write_tables(Results(folder))
@@ -52,6 +55,8 @@ def run_study(
         except BaseException:
             tracker.interrupt()
             raise
+        from study.running.outputs import publish  # Only now, so that Ray starts sooner.
+
         return publish(folder, tracker, display, Request())
 
 

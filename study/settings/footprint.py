@@ -5,6 +5,7 @@ constants were fitted on the machine that docs/performance.md describes.
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 from study.settings.catalog import family, task
 from study.settings.dotted import Settings
@@ -23,6 +24,14 @@ _SECONDS_PER_LOOPED_ROW = 5e-4  # A model of the user's gives the Jacobian one r
 _USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
 _SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
 _DEFAULT_SIZE = 32  # stands in for sizes that the settings do not give
+
+
+class Profile(NamedTuple):
+    """What was measured of a trial with a model of the user's, whose settings do not size it."""
+
+    step_seconds: float
+    test_seconds: float
+    gigabytes: float
 
 
 def _sizes(cell: Settings, model: str) -> tuple[int, int]:
@@ -82,9 +91,9 @@ def test_seconds(cell: Settings) -> float:
     return float(2 * tokens * _seconds_per_token(cell) * _precision(cell))
 
 
-def _descent_seconds(cell: Settings) -> float:
+def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
     step = _SECONDS_PER_STEP + _tokens(cell) * _seconds_per_token(cell)
-    return float(cell.get("train.steps", 0) * step)
+    return float(cell.get("train.steps", 0) * (profile.step_seconds if profile else step))
 
 
 def _finish_seconds(cell: Settings, counted: int | None) -> float:
@@ -96,7 +105,7 @@ def _finish_seconds(cell: Settings, counted: int | None) -> float:
     return float(min(cell["train.finish_steps"], _USUAL_FINISH_STEPS) * step)
 
 
-def seconds(cell: Settings, counted: int | None = None) -> float:
+def seconds(cell: Settings, counted: int | None = None, profile: Profile | None = None) -> float:
     """To train and test one learner, on one core, in a stack of a few.
 
     `counted` is the learner's true number of parameters, where that is known.
@@ -105,7 +114,8 @@ def seconds(cell: Settings, counted: int | None = None) -> float:
         return _SECONDS_PER_LISTING + test_seconds(cell)
     finish = _finish_seconds(cell, counted)
     attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
-    return attempts * (_descent_seconds(cell) + finish) + test_seconds(cell)
+    test = profile.test_seconds if profile else test_seconds(cell)
+    return attempts * (_descent_seconds(cell, profile) + finish) + test
 
 
 def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
@@ -139,6 +149,17 @@ def stack_gigabytes(cell: Settings, counted: int | None = None) -> float:
     return float(8 * (matrices + rows + graph) / 1e9)
 
 
-def peak_gigabytes(cell: Settings, counted: int | None = None) -> float:
-    """Of a trial that runs alone."""
-    return gigabytes(cell) + stack_gigabytes(cell, counted)
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # for each learner of a stack
+    stack_gigabytes: float  # once for the stack
+
+    def peak(self, learners: int = 1) -> float:
+        """The gigabytes of a stack of that many learners."""
+        return learners * self.gigabytes + self.stack_gigabytes
+
+
+def cost(cell: Settings, counted: int | None = None, profile: Profile | None = None) -> Cost:
+    # A profile leaves out a finite training set and the kept hidden states, which the formula has.
+    memory = max(gigabytes(cell), profile.gigabytes if profile else 0)
+    return Cost(seconds(cell, counted, profile), memory, stack_gigabytes(cell, counted))

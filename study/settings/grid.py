@@ -84,7 +84,7 @@ def make_cell(point: dict[str, Given], context: Context) -> GridPoint:
     try:
         settings, memory_gb = resolve(given | digests), context.memory_gb
         check(settings)
-        if (needed := footprint.peak_gigabytes(settings)) > memory_gb:
+        if (needed := footprint.cost(settings).peak()) > memory_gb:
             raise Impossible(
                 f"a trial would need about {needed:,.0f} GB, above the limit of {memory_gb:g}; "
                 "lower its sizes, lengths or batch, or raise the limit",

@@ -8,7 +8,7 @@ from study.settings.kinds import Integer, Kind, Real, positive
 @dataclass(frozen=True)
 class Resources:
     cpus: float = 1.0  # for each stack of learners
-    gpus: float | None = None  # likewise; by default one, where Ray has any
+    gpus: float | None = None  # likewise; by default one, where torch can use it
     concurrency: int | None = None  # stacks at a time
     retries: int = 2  # of a trial whose worker was lost
     time_limit: float | None = None  # seconds for each trial

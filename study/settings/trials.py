@@ -69,10 +69,14 @@ class Trial:
         """Equal for trials that can train in one stack."""
         if self.cutoffs:
             return self.id  # It trains alone, as a stack can only be stopped as a whole.
-        if "teacher.digest" in self.settings or "learner.digest" in self.settings:
+        if has_own_model(self.settings):
             return self.id  # A plain module has no stack dimension.
         shared = {k: v for k, v in computed(self.settings).items() if not SETTINGS[k].per_member}
         return digest([shared, self.tuning])
+
+
+def has_own_model(cell: Settings) -> bool:
+    return "teacher.digest" in cell or "learner.digest" in cell
 
 
 def controls(cells: list[Settings]) -> list[Settings]:

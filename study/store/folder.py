@@ -8,6 +8,7 @@ damaged/                   records that could not be read, set aside
 """
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,15 +32,25 @@ class Folder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """One writer at a time. The system frees the lock of a process that dies."""
-        lock = FileLock(self.path / ".lock")
+        """One writer at a time. The system frees the lock of a process that dies.
+
+        On a file system without locks, filelock writes a marker, which names the process. That
+        outlasts a killed run, and no other machine can tell whether its process lives.
+        """
+        lock = FileLock(file := self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "flock not supported")
+                lock.acquire(timeout=0)
         except Timeout:
-            raise StudyError(
-                f"{self.path}: this study is already running; wait for it, or stop it first"
-            ) from None
+            cause = "this study is already running; wait for it, or stop it first"
+            if file.exists() and file.stat().st_size:
+                cause += (
+                    ". If it runs on no machine, a killed run has left its mark, as this file "
+                    f"system has no locks: delete {file}"
+                )
+            raise StudyError(f"{self.path}: {cause}") from None
         except OSError as error:
             raise StudyError(f"{self.path}: cannot be written: {error.strerror}") from None
         try:

@@ -8,17 +8,19 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import pyarrow
 from pyarrow import fs
 
 from study.store import transfer
 from study.store.folder import Folder
+from study.support import proxies
 from study.support.errors import StudyError
 from study.support.secrets import one_line, redact
 
 DOWNLOADS_AT_ONCE = 16
+PROBE = ".writable"  # It stays, as a bucket may allow writing and forbid deleting.
 PAUSE_SECONDS = 15  # after a failed upload
 
 
@@ -51,13 +53,21 @@ class Mirror:
             )
             self.names = set(filter(transfer.is_stored, names))
 
+    @property
+    def _endpoint(self) -> str:
+        """The address of a store other than AWS's, or nothing."""
+        options = dict(parse_qsl(urlsplit(self.uri).query))
+        host = options.get("endpoint_override")
+        return f"{options.get('scheme', 'https')}://{host}" if host else ""
+
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reaching(self, what: str = "") -> Iterator[None]:
         try:
             yield
         except (OSError, pyarrow.ArrowException) as error:
             raise StudyError(
-                f"--storage {self.uri}: {one_line(error)}; check it, and the AWS credentials"
+                f"--storage {self.uri}: {what}{one_line(error)}; check it, and the AWS credentials"
+                + (f".{detour}" if (detour := proxies.advice(self._endpoint)) else "")
             ) from None
 
     def pull(self) -> int:
@@ -86,6 +96,8 @@ class Mirror:
     @contextmanager
     def following(self) -> Iterator[None]:
         """Pulls, sends what the bucket lacks or has otherwise, and then whatever is written."""
+        with self._reaching("it cannot be written to: "):
+            self._upload(PROBE, b"")
         behind = self._differing()
         self.pull()
         with ThreadPoolExecutor(1, "mirror") as thread:

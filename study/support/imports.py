@@ -8,6 +8,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -48,6 +49,38 @@ def own_packages() -> Iterator[None]:
     finally:
         _set_aside.update(_take_internal())
         sys.modules.update(theirs)
+
+
+@contextmanager
+def importing(*names: str) -> Iterator[None]:
+    """Imports modules on another thread meanwhile. An error shows where the module is needed."""
+    with ThreadPoolExecutor(1, "imports") as thread:
+        for name in names:
+            thread.submit(importlib.import_module, name)
+        yield
+
+
+@contextmanager
+def postponed(name: str, **known: object) -> Iterator[None]:
+    """Meanwhile, the module is really imported only if a name beyond the `known` is asked of it."""
+    stand_in = ModuleType(name)
+
+    def withdraw() -> None:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+
+    def real(attribute: str) -> object:
+        if attribute.startswith("__") and attribute not in ("__all__", "__path__"):
+            raise AttributeError(attribute)  # `inspect` asks every module for its file.
+        withdraw()
+        return getattr(importlib.import_module(name), attribute)
+
+    vars(stand_in).update(known, __getattr__=real)
+    sys.modules.setdefault(name, stand_in)
+    try:
+        yield
+    finally:
+        withdraw()
 
 
 def internal(reference: str) -> Any:

@@ -15,12 +15,15 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from study.settings.trials import digest
+from study.support.errors import StudyError
+from study.support.secrets import one_line
 from study.tracking.content import Content
-from study.tracking.target import Target, sqlite_uri
+from study.tracking.target import PROXIED, Target, sqlite_uri
+from study.tracking.trouble import Trouble
 
 SUMMARY = "summary"
 FINGERPRINT = "fingerprint"  # the tag that a run gets last, once all of it is there
-_PROXIED = "mlflow-artifacts:/"  # relative to the server's folder, so it survives a move
+UNATTACHED = "artifacts_missing"  # the tag of a run whose files could not be stored
 _PAGE = 500
 
 
@@ -57,13 +60,24 @@ def create_database(target: Target) -> None:
                 fresh.replace(target.database)
 
 
+def check_database(target: Target) -> None:
+    """Raises `StudyError` if MLflow cannot read it."""
+    try:
+        create_database(target)
+        MlflowClient(target.uri).search_experiments(max_results=1)
+    except Exception as error:  # MLflow's own, or SQLAlchemy's.
+        trouble = Trouble.of(error, target)
+        raise StudyError(f"MLflow cannot open {target}: {trouble.cause}.{trouble.remedy}") from None
+
+
 class Experiment:
     def __init__(self, target: Target, name: str) -> None:
         self.target = target
         if not target.remote:
             create_database(target)
-        self.client = MlflowClient(target.remote or sqlite_uri(target.database))
-        self.id = self._open(name)
+        self.client = MlflowClient(target.uri)
+        self.id = self._open(target.experiment_name(name))
+        self.refusal: str | None = None  # why files cannot be stored; none is tried while it is set
         self.runs: dict[str, _Known] = {}  # by trial id, or SUMMARY
         for run in self._all_runs():
             key = SUMMARY if run.data.tags.get("role") == SUMMARY else run.data.tags.get("trial_id")
@@ -78,7 +92,7 @@ class Experiment:
     def _open(self, name: str) -> str:
         found = self.client.get_experiment_by_name(name)
         if found is None:
-            location = None if self.target.remote else _PROXIED + digest(name)
+            location = self.target.artifact_location(digest(name))
             # Without the tag, the UI opens on its pages for language-model traces.
             tags = {"mlflow.experimentKind": "custom_model_development"}
             return str(self.client.create_experiment(name, location, tags))
@@ -106,18 +120,19 @@ class Experiment:
         run = self._run(key, content, content.fingerprint if status == "FINISHED" else None)
         tags = content.tags
         if "error" in run.tags and "error" not in tags:
-            self.client.delete_tag(run.id, "error")
-            del run.tags["error"]
+            self._untag(run, "error")
         if status == "FINISHED" and FINGERPRINT not in run.tags:
-            self._attach(run, files)
+            lacking = {} if self._attached(run, files) else {UNATTACHED: "true"}
             metrics = [Metric(name, x, run.started, step) for name, x, step in content.metrics]
-            self._log(run, tags | {FINGERPRINT: content.fingerprint}, metrics)
+            self._log(run, tags | lacking | {FINGERPRINT: content.fingerprint}, metrics)
+        elif UNATTACHED in run.tags and self._attached(run, files):
+            self._untag(run, UNATTACHED)
         self._log(run, tags)
         self._set_status(run, status)
 
     def summarize(self, content: Content, files: list[Path]) -> None:
         run = self._run(SUMMARY, content, None)
-        self._attach(run, files)
+        self._attached(run, files)
         if run.tags.get("counts") != content.fingerprint:
             metrics = [Metric(name, x, _now(), step) for name, x, step in content.metrics]
             self._log(run, {"counts": content.fingerprint}, metrics)
@@ -159,6 +174,10 @@ class Experiment:
             self.client.log_batch(run.id, metrics or [], tags=changed)
             run.tags |= tags
 
+    def _untag(self, run: _Known, name: str) -> None:
+        self.client.delete_tag(run.id, name)
+        del run.tags[name]
+
     def _set_status(self, run: _Known, status: str) -> None:
         if run.status != status:
             if status == "RUNNING":
@@ -173,16 +192,25 @@ class Experiment:
         self.client.delete_run(run.id)
         run.deleted = True
 
+    def _attached(self, run: _Known, files: list[Path]) -> bool:
+        """A server may name a folder or a bucket for them that this machine cannot write to."""
+        if not self.refusal:
+            try:
+                self._attach(run, files)
+            except Exception as error:  # Each kind of storage has errors of its own.
+                self.refusal = one_line(error)
+        return not self.refusal
+
     def _attach(self, run: _Known, files: list[Path]) -> None:
         for path in filter(Path.exists, files):
-            if self.target.remote or not run.artifact_uri.startswith(_PROXIED):
+            if self.target.remote or not run.artifact_uri.startswith(PROXIED):
                 if path.is_dir():
                     self.client.log_artifacts(run.id, str(path), path.name)
                 else:
                     self.client.log_artifact(run.id, str(path))
                 continue
             # MLflow writes a proxied location only through a server, and none need be running.
-            copy = self.target.artifacts / run.artifact_uri.removeprefix(_PROXIED) / path.name
+            copy = self.target.artifacts / run.artifact_uri.removeprefix(PROXIED) / path.name
             copy.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():
                 shutil.rmtree(copy, ignore_errors=True)

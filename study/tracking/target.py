@@ -3,12 +3,14 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from study.support.errors import StudyError
 from study.support.secrets import redact
 
-_SCHEMES = ("http://", "https://", "sqlite://", "postgresql", "mysql", "mssql", "databricks")
+PROXIED = "mlflow-artifacts:/"  # relative to the server's folder, so it survives a move
+_SERVERS = ("http://", "https://", "databricks")
+_SCHEMES = (*_SERVERS, "sqlite://", "postgresql", "mysql", "mssql")
 
 
 def sqlite_uri(path: Path) -> str:
@@ -28,7 +30,32 @@ class Target:
                 f"tracking URI {redact(uri)}: expected a server (http://HOST:PORT) or a database "
                 "(sqlite:///FILE)"
             )
-        return cls(root, uri or None)
+        target = cls(root, uri or None)
+        return cls(root) if target.file and target.file == cls(root).file else target
+
+    @property
+    def uri(self) -> str:
+        return self.remote or sqlite_uri(self.database)
+
+    @property
+    def file(self) -> Path | None:
+        """The database, if it is SQLite's."""
+        if not self.uri.startswith("sqlite:///"):
+            return None
+        return Path(unquote(self.uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
+
+    def experiment_name(self, study: str) -> str:
+        """Databricks takes only a path in its workspace."""
+        return f"/Shared/{study}" if self.uri.startswith("databricks") else study
+
+    def artifact_location(self, folder: str) -> str | None:
+        """A server has its own. For a bare database, MLflow would take ./mlruns."""
+        if not self.remote:
+            return PROXIED + folder
+        if self.remote.startswith(_SERVERS):
+            return None
+        beside = self.file.parent if self.file else self.root.resolve()
+        return (beside / self.artifacts.name / folder).as_uri()
 
     @property
     def database(self) -> Path:

@@ -15,9 +15,9 @@ from study.results.results import Results
 from study.results.tables import Row
 from study.results.verdicts import VERDICTS
 from study.store.folder import Folder
-from study.support.secrets import one_line
 from study.tracking.content import Content, closing, opening
 from study.tracking.target import Target
+from study.tracking.trouble import ArtifactsRefused, Trouble
 
 if TYPE_CHECKING:
     from study.tracking.experiment import Experiment
@@ -35,7 +35,16 @@ SUMMARY_FILES = (
 
 
 class Tracker:
-    def __init__(self, target: Target, folder: Folder, name: str, axes: list[str]) -> None:
+    def __init__(
+        self,
+        target: Target,
+        folder: Folder,
+        name: str,
+        axes: list[str],
+        warn: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """`warn` hears at once of the first update that fails."""
+        self._warn: Callable[[str], None] | None = warn
         self.target, self.folder, self.name, self.axes = target, folder, name, axes
         self._thread = ThreadPoolExecutor(1, "mlflow")
         self._experiment: Experiment | None = None
@@ -54,8 +63,12 @@ class Tracker:
             if time.monotonic() >= self._paused_until:
                 try:
                     update(self._open())
-                except Exception:
+                except Exception as error:
                     self._experiment, self._paused_until = None, time.monotonic() + PAUSE_SECONDS
+                    warn, self._warn = self._warn, None
+                    if warn:
+                        trouble = Trouble.of(error, self.target)
+                        warn(f"{trouble.told(self.target)} The study goes on")
 
         self._thread.submit(attempt)
 
@@ -92,10 +105,11 @@ class Tracker:
         status = "FINISHED" if record else "FAILED"
         experiment.complete(trial_id, closing(start, row, record), status, files)
 
-    def sync(self, results: Results, findings: list[str]) -> str | None:
+    def sync(self, results: Results, findings: list[str]) -> Trouble | None:
         """Makes MLflow hold one run for each result, and a summary. Returns why it could not."""
 
         def reconcile(experiment: "Experiment") -> None:
+            experiment.refusal = None  # It may have passed.
             rows = {row["id"]: row for row in reversed(results.rows)}
             for row in reversed(rows.values()):
                 self._complete(experiment, row)
@@ -110,6 +124,8 @@ class Tracker:
                     experiment.retire(key)
             files = [results.path / name for name in SUMMARY_FILES]
             experiment.summarize(_summary(results, findings), files)
+            if experiment.refusal:
+                raise ArtifactsRefused(experiment.refusal)
 
         return self._last(reconcile)
 
@@ -124,14 +140,14 @@ class Tracker:
 
         self._last(mark) if self._experiment else self._thread.shutdown(cancel_futures=True)
 
-    def _last(self, update: Callable[["Experiment"], None]) -> str | None:
+    def _last(self, update: Callable[["Experiment"], None]) -> Trouble | None:
         self._thread.shutdown()
         problem = None
         for _ in range(2):  # The first try may only find that the connection has gone stale.
             try:
                 update(self._open())
             except Exception as error:
-                self._experiment, problem = None, one_line(error)
+                self._experiment, problem = None, Trouble.of(error, self.target)
             else:
                 return None
         return problem

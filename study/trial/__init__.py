@@ -7,8 +7,18 @@ from study.support.imports import own_packages
 
 with own_packages():
     from study.trial.checks import check, parameter_count
+    from study.trial.devices import CPU, GPU, why_no_gpu
     from study.trial.observer import Observer
     from study.trial.stack import run_stack
     from study.trial.stored import retest
 
-__all__ = ["Observer", "check", "parameter_count", "retest", "run_stack"]
+__all__ = [
+    "CPU",
+    "GPU",
+    "Observer",
+    "check",
+    "parameter_count",
+    "retest",
+    "run_stack",
+    "why_no_gpu",
+]

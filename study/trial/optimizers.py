@@ -50,6 +50,7 @@ class AdamW(torch.optim.Optimizer):
         self.rate, self.debias, self.floor = (self.weights.new_zeros(()) for _ in range(3))
         self.matrices: list[tuple[slice, tuple[int, int]]] = []
         self.grads: list[tuple[Tensor, Tensor]] = []
+        self.homes: list[tuple[Tensor, Tensor]] = []  # each parameter, and its part of `weights`
         self.size = len(recipe.lr)
         self.kept: Tensors = {}  # views of all that lasts from step to step, by member
         lr, end = self.weights.new_tensor(recipe.lr), 0
@@ -57,7 +58,8 @@ class AdamW(torch.optim.Optimizer):
             first = end
             for p in group:
                 span = slice(end, end := end + p.numel())
-                p.data = self.weights[span].view_as(p)
+                p.data = home = self.weights[span].view_as(p)
+                self.homes.append((p, home))
                 self.grads.append((p, self.grad[span].view_as(p)))
                 self.lr[span] = lr.repeat_interleave(p.numel() // self.size)
                 for name, moment in (("m", self.m), ("v", self.v)):
@@ -94,6 +96,17 @@ class AdamW(torch.optim.Optimizer):
         self.floor.fill_(self.eps * math.sqrt(1 - self.recipe.betas[1] ** (self.steps + 1)))
 
     def update(self) -> None:
+        """A module may give its weights other memory, as an RNN's `flatten_parameters` does on a
+        GPU. They are left there, and copied to the buffer and back.
+        """
+        moved = [(p.data, home) for p, home in self.homes if p.data_ptr() != home.data_ptr()]
+        for weights, home in moved:
+            home.copy_(weights)
+        self._update_buffer()
+        for weights, home in moved:
+            weights.copy_(home)
+
+    def _update_buffer(self) -> None:
         self._decay()
         self._adam(self.grad)
         self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
@@ -144,7 +157,7 @@ class Soap(AdamW):
     def prepare(self) -> None:
         self._set_scalars(max(1, self.steps))
 
-    def update(self) -> None:
+    def _update_buffer(self) -> None:
         if self.steps:
             self.rotated.copy_(self.grad)
             for group in self.groups:

@@ -12,6 +12,7 @@ from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished, Measurements
 from study.support.secrets import one_line
 from study.trial import host
+from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
 from study.trial.observer import Observer
 from study.trial.state import State
@@ -24,7 +25,7 @@ def run_stack(
     starts: Mapping[str, Start] | None = None,
     observer: Observer | None = None,
     threads: int = 1,
-    device: torch.device | None = None,
+    device: torch.device = CPU,
 ) -> list[Finished]:
     """Trains trials of one shape together. Each ends as it would alone, to rounding.
 
@@ -32,7 +33,7 @@ def run_stack(
     step train together.
     """
     assert len({trial.shape for trial in trials}) == 1
-    starts, observer, device = starts or {}, observer or Observer(), device or host.pick_device()
+    starts, observer = starts or {}, observer or Observer()
     finished: list[Finished] = []
     by_step: dict[tuple[int, int, int] | None, list[Trial]] = defaultdict(list)
     checkpoints = {i: start for i, start in starts.items() if isinstance(start, Checkpoint)}

@@ -15,6 +15,7 @@ from models.stacking import M
 from study.settings.spec import Spec
 from study.store.formats import Census, FinishLog
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
+from study.trial.devices import forbid_tf32
 from study.trial.own_state import Attributes, GlobalGenerators
 from study.trial.saving import Parts, Stateful, Tensors, Weights, shared
 
@@ -77,6 +78,7 @@ class State:
         if self.probe is not None:
             self.modules["probe"] = self.probe
         self.modules.to(device)
+        forbid_tf32()  # Only now, as the user's code may allow it on being imported.
         self.history = History(self.size)
         # What the last phase leaves for the records, by member.
         self.finishes: dict[int, FinishLog] = {}

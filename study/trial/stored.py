@@ -13,6 +13,7 @@ from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.store.formats import Finished, Measurements, Record
 from study.trial import host, phases
+from study.trial.devices import CPU, GPU, why_no_gpu
 from study.trial.evaluations.measure import measure
 from study.trial.evaluations.validation import validation_nmse
 from study.trial.state import State
@@ -52,9 +53,13 @@ def unlike_record(record: Record) -> str:
 def retest(
     trial: Trial, stored: Finished, warn: Callable[[str], None] = warnings.warn
 ) -> Measurements:
-    """Measures a stored learner under the test that `trial` asks for."""
+    """Measures a stored learner under the test that `trial` asks for.
+
+    It takes a GPU only for a learner that was trained on one.
+    """
+    on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
     with host.tuned_process(threads=1):
-        state = _holding(trial, stored, host.pick_device())
+        state = _holding(trial, stored, GPU if on_gpu else CPU)
         if not _gives(state, stored.record):
             warn(f"{unlike_record(stored.record)}. Its new numbers are not the trained learner's")
         return measure(state, EvalSpec.of(trial))[0]

@@ -3,10 +3,11 @@
 import logging
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -14,12 +15,14 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 from study.running.scheduling.runtime import TOKEN_HELP, check_reachable
+from study.support import proxies
 from study.support.environment import environment
 from study.support.errors import StudyError
 from study.support.exits import BAD_INPUT, FAILED, INTERRUPTED
 from study.support.secrets import one_line, redact
 
 POLL_SECONDS = 1.0
+TIMEOUT_SECONDS = 30  # of silence, in any one call
 _NAME, _ROOT = "capacity-study", "capacity-study root"  # in a job's metadata
 _JOB_ENVIRONMENT = {
     "RAY_JOB_STOP_WAIT_TIME_S": "30",  # to close MLflow's runs; by default SIGKILL comes after 3
@@ -54,6 +57,13 @@ class Job:
         )
 
 
+class _Client(JobSubmissionClient):
+    """Ray's own would wait for an answer for ever."""
+
+    def _do_request(self, *args: Any, **kwargs: Any) -> Any:
+        return super()._do_request(*args, **{"timeout": TIMEOUT_SECONDS} | kwargs)
+
+
 class Cluster:
     def __init__(self, address: str) -> None:
         self.address = address.rstrip("/")
@@ -61,11 +71,12 @@ class Cluster:
             raise StudyError(
                 f"--address {redact(address)}: expected the head's dashboard, as http://HOST:8265"
             )
-        check_reachable(address)
+        if not proxies.is_proxied(address):
+            check_reachable(address)
         AuthenticationTokenLoader.instance().reset_cache()
         # Ray would let the environment overrule the address that the user typed.
         with self._talking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
-            self.client = JobSubmissionClient(self.address)
+            self.client = _Client(self.address)
         theirs = str(self.client._server_ray_version)
         if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
             raise StudyError(
@@ -84,7 +95,8 @@ class Cluster:
         except (OSError, RuntimeError, ValueError, KeyError) as error:
             raise StudyError(
                 f"{shown}: no Ray dashboard answered as expected ({one_line(error)}); check the "
-                "port, which is 8265 by default. A job that has started goes on"
+                "port, which is 8265 by default. A job that has started goes on."
+                + proxies.advice(self.address)
             ) from None
         finally:
             logging.disable(quiet)
@@ -126,16 +138,18 @@ class Cluster:
     def stop(self, job_id: str) -> Job:
         with self._talking():
             self.client.stop_job(job_id)
-        return self._ended(job_id)
-
-    def _ended(self, job_id: str) -> Job:
         while (job := self.job(job_id)).active:
             time.sleep(POLL_SECONDS / 4)
         return job
 
-    def output_of(self, arguments: str, folder: Path) -> str:
-        """Of a short job, which is then forgotten."""
-        log = self.log(job_id := self._ended(self.start(arguments, folder)).id)
+    def output_of(self, arguments: str, folder: Path, is_whole: Callable[[str], bool]) -> str:
+        """Of a short job, which is stopped once its output is whole, and then forgotten."""
+        job_id = self.start(arguments, folder)
+        log, active = "", True
+        while active and not is_whole(log):
+            time.sleep(POLL_SECONDS / 4)
+            active, log = self.job(job_id).active, self.log(job_id)
+        self.stop(job_id)
         with self._talking():
             self.client.delete_job(job_id)
         return log

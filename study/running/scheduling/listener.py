@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Protocol
 
+from study.settings.footprint import Cost
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Failure, Record
@@ -17,8 +18,14 @@ class Listener(Protocol):
         """Equal for trials that have come equally far."""
         ...
 
+    def cost(self, trial: Trial) -> Cost: ...
+
     def start(self, trial: Trial) -> Start | None:
         """What the trial can go on from now, if anything."""
+        ...
+
+    def waiting(self, text: str) -> None:
+        """Says why nothing is running."""
         ...
 
     def started(self, stack: list[Trial]) -> None: ...

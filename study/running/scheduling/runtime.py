@@ -6,23 +6,24 @@ import secrets
 import signal
 import site
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, state
+from ray._private import ray_constants, utils
+from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 from study.running.scheduling.bundle import copy_code
-from study.settings.resources import Resources
-from study.support.environment import environment
+from study.support import machine
+from study.support.environment import environment, replaced
 from study.support.errors import StudyError
 from study.support.imports import ROOT
 from study.support.secrets import one_line, redact
@@ -31,19 +32,11 @@ MAX_TEMP_DIR = 24  # characters; Ray's socket paths, built under it, may have 10
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
 START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
+OWN_LABEL = "capacity-study"  # on the node of a Ray that we started
 TOKEN_HELP = (
     "the cluster wants its token: run `ray get-auth-token` on the head, and set RAY_AUTH_TOKEN "
     "to it here"
 )
-
-
-@dataclass(frozen=True)
-class Allotment:
-    """What each stack gets, and how many can run now."""
-
-    cpus: float
-    gpus: float
-    slots: int
 
 
 @contextmanager
@@ -62,6 +55,7 @@ def connected(address: str | None) -> Iterator[None]:
         else:
             stack.enter_context(_loopback_only())
             _start_local(folder)
+            stack.enter_context(_plain_workers())
         yield
 
 
@@ -69,7 +63,9 @@ def _init(**options: Any) -> None:
     handler = signal.getsignal(signal.SIGTERM)
     AuthenticationTokenLoader.instance().reset_cache()  # An earlier Ray had another token.
     try:
-        ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+        # Under `uv run`, Ray would upload the current folder and start each worker through uv.
+        with replaced(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
+            ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)  # Ray replaces it
@@ -78,12 +74,35 @@ def _init(**options: Any) -> None:
 @contextmanager
 def _loopback_only() -> Iterator[None]:
     """Ray would find the machine's outward address and use it. It reads the switch on import."""
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    try:
-        with environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}):
-            yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = before
+    with (
+        replaced(ray_constants, ENABLE_RAY_CLUSTER=False),
+        environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}),
+    ):
+        yield
+
+
+@contextmanager
+def _bare() -> Iterator[None]:
+    """Leaves out what only a cluster needs. It would take seconds to start."""
+
+    def skip(*args: object, **kwargs: object) -> None:
+        pass
+
+    with (
+        replaced(Node, start_monitor=skip, start_api_server=skip, start_log_monitor=skip),
+        # Without them, the agent that every node must have runs no services.
+        replaced(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
+    ):
+        yield
+
+
+@contextmanager
+def _plain_workers() -> Iterator[None]:
+    """To set a worker's variables, Ray starts Python twice. Local workers inherit ours anyway."""
+    from ray.tune.execution import class_cache
+
+    with replaced(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
+        yield
 
 
 def _start_local(folder: Path) -> None:
@@ -91,7 +110,9 @@ def _start_local(folder: Path) -> None:
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     inherited = {
         "HOME": str(folder),
-        "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
+        # These two would otherwise move with HOME.
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
         # Tune runs each trial on a new thread, whose arena would keep its freed memory.
         "MALLOC_ARENA_MAX": "1",
@@ -99,8 +120,18 @@ def _start_local(folder: Path) -> None:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
     }
-    options = {"include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
-    with environment(inherited):
+    options = {
+        "include_dashboard": False,
+        "labels": {OWN_LABEL: "local"},
+        "object_store_memory": OBJECT_STORE_BYTES,
+        # Ray's own counts ignore affinity, nested cgroups and SLURM.
+        "num_cpus": machine.cores(),
+        "_memory": int(machine.gigabytes() * 1e9),
+        "num_gpus": 0 if sys.platform == "darwin" else None,  # Ray would count Apple's.
+        # Ray would start a worker for each core in advance, and wait for them.
+        "_system_config": {"prestart_worker_first_driver": False, "enable_worker_prestart": False},
+    }
+    with environment(inherited), _bare():
         for _ in range(START_TRIES):
             try:
                 return _init(address="local", _temp_dir=str(folder), **options)
@@ -154,29 +185,3 @@ def check_reachable(address: str) -> None:
             f"--address {redact(address)}: no cluster answers ({error}); check that it is up, "
             "and that its port is open or forwarded to this machine"
         ) from None
-
-
-def allot(resources: Resources) -> Allotment:
-    """Refuses what no node, running or yet to be started by the autoscaler, could give."""
-    running = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    possible = list(running)
-    with suppress(Exception):  # A cluster without an autoscaler has no such configuration.
-        groups = state.state.get_cluster_config().node_group_configs
-        possible += [dict(group.resources) for group in groups if group.max_count != 0]
-    cpus, gpus = resources.cpus, resources.gpus
-    if gpus is None:
-        gpus = 1.0 if any(node.get("GPU") for node in running) else 0.0
-
-    def slots(node: dict[str, float]) -> int:
-        by_gpu = [node.get("GPU", 0) / gpus] if gpus else []
-        return int(min([node.get("CPU", 0) / cpus, *by_gpu]) + 1e-9)
-
-    if not any(map(slots, possible)):
-        most = {name: max(node.get(name, 0) for node in possible) for name in ("CPU", "GPU")}
-        raise StudyError(
-            f"resources: a trial asks for {cpus:g} CPUs and {gpus:g} GPUs, and no node can give "
-            f"that (at most {most['CPU']:g} CPUs and {most['GPU']:g} GPUs); lower resources.cpus "
-            "or resources.gpus"
-        )
-    now = max(1, sum(map(slots, running)))
-    return Allotment(cpus, gpus, min(now, resources.concurrency or now))

@@ -14,15 +14,14 @@ _CPU_LIMITS = (300_000, 16)
 _GPU_LIMITS = (50_000_000, 512)
 
 
-def stack_size(trial: Trial, resources: Resources, on_gpu: bool) -> int:
+def _formula(trial: Trial) -> footprint.Cost:
+    return footprint.cost(trial.settings)
+
+
+def stack_size(trial: Trial, resources: Resources, on_gpu: bool, cost: footprint.Cost) -> int:
     values, most = _GPU_LIMITS if on_gpu else _CPU_LIMITS
     size = resources.stack or min(most, values // footprint.activations(trial.settings))
-    room = resources.memory_gb - footprint.stack_gigabytes(trial.settings)
-    return max(1, min(size, int(room / footprint.gigabytes(trial.settings))))
-
-
-def seconds(stack: list[Trial]) -> float:
-    return len(stack) * footprint.seconds(stack[0].settings)
+    return max(1, min(size, int((resources.memory_gb - cost.stack_gigabytes) / cost.gigabytes)))
 
 
 def deal(
@@ -31,14 +30,22 @@ def deal(
     on_gpu: bool,
     slots: int,
     stage: Callable[[Trial], Hashable] = lambda trial: None,
+    cost: Callable[[Trial], footprint.Cost] = _formula,
 ) -> list[list[Trial]]:
     """The longest first, so that the last to finish is short. A stack's trials share a `stage`."""
     by_shape = defaultdict(list)
     for trial in trials:
         by_shape[trial.shape, stage(trial)].append(trial)
-    stacks = []
+    stacks, each = [], {}
     for group in by_shape.values():
-        stacks += _split(group, math.ceil(len(group) / stack_size(group[0], resources, on_gpu)))
+        first = cost(group[0])
+        each |= {trial.id: first.seconds for trial in group}
+        size = stack_size(group[0], resources, on_gpu, first)
+        stacks += _split(group, math.ceil(len(group) / size))
+
+    def seconds(stack: list[Trial]) -> float:
+        return len(stack) * each[stack[0].id]
+
     # Where there are fewer stacks than slots, the longest are split, so that no core idles.
     while len(stacks) < min(slots, len(trials)) and not resources.stack:
         longest = max((stack for stack in stacks if len(stack) > 1), key=seconds)

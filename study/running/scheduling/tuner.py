@@ -9,7 +9,7 @@ import tempfile
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,14 +20,15 @@ from ray.tune import TuneError
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
-from study.running.scheduling import worker
+from study.running.scheduling import memory, worker
 from study.running.scheduling.listener import Listener
-from study.running.scheduling.runtime import allot
 from study.running.scheduling.stacks import deal
+from study.running.scheduling.supply import Allotment, Lookout, Supply, allot
 from study.settings.resources import Resources
 from study.settings.trials import Trial
 from study.store.formats import Failure, Record
 from study.support.environment import environment
+from study.support.errors import StudyError
 from study.support.secrets import redact
 
 _TUNE_SETTINGS = {
@@ -36,14 +37,13 @@ _TUNE_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints even at verbose=0
 }
-MIN_PENDING = 8  # waiting trials keep workers warm, and tell an autoscaler to grow
-PATIENCE_SECONDS = 300  # without news from any worker
 
 
 @dataclass
 class _Job:
     stack: list[Trial]
-    workers_lost: int = 0
+    workers_lost: int = 0  # since its last checkpoint
+    gigabytes: float = 0.0
     started: float | None = None
     actor: Any = None
     assignment: worker.Assignment | None = None
@@ -63,29 +63,63 @@ class _Silence(TrialProgressCallback):
         pass
 
 
+class _NoGpu(Exception):
+    """A worker found that torch cannot use the GPU that it was granted."""
+
+
 class _Queue(_Unpickled, Searcher):
     """Hands Tune the stacks in order, and stays open while one might come back or lead to more."""
 
     def __init__(
-        self,
-        stacks: list[list[Trial]],
-        more: Callable[[], list[list[Trial]]],
-        assign: Callable[[list[Trial]], worker.Assignment],
+        self, trials: list[Trial], resources: Resources, allotment: Allotment, listener: Listener
     ) -> None:
         super().__init__()
-        self.waiting, self.more, self.assign = deque(map(_Job, stacks)), more, assign
+        stack_limit = min(resources.memory_gb, allotment.gigabytes - memory.WORKER_GIGABYTES)
+        self.resources = replace(resources, memory_gb=stack_limit)
+        self.allotment, self.listener = allotment, listener
+        self.waiting: deque[_Job] = deque()
         self.active: dict[str, _Job] = {}
+        self._add(trials)
+
+    def _add(self, trials: list[Trial]) -> None:
+        given, listener = self.allotment, self.listener
+        stacks = deal(
+            trials, self.resources, given.gpus > 0, given.slots, listener.stage, listener.cost
+        )
+        self.waiting.extend(map(_Job, stacks))
+
+    def left(self) -> list[Trial]:
+        return [trial for job in (*self.active.values(), *self.waiting) for trial in job.stack]
 
     def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
         return True
 
     def suggest(self, trial_id: str) -> Any:
-        self.waiting.extend(map(_Job, self.more()))
+        self._add(self.listener.more())
         if not self.waiting:
             return None if self.active else Searcher.FINISHED
+        if not self._has_room_for(self.waiting[0]):
+            return None
         job = self.active[trial_id] = self.waiting.popleft()
-        job.assignment = self.assign(job.stack)  # Only now, so that it has the latest checkpoints.
+        # Only now, so that it has the latest checkpoints.
+        starts = {trial.id: start for trial in job.stack if (start := self.listener.start(trial))}
+        threads, on_gpu = max(1, int(self.allotment.cpus)), self.allotment.gpus > 0
+        seconds = self.resources.checkpoint_seconds
+        job.assignment = worker.Assignment(job.stack, starts, threads, on_gpu, seconds)
         return {"assignment": job.assignment}
+
+    def _has_room_for(self, job: _Job) -> bool:
+        """A stack that is too large even alone is tried alone, as the estimate may be too high."""
+        job.gigabytes = job.gigabytes or self.listener.cost(job.stack[0]).peak(len(job.stack))
+        needs, given = [j.gigabytes for j in (job, *self.active.values())], self.allotment
+        if memory.fits(needs, given.slots, given.gigabytes):
+            return True
+        if not memory.fits([job.gigabytes], 1, given.gigabytes):
+            self.listener.warn(
+                f"a trial may need more than the {max(0, given.gigabytes):,.1f} GB that trials can "
+                "have on this machine, so it runs alone; `--dry-run` shows the estimate"
+            )
+        return not self.active
 
     def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -94,9 +128,9 @@ class _Queue(_Unpickled, Searcher):
 class _Overseer(_Unpickled, tune.Callback):
     """Passes the workers' news on, and queues again what deserves another try."""
 
-    def __init__(self, queue: _Queue, resources: Resources, listener: Listener) -> None:
-        self.queue, self.resources, self.listener = queue, resources, listener
-        self.heard = time.monotonic()
+    def __init__(self, queue: _Queue) -> None:
+        self.queue, self.resources, self.listener = queue, queue.resources, queue.listener
+        self.lookout = Lookout(queue.allotment, queue.listener.waiting)
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
@@ -104,7 +138,6 @@ class _Overseer(_Unpickled, tune.Callback):
         # Removed from the result, as Tune would otherwise hold every weight until the study ends.
         news: worker.News = result.pop("news")
         kind, details = news.kind, news.details
-        self.heard = time.monotonic()
         if (job := self.queue.active.get(trial.trial_id)) is None:
             return
         if kind == "started":
@@ -112,7 +145,12 @@ class _Overseer(_Unpickled, tune.Callback):
             assert job.assignment
             job.assignment.take()  # The worker has its own copy.
             self.listener.started(job.stack)
-        elif kind in ("progressed", "saved", "warn"):
+        elif kind == "unusable":
+            raise _NoGpu(*details)
+        elif kind == "saved":
+            job.workers_lost = 0  # Spot workers may be lost any number of times in a long trial.
+            self.listener.saved(*details)
+        elif kind in ("progressed", "warn"):
             getattr(self.listener, kind)(*details)
         elif kind == "crashed":
             self._give_up(self.queue.active.pop(trial.trial_id), *details)
@@ -136,9 +174,7 @@ class _Overseer(_Unpickled, tune.Callback):
             self._give_up(job, "its code exited before training ended")
 
     def on_step_begin(self, iteration: int, trials: Any, **info: Any) -> None:
-        if time.monotonic() - self.heard > PATIENCE_SECONDS:
-            self.heard = time.monotonic()
-            allot(self.resources)  # It refuses, if the last node that could run a trial is gone.
+        self.lookout.look()
         if (limit := self.resources.time_limit) is None:
             return
         for trial_id, job in list(self.queue.active.items()):
@@ -159,18 +195,26 @@ class _Overseer(_Unpickled, tune.Callback):
 
 def run_trials(trials: list[Trial], resources: Resources, listener: Listener) -> None:
     """Returns once the listener has heard that each trial finished or failed. Needs a Ray."""
-    allotment = allot(resources)
+    queue = _Queue(trials, resources, allot(resources, Supply.now()), listener)
+    try:
+        return _tune(queue)
+    except _NoGpu as cause:
+        if resources.gpus:
+            raise StudyError(
+                f"resources.gpus: torch cannot use the GPU that a trial was granted ({cause}). "
+                "Install a torch with CUDA and a driver that suits it, or set resources.gpus=0"
+            ) from None
+        listener.warn(
+            f"torch cannot use the GPU ({cause}), so the study runs on the CPUs; with "
+            "resources.gpus=0 it starts there at once"
+        )
+    run_trials(queue.left(), replace(resources, gpus=0), listener)
 
-    def dealt(trials: list[Trial]) -> list[list[Trial]]:
-        return deal(trials, resources, allotment.gpus > 0, allotment.slots, listener.stage)
 
-    def assign(stack: list[Trial]) -> worker.Assignment:
-        starts = {trial.id: start for trial in stack if (start := listener.start(trial))}
-        threads = max(1, int(allotment.cpus))
-        return worker.Assignment(stack, starts, threads, resources.checkpoint_seconds)
-
-    queue = _Queue(dealt(trials), lambda: dealt(listener.more()), assign)
-    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(max(MIN_PENDING, 2 * allotment.slots))}
+def _tune(queue: _Queue) -> None:
+    allotment = queue.allotment
+    # Tune reads it once, so it must allow for every node that may yet come.
+    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(allotment.pending)}
     with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
         tuner = tune.Tuner(
             tune.with_resources(worker.train, {"cpu": allotment.cpus, "gpu": allotment.gpus}),
@@ -178,16 +222,11 @@ def run_trials(trials: list[Trial], resources: Resources, listener: Listener) ->
                 search_alg=queue,
                 num_samples=-1,
                 reuse_actors=True,
-                max_concurrent_trials=resources.concurrency,
+                max_concurrent_trials=queue.resources.concurrency,
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
             run_config=tune.RunConfig(
-                storage_path=scratch,
-                callbacks=[
-                    _Overseer(queue, replace(resources, gpus=allotment.gpus), listener),
-                    _Silence(),
-                ],
-                verbose=0,
+                storage_path=scratch, callbacks=[_Overseer(queue), _Silence()], verbose=0
             ),
         )
         try:

@@ -4,6 +4,7 @@ All that it needs comes in its configuration, and all that it makes travels to t
 reports. So a worker needs no shared disk and no route to MLflow.
 """
 
+import os
 import traceback
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +15,7 @@ from ray import tune
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.support.environment import collect_garbage_rarely
+from study.support.imports import postponed
 from study.support.secrets import one_line, redact
 
 
@@ -28,6 +30,7 @@ class Assignment:
     trials: list[Trial]
     starts: dict[str, Start]
     threads: int
+    on_gpu: bool
     checkpoint_seconds: float
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -54,12 +57,23 @@ def _send(kind: str, *details: Any) -> None:
 
 
 def train(config: dict[str, Assignment]) -> None:
-    """Reports `News`: "started", what its observer hears, and then "finished" or "crashed"."""
+    """Reports `News`: "started", what its observer hears, and then "finished" or "crashed".
+
+    If it was granted a GPU that torch cannot use, it reports only "unusable".
+    """
     assignment = config["assignment"]
     trials, starts = assignment.take()  # Otherwise each report would carry them back.
     collect_garbage_rarely()
+    if not assignment.on_gpu:  # Ray leaves every GPU in view of a worker that was granted none.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     try:
-        from study.trial import Observer, run_stack  # Only workers pay for importing torch.
+        # Only workers pay for importing torch. Lightning imports torchmetrics, which would spend a
+        # second on this module only to see whether it has that name.
+        with postponed("scipy.signal", hamming=None):
+            from study.trial import CPU, GPU, Observer, run_stack, why_no_gpu
+
+        if assignment.on_gpu and (cause := why_no_gpu()):
+            return _send("unusable", cause)
 
         class Reporter(Observer):
             checkpoint_seconds = assignment.checkpoint_seconds
@@ -74,9 +88,12 @@ def train(config: dict[str, Assignment]) -> None:
                 _send("warn", text)
 
         _send("started")
-        finished = run_stack(trials, starts, Reporter(), assignment.threads)
+        device = GPU if assignment.on_gpu else CPU
+        finished = run_stack(trials, starts, Reporter(), assignment.threads, device)
     except Exception as error:  # Caught, as a trial that raises loses its warm worker.
         _send("crashed", one_line(error), redact(traceback.format_exc()))
+        if assignment.on_gpu:  # After a failed CUDA assert, every later call in the process fails.
+            raise
         return
     for record, _ in finished:
         if not record.weights_from:  # A record names the machine that trained its learner.

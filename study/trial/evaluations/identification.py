@@ -6,7 +6,6 @@ scored on the second, in float64.
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 # Added to a correlation matrix. It silences directions that hold only float32 rounding.
@@ -68,6 +67,8 @@ def matched_correlation(learner: Tensor, teacher: Tensor) -> float:
 
     The sign is dropped as units come back flipped: σ(-a) = 1 - σ(a). An unmatched unit scores 0.
     """
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and few families need it.
+
     (x, x_new), (y, y_new) = _halves(learner), _halves(teacher)
     rows, columns = linear_sum_assignment(_correlations(y, x), maximize=True)
     return float(_correlations(y_new, x_new)[rows, columns].sum() / len(teacher))

@@ -1,4 +1,4 @@
-from study.running.scheduling.stacks import deal, seconds
+from study.running.scheduling.stacks import deal
 from study.settings.resources import Resources
 from tests.helpers import trial
 
@@ -17,7 +17,7 @@ def test_every_trial_is_dealt_once_into_stacks_of_one_shape_longest_first():
     )
     assert all(len({made.shape for made in stack}) == 1 for stack in stacks)
     assert [len(stack) for stack in stacks] == [9] * 8
-    assert list(map(seconds, stacks)) == sorted(map(seconds, stacks), reverse=True)
+    assert [stack[0].settings["train.steps"] for stack in stacks] == [1000] * 4 + [10] * 4
     assert [len(stack) for stack in deal(trials, Resources(), on_gpu=True, slots=1)] == [18] * 4
 
 

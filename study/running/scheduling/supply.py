@@ -1,0 +1,163 @@
+"""What a Ray can give a study: the nodes that it has, and those that it may yet get."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
+from ruamel.yaml import YAML
+
+from study.report import words
+from study.running.scheduling import memory
+from study.running.scheduling.runtime import OWN_LABEL
+from study.settings.resources import Resources
+from study.support.display import duration
+from study.support.errors import StudyError
+from study.support.secrets import redact
+
+LAUNCHER_FILE = "ray_bootstrap_config.yaml"  # in the head's home folder
+KUBERAY_VARIABLE = "KUBERAY_GEN_RAY_START_CMD"  # in each of its pods
+GROUP_LABEL = "ray.io/node-group"  # on each node that an autoscaler manages
+MIN_PENDING = 8  # Stacks that wait in Tune keep workers warm, and tell an autoscaler to grow.
+UNKNOWN_PENDING = 256  # for a cluster that does not tell how far it can grow
+LOOK_SECONDS, REMIND_SECONDS = 2, 60
+PATIENCE_SECONDS = 300  # for a worker to join a cluster that starts none by itself
+
+Node = Mapping[str, float]  # its resources
+
+
+@dataclass(frozen=True)
+class Supply:
+    running: list[Node]
+    # Each kind of worker that may yet come, with the most that there can be. None if not known.
+    kinds: list[tuple[Node, int]] | None
+    grows: bool  # by itself
+
+    @classmethod
+    def now(cls) -> "Supply":
+        alive = [node for node in ray.nodes() if node["Alive"]]
+        running = [node["Resources"] for node in alive]
+        if OWN_LABEL in alive[0]["Labels"]:  # a local Ray, though it may be in a pod or on a head
+            return cls(running, [], grows=False)
+        if (launcher := _launcher_file()).get("available_node_types"):
+            return cls(running, launchable(launcher), grows=True)
+        grows = KUBERAY_VARIABLE in os.environ or any(GROUP_LABEL in n["Labels"] for n in alive)
+        # Where a head stands alone and trains nothing, its workers have yet to join.
+        awaited = grows or not any(node.get("CPU") for node in running)
+        return cls(running, None if awaited else [], grows)
+
+
+def _launcher_file() -> dict[str, Any]:
+    path = Path.home() / LAUNCHER_FILE
+    return dict(YAML(typ="safe").load(path) or {}) if path.exists() else {}
+
+
+def launchable(launcher: dict[str, Any]) -> list[tuple[Node, int]] | None:
+    """None if some kind of worker has resources that only show once it has started."""
+    kinds = []
+    for name, kind in launcher["available_node_types"].items():
+        overall = launcher.get("max_workers", math.inf)
+        default = 0 if name == launcher.get("head_node_type") else overall
+        if most := min(kind.get("max_workers", default), overall):
+            if "CPU" not in kind.get("resources", {}) or most == math.inf:
+                return None
+            kinds.append((kind["resources"], most))
+    return kinds
+
+
+@dataclass(frozen=True)
+class Allotment:
+    cpus: float  # for each stack
+    gpus: float
+    slots: int  # the stacks that can run at once, as far as that is known
+    pending: int  # the stacks that may wait in Tune
+    gigabytes: float  # for all running stacks together; only a single machine has a limit
+    grows: bool
+
+    def __str__(self) -> str:
+        asked = (("CPU", self.cpus), ("GPU", self.gpus))
+        return " and ".join(f"{x:g} {name}{'s' * (x != 1)}" for name, x in asked if x)
+
+
+def _slots(node: Node, cpus: float, gpus: float) -> int:
+    by_gpu = [node.get("GPU", 0) / gpus] if gpus else []
+    return int(min([node.get("CPU", 0) / cpus, *by_gpu]) + 1e-9)
+
+
+def allot(resources: Resources, supply: Supply) -> Allotment:
+    """Refuses only what no node, running or yet to come, could give."""
+    cpus, gpus, running, kinds = resources.cpus, resources.gpus, supply.running, supply.kinds
+    if gpus is None:
+        gpus = 1.0 if any(_slots(node, cpus, 1) for node in running) else 0.0
+    now = sum(_slots(node, cpus, gpus) for node in running)
+    slots = max(now, _launchable_slots(kinds or [], cpus, gpus))
+    if not slots and kinds is not None:
+        possible = [*running, *(node for node, _ in kinds)]
+        most = {name: max(node.get(name, 0) for node in possible) for name in ("CPU", "GPU")}
+        raise StudyError(
+            f"resources: a trial asks for {cpus:g} CPUs and {gpus:g} GPUs, and no node can give "
+            f"that (at most {most['CPU']:g} CPUs and {most['GPU']:g} GPUs); lower resources.cpus "
+            "or resources.gpus"
+        )
+    slots = max(1, min(slots, resources.concurrency or slots))
+    pending = max(2 * slots, UNKNOWN_PENDING if kinds is None else MIN_PENDING)
+    alone = len(running) == 1 and kinds == []
+    gigabytes = memory.room(running[0]["memory"] / 1e9) if alone else math.inf
+    return Allotment(cpus, gpus, slots, pending, gigabytes, supply.grows)
+
+
+def _launchable_slots(kinds: list[tuple[Node, int]], cpus: float, gpus: float) -> int:
+    """A study without GPUs counts on the nodes that have them only if no others will do."""
+    able = [(node, slots * most) for node, most in kinds if (slots := _slots(node, cpus, gpus))]
+    plain = [(node, slots) for node, slots in able if not node.get("GPU")]
+    return sum(slots for _, slots in plain or able)
+
+
+class Lookout:
+    """Says so while no node can run a trial, and when one has come."""
+
+    def __init__(self, allotment: Allotment, say: Callable[[str], None]) -> None:
+        self.allotment, self.say = allotment, say
+        self._looked = self._said = -math.inf
+        self._since: float | None = None
+        self._news = ""
+
+    def look(self) -> None:
+        now, asked = time.monotonic(), self.allotment
+        if now - self._looked < LOOK_SECONDS:
+            return
+        self._looked = now
+        nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
+        if able := sum(bool(_slots(node, asked.cpus, asked.gpus)) for node in nodes):
+            if self._since is not None:
+                joined = words.counted(able, "worker")
+                self.say(f"{joined} joined after {duration(now - self._since)}")
+            self._since, self._said = None, -math.inf
+            return
+        self._since = self._since or now
+        if not asked.grows and now - self._since > PATIENCE_SECONDS:
+            raise StudyError(
+                f"no node with {asked} has been in the cluster for {duration(PATIENCE_SECONDS)}; "
+                "add one, and the same command resumes"
+            )
+        news = _autoscaler_news() if asked.grows else ""
+        if now - self._said >= REMIND_SECONDS or news not in ("", self._news):
+            self._said, self._news = now, news
+            waited = f" ({duration(now - self._since)} so far)" * (now > self._since)
+            self.say(f"Waiting for a worker with {asked}{waited}{'. ' * bool(news)}{news}")
+
+
+def _autoscaler_news() -> str:
+    status = get_cluster_status(ray.get_runtime_context().gcs_address)
+    if starting := len(status.pending_nodes) + sum(x.count for x in status.pending_launches):
+        return f"The cluster is starting {words.counted(starting, 'node')}"
+    if status.failed_launches:
+        last = max(status.failed_launches, key=lambda launch: launch.failed_ts_s or 0)
+        cause = redact(" ".join((last.details or "").split()))
+        return f"The cluster could not start a {last.ray_node_type_name}, and tries again: {cause}"
+    return ""

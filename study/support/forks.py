@@ -1,0 +1,57 @@
+"""Spreading pure Python work over the cores."""
+
+import multiprocessing
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+from study.support import machine
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+
+def forked_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Each item gets a fork, so only the results are pickled. `work` must have no side effects.
+
+    Where a fork gives no result, the work is done again here, so that its error shows.
+    """
+    if sys.platform != "linux" or (cores := machine.cores()) == 1:  # macOS does not fork safely.
+        return list(map(work, items))
+    results: dict[int, Result] = {}
+    running: dict[Any, tuple[int, Item, int]] = {}  # by pipe: the number, the item, the process
+
+    def collect(until: int) -> None:
+        while len(running) > until:
+            for pipe in wait(list(running)):
+                number, item, process = running.pop(pipe)
+                with suppress(EOFError, OSError), pipe:  # type: ignore[union-attr]
+                    results[number] = pipe.recv()  # type: ignore[union-attr]
+                os.waitpid(process, 0)
+                if number not in results:
+                    results[number] = work(item)
+
+    for number, item in enumerate(items):
+        collect(cores - 1)
+        pipe, process = _fork(work, item)
+        running[pipe] = number, item, process
+    collect(0)
+    return [results[number] for number in sorted(results)]
+
+
+def _fork(work: Callable[[Item], object], item: Item) -> tuple[Connection, int]:
+    receiving, sending = multiprocessing.Pipe(duplex=False)
+    # Python warns of forking beside other threads. The fork takes none of their locks.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        process = os.fork()
+    if not process:
+        try:
+            receiving.close()
+            sending.send(work(item))
+        finally:
+            os._exit(0)
+    sending.close()
+    return receiving, process

@@ -1,0 +1,29 @@
+"""Keeping an HTTP proxy out of the way, or saying that it is in it."""
+
+import os
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+LOOPBACK = "localhost,127.0.0.1,::1"
+
+
+def spare_loopback() -> None:
+    """For processes of our own. A proxy would take a forwarded port for one of its own machine."""
+    exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
+    if exempt != "*" and any(name.lower().endswith("_proxy") for name in os.environ):
+        os.environ["no_proxy"] = ",".join(filter(None, [exempt, LOOPBACK]))
+
+
+def is_proxied(url: str) -> bool:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https"):
+        return False
+    return bool({parts.scheme, "all"} & getproxies().keys()) and not proxy_bypass(parts.netloc)
+
+
+def advice(url: str) -> str:
+    """A sentence to follow the error of a request, or nothing if no proxy took it."""
+    if not is_proxied(url):
+        return ""
+    host = urlsplit(url).hostname
+    return f" The request went to a proxy; if it should go directly, add {host} to no_proxy."

@@ -1,0 +1,129 @@
+"""The program that measures a step and a test of a trial, for time and memory, on one core.
+
+It answers each pickled `Trial` on its input with a `Profile`, or with the reason that it has none.
+Each measurement runs in a fork, so that it has a peak of memory of its own and can be cut short.
+"""
+
+import multiprocessing
+import os
+import pickle
+import resource
+import signal
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from study.settings.footprint import EVAL_CHUNK, Profile
+from study.settings.spec import EvalSpec, Spec
+from study.settings.trials import Trial
+from study.support.secrets import one_line
+from study.trial import host, own_code
+from study.trial.devices import CPU
+from study.trial.evaluations.measure import measure
+from study.trial.phases.descent import Descent
+from study.trial.state import State
+
+LIMIT_SECONDS = 20  # for one measurement
+TIMED_SECONDS = 0.1  # Quick work is repeated for this long.
+FIRST_COUNT, GROWTH = 4, 4  # of sequences
+ENOUGH_SECONDS, ENOUGH_GIGABYTES = 0.25, 0.25  # Beyond either, larger counts are extrapolated.
+
+Work = Callable[[Trial, int], Callable[[], object]]  # readies the work for that many sequences
+Usage = tuple[float, float]  # seconds and gigabytes
+
+
+def _state(trial: Trial, batch_size: int) -> State:
+    changes = {"train.batch_size": batch_size, "data.train_size": None}
+    return State([Spec.of(replace(trial, settings=trial.settings | changes))], CPU)
+
+
+def _step(trial: Trial, count: int) -> Callable[[], object]:
+    return partial(Descent(_state(trial, count), lambda warning: None).step, False)
+
+
+def _test(trial: Trial, count: int) -> Callable[[], object]:
+    return partial(measure, _state(trial, count), replace(EvalSpec.of(trial), sequences=count))
+
+
+def _peak_gigabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def _usage(work: Work, trial: Trial, count: int) -> Usage | str:
+    signal.alarm(LIMIT_SECONDS)
+    before = _peak_gigabytes()
+    try:
+        with host.tuned_process(threads=1):
+            once = work(trial, count)
+            once()  # The first time is slower.
+            began, times = time.process_time(), 0
+            while (spent := time.process_time() - began) < TIMED_SECONDS:
+                once()
+                times += 1
+    except (Exception, SystemExit) as error:
+        return one_line(error)
+    return spent / times, _peak_gigabytes() - before
+
+
+class Unmeasured(Exception):
+    pass
+
+
+def _forked(work: Work, trial: Trial, count: int) -> Usage:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
+        try:
+            usage = fork.submit(_usage, work, trial, count).result()
+        except BrokenExecutor:
+            usage = f"it ended its process, or ran for over {LIMIT_SECONDS} seconds"
+    if isinstance(usage, str):
+        raise Unmeasured(usage)
+    return usage
+
+
+def _scaled(work: Work, trial: Trial, sequences: int, at_once: int) -> Usage:
+    """The seconds for all `sequences`, and the gigabytes for `at_once` of them."""
+    counts = [min(FIRST_COUNT, sequences)]
+    usages = [_forked(work, trial, counts[0])]
+    while counts[-1] < sequences:
+        counts.append(min(GROWTH * counts[-1], sequences))
+        usages.append(_forked(work, trial, counts[-1]))
+        if usages[-1][0] > ENOUGH_SECONDS or usages[-1][1] > ENOUGH_GIGABYTES:
+            break
+
+    def extended(which: int, count: int) -> float:
+        last = usages[-1][which]
+        if count <= counts[-1]:
+            return last
+        slope = max(0, last - usages[-2][which]) / (counts[-1] - counts[-2])
+        return last + slope * (count - counts[-1])
+
+    return extended(0, sequences), extended(1, at_once)
+
+
+def profile(trial: Trial) -> Profile | str:
+    for code in trial.attachments.values():
+        if code.module:
+            own_code.load(code)  # Once here, instead of in every fork.
+    batch, sequences = trial.settings["train.batch_size"], trial.settings["eval.sequences"]
+    try:
+        step_seconds, step_gigabytes = _scaled(_step, trial, batch, batch)
+        test_seconds, test_gigabytes = _scaled(_test, trial, sequences, min(sequences, EVAL_CHUNK))
+    except Unmeasured as cause:
+        return str(cause)
+    return Profile(step_seconds, test_seconds, max(step_gigabytes, test_gigabytes))
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # The user's code may print.
+    while sys.stdin.buffer.peek():
+        pickle.dump(profile(pickle.load(sys.stdin.buffer)), answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    main()
