@@ -45,7 +45,8 @@ available_node_types:
       InstanceType: c7a.4xlarge
       BlockDeviceMappings: *disk
       InstanceMarketOptions: {MarketType: spot}  # A lost worker's trials run again.
-  gpu_worker:  # started only for a study that sets resources.gpus
+  gpu_worker:
+    labels: {capacity-study: gpu-only}  # Only a study that sets resources.gpus starts or uses one.
     min_workers: 0
     max_workers: 2
     resources: {CPU: 8, GPU: 1}

@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from study.support import machine
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def forked_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -22,14 +23,14 @@ def forked_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     if sys.platform != "linux" or (cores := machine.cores()) == 1:  # macOS does not fork safely.
         return list(map(work, items))
     results: dict[int, Result] = {}
-    running: dict[Any, tuple[int, Item, int]] = {}  # by pipe: the number, the item, the process
+    running: dict[Connection, tuple[int, Item, int]] = {}  # the number, the item, the process
 
     def collect(until: int) -> None:
         while len(running) > until:
-            for pipe in wait(list(running)):
+            for pipe in cast(list[Connection], wait(list(running))):
                 number, item, process = running.pop(pipe)
-                with suppress(EOFError, OSError), pipe:  # type: ignore[union-attr]
-                    results[number] = pipe.recv()  # type: ignore[union-attr]
+                with suppress(EOFError, OSError), pipe:
+                    results[number] = pipe.recv()
                 os.waitpid(process, 0)
                 if number not in results:
                     results[number] = work(item)

@@ -120,8 +120,9 @@ def profile(trial: Trial) -> Profile | str:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # The user's code may print.
-    while sys.stdin.buffer.peek():
-        pickle.dump(profile(pickle.load(sys.stdin.buffer)), answers)
+    questions = os.fdopen(os.dup(0), "rb")
+    while questions.peek():
+        pickle.dump(profile(pickle.load(questions)), answers)
         answers.flush()
 
 

@@ -149,6 +149,11 @@ def records(folder):
     return {path.stem: path.read_bytes() for path in folder.glob("records/*.json")}
 
 
+def nodes(folder):
+    """Those that trained the folder's learners."""
+    return {json.loads(record)["host"]["node"] for record in records(folder).values()}
+
+
 def numbers(folder):
     table = pd.read_csv(folder / "results.csv", dtype={"id": str})
     return table.drop(columns=TIMINGS).set_index("id")

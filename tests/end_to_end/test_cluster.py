@@ -1,13 +1,9 @@
 """A real cluster of two nodes on loopback, through the real Jobs API."""
 
-import json
-import os
 import re
-import secrets
 import shutil
 import signal
 import sys
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,44 +15,17 @@ from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT
 from study.trial import run_stack
-from tests.end_to_end.harness import answers, assert_whole, free_port, records, write_study
-
-BIN = Path(sys.executable).parent
+from tests.end_to_end.harness import assert_whole, nodes, records, write_study
+from tests.end_to_end.heads import head
 
 
 @pytest.fixture(scope="module")
 def cluster(sandbox):
-    home = sandbox.path / "head"
-    home.mkdir()
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    env = token | {
-        "HOME": str(home),
-        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "off",
-        "RAY_health_check_period_ms": "1000",
-    }
-    port = free_port()
-    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        # Ray notes the address in RAY_TMPDIR/ray, and a job looks for it in the head's folder.
-        env["RAY_TMPDIR"] = scratch
-        ray = sandbox.start(
-            [sys.executable, Path(__file__).with_name("two_nodes.py"), scratch, port], env
-        )
-        ray.wait_until(lambda: "ready" in ray.output and answers(port), "its dashboard")
-        address = f"http://127.0.0.1:{port}"
+    def start(scratch, port):
+        return [sys.executable, Path(__file__).with_name("two_nodes.py"), scratch, port]
 
-        def ask(*arguments):
-            return sandbox.cli(*arguments, "--address", address, env=token)
-
-        yield SimpleNamespace(address=address, token=token["RAY_AUTH_TOKEN"], ray=ray, ask=ask)
-        ray.kill()
-
-
-def nodes(folder):
-    return {json.loads(record)["host"]["node"] for record in records(folder).values()}
+    with head(sandbox, start, "ready") as cluster:
+        yield cluster
 
 
 def test_a_user_without_the_token_is_told_how_to_get_it(sandbox, cluster):
@@ -110,7 +79,7 @@ def finished(sandbox, cluster, stopped):
         {"learner.family": f"{own.name}:GRU"},
     ]
     file = write_study(sandbox.path, grid=grid, seeds=2)
-    on_head = sandbox.path / "head/capacity-study/results/tiny"
+    on_head = cluster.results / "tiny"
     submit = cluster.ask("submit", file)
     submit.wait_until(lambda: len(nodes(on_head)) == 2, "records from both nodes")
     cluster.ray.process.send_signal(signal.SIGUSR1)

@@ -61,7 +61,8 @@ class _Client(JobSubmissionClient):
     """Ray's own would wait for an answer for ever."""
 
     def _do_request(self, *args: Any, **kwargs: Any) -> Any:
-        return super()._do_request(*args, **{"timeout": TIMEOUT_SECONDS} | kwargs)
+        kwargs.setdefault("timeout", TIMEOUT_SECONDS)
+        return super()._do_request(*args, **kwargs)
 
 
 class Cluster:

@@ -32,7 +32,8 @@ MAX_TEMP_DIR = 24  # characters; Ray's socket paths, built under it, may have 10
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
 START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
-OWN_LABEL = "capacity-study"  # on the node of a Ray that we started
+LABEL = "capacity-study"  # of a node
+LOCAL = "local"  # its value on the node of a Ray that we started
 TOKEN_HELP = (
     "the cluster wants its token: run `ray get-auth-token` on the head, and set RAY_AUTH_TOKEN "
     "to it here"
@@ -122,7 +123,7 @@ def _start_local(folder: Path) -> None:
     }
     options = {
         "include_dashboard": False,
-        "labels": {OWN_LABEL: "local"},
+        "labels": {LABEL: LOCAL},
         "object_store_memory": OBJECT_STORE_BYTES,
         # Ray's own counts ignore affinity, nested cgroups and SLURM.
         "num_cpus": machine.cores(),

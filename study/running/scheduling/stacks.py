@@ -36,7 +36,7 @@ def deal(
     by_shape = defaultdict(list)
     for trial in trials:
         by_shape[trial.shape, stage(trial)].append(trial)
-    stacks, each = [], {}
+    stacks, each = [], dict[str, float]()
     for group in by_shape.values():
         first = cost(group[0])
         each |= {trial.id: first.seconds for trial in group}

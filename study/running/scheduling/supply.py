@@ -6,15 +6,16 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 from ray.autoscaler.v2.sdk import get_cluster_status
+from ray.tune import PlacementGroupFactory
 from ruamel.yaml import YAML
 
 from study.report import words
 from study.running.scheduling import memory
-from study.running.scheduling.runtime import OWN_LABEL
+from study.running.scheduling.runtime import LABEL, LOCAL
 from study.settings.resources import Resources
 from study.support.display import duration
 from study.support.errors import StudyError
@@ -23,12 +24,37 @@ from study.support.secrets import redact
 LAUNCHER_FILE = "ray_bootstrap_config.yaml"  # in the head's home folder
 KUBERAY_VARIABLE = "KUBERAY_GEN_RAY_START_CMD"  # in each of its pods
 GROUP_LABEL = "ray.io/node-group"  # on each node that an autoscaler manages
+# The value of LABEL that keeps a node for studies that ask for GPUs. Without it, an autoscaler that
+# has run out of other workers would rent such nodes for their CPUs.
+GPU_ONLY = "gpu-only"
 MIN_PENDING = 8  # Stacks that wait in Tune keep workers warm, and tell an autoscaler to grow.
 UNKNOWN_PENDING = 256  # for a cluster that does not tell how far it can grow
 LOOK_SECONDS, REMIND_SECONDS = 2, 60
 PATIENCE_SECONDS = 300  # for a worker to join a cluster that starts none by itself
 
-Node = Mapping[str, float]  # its resources
+
+class Node(NamedTuple):
+    cpus: float
+    gpus: float = 0
+    gigabytes: float = math.inf
+    gpu_only: bool = False
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float], labels: Mapping[str, str]) -> "Node":
+        amounts = resources.get("CPU", 0), resources.get("GPU", 0)
+        return cls(*amounts, resources.get("memory", math.inf) / 1e9, labels.get(LABEL) == GPU_ONLY)
+
+    def slots(self, cpus: float, gpus: float) -> int:
+        """How many stacks that ask for so much it can run at once."""
+        if self.gpu_only and not gpus:
+            return 0
+        return int(min(self.cpus / cpus, self.gpus / gpus if gpus else math.inf) + 1e-9)
+
+
+def _alive() -> list[tuple[Node, Mapping[str, str]]]:
+    """Each with its labels."""
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return [(Node.of(node["Resources"], node["Labels"]), node["Labels"]) for node in alive]
 
 
 @dataclass(frozen=True)
@@ -40,15 +66,14 @@ class Supply:
 
     @classmethod
     def now(cls) -> "Supply":
-        alive = [node for node in ray.nodes() if node["Alive"]]
-        running = [node["Resources"] for node in alive]
-        if OWN_LABEL in alive[0]["Labels"]:  # a local Ray, though it may be in a pod or on a head
+        running, labels = map(list, zip(*_alive(), strict=True))
+        if labels[0].get(LABEL) == LOCAL:  # though it may be in a pod or on a head
             return cls(running, [], grows=False)
         if (launcher := _launcher_file()).get("available_node_types"):
             return cls(running, launchable(launcher), grows=True)
-        grows = KUBERAY_VARIABLE in os.environ or any(GROUP_LABEL in n["Labels"] for n in alive)
+        grows = KUBERAY_VARIABLE in os.environ or any(GROUP_LABEL in each for each in labels)
         # Where a head stands alone and trains nothing, its workers have yet to join.
-        awaited = grows or not any(node.get("CPU") for node in running)
+        awaited = grows or not any(node.cpus for node in running)
         return cls(running, None if awaited else [], grows)
 
 
@@ -66,7 +91,7 @@ def launchable(launcher: dict[str, Any]) -> list[tuple[Node, int]] | None:
         if most := min(kind.get("max_workers", default), overall):
             if "CPU" not in kind.get("resources", {}) or most == math.inf:
                 return None
-            kinds.append((kind["resources"], most))
+            kinds.append((Node.of(kind["resources"], kind.get("labels", {})), most))
     return kinds
 
 
@@ -79,43 +104,38 @@ class Allotment:
     gigabytes: float  # for all running stacks together; only a single machine has a limit
     grows: bool
 
+    def request(self) -> PlacementGroupFactory:
+        """What Tune asks of Ray for each stack."""
+        where = None if self.gpus else [{LABEL: f"!{GPU_ONLY}"}]
+        bundle = {"CPU": self.cpus, "GPU": self.gpus}
+        return PlacementGroupFactory([bundle], bundle_label_selector=where)
+
     def __str__(self) -> str:
         asked = (("CPU", self.cpus), ("GPU", self.gpus))
         return " and ".join(f"{x:g} {name}{'s' * (x != 1)}" for name, x in asked if x)
-
-
-def _slots(node: Node, cpus: float, gpus: float) -> int:
-    by_gpu = [node.get("GPU", 0) / gpus] if gpus else []
-    return int(min([node.get("CPU", 0) / cpus, *by_gpu]) + 1e-9)
 
 
 def allot(resources: Resources, supply: Supply) -> Allotment:
     """Refuses only what no node, running or yet to come, could give."""
     cpus, gpus, running, kinds = resources.cpus, resources.gpus, supply.running, supply.kinds
     if gpus is None:
-        gpus = 1.0 if any(_slots(node, cpus, 1) for node in running) else 0.0
-    now = sum(_slots(node, cpus, gpus) for node in running)
-    slots = max(now, _launchable_slots(kinds or [], cpus, gpus))
+        gpus = float(any(node.slots(cpus, 1) and not node.gpu_only for node in running))
+    now = sum(node.slots(cpus, gpus) for node in running)
+    slots = max(now, sum(node.slots(cpus, gpus) * most for node, most in kinds or []))
     if not slots and kinds is not None:
         possible = [*running, *(node for node, _ in kinds)]
-        most = {name: max(node.get(name, 0) for node in possible) for name in ("CPU", "GPU")}
+        most_cpus = max(node.cpus * (bool(gpus) or not node.gpu_only) for node in possible)
+        most_gpus = max(node.gpus for node in possible)
         raise StudyError(
             f"resources: a trial asks for {cpus:g} CPUs and {gpus:g} GPUs, and no node can give "
-            f"that (at most {most['CPU']:g} CPUs and {most['GPU']:g} GPUs); lower resources.cpus "
+            f"that (at most {most_cpus:g} CPUs and {most_gpus:g} GPUs); lower resources.cpus "
             "or resources.gpus"
         )
     slots = max(1, min(slots, resources.concurrency or slots))
     pending = max(2 * slots, UNKNOWN_PENDING if kinds is None else MIN_PENDING)
     alone = len(running) == 1 and kinds == []
-    gigabytes = memory.room(running[0]["memory"] / 1e9) if alone else math.inf
+    gigabytes = memory.room(running[0].gigabytes) if alone else math.inf
     return Allotment(cpus, gpus, slots, pending, gigabytes, supply.grows)
-
-
-def _launchable_slots(kinds: list[tuple[Node, int]], cpus: float, gpus: float) -> int:
-    """A study without GPUs counts on the nodes that have them only if no others will do."""
-    able = [(node, slots * most) for node, most in kinds if (slots := _slots(node, cpus, gpus))]
-    plain = [(node, slots) for node, slots in able if not node.get("GPU")]
-    return sum(slots for _, slots in plain or able)
 
 
 class Lookout:
@@ -132,8 +152,7 @@ class Lookout:
         if now - self._looked < LOOK_SECONDS:
             return
         self._looked = now
-        nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
-        if able := sum(bool(_slots(node, asked.cpus, asked.gpus)) for node in nodes):
+        if able := sum(bool(node.slots(asked.cpus, asked.gpus)) for node, _ in _alive()):
             if self._since is not None:
                 joined = words.counted(able, "worker")
                 self.say(f"{joined} joined after {duration(now - self._since)}")

@@ -217,7 +217,7 @@ def _tune(queue: _Queue) -> None:
     pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(allotment.pending)}
     with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
         tuner = tune.Tuner(
-            tune.with_resources(worker.train, {"cpu": allotment.cpus, "gpu": allotment.gpus}),
+            tune.with_resources(worker.train, allotment.request()),
             tune_config=tune.TuneConfig(
                 search_alg=queue,
                 num_samples=-1,
