@@ -24,13 +24,13 @@ class Costs:
     """It measures in another process, which a model may hang or crash. `close` ends that."""
 
     def __init__(self, study: Study) -> None:
-        self.study = study
+        self.study, self.measures = study, True
         self.problems: set[str] = set()  # why some models fell back on the formula
         self._profiles: dict[str, Profile | None] = {}
         self._process: subprocess.Popen[bytes] | None = None
 
     def of(self, cell: Settings, counted: int | None = None) -> Cost:
-        measured = has_own_model(cell) and not lists(cell)
+        measured = self.measures and has_own_model(cell) and not lists(cell)
         return footprint.cost(cell, counted, self._profile(cell) if measured else None)
 
     def _profile(self, cell: Settings) -> Profile | None:

@@ -77,6 +77,7 @@ class Executor:
 
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
+        self._costs.measures = not address  # A head tells nothing of its workers' time and memory.
         with self.folder.manifest_kept_unless(lambda: self._began), closing(self._costs):
             self._starts.drop_spent_checkpoints()
             if missing := self.more():

@@ -27,9 +27,9 @@ from study.trial.phases.descent import Descent
 from study.trial.state import State
 
 LIMIT_SECONDS = 20  # for one measurement
-TIMED_SECONDS = 0.1  # Quick work is repeated for this long.
+TIMED_SECONDS = 0.03  # Quick work is repeated for this long.
 FIRST_COUNT, GROWTH = 4, 4  # of sequences
-ENOUGH_SECONDS, ENOUGH_GIGABYTES = 0.25, 0.25  # Beyond either, larger counts are extrapolated.
+ENOUGH_SECONDS, ENOUGH_GIGABYTES = 0.15, 0.25  # Beyond either, larger counts are extrapolated.
 
 Work = Callable[[Trial, int], Callable[[], object]]  # readies the work for that many sequences
 Usage = tuple[float, float]  # seconds and gigabytes
@@ -53,46 +53,26 @@ def _peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
-def _usage(work: Work, trial: Trial, count: int) -> Usage | str:
-    signal.alarm(LIMIT_SECONDS)
-    before = _peak_gigabytes()
-    try:
-        with host.tuned_process(threads=1):
-            once = work(trial, count)
-            once()  # The first time is slower.
-            began, times = time.process_time(), 0
-            while (spent := time.process_time() - began) < TIMED_SECONDS:
-                once()
-                times += 1
-    except (Exception, SystemExit) as error:
-        return one_line(error)
-    return spent / times, _peak_gigabytes() - before
-
-
-class Unmeasured(Exception):
-    pass
-
-
-def _forked(work: Work, trial: Trial, count: int) -> Usage:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
-        try:
-            usage = fork.submit(_usage, work, trial, count).result()
-        except BrokenExecutor:
-            usage = f"it ended its process, or ran for over {LIMIT_SECONDS} seconds"
-    if isinstance(usage, str):
-        raise Unmeasured(usage)
-    return usage
+def _seconds(once: Callable[[], object], warm: bool) -> float:
+    if not warm:  # A process's first call is slower.
+        once()
+    began, times = time.process_time(), 0
+    while (spent := time.process_time() - began) < TIMED_SECONDS:
+        once()
+        times += 1
+    return spent / times
 
 
 def _scaled(work: Work, trial: Trial, sequences: int, at_once: int) -> Usage:
     """The seconds for all `sequences`, and the gigabytes for `at_once` of them."""
-    counts = [min(FIRST_COUNT, sequences)]
-    usages = [_forked(work, trial, counts[0])]
-    while counts[-1] < sequences:
-        counts.append(min(GROWTH * counts[-1], sequences))
-        usages.append(_forked(work, trial, counts[-1]))
-        if usages[-1][0] > ENOUGH_SECONDS or usages[-1][1] > ENOUGH_GIGABYTES:
+    before, counts, usages = _peak_gigabytes(), [min(FIRST_COUNT, sequences)], list[Usage]()
+    while True:
+        seconds = _seconds(work(trial, counts[-1]), warm=bool(usages))
+        usages.append((seconds, _peak_gigabytes() - before))
+        enough = usages[-1][0] > ENOUGH_SECONDS or usages[-1][1] > ENOUGH_GIGABYTES
+        if counts[-1] == sequences or (enough and len(counts) > 1):
             break
+        counts.append(min(GROWTH * counts[-1], sequences))
 
     def extended(which: int, count: int) -> float:
         last = usages[-1][which]
@@ -104,17 +84,33 @@ def _scaled(work: Work, trial: Trial, sequences: int, at_once: int) -> Usage:
     return extended(0, sequences), extended(1, at_once)
 
 
+def _guarded(work: Work, trial: Trial, sequences: int, at_once: int) -> Usage | str:
+    signal.alarm(LIMIT_SECONDS)
+    try:
+        with host.tuned_process(threads=1):
+            return _scaled(work, trial, sequences, at_once)
+    except (Exception, SystemExit) as error:
+        return one_line(error)
+
+
+def _forked(work: Work, trial: Trial, sequences: int, at_once: int) -> Usage | str:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
+        try:
+            return fork.submit(_guarded, work, trial, sequences, at_once).result()
+        except BrokenExecutor:
+            return f"it ended its process, or ran for over {LIMIT_SECONDS} seconds"
+
+
 def profile(trial: Trial) -> Profile | str:
     for code in trial.attachments.values():
         if code.module:
             own_code.load(code)  # Once here, instead of in every fork.
     batch, sequences = trial.settings["train.batch_size"], trial.settings["eval.sequences"]
-    try:
-        step_seconds, step_gigabytes = _scaled(_step, trial, batch, batch)
-        test_seconds, test_gigabytes = _scaled(_test, trial, sequences, min(sequences, EVAL_CHUNK))
-    except Unmeasured as cause:
-        return str(cause)
-    return Profile(step_seconds, test_seconds, max(step_gigabytes, test_gigabytes))
+    if isinstance(step := _forked(_step, trial, batch, batch), str):
+        return step
+    if isinstance(test := _forked(_test, trial, sequences, min(sequences, EVAL_CHUNK)), str):
+        return test
+    return Profile(step[0], test[0], max(step[1], test[1]))
 
 
 def main() -> None:
