@@ -1,5 +1,7 @@
 """A head vanishes, and another resumes from S3, while the MLflow server comes and goes."""
 
+import json
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -13,9 +15,11 @@ from tests.end_to_end.harness import (
     answers,
     assert_whole,
     free_port,
+    mlflow_runs,
     records,
     write_study,
 )
+from tests.helpers import made_up_study
 
 SECRET = "a-secret-of-this-test"
 
@@ -34,19 +38,20 @@ def s3():
     server.stop()
 
 
+def mlflow_server(sandbox, port, *options):
+    command = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1]
+    command += ["--backend-store-uri", f"sqlite:///{port}.db", *options]
+    server = sandbox.start(command, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
+    server.wait_until(lambda: answers(port), "its port")
+    return server
+
+
 @pytest.fixture(scope="module")
 def story(sandbox, s3):
     (storage, env, client), port = s3, free_port()
     file = write_study(sandbox.path, grid=WIDTHS)
     env["MLFLOW_TRACKING_URI"] = f"http://user:{SECRET}@127.0.0.1:{port}"
     first, second, home = (sandbox.path / name / "tiny" for name in ("first", "second", "home"))
-
-    def mlflow_server():
-        command = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1]
-        command += ["--backend-store-uri", "sqlite:///server.db"]
-        server = sandbox.start(command, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
-        server.wait_until(lambda: answers(port), "its port")
-        return server
 
     def mirrored():
         found = client.list_objects_v2(Bucket="bucket", Prefix="runs/tiny/records/")
@@ -55,14 +60,14 @@ def story(sandbox, s3):
     def into(folder, *arguments):
         return sandbox.cli(*arguments, "--storage", storage, "--out", folder.parent, env=env)
 
-    server, head = mlflow_server(), into(first, "run", file, *SLOW)
+    server, head = mlflow_server(sandbox, port), into(first, "run", file, *SLOW)
     head.wait_until(mirrored, "a record in S3")
     head.kill()
     server.kill()
     saved = {trial: records(first)[trial] for trial in mirrored()}
     assert len(saved) < 20
     resumed = into(second, "run", file, *SLOW).finish()
-    mlflow_server()
+    mlflow_server(sandbox, port)
     return SimpleNamespace(
         saved=saved,
         second=second,
@@ -89,6 +94,33 @@ def test_fetch_brings_the_whole_study_from_the_bucket(story):
 
 def test_an_mlflow_server_that_comes_back_is_brought_up_to_date(story):
     assert_whole(story.home, 20, story.uri)
+
+
+def test_a_bucket_that_refuses_writes_is_found_before_anything_trains(sandbox, s3):
+    storage, env, client = s3
+    client.create_bucket(Bucket="closed")
+    denial = {"Effect": "Deny", "Principal": "*", "Action": "s3:PutObject"}
+    policy = {"Statement": [denial | {"Resource": "arn:aws:s3:::closed/*"}]}
+    client.put_bucket_policy(Bucket="closed", Policy=json.dumps(policy))
+    closed = storage.replace("bucket", "closed")
+    output = sandbox.cli("run", "smoke", "--storage", closed, env=env).finish(2)
+    assert "it cannot be written to" in output and "Training" not in output
+
+
+def test_mlflow_gets_the_metrics_at_once_and_the_files_when_it_can_store_them(sandbox):
+    port, place = free_port(), sandbox.path / "the server's disk"
+    uri, folder = f"http://127.0.0.1:{port}", sandbox.path / "made" / "smoke"
+    mlflow_server(sandbox, port, "--no-serve-artifacts", "--default-artifact-root", place / "all")
+    made_up_study(folder.parent, "smoke", lambda *_: "generalizes")
+    shutil.rmtree(place, ignore_errors=True)
+    place.write_text("On the client, this is no folder.")
+    output = sandbox.cli("report", folder, "--tracking-uri", uri).finish()
+    assert "it has the metrics, but could not store the files" in output
+    assert_whole(folder, 8, uri)
+    assert sum("extrapolation_nmse" in run.data.metrics for run in mlflow_runs(folder, uri)) == 8
+    place.unlink()
+    assert "behind" not in sandbox.cli("report", folder, "--tracking-uri", uri).finish()
+    assert len(list(place.rglob("*.safetensors"))) == 8
 
 
 def test_no_secret_reaches_a_file_or_a_log(sandbox, story):

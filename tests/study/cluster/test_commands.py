@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ from ruamel.yaml import YAML
 from study import StudyError
 from study.cluster import commands, courier, standing
 from study.cluster.order import Order
+from study.running.scheduling import jobs
 from study.settings.study_file import read_study, shipped
 from study.store import transfer
 from study.store.folder import Folder
@@ -110,3 +112,28 @@ def test_status_quotes_the_last_marked_line_whatever_the_others_say():
     log = [standing.marked("Training 2 learners"), standing.marked("1/2 done"), "Of note: all done"]
     assert standing.latest("\n".join(log)) == "1/2 done"
     assert standing.latest(log[-1]) == ""
+
+
+def test_workers_install_no_test_tools_and_cuda_only_with_a_gpu():
+    config = YAML(typ="safe").load(ROOT / "cluster.yaml")
+    for name, kind in config["available_node_types"].items():
+        role = "head" if name == config["head_node_type"] else "worker"
+        commands = kind.get("worker_setup_commands", config[f"{role}_setup_commands"])
+        assert ("/whl/cpu" in commands[0]) != ("GPU" in kind["resources"])
+        assert "tests/" not in " ".join(commands)
+    assert "pytest" not in (ROOT / "requirements.txt").read_text()
+
+
+def test_a_cluster_that_stops_answering_times_out(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "a token of this test")
+    monkeypatch.setattr(jobs, "TIMEOUT_SECONDS", 0.2)
+    silent = socket.create_server(("127.0.0.1", 0))
+    with silent, pytest.raises(StudyError, match="no Ray dashboard answered"):
+        submit(f"http://127.0.0.1:{silent.getsockname()[1]}")
+
+
+def test_a_proxy_in_the_way_is_named(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "a token of this test")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(StudyError, match=r"went to a proxy.*add 127\.0\.0\.1 to no_proxy"):
+        submit(f"http://127.0.0.1:{free_port()}")

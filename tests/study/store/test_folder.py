@@ -1,4 +1,7 @@
+import errno
+import fcntl
 import json
+import socket
 
 import pytest
 
@@ -57,6 +60,22 @@ def test_a_second_writer_is_refused_until_the_first_is_done(results):
     (partial := results.path / "records" / ".cut.partial").write_text("{")
     with second.lock():
         assert not partial.exists()
+
+
+def test_where_there_are_no_locks_a_mark_from_another_machine_gets_advice(results, monkeypatch):
+    def unsupported(descriptor, operation):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    mark = results.path / ".lock"
+    with results.folder.lock():
+        theirs = mark.read_text().replace(socket.gethostname(), "another-node")
+    mark.write_text(theirs)
+    with pytest.raises(StudyError, match=r"killed run.*delete .*\.lock"), results.folder.lock():
+        pass
+    mark.unlink()
+    with results.folder.lock():
+        assert mark.exists()
 
 
 def test_the_results_root_is_told_from_a_study(results):

@@ -1,6 +1,9 @@
 """Against a real MLflow database, with made-up records."""
 
+import shlex
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from mlflow import MlflowClient
@@ -8,7 +11,7 @@ from mlflow import MlflowClient
 from study import StudyError
 from study.support.secrets import redact
 from study.tracking.content import opening
-from study.tracking.experiment import Experiment, create_database
+from study.tracking.experiment import Experiment, check_database, create_database
 from study.tracking.target import Target, sqlite_uri
 from study.tracking.tracker import Tracker
 from tests.helpers import made_up_study
@@ -119,3 +122,35 @@ def test_the_file_store_is_refused_and_credentials_are_blanked(tmp_path, monkeyp
         Target.of(tmp_path, "./mlruns")
     monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "s3cret-token")
     assert redact("https://me:p@ss@host/x s3cret-token") == "https://***@host/x ***"
+
+
+def trouble(target):
+    results = made_up_study(target.root, SOURCE, lambda *_: "fits_only")
+    return Tracker(target, results.folder, results.name, []).sync(results, [])
+
+
+@pytest.mark.parametrize("kept_bytes", [50, 20_000])
+def test_a_torn_database_is_named_with_its_remedy(root, empty_database, kept_bytes):
+    (root / "mlflow.db").write_bytes(empty_database.read_bytes()[:kept_bytes])
+    assert "is damaged" in trouble(Target(root)).cause
+    with pytest.raises(StudyError, match=r"is damaged.*move '.*mlflow\.db' away"):
+        check_database(Target(root))
+
+
+def test_a_database_of_another_version_is_sent_to_mlflows_upgrade(root):
+    with closing(sqlite3.connect(root / "mlflow.db")) as database, database:
+        database.execute("update alembic_version set version_num = '451aebb31d03'")
+    advice = trouble(Target(root)).remedy
+    assert f"mlflow db upgrade {shlex.quote(sqlite_uri(root / 'mlflow.db'))}" in advice
+
+
+def test_a_database_given_by_its_uri_keeps_its_artifacts_beside_it(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert trouble(Target.of(tmp_path / "results", sqlite_uri(root / "mlflow.db"))) is None
+    assert len(list(root.glob("mlartifacts/**/*.safetensors"))) == 2
+    assert not (tmp_path / "mlruns").exists()
+    assert Target.of(root, sqlite_uri(root / "mlflow.db")) == Target(root)
+
+
+def test_databricks_gets_a_path_as_the_experiments_name(tmp_path):
+    assert Target.of(tmp_path, "databricks://profile").experiment_name("map") == "/Shared/map"

@@ -1,0 +1,34 @@
+"""The short cuts that a study's start and end take."""
+
+import os
+import sys
+
+import pytest
+
+from study.support.forks import forked_map
+from study.support.imports import postponed
+
+
+def test_forks_return_results_in_order_whatever_their_size():
+    assert forked_map(lambda n: "x" * n, [10**6, 0, 3, 10**5]) == [
+        "x" * n for n in (10**6, 0, 3, 10**5)
+    ]
+
+
+def test_the_error_of_a_fork_shows_and_its_death_loses_nothing():
+    with pytest.raises(ZeroDivisionError):
+        forked_map(lambda n: 1 / n, [1, 0, 2])
+    parent = os.getpid()
+    assert forked_map(lambda n: n if os.getpid() == parent else os._exit(1), [1, 2]) == [1, 2]
+
+
+def test_a_postponed_module_is_imported_as_soon_as_more_is_asked_of_it(tmp_path, monkeypatch):
+    (tmp_path / "slow_module.py").write_text("known = other = 'real'")
+    monkeypatch.syspath_prepend(tmp_path)
+    with postponed("slow_module", known="stand-in"):
+        import slow_module
+
+        assert slow_module.known == "stand-in"
+    assert "slow_module" not in sys.modules
+    assert slow_module.other == "real"
+    assert sys.modules.pop("slow_module").known == "real"

@@ -1,0 +1,50 @@
+"""What a GPU would upset, as far as a CPU can show it."""
+
+import pytest
+import torch
+
+from study.settings.spec import Spec
+from study.trial.devices import CPU, why_no_gpu
+from study.trial.optimizers import AdamW, Recipe, Soap
+from study.trial.state import State
+from tests.helpers import trial
+
+
+def test_a_gpu_that_torch_does_not_list_has_a_reason():
+    assert torch.cuda.is_available() or why_no_gpu()
+
+
+@pytest.mark.parametrize(
+    "allow",
+    [
+        "torch.set_float32_matmul_precision('high')",
+        "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True",
+        "torch.backends.fp32_precision = 'tf32'",
+        "torch.backends.cudnn.rnn.fp32_precision = 'tf32'",
+    ],
+)
+def test_float32_stays_float32_whatever_a_users_module_allowed(allow):
+    exec(allow)
+    State([Spec.of(trial())], CPU)
+    cudnn = torch.backends.cudnn
+    for kernels in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):
+        assert kernels.fp32_precision != "tf32"
+
+
+@pytest.mark.parametrize("kind", [AdamW, Soap])
+def test_weights_that_a_module_moves_to_other_memory_still_train(kind):
+    """cuDNN's `flatten_parameters` moves them so."""
+
+    def trained(moves_at):
+        weight = torch.nn.Parameter(torch.arange(6.0).view(1, 2, 3))
+        optimizer = kind([(weight, (2, 3))], Recipe([0.1], (0.9, 0.99), 0.1, lambda step: 1.0))
+        for step in range(5):
+            if step in moves_at:
+                weight.data = weight.data.clone()
+            optimizer.zero_grad()
+            weight.square().sum().backward()
+            optimizer.step()
+        return weight.detach()
+
+    assert trained(()).max() < 4.9
+    assert trained((0,)).equal(trained(())) and trained(range(5)).equal(trained(()))
