@@ -12,6 +12,7 @@ BENCHMARKS = {
     "recipes": lambda root: recipes.main(),
     "exact": lambda root: exact.main(),
     "commands": studies.commands,
+    "start": studies.start,
     "study": studies.study,
     "cores": studies.cores,
     "scale": studies.scale,

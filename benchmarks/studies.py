@@ -103,6 +103,13 @@ def commands(root: Path) -> None:
         print(f"{name}: {median(seconds(*COMMAND, *arguments) for _ in range(7)):.2f} s")
 
 
+def start(root: Path) -> None:
+    """`run smoke` in a new folder, which is nearly all start-up and report."""
+    walls = [seconds(*COMMAND, "run", "smoke", "--out", root / f"start_{i}") for i in range(5)]
+    assert all((root / f"start_{i}" / "smoke" / "report.html").exists() for i in range(5))
+    print(f"run smoke: {median(walls):.1f} s")
+
+
 def study(root: Path) -> None:
     """One study of 200 learners, on our stack and on the baseline."""
     file = written(root, "ours", COMPARED)
