@@ -27,7 +27,7 @@ docker:
   image: rayproject/ray:2.61.0-py311-cpu
   container_name: capacity-study
   pull_before_run: true
-  run_options: [--ulimit nofile=65536:65536]
+  run_options: ["--ulimit nofile=65536:65536"]
 
 head_node_type: head
 available_node_types:

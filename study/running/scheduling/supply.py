@@ -79,7 +79,7 @@ class Supply:
 
 def _launcher_file() -> dict[str, Any]:
     path = Path.home() / LAUNCHER_FILE
-    return dict(YAML(typ="safe").load(path) or {}) if path.exists() else {}
+    return dict(YAML(typ="safe", pure=True).load(path) or {}) if path.exists() else {}
 
 
 def launchable(launcher: dict[str, Any]) -> list[tuple[Node, int]] | None:
