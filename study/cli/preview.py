@@ -1,5 +1,6 @@
 """What would run, without running it: `list`, and `run --dry-run`."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -129,7 +130,7 @@ def _estimate(
         return
     counted: dict[str, int] = {}
     counts = [_parameters(study, cell, counted) for cell, _ in work]
-    with closing(Costs(study)) as known:
+    with closing(Costs(study, display)) as known:
         costs = [known.of(cell, count) for (cell, _), count in zip(work, counts, strict=True)]
     shares = [(cost, cost.seconds * left) for cost, (_, left) in zip(costs, work, strict=True)]
     resources, cores, memory = study.resources, machine.cores(), room(machine.gigabytes())
@@ -142,13 +143,14 @@ def _estimate(
     total, peak = sum(seconds for _, seconds in shares), max(cost.peak() for cost in costs)
     longest = max(min(cost.seconds, seconds) for cost, seconds in shares)
     wall = max(longest, sum(seconds / at_once(cost) for cost, seconds in shares))
+    busy = min(cores, math.ceil(max(map(at_once, costs)) * max(1, resources.cpus)))
     display.say(
         f"Estimate: {duration(total)} of core time, or {duration(wall + OVERHEAD_SECONDS)} on "
-        f"{words.counted(max(map(at_once, costs)), 'core')}."
+        f"{words.counted(busy, 'core')}."
     )
     display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
-    for problem in known.problems:
-        display.warn(f"a model could not be measured, so the estimate is a guess: {problem}")
+    if resources.cpus > cores:
+        display.warn(f"resources.cpus is above the {words.counted(cores, 'core')} allowed here")
     if any(forgoes_finish(cell) for cell, _ in work):
         display.warn("the exact finish will be skipped for learners with a weight_step")
     if (most := max(count or 0 for count in counts)) > MAX_FINISHED:

@@ -14,6 +14,7 @@ from study.settings.schema import SETTINGS
 from study.settings.study_file import Study
 from study.settings.training import lists
 from study.settings.trials import Trial, computed, digest, has_own_model
+from study.support.display import Display
 from study.support.imports import ROOT
 
 # Beside those that may differ within a stack, these do not change the cost of a step or a test.
@@ -21,26 +22,44 @@ _FREE = ("train.steps", "train.warmup", "train.schedule", "train.weight_decay", 
 
 
 class Costs:
-    """It measures in another process, which a model may hang or crash. `close` ends that."""
+    """It measures in another process, which a model may hang or crash."""
 
-    def __init__(self, study: Study) -> None:
-        self.study, self.measures = study, True
-        self.problems: set[str] = set()  # why some models fell back on the formula
+    def __init__(self, study: Study, display: Display) -> None:
+        self.study, self.display = study, display
         self._profiles: dict[str, Profile | None] = {}
         self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
 
     def of(self, cell: Settings, counted: int | None = None) -> Cost:
-        measured = self.measures and has_own_model(cell) and not lists(cell)
+        measured = has_own_model(cell) and not lists(cell)
         return footprint.cost(cell, counted, self._profile(cell) if measured else None)
+
+    def close(self) -> None:
+        """From now on, a model that was not measured counts as the largest that was."""
+        self._closed = True
+        self._end_process()
 
     def _profile(self, cell: Settings) -> Profile | None:
         kept = (k for k in computed(cell) if not (k in _FREE or SETTINGS[k].per_member))
-        if (key := digest({k: cell[k] for k in kept})) not in self._profiles:
-            answer = self._ask(Trial(cell, 0).carrying(self.study.context.attachments))
-            if isinstance(answer, str):
-                self.problems.add(answer)
-            self._profiles[key] = None if isinstance(answer, str) else answer
+        if (key := digest({k: cell[k] for k in kept})) in self._profiles:
+            return self._profiles[key]
+        if self._closed:
+            return max(
+                filter(None, self._profiles.values()), key=lambda p: p.gigabytes, default=None
+            )
+        if not self._profiles:
+            self.display.say("Measuring a step of your model in each cell")
+        self._profiles[key] = self._measure(cell)
         return self._profiles[key]
+
+    def _measure(self, cell: Settings) -> Profile | None:
+        answer = self._ask(Trial(cell, 0).carrying(self.study.context.attachments))
+        if isinstance(answer, str):
+            self.display.warn(f"a model could not be measured, so its cost is a guess: {answer}")
+            return None
+        if answer.gigabytes > (limit := self.study.resources.memory_gb):
+            self.display.warn(f"a model seems to need more than resources.memory_gb ({limit:g})")
+        return answer
 
     def _ask(self, trial: Trial) -> Profile | str:
         process = self._process = self._process or _start()
@@ -50,11 +69,11 @@ class Costs:
             process.stdin.flush()
             answer: Profile | str = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError):
-            self.close()
+            self._end_process()
             return "importing it ended the process"
         return answer
 
-    def close(self) -> None:
+    def _end_process(self) -> None:
         process, self._process = self._process, None
         if process:
             # macOS refuses to signal a group whose processes have all ended.

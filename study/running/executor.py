@@ -63,7 +63,7 @@ class Executor:
         self._known: set[str] = set()
         self._began = False
         self._progress, self._starts = Progress(display), Starts(folder, display.warn)
-        self._costs = Costs(study)
+        self._costs = Costs(study, display)
         self._due: list[Trial] = []  # that the scheduler has yet to hear of
         self._stages: list[Stage] = []  # of this run's trials, when they became due
 
@@ -77,7 +77,8 @@ class Executor:
 
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
-        self._costs.measures = not address  # A head tells nothing of its workers' time and memory.
+        if address:
+            self._costs.close()  # A head tells nothing of its workers' time and memory.
         with self.folder.manifest_kept_unless(lambda: self._began), closing(self._costs):
             self._starts.drop_spent_checkpoints()
             if missing := self.more():
@@ -86,7 +87,7 @@ class Executor:
     def _run(self, missing: list[Trial], address: str | None) -> None:
         unplanned = max(0, self.study.size - len(self._known)) if self.study.search else 0
         self.display.announce(self._headline(unplanned))
-        self._costs.close()  # Its process holds memory, and starts again if a search needs it.
+        self._costs.close()  # Measuring a search's later candidates would stall every worker.
         with self._progress.shown(unplanned):
             from study.running.scheduling.runtime import connected
             from study.running.scheduling.tuner import run_trials

@@ -23,6 +23,11 @@ class Checkpoint:
     attempt: int = 0
     best: Finished | None = field(default=None, repr=False)  # of the earlier attempts; untested
 
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """It grows as training goes on."""
+        return self.attempt, self.phase, self.step
+
     def dump(self) -> bytes:
         parts = [self.state, *([self.best.record.dump(), self.best.weights] if self.best else [])]
         header = {name: x for name, x in vars(self).items() if name not in ("state", "best")}

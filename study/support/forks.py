@@ -31,7 +31,8 @@ def forked_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
                 number, item, process = running.pop(pipe)
                 with suppress(EOFError, OSError), pipe:
                     results[number] = pipe.recv()
-                os.waitpid(process, 0)
+                with suppress(ChildProcessError):  # The caller's program may ignore SIGCHLD.
+                    os.waitpid(process, 0)
                 if number not in results:
                     results[number] = work(item)
 

@@ -37,10 +37,13 @@ def gigabytes() -> float:
 
 
 def _slurm(name: str) -> int:
-    return int(os.environ.get(f"SLURM_{name}") or 0)
+    if not (value := os.environ.get(f"SLURM_{name}") or "0").isdigit():
+        raise StudyError(f"SLURM_{name}={value}: expected a whole number, as SLURM sets it")
+    return int(value)
 
 
 def _slurm_cores() -> int:
+    """What the job has on this node, which may be the share of several tasks."""
     return _slurm("CPUS_ON_NODE") or _slurm("CPUS_PER_TASK")
 
 

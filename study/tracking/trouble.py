@@ -24,11 +24,10 @@ class Trouble:
     def of(cls, error: Exception, target: Target) -> "Trouble":
         text = str(error)
         if isinstance(error, ArtifactsRefused):
-            return cls(
-                f"it has the metrics, but could not store the files: {text}",
-                " Give this machine access to that place, or have the server run with "
-                "--serve-artifacts and use a new study name.",
-            )
+            remedy = " This machine must be able to write there."
+            if target.uri.startswith("http"):
+                remedy += " A server with --serve-artifacts spares it that, for new study names."
+            return cls(f"it has the metrics, but could not store the files: {text}", remedy)
         afresh = (
             f"move {quote(str(target.file))} away, and the runs are made again from the records, "
             "without any notes that you added in MLflow."

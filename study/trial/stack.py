@@ -45,7 +45,7 @@ def run_stack(
                     continue
                 observer.warn(f"{unlike_record(start.record)}. It trains again for the new test")
             saved = checkpoints.get(trial.id)
-            by_step[(saved.attempt, saved.phase, saved.step) if saved else None].append(trial)
+            by_step[saved.place if saved else None].append(trial)
         for step, group in by_step.items():
             theirs = [checkpoints[trial.id] for trial in group] if step else []
             finished += _finished(group, theirs, observer, device)

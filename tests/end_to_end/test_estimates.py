@@ -57,4 +57,4 @@ def test_the_estimate_follows_the_memory_that_a_step_takes(output):
 
 
 def test_a_model_that_ends_its_process_is_guessed_at_with_a_warning(output):
-    assert "could not be measured, so the estimate is a guess: it ended its process" in output
+    assert "could not be measured, so its cost is a guess: it ended its process" in output

@@ -31,6 +31,7 @@ MIN_PENDING = 8  # Stacks that wait in Tune keep workers warm, and tell an autos
 UNKNOWN_PENDING = 256  # for a cluster that does not tell how far it can grow
 LOOK_SECONDS, REMIND_SECONDS = 2, 60
 PATIENCE_SECONDS = 300  # for a worker to join a cluster that starts none by itself
+_LIMITED = ". A local study has only the cores that its affinity, cgroups and SLURM allow"
 
 
 class Node(NamedTuple):
@@ -63,12 +64,13 @@ class Supply:
     # Each kind of worker that may yet come, with the most that there can be. None if not known.
     kinds: list[tuple[Node, int]] | None
     grows: bool  # by itself
+    local: bool = False
 
     @classmethod
     def now(cls) -> "Supply":
         running, labels = map(list, zip(*_alive(), strict=True))
         if labels[0].get(LABEL) == LOCAL:  # though it may be in a pod or on a head
-            return cls(running, [], grows=False)
+            return cls(running, [], grows=False, local=True)
         if (launcher := _launcher_file()).get("available_node_types"):
             return cls(running, launchable(launcher), grows=True)
         grows = KUBERAY_VARIABLE in os.environ or any(GROUP_LABEL in each for each in labels)
@@ -129,7 +131,7 @@ def allot(resources: Resources, supply: Supply) -> Allotment:
         raise StudyError(
             f"resources: a trial asks for {cpus:g} CPUs and {gpus:g} GPUs, and no node can give "
             f"that (at most {most_cpus:g} CPUs and {most_gpus:g} GPUs); lower resources.cpus "
-            "or resources.gpus"
+            f"or resources.gpus{_LIMITED * supply.local}"
         )
     slots = max(1, min(slots, resources.concurrency or slots))
     pending = max(2 * slots, UNKNOWN_PENDING if kinds is None else MIN_PENDING)

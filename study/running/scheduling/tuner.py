@@ -42,7 +42,8 @@ _TUNE_SETTINGS = {
 @dataclass
 class _Job:
     stack: list[Trial]
-    workers_lost: int = 0  # since its last checkpoint
+    workers_lost: int = 0  # since it got further than ever before
+    furthest: tuple[int, ...] = ()  # the place of that checkpoint
     gigabytes: float = 0.0
     started: float | None = None
     actor: Any = None
@@ -148,7 +149,9 @@ class _Overseer(_Unpickled, tune.Callback):
         elif kind == "unusable":
             raise _NoGpu(*details)
         elif kind == "saved":
-            job.workers_lost = 0  # Spot workers may be lost any number of times in a long trial.
+            # Spot workers may be lost any number of times in a long trial.
+            if (place := max((saved.place for saved in details[0]), default=())) > job.furthest:
+                job.workers_lost, job.furthest = 0, place
             self.listener.saved(*details)
         elif kind in ("progressed", "warn"):
             getattr(self.listener, kind)(*details)
@@ -164,7 +167,7 @@ class _Overseer(_Unpickled, tune.Callback):
             return
         if job.workers_lost < self.resources.retries:
             self.listener.warn("a worker was lost; its trials go on from any checkpoints they have")
-            self.queue.waiting.appendleft(_Job(job.stack, job.workers_lost + 1))
+            self.queue.waiting.appendleft(_Job(job.stack, job.workers_lost + 1, job.furthest))
         else:
             cause = f"its worker died on each of {job.workers_lost + 1} tries"
             self._give_up(job, cause, redact(str(trial.get_error() or "")))

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from study import StudyError
 from study.support import machine
 from study.support.imports import ROOT
 
@@ -55,6 +56,8 @@ def test_a_container_with_older_cgroups_sees_its_own_as_the_root(limited):
 def test_a_slurm_allocation_counts_where_nothing_enforces_it(limited):
     assert limited({}, CPUS_ON_NODE=4, MEM_PER_CPU=100) == (4, 400 * 2**20 / 1e9)
     assert limited({}, MEM_PER_NODE=300) == (4, 300 * 2**20 / 1e9)
+    with pytest.raises(StudyError, match="SLURM_MEM_PER_NODE=4G: expected a whole number"):
+        limited({}, MEM_PER_NODE="4G")
 
 
 def test_windows_gets_one_line_that_points_to_wsl():

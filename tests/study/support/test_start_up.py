@@ -1,6 +1,7 @@
 """The short cuts that a study's start and end take."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -20,6 +21,14 @@ def test_the_error_of_a_fork_shows_and_its_death_loses_nothing():
         forked_map(lambda n: 1 / n, [1, 0, 2])
     parent = os.getpid()
     assert forked_map(lambda n: n if os.getpid() == parent else os._exit(1), [1, 2]) == [1, 2]
+
+
+def test_forks_work_in_a_program_that_ignores_its_children():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert forked_map(str, [1, 2]) == ["1", "2"]
+    finally:
+        signal.signal(signal.SIGCHLD, before)
 
 
 def test_a_postponed_module_is_imported_as_soon_as_more_is_asked_of_it(tmp_path, monkeypatch):
