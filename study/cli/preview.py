@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich import box
 from rich.table import Table
@@ -30,6 +30,12 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 500
 OVERHEAD_SECONDS = 15  # starting Ray, and writing the report
+
+
+class _Work(NamedTuple):
+    cell: Settings
+    left: float  # how many trials' worth of it is left to do
+    trains: bool = True
 
 
 def catalogue(display: Display) -> None:
@@ -75,12 +81,8 @@ def preview(study: Study, root: Path, display: Display) -> None:
         display.say(f"Of the missing, {tests:,} can skip training: another trial has the learner.")
     if resumed := sum(bool(stage.step) for _, stage in stages):
         display.say(f"Of the missing, {resumed:,} can go on from a checkpoint.")
-    _estimate(
-        study,
-        [(trial.settings, 1 - stage.share(trial)) for trial, stage in stages],
-        len(missing),
-        display,
-    )
+    work = [_Work(t.settings, 1 - stage.share(t), not stage.trained) for t, stage in stages]
+    _estimate(study, work, len(missing), display)
 
 
 def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
@@ -102,7 +104,7 @@ def _preview_search(study: Study, folder: "Folder", display: Display) -> None:
         for key, dimension in study.search.space.items()
         for end in dimension.ends
     ]
-    _estimate(study, [(cell, missing / len(ends)) for cell in ends], missing, display)
+    _estimate(study, [_Work(cell, missing / len(ends)) for cell in ends], missing, display)
 
 
 def _still_wanted(entries: list["Entry"], study: Study) -> Iterator["Entry"]:
@@ -122,17 +124,14 @@ def _still_wanted(entries: list["Entry"], study: Study) -> Iterator["Entry"]:
             yield entry
 
 
-def _estimate(
-    study: Study, work: list[tuple[Settings, float]], trials: int, display: Display
-) -> None:
-    """`work` holds cells, each with how many trials' worth of it is left to do."""
+def _estimate(study: Study, work: list[_Work], trials: int, display: Display) -> None:
     if not trials:
         return
     counted: dict[str, int] = {}
-    counts = [_parameters(study, cell, counted) for cell, _ in work]
+    counts = [_parameters(study, w.cell, counted) for w in work]
     with closing(Costs(study, display)) as known:
-        costs = [known.of(cell, count) for (cell, _), count in zip(work, counts, strict=True)]
-    shares = [(cost, cost.seconds * left) for cost, (_, left) in zip(costs, work, strict=True)]
+        costs = [known.of(w.cell, count, w.trains) for w, count in zip(work, counts, strict=True)]
+    shares = [(cost, cost.seconds * w.left) for cost, w in zip(costs, work, strict=True)]
     resources, cores, memory = study.resources, machine.cores(), room(machine.gigabytes())
     slots = max(1, min(int(cores / resources.cpus), resources.concurrency or trials, trials))
     used = min(cores, slots)  # Trials that share a core are no faster for it.
@@ -151,7 +150,7 @@ def _estimate(
     display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
     if resources.cpus > cores:
         display.warn(f"resources.cpus is above the {words.counted(cores, 'core')} allowed here")
-    if any(forgoes_finish(cell) for cell, _ in work):
+    if any(forgoes_finish(w.cell) for w in work):
         display.warn("the exact finish will be skipped for learners with a weight_step")
     if (most := max(count or 0 for count in counts)) > MAX_FINISHED:
         display.warn(

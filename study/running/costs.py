@@ -30,30 +30,32 @@ class Costs:
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
 
-    def of(self, cell: Settings, counted: int | None = None) -> Cost:
+    def of(self, cell: Settings, counted: int | None = None, trains: bool = True) -> Cost:
+        """A trial that only tests a stored learner takes no step, not even to be measured."""
         measured = has_own_model(cell) and not lists(cell)
-        return footprint.cost(cell, counted, self._profile(cell) if measured else None)
+        profile = self._profile(cell, trains) if measured else None
+        return footprint.cost(cell, counted, profile, trains)
 
     def close(self) -> None:
         """From now on, a model that was not measured counts as the largest that was."""
         self._closed = True
         self._end_process()
 
-    def _profile(self, cell: Settings) -> Profile | None:
+    def _profile(self, cell: Settings, trains: bool) -> Profile | None:
         kept = (k for k in computed(cell) if not (k in _FREE or SETTINGS[k].per_member))
-        if (key := digest({k: cell[k] for k in kept})) in self._profiles:
+        if (key := digest([trains, {k: cell[k] for k in kept}])) in self._profiles:
             return self._profiles[key]
         if self._closed:
             return max(
                 filter(None, self._profiles.values()), key=lambda p: p.gigabytes, default=None
             )
         if not self._profiles:
-            self.display.say("Measuring a step of your model in each cell")
-        self._profiles[key] = self._measure(cell)
+            self.display.say("Measuring the time and memory of your model in each cell")
+        self._profiles[key] = self._measure(cell, trains)
         return self._profiles[key]
 
-    def _measure(self, cell: Settings) -> Profile | None:
-        answer = self._ask(Trial(cell, 0).carrying(self.study.context.attachments))
+    def _measure(self, cell: Settings, trains: bool) -> Profile | None:
+        answer = self._ask(Trial(cell, 0).carrying(self.study.context.attachments), trains)
         if isinstance(answer, str):
             self.display.warn(f"a model could not be measured, so its cost is a guess: {answer}")
             return None
@@ -61,11 +63,11 @@ class Costs:
             self.display.warn(f"a model seems to need more than resources.memory_gb ({limit:g})")
         return answer
 
-    def _ask(self, trial: Trial) -> Profile | str:
+    def _ask(self, trial: Trial, trains: bool) -> Profile | str:
         process = self._process = self._process or _start()
         assert process.stdin and process.stdout
         try:
-            pickle.dump(trial, process.stdin)
+            pickle.dump((trial, trains), process.stdin)
             process.stdin.flush()
             answer: Profile | str = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError):

@@ -54,7 +54,7 @@ def evaluate(
     rows, records = [], {}
     progress = Progress(display)
     for _, trial, _ in planned:
-        progress.add(trial.id, footprint.test_seconds(trial.settings))
+        progress.add(trial.id, footprint.seconds_to_test(trial.settings))
     display.say(f"Evaluating {words.counted(len(planned), 'learner')}")
     with progress.shown():
         progress.begin()

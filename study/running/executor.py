@@ -131,7 +131,8 @@ class Executor:
         if not stage.held:
             self._due.append(trial)
         self._stages.append(stage)
-        self._progress.add(trial.id, self.cost(trial).seconds, stage.share(trial))
+        cost = self._costs.of(trial.settings, trains=not stage.trained)
+        self._progress.add(trial.id, cost.seconds, stage.share(trial))
 
     def _write_manifest(self) -> None:
         study, entries = self.study, dict[object, Entry]()
@@ -171,7 +172,7 @@ class Executor:
         return self._starts.stage(trial)
 
     def cost(self, trial: Trial) -> Cost:
-        return self._costs.of(trial.settings)
+        return self._costs.of(trial.settings, trains=not self.stage(trial).trained)
 
     def start(self, trial: Trial) -> Start | None:
         return self._starts.load(trial)

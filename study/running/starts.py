@@ -22,9 +22,7 @@ class Stage(NamedTuple):
     attempt: int = 0  # of its checkpoint
 
     def share(self, trial: Trial) -> float:
-        """Of the trial's expected time, the part that is already done."""
-        if self.trained:
-            return 1 - footprint.test_seconds(trial.settings) / footprint.seconds(trial.settings)
+        """Of the trial's expected time, the part that its checkpoint has done."""
         return footprint.share_done(trial.settings, self.step, self.attempt)
 
 

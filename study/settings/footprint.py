@@ -86,7 +86,9 @@ def _precision(cell: Settings) -> int:
     return 2 if cell.get("train.finish_steps") or lists(cell) else 1
 
 
-def test_seconds(cell: Settings) -> float:
+def seconds_to_test(cell: Settings, profile: Profile | None = None) -> float:
+    if profile:
+        return profile.test_seconds
     tokens = cell["eval.sequences"] * cell["eval.length"]
     return float(2 * tokens * _seconds_per_token(cell) * _precision(cell))
 
@@ -111,11 +113,10 @@ def seconds(cell: Settings, counted: int | None = None, profile: Profile | None 
     `counted` is the learner's true number of parameters, where that is known.
     """
     if lists(cell):
-        return _SECONDS_PER_LISTING + test_seconds(cell)
+        return _SECONDS_PER_LISTING + seconds_to_test(cell)
     finish = _finish_seconds(cell, counted)
     attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
-    test = profile.test_seconds if profile else test_seconds(cell)
-    return attempts * (_descent_seconds(cell, profile) + finish) + test
+    return attempts * (_descent_seconds(cell, profile) + finish) + seconds_to_test(cell, profile)
 
 
 def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
@@ -159,7 +160,11 @@ class Cost(NamedTuple):
         return learners * self.gigabytes + self.stack_gigabytes
 
 
-def cost(cell: Settings, counted: int | None = None, profile: Profile | None = None) -> Cost:
+def cost(
+    cell: Settings, counted: int | None = None, profile: Profile | None = None, trains: bool = True
+) -> Cost:
+    """Where the trial does not train, its time is that of testing a stored learner."""
     # A profile leaves out a finite training set and the kept hidden states, which the formula has.
     memory = max(gigabytes(cell), profile.gigabytes if profile else 0)
-    return Cost(seconds(cell, counted, profile), memory, stack_gigabytes(cell, counted))
+    time = seconds(cell, counted, profile) if trains else seconds_to_test(cell, profile)
+    return Cost(time, memory, stack_gigabytes(cell, counted))

@@ -1,6 +1,6 @@
 """The program that measures a step and a test of a trial, for time and memory, on one core.
 
-It answers each pickled `Trial` on its input with a `Profile`, or with the reason that it has none.
+Its input holds the pickled arguments of `profile`, and it answers each set with the pickled result.
 Each measurement runs in a fork, so that it has a peak of memory of its own and can be cut short.
 """
 
@@ -101,12 +101,14 @@ def _forked(work: Work, trial: Trial, sequences: int, at_once: int) -> Usage | s
             return f"it ended its process, or ran for over {LIMIT_SECONDS} seconds"
 
 
-def profile(trial: Trial) -> Profile | str:
+def profile(trial: Trial, trains: bool) -> Profile | str:
+    """Text says why the trial could not be measured."""
     for code in trial.attachments.values():
         if code.module:
             own_code.load(code)  # Once here, instead of in every fork.
     batch, sequences = trial.settings["train.batch_size"], trial.settings["eval.sequences"]
-    if isinstance(step := _forked(_step, trial, batch, batch), str):
+    step = _forked(_step, trial, batch, batch) if trains else (0.0, 0.0)
+    if isinstance(step, str):
         return step
     if isinstance(test := _forked(_test, trial, sequences, min(sequences, EVAL_CHUNK)), str):
         return test
@@ -118,7 +120,7 @@ def main() -> None:
     os.dup2(2, 1)  # The user's code may print.
     questions = os.fdopen(os.dup(0), "rb")
     while questions.peek():
-        pickle.dump(profile(pickle.load(questions)), answers)
+        pickle.dump(profile(*pickle.load(questions)), answers)
         answers.flush()
 
 

@@ -16,7 +16,7 @@ from tests.helpers import computed_by
 
 STEPS, KILLED_AT, SAVED_AT = 400, 300, 280
 MODEL = f"""
-import os, pathlib, signal
+import os, pathlib, signal, sys
 from torch import nn
 
 class Net(nn.Module):
@@ -25,6 +25,8 @@ class Net(nn.Module):
         self.gru = nn.GRU(input_dim, 4, batch_first=True)
         self.readout = nn.Sequential(nn.Dropout(0.3), nn.Linear(4, output_dim))
         self.log, self.kills_its_worker = pathlib.Path(log), kills_its_worker
+        if "profiling" in sys.argv[0]:  # The steps that measure its cost are no trial's.
+            self.log, self.kills_its_worker = self.log.with_name("measured.steps"), False
 
     def forward(self, x):
         if self.training:
@@ -133,7 +135,10 @@ def longer(sandbox, story):
 
 
 def test_a_new_test_trains_nothing(story, longer):
-    assert longer.output.startswith("Testing 3 stored learners again\n")
+    assert longer.output.splitlines()[:2] == [
+        "Measuring the time and memory of your model in each cell",
+        "Testing 3 stored learners again",
+    ]
     assert not longer.trained
     sources = [record.weights_from for record in study.load(longer.folder).records.values()]
     assert sources == [trial.id for trial in story.trials.values()]

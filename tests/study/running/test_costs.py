@@ -14,7 +14,7 @@ def asked(monkeypatch):
     """The sizes that were measured. Each model takes a gigabyte for each unit."""
     sizes = []
 
-    def ask(self, trial):
+    def ask(self, trial, trains):
         sizes.append(trial.settings["learner.args.size"])
         return Profile(0.1, 1.0, sizes[-1])
 
@@ -33,6 +33,12 @@ def test_once_trials_run_a_new_model_counts_as_the_largest_and_is_not_measured(a
     costs.close()
     assert [costs.of(cell).gigabytes for cell in (small, middle)] == [2, 16]
     assert asked == [16, 2]
+
+
+def test_a_stored_learner_costs_the_time_of_its_test_alone(asked):
+    costs, (small, *_) = costs_and_cells("train.steps=100")
+    assert costs.of(small, trains=False).seconds == 1.0
+    assert costs.of(small).seconds == pytest.approx(100 * 0.1 + 1.0)
 
 
 def test_a_model_above_the_limit_of_memory_gets_a_warning(asked, capsys):
