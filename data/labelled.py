@@ -8,7 +8,7 @@ from data.batch import Batch
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from data.task import Task
-from data.tokens import Tokens
+from data.vectors import Tokens
 from models.adapter import batch_first
 
 

@@ -4,7 +4,7 @@ from data.batch import Batch
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from data.task import Task
-from data.tokens import Tokens
+from data.vectors import Tokens
 
 LOG_RANGE = 0.1
 

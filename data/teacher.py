@@ -11,7 +11,7 @@ from data.meters import Curves, SquaredError, Variance, label_variance
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from data.task import Task
-from data.tokens import Tokens
+from data.vectors import Tokens
 from models import Learner
 
 PROBE_LENGTH = 10  # whatever T is, so that T does not change the teacher

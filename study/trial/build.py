@@ -9,7 +9,7 @@ from data import Streams, Task
 from data.regions import EVERYWHERE, UNSEEN, Band, Corners, Region
 from data.streams import generator
 from data.teacher import PROBE_SEQUENCES, Teachers, probe_tokens
-from data.tokens import Tokens, Vocabulary
+from data.vectors import Tokens, Vocabulary
 from models import Learner, Shape
 from models.adapter import Adapter
 from models.layers import Linear

@@ -4,7 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models import kernels, member_state, stack, transformer
+from models import kernels, member_state, stack
+from models.mixers import transformer
 from study.settings.dotted import section
 from tests.helpers import FAMILIES, built, tokens, trial
 from tests.models import oracles

@@ -18,7 +18,7 @@ _EIGENVALUES = Option("eigenvalues", Choice(("signed", "positive")), "eigenvalue
 FAMILIES = {
     "deepset": Family(
         "Deep set",
-        "models.deepset:DeepSet",
+        "models.mixers.deepset:DeepSet",
         options=(*MIXER, _ENCODER),
         embeds=PADDING | {"encoder_layers": same},
         paper_steps=100_000,
@@ -29,13 +29,13 @@ FAMILIES = {
     # The noise of a higher rate tends to switch an SSM's spare units off, and so would hide what
     # the data leave open.
     "ssm": Family(
-        "SSM", "models.ssm:StateSpace", MIXER, PADDING, gap_family="deepset", exact_lr=0.02
+        "SSM", "models.mixers.ssm:StateSpace", MIXER, PADDING, gap_family="deepset", exact_lr=0.02
     ),
-    "rnn": Family("RNN", "models.rnn:Recurrent", MIXER, PADDING, permutes=True, cost=1.2),
-    "lstm": Family("LSTM", "models.lstm:LongShortTerm", MIXER, PADDING, cost=3, matrices=(4, 4)),
+    "rnn": Family("RNN", "models.mixers.rnn:Recurrent", MIXER, PADDING, permutes=True, cost=1.2),
+    "lstm": Family("LSTM", "models.mixers.lstm:LongShortTerm", MIXER, PADDING, cost=3, matrices=(4, 4)),
     "selective": Family(
         "Selective SSM",
-        "models.selective:Selective",
+        "models.mixers.selective:Selective",
         options=(*MIXER, _EIGENVALUES),
         embeds=PADDING | {"eigenvalues": same},
         matrices=(2, 0),

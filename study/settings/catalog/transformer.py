@@ -37,7 +37,7 @@ def _positions_embed(name: str, teacher: Settings, learner: Settings) -> bool:
 
 TRANSFORMER = Family(
     "Transformer",
-    "models.transformer:Attention",
+    "models.mixers.transformer:Attention",
     options=(
         *MIXER,
         Option("attention", _ATTENTION, "attention", "softmax"),

@@ -8,7 +8,7 @@ import torch
 
 import study
 from models import Gauge
-from models.ssm import StateSpace
+from models.mixers.ssm import StateSpace
 from study.results.outcomes import outcome
 from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Measure, Option, same

@@ -3,7 +3,7 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from data import Task
-from models.ssm import StateSpace
+from models.mixers.ssm import StateSpace
 from study.trial import Observer, run_stack
 from study.trial.phases.descent import ROUND
 from study.trial.replay.tape import Tape

@@ -1,4 +1,4 @@
-"""Token samplers."""
+"""Samplers of tokens that are points of [0,1]^n."""
 
 from torch import Tensor, nn
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from models.architecture import Architecture
-from models.attention_kernels import dot_pairs, softmax, weighted_sum
 from models.layers import Linear
-from models.positions import POSITIONS, Sizes
+from models.mixers.attention_kernels import dot_pairs, softmax, weighted_sum
+from models.mixers.positions import POSITIONS, Sizes
 from models.sequence import Mixer
 from models.styles import Activation, identity
 
