@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -27,3 +28,12 @@ class Batch(NamedTuple):
         if self.mask is None:
             return mean
         return mean * self.mask[0].numel() / self.mask.sum((1, 2, 3)).clamp(min=1)
+
+
+def shares(batches: list[Batch]) -> list[Tensor] | list[float]:
+    """Of each member's scored positions, the share that each batch holds."""
+    if len(batches) == 1:
+        return [1.0]
+    counts = [b.scored(torch.ones_like(b.labels[:, :1])).sum((1, 2, 3)) for b in batches]
+    total = torch.stack(counts).sum(0)
+    return [count / total for count in counts]

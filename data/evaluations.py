@@ -1,5 +1,6 @@
 """How a task says which sequences a learner is tested on."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -7,6 +8,8 @@ from typing import Literal, NamedTuple
 from data.batch import Batch
 from data.regions import Region
 from data.streams import Streams
+
+STEPS_PER_T, EVEN_UP_TO, GROWTH = 10, 3, 1.2  # of a ladder of lengths
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,15 @@ class Evaluations(NamedTuple):
 
     fit: Evaluation  # on the training distribution, up to T
     test: Evaluation  # on the test distribution: it includes T, and ends at the test length
+
+
+def ladder(shortest: int, T: int, end: int) -> list[int]:
+    """Lengths through T, a tenth of T apart as far as 3T, and each a fifth longer from there.
+
+    Only its last length depends on the end, so a longer test repeats a shorter one.
+    """
+    step = math.ceil(T / STEPS_PER_T)
+    lengths = list(range(T, shortest - 1, -step))[::-1]
+    while (n := lengths[-1]) < end:
+        lengths.append(n + step if n < EVEN_UP_TO * T else math.ceil(n * GROWTH))
+    return [n for n in lengths if n < end] + [end]

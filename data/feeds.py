@@ -50,7 +50,14 @@ class Feed:
             self.noise_std = std.view(-1, 1, 1, 1)
 
     def next(self, count: int) -> Batch:
-        batch = self.task.sample(self.tokens, self.length, count, self.region)
+        return self._noisy(self.task.sample(self.tokens, self.length, count, self.region))
+
+    def step(self, count: int) -> list[Batch]:
+        """As `next`, for a training step, in the batches that the task finds quickest."""
+        batches = self.task.sample_step(self.tokens, self.length, count, self.region)
+        return list(map(self._noisy, batches))
+
+    def _noisy(self, batch: Batch) -> Batch:
         if self.noise_std is None:
             return batch
         noise = self.noise.normal(*batch.labels.shape[1:])
@@ -78,6 +85,9 @@ class FiniteFeed:
         return Batch._make(
             None if x is None else x.gather(3, picks.expand(*x.shape[:3], -1)) for x in self.all
         )
+
+    def step(self, count: int) -> list[Batch]:
+        return [self.next(count)]
 
     def parts(self) -> list[Batch]:
         """Every sequence once."""

@@ -41,7 +41,7 @@ class Streams:
         dtype: torch.dtype = torch.float32,
     ) -> None:
         distinct = list(dict.fromkeys(seeds))
-        self.device, self.dtype = device, dtype
+        self.device, self.dtype, self.size = device, dtype, len(seeds)
         self.generators: list[torch.Generator] = []
         if on_device and device != CPU:
             self.generators = [generator(seed, purpose, device) for seed in distinct]

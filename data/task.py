@@ -8,6 +8,7 @@ from data.batch import Batch
 from data.evaluations import Evaluation, Evaluations, Scope
 from data.meters import Meter, SquaredError
 from data.regions import EVERYWHERE, Region
+from data.spelling import Mistake, spelt_as_numbers
 from data.streams import Streams
 from models import Learner, Output, Shape
 from models.kernels import mean_square
@@ -27,21 +28,25 @@ class Task(nn.Module):
     token_centre: float = 0.5
     operands: int = 1  # how many equal parts of a token come before its one-hot operation
     operations: int = 0
+    padding: int | None = None  # as for a `Shape`
     teacher_parameters: int | None = None
     meter: type[Meter] = SquaredError
     replayable: bool = True  # whether `sample` and `loss` make the same calls every time
 
     @property
     def shape(self) -> Shape:
-        return Shape(
-            self.input_dim, self.output_dim, self.token_centre, self.operands, self.operations
-        )
+        parts = self.operands, self.operations
+        return Shape(self.input_dim, self.output_dim, self.token_centre, *parts, self.padding)
 
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
     ) -> Batch:
         """`count` sequences with clean labels, for each member of the stack."""
         raise NotImplementedError
+
+    def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
+        """The sequences of a training step. In several batches, they may need less padding."""
+        return [self.sample(streams, length, count, region)]
 
     def loss(self, y: Tensor, batch: Batch) -> Tensor:
         """(stack,)."""
@@ -65,3 +70,11 @@ class Task(nn.Module):
         """What the report draws of the first sequence: each (stack, features, positions)."""
         shown = {"label": batch.labels, "output": y}
         return {k: z[:, :EXAMPLE_FEATURES, :EXAMPLE_POSITIONS, 0].clone() for k, z in shown.items()}
+
+    def mistake(self, batch: Batch, y: Tensor, member: int) -> Mistake | None:
+        """A sequence that the member gets wrong, in words, where the task has words."""
+        return None
+
+    def spell(self, batch: Batch) -> list[str]:
+        """The first member's sequences as text, with what is scored in brackets."""
+        return spelt_as_numbers(batch)

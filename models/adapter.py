@@ -3,15 +3,20 @@
 import inspect
 from collections.abc import Callable
 
+import torch
 from torch import Generator, Tensor, nn
 
 from models.learner import Learner, Output
 
 
 def batch_first(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """Applies a map of (batch, time, features) to (stack, features, time, batch)."""
+    """Applies a map of (batch, time, features) to (stack, features, time, batch).
+
+    Integer tokens are given to it as (batch, time).
+    """
     stack, _, length, count = x.shape
-    y = function(x.permute(0, 3, 2, 1).flatten(0, 1).clone())  # a copy, which it may overwrite
+    given = x.permute(0, 3, 2, 1).flatten(0, 1).clone()  # a copy, which it may overwrite
+    y = function(given if x.is_floating_point() else given[..., 0])
     if not isinstance(y, Tensor):
         raise TypeError(f"it must return one tensor, not a {type(y).__name__}")
     if y.ndim not in (2, 3) or y.shape[:2] != (stack * count, length):
@@ -19,7 +24,8 @@ def batch_first(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
             f"given {stack * count} sequences of length {length}, it returned the shape "
             f"{tuple(y.shape)}, not ({stack * count}, {length}, features)"
         )
-    return y.reshape(stack, count, length, -1).permute(0, 3, 2, 1).to(x.dtype)
+    y = y.reshape(stack, count, length, -1).permute(0, 3, 2, 1)
+    return y.to(x.dtype if x.is_floating_point() else torch.float32)
 
 
 class Adapter(Learner):

@@ -12,6 +12,8 @@ class Shape:
     token_centre: float = 0.5
     operands: int = 1  # how many equal parts of a token come before its one-hot operation
     operations: int = 0
+    # Where tokens are integers below `input_dim`: the one that fills up a short sequence.
+    padding: int | None = None
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,5 @@ class Architecture:
     biases: bool
     input_map: str
     output_map: str
+    backbone: str
+    marks_tokens: bool = True  # false in a residual stream that already carries the positions

@@ -54,6 +54,32 @@ def mean_square(x: Tensor) -> Tensor:
     return mean
 
 
+class _LaggedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, w: Tensor) -> Tensor:
+        ctx.save_for_backward(x, w)
+        y = x * w[:, None, :1]
+        for lag in range(1, min(w.shape[1], x.shape[2])):
+            y[:, :, lag:].addcmul_(x[:, :, :-lag], w[:, None, None, lag])
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        x, w = ctx.saved_tensors
+        to_x, to_w = grad * w[:, None, :1], torch.zeros_like(w)
+        to_w[:, 0] = (grad * x).sum((1, 2))
+        for lag in range(1, min(w.shape[1], x.shape[2])):
+            to_x[:, :, :-lag].addcmul_(grad[:, :, lag:], w[:, None, None, lag])
+            to_w[:, lag] = (grad[:, :, lag:] * x[:, :, :-lag]).sum((1, 2))
+        return to_x, to_w
+
+
+def lagged_sum(x: Tensor, w: Tensor) -> Tensor:
+    """Σ_lag w_lag ⊙ x_{t-lag}, of (stack, batch, time, features) and (stack, lags, features)."""
+    y: Tensor = _LaggedSum.apply(x, w)
+    return y
+
+
 def prefix_sum(x: Tensor) -> Tensor:
     """The running sum over time of (..., time, batch)."""
     length = x.shape[-2]

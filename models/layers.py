@@ -1,12 +1,19 @@
-"""Position-wise layers with a leading stack dimension."""
+"""Layers with a leading stack dimension."""
 
 from collections.abc import Callable
 from itertools import pairwise
 
 import torch
 from torch import Generator, Tensor, nn
+from torch.nn import functional
 
+from models.kernels import lagged_sum
 from models.styles import Style
+
+
+def rows(x: Tensor) -> Tensor:
+    """(stack, features, time, batch) as (stack, batch, time, features), or back again."""
+    return x.transpose(1, 3)
 
 
 class Drawn(nn.Module):
@@ -21,10 +28,15 @@ class Drawn(nn.Module):
 
 
 class Linear(Drawn):
-    """y = W x + b, on (stack, features, ...)."""
+    """y = W x + b, on (stack, features, ...).
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    With `by_rows`, each token's features lie side by side in the output's memory, as fused norms
+    and attention need them. The order of the dimensions is the same either way.
+    """
+
+    def __init__(self, inputs: int, outputs: int, by_rows: bool = False) -> None:
         super().__init__()
+        self.by_rows = by_rows
         self.weight = nn.Parameter(torch.zeros(1, outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(1, outputs))
 
@@ -38,8 +50,66 @@ class Linear(Drawn):
         self.register_buffer("bias", zeros)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.by_rows:
+            y = torch.baddbmm(self.bias.unsqueeze(1), rows(x).flatten(1, 2), self.weight.mT)
+            return rows(torch.unflatten(y, 1, rows(x).shape[1:3]))
         y = torch.baddbmm(self.bias.unsqueeze(-1), self.weight, x.flatten(2))
         return torch.unflatten(y, 2, x.shape[2:])
+
+
+class Table(Drawn):
+    """A vector for each integer: (stack, 1, time, batch) -> (stack, features, time, batch)."""
+
+    def __init__(self, entries: int, features: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(1, entries, features))
+
+    def draw(self, generator: Generator, std: float, scale: float) -> None:
+        """Nothing rescales a table later, so its vectors start no longer than about 1."""
+        self.weight.normal_(0, min(std, self.weight.shape[2] ** -0.5), generator=generator)
+
+    def forward(self, index: Tensor) -> Tensor:
+        stack, entries, features = self.weight.shape
+        first = torch.arange(0, stack * entries, entries, device=index.device).view(-1, 1, 1, 1)
+        picked = rows(index + first)
+        found = self.weight.flatten(0, 1).index_select(0, picked.flatten())
+        return rows(found.view(*picked.shape[:3], features))
+
+    def scores(self, x: Tensor) -> Tensor:
+        """The product of x with each entry's vector."""
+        y = torch.bmm(rows(x).flatten(1, 2), self.weight.mT)
+        return rows(torch.unflatten(y, 1, rows(x).shape[1:3]))
+
+
+class Norm(nn.Module):
+    """Layer normalization, with a gain and perhaps a bias."""
+
+    def __init__(self, features: int, bias: bool) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(1, features))
+        self.bias = nn.Parameter(torch.zeros(1, features)) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = [x.shape[1]]
+        if len(x) == 1:  # The fused kernel takes the gain and the bias of one member only.
+            bias = None if self.bias is None else self.bias.squeeze(0)
+            return rows(functional.layer_norm(rows(x), features, self.gain.squeeze(0), bias))
+        y = functional.layer_norm(rows(x), features) * self.gain[:, None, None]
+        return rows(y if self.bias is None else y + self.bias[:, None, None])
+
+
+class ShortConvolution(Drawn):
+    """y_t = Σ_{lag < width} w_lag ⊙ x_{t-lag}: causal, and for each feature alone."""
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(1, width, features))
+
+    def draw(self, generator: Generator, std: float, scale: float) -> None:
+        self.weight.normal_(0, self.weight.shape[1] ** -0.5, generator=generator)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rows(lagged_sum(rows(x), self.weight))
 
 
 class Orthogonal(Drawn):

@@ -42,12 +42,12 @@ class Learner(nn.Module):
     stackable: ClassVar[bool] = True  # whether its tensors start with the stack's dimension
     # Whether it makes the same calls at every training step, so that a recording can stand in.
     replayable: bool = True
-    # For a model that needs random numbers in training, where the trial sets it. Given a shape, it
-    # returns (stack, *shape) values on [0, 1).
+    # For a model that needs random numbers. The trial sets it, for training and for each test.
+    # Given a shape, it returns (stack, *shape) values on [0, 1).
     uniform: Callable[..., Tensor] | None = None
 
     def forward(self, x: Tensor) -> Output:
-        """x: (stack, input_dim, time, batch)."""
+        """x: (stack, input_dim, time, batch), or integer tokens as (stack, 1, time, batch)."""
         raise NotImplementedError
 
     def hidden(self, x: Tensor) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""The two products of causal attention.
+"""The two products of causal attention, apart and fused.
 
 Queries, keys and values are (stack, heads, d, time, batch); scores are (stack, heads, batch, t, j).
 As matrix products they make one tiny product per sequence, which a CPU does badly. Short sequences
@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from models.kernels import SHORT
 
@@ -34,6 +35,15 @@ def softmax(s: Tensor) -> Tensor:
     if s.stride(2) == 1:
         return s.movedim(2, -1).softmax(-2).movedim(-1, 2)
     return s.softmax(-1)
+
+
+def fused_attention(q: Tensor, k: Tensor, v: Tensor, shift: Tensor) -> Tensor:
+    """Σ_j softmax_j(q_t·k_j / √d + shift_tj) v_j. Heads may differ in `shift`, and no others."""
+    stack, batch = len(q), q.shape[4]
+    q, k, v = (z.permute(0, 4, 1, 3, 2).flatten(0, 1) for z in (q, k, v))
+    q, k, v = (z if z.stride(3) == 1 else z.contiguous() for z in (q, k, v))
+    h = functional.scaled_dot_product_attention(q, k, v, shift.view(1, -1, *shift.shape[-2:]))
+    return torch.unflatten(h, 0, (stack, batch)).permute(0, 2, 4, 3, 1)
 
 
 def _by_lag(queries: int, keys: Tensor) -> bool:

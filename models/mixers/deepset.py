@@ -5,7 +5,7 @@ from torch import Tensor
 from models.architecture import Architecture
 from models.kernels import prefix_sum
 from models.layers import MLP
-from models.sequence import Mixer
+from models.mixer import Mixer
 
 
 class DeepSet(Mixer):

@@ -6,7 +6,7 @@ from torch import Tensor
 from models.architecture import Architecture
 from models.kernels import tanh
 from models.layers import Linear, Transition
-from models.sequence import Mixer
+from models.mixer import Mixer
 
 
 class LongShortTerm(Mixer):

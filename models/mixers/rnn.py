@@ -5,7 +5,7 @@ from torch import Tensor
 
 from models.architecture import Architecture
 from models.layers import Orthogonal, Transition
-from models.sequence import Mixer
+from models.mixer import Mixer
 
 
 class Recurrent(Mixer):

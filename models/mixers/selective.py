@@ -5,7 +5,7 @@ from torch import Tensor
 
 from models.architecture import Architecture
 from models.layers import Linear
-from models.sequence import Mixer
+from models.mixer import Mixer
 
 LOWEST = {"positive": 0.0, "signed": -1.0}
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from models.architecture import Architecture
 from models.layers import Orthogonal, Transition
-from models.sequence import Mixer
+from models.mixer import Mixer
 
 SHRINK = 0.98  # per attempt, of a Λ that rounding made unstable
 

@@ -1,4 +1,4 @@
-"""Causal attention, without the residual stream or normalization that the theorems leave out.
+"""Causal attention.
 
 Heads split the state evenly. Long sequences are attended in runs of queries, so memory grows with
 the length and not with its square.
@@ -9,9 +9,9 @@ from torch import Tensor
 
 from models.architecture import Architecture
 from models.layers import Linear
-from models.mixers.attention_kernels import dot_pairs, softmax, weighted_sum
-from models.mixers.positions import POSITIONS, Sizes
-from models.sequence import Mixer
+from models.mixer import Mixer, Placing
+from models.mixers.attention_kernels import dot_pairs, fused_attention, softmax, weighted_sum
+from models.mixers.positions import POSITIONS, NoPositions, Relative, Sizes
 from models.styles import Activation, identity
 
 # Scores held at once for each member of the stack: 8 MB in float32.
@@ -28,6 +28,8 @@ G: dict[str, Activation] = {
 class Attention(Mixer):
     """h_t = Σ_{j≤t} a_tj v_j, with s_tj = q_t·k_j / √d, and a = softmax_j s or a = g(s) / t."""
 
+    residual_std = 0.02
+
     def __init__(
         self,
         inputs: int,
@@ -37,19 +39,28 @@ class Attention(Mixer):
         heads: int,
         positions: str,
         window: int | None,
+        masked_heads: int | None,
+        max_positions: int | None,
     ) -> None:
         super().__init__(inputs, arch)
-        self.q, self.k, self.v = (Linear(inputs, arch.state_dim) for _ in range(3))
-        self.positions = POSITIONS[positions](Sizes(inputs, heads, window))
+        scheme = POSITIONS[positions]
+        if scheme.marks and not arch.marks_tokens:
+            scheme = NoPositions
+        # The fused kernel wins at a residual model's sizes. It takes no scores that are trained.
+        self.fused = arch.backbone == "residual" and attention == "softmax" and scheme != Relative
+        self.q, self.k, self.v = (Linear(inputs, arch.state_dim, self.fused) for _ in range(3))
+        self.positions = scheme(Sizes(inputs, heads, window, masked_heads, max_positions))
         self.kind, self.heads = attention, heads
 
+    def mark(self, x: Tensor, placing: Placing) -> Tensor:
+        return self.positions.mark_tokens(x, placing)
+
     def forward(self, x: Tensor) -> Tensor:
-        x = self.positions.mark_tokens(x)
         # (stack, heads, d, time, batch)
         q, k, v = (layer(x).unflatten(1, (self.heads, -1)) for layer in (self.q, self.k, self.v))
         q, k = self.positions.turn(q), self.positions.turn(k)
         length, batch = x.shape[2:]
-        run = max(1, MAX_SCORES // (self.heads * length * batch))
+        run = max(1, MAX_SCORES // (self.heads * length * (1 if self.fused else batch)))
         if run >= length:
             return self.attend(q, k, v).flatten(1, 2)
         # Batch-major once, so that no run has to copy the keys and values before it.
@@ -65,8 +76,11 @@ class Attention(Mixer):
         d, queries, keys = q.shape[2], q.shape[3], k.shape[3]
         j = torch.arange(1, keys + 1, device=q.device)
         t = j[keys - queries :, None]
-        s = self.positions.shift_scores(dot_pairs(q, k) * d**-0.5, t - j)  # (..., batch, t, j)
         seen = self.positions.sees(t - j)
+        if self.fused:
+            unseen = q.new_zeros(()).where(seen, -torch.inf)
+            return fused_attention(q, k, v, self.positions.shift_scores(unseen, t - j))
+        s = self.positions.shift_scores(dot_pairs(q, k) * d**-0.5, t - j)  # (..., batch, t, j)
         if self.kind == "softmax":
             a = softmax(s + seen.to(s.dtype).log())
         else:

@@ -13,6 +13,7 @@ from study.running.progress import Progress
 from study.settings import footprint
 from study.settings.document import from_python
 from study.settings.dotted import Impossible, Settings
+from study.settings.lengths import check_lengths
 from study.settings.resolve import check_region, has_regions
 from study.settings.resources import Resources
 from study.settings.schema import SETTINGS
@@ -86,6 +87,10 @@ def evaluate(
 
 def _changed(stored: Settings, changes: Settings) -> Settings:
     settings = stored | changes
+    try:
+        check_lengths(settings)
+    except Impossible as error:
+        raise StudyError(f"evaluate: --length: {error}") from None
     if "eval.region" in changes:
         if not has_regions(settings):
             raise StudyError("evaluate: --region: regions need continuous tokens")

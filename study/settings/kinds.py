@@ -1,8 +1,8 @@
 """The kinds of value that a setting can take, and how each is read from text."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from study.settings.document import Node
@@ -76,11 +76,12 @@ class Choice(Kind):
     """Case, spaces, hyphens and underscores do not matter: `Deep_Set` is `deepset`."""
 
     options: Collection[str]
+    aliases: Mapping[str, str] = field(default_factory=dict, hash=False)  # other names for options
 
     def parse(self, text: str) -> str:
-        for option in self.options:
-            if _squeezed(option) == _squeezed(text):
-                return option
+        for name in (*self.options, *self.aliases):
+            if _squeezed(name) == _squeezed(text):
+                return self.aliases.get(name, name)
         raise ValueError(suggest(text, self.options))
 
     def __str__(self) -> str:
@@ -97,6 +98,19 @@ class ChoiceOrCode(Choice):
 
 def _squeezed(text: str) -> str:
     return re.sub(r"[\s_-]", "", text).lower()
+
+
+class Group(Kind):
+    """A finite group, by its usual name."""
+
+    def parse(self, text: str) -> str:
+        name = _squeezed(text).upper()
+        if not re.fullmatch(r"S[2-6]|A[3-6]|Z([2-9]|[1-9][0-9]{1,2})", name):
+            raise ValueError("")
+        return name
+
+    def __str__(self) -> str:
+        return "a group: S2 to S6, A3 to A6, or Z2 to Z999"
 
 
 class Flag(Kind):

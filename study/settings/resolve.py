@@ -6,6 +6,7 @@ from functools import cache
 
 from study.settings.catalog import family, task
 from study.settings.dotted import Impossible, Settings, section
+from study.settings.lengths import check_lengths
 from study.settings.realizability import realizable
 from study.settings.schema import REQUIRED, SETTINGS
 from study.settings.training import check_finish, check_listing, lists
@@ -65,6 +66,9 @@ def check(cell: Settings) -> None:
     for model in ("teacher", "learner"):
         if f"{model}.family" in cell:
             _check_model(cell, model)
+    if own_check := task(cell).check:
+        own_check(cell)
+    check_lengths(cell)
     T, length = cell["data.train_length"], cell["eval.length"]
     composition = cell["data.split"] == "composition"
     if length < T or (length == T and not composition):
@@ -80,6 +84,8 @@ def check(cell: Settings) -> None:
         check_region(T, cell["data.band"], cell["eval.region"])
         if cell["eval.control"]:
             raise Impossible("a control needs data.split: length", "eval.control")
+    if cell.get("learner.input_map", "identity") != "identity" and task(cell).wording:
+        raise Impossible("this task's tokens are symbols, and not numbers", "learner.input_map")
     if cell.get("learner.input_map") == "log" and "data.dim" not in cell:
         raise Impossible("this task's tokens hold zeros, which have no log", "learner.input_map")
     if cell.get("train.finish_steps"):

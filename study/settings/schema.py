@@ -14,7 +14,7 @@ from study.settings.catalog import FAMILIES, TASKS, family, task
 from study.settings.catalog.entries import SIZE, Family, Option, TaskKind
 from study.settings.catalog.families import OWN_FAMILY
 from study.settings.catalog.mixers import STATE_DIM, WIDTH
-from study.settings.catalog.tasks import OWN_TASK
+from study.settings.catalog.tasks import OWN_TASK, default_test_length
 from study.settings.dotted import Settings
 from study.settings.kinds import (
     Argument,
@@ -60,7 +60,7 @@ def _of_option(option: Option, prefix: str, label: str, entries: When) -> Settin
     """`entries` says where the family or the task has this option."""
     when, default = entries, option.default
     if option.needs:
-        needed = where(f"{prefix}.{option.needs[0]}", option.needs[1])
+        needed = where(f"{prefix}.{option.needs[0]}", *option.needs[1:])
         when = When(lambda cell: needed.holds(cell) and entries.holds(cell), needed.text)
     if callable(default):
         default = lambda cell, given: option.default(cell, given, prefix)  # noqa: E731
@@ -106,10 +106,6 @@ def _following_teacher(setting: Setting) -> Setting:
     if callable(setting.default):
         return setting
     return replace(setting, default=default, optional=setting.default is None)
-
-
-def _test_length(cell: Settings, given: Settings) -> Any:
-    return cell["data.train_length"] if cell["data.split"] == "composition" else 100
 
 
 def _has_file(cell: Settings) -> bool:
@@ -184,7 +180,7 @@ def _models() -> list[Setting]:
 
 def _test() -> list[Setting]:
     return [
-        Setting("eval.length", Integer(1, MAX_LENGTH), "Test length", _test_length),
+        Setting("eval.length", Integer(1, MAX_LENGTH), "Test length", default_test_length),
         Setting(
             "eval.region", Choice(("outside", "corners")), "Test region", "outside", _COMPOSITION
         ),

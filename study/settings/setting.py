@@ -40,8 +40,9 @@ class Setting:
         return self.kind.read(self.key, node)
 
 
-def where(key: str, value: str) -> When:
-    return When(lambda cell: cell.get(key) == value, f"where {key} is {value}")
+def where(key: str, *values: str | bool) -> When:
+    names = " or ".join(str(value).lower() for value in values)
+    return When(lambda cell: cell.get(key) in values, f"where {key} is {names}")
 
 
 def above_zero(key: str) -> When:

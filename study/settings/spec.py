@@ -76,6 +76,7 @@ class TrainSpec:
     weight_decay: float = 0.0
     warmup: int = 0
     schedule: Literal["linear", "cosine", "constant"] = "constant"
+    clip_norm: float = 0.0
     finish_steps: int = 0
     restarts: int = 0
     keep_best: bool = False

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from study.settings.catalog import RECIPES, task
+from study.settings.catalog import RECIPES, family, task
 from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Choice, Flag, Integer, Kind, Real, positive
 from study.settings.setting import Setting, When, above_zero, for_tasks
@@ -52,6 +52,7 @@ def training_settings() -> list[Setting]:
         _from_recipe("weight_decay", Real(0, 100), "Weight decay"),
         _from_recipe("warmup", Integer(0, 10**7), "Warm-up steps"),
         _from_recipe("schedule", Choice(("linear", "cosine", "constant")), "Schedule"),
+        _from_recipe("clip_norm", Real(0, 1e9), "Largest gradient norm", neutral=0.0),
         _from_recipe("finish_steps", Integer(0, 10**4), "Steps of the finish", neutral=0),
         _from_recipe("restarts", Integer(0, 100), "Restarts", when=finished, neutral=0),
         Setting(
@@ -73,6 +74,8 @@ def check_finish(cell: Settings) -> None:
     if not task(cell).least_squares:
         cause = f"the exact finish needs a squared-error loss, and {cell['data.task']} has another"
         raise Impossible(cause, *keys)
+    if why := family(cell, "learner").random(cell):
+        raise Impossible(f"the exact finish needs a loss that is not random, and {why}", *keys)
     if cell.get("learner.weight_step"):
         raise Impossible(
             "the exact finish would move the weights off the grid of learner.weight_step; set "

@@ -54,6 +54,15 @@ class Stored(Model):
         return self.model_dump_json().encode()
 
 
+class WrongAnswer(Model):
+    """A test example that the learner got wrong. The texts are tokens with spaces between them."""
+
+    length: int
+    prompt: str
+    answer: str
+    given: str  # the learner's token at each place of the answer, after the right ones before it
+
+
 class Measurements(Model):
     """The curves of a task's two evaluations. Each set holds `error` and `baseline` at least."""
 
@@ -67,6 +76,7 @@ class Measurements(Model):
     # Where the points of the curves lie on the axis. Empty stands for 1, 2, 3 and so on.
     fit_at: list[int] = []
     test_at: list[int] = []
+    mistakes: list[WrongAnswer] = []  # on a token task
 
     @property
     def points(self) -> NDArray[np.int64]:

@@ -145,6 +145,7 @@ def _check_causal(apply: Map, task: Task, length: int, subject: str) -> None:
     x, other = (task.sample(streams, length, SEQUENCES).tokens for _ in range(2))
     if (y := apply(x)) is None:
         return
+    length = x.shape[2]  # A token task's sequence holds its answer too.
     allowed = ROUNDING * y.abs().amax((0, 1, 3), keepdim=True)
 
     def moves(kept: Tensor) -> bool:

@@ -31,6 +31,7 @@ class Recipe:
     betas: tuple[float, float]
     weight_decay: float
     schedule: Callable[[int], float]  # the share of `lr` at each step, from 0
+    clip_norm: float = 0.0  # A member's gradient is scaled down to this norm; 0 leaves it.
 
 
 class AdamW(torch.optim.Optimizer):
@@ -102,6 +103,11 @@ class AdamW(torch.optim.Optimizer):
         moved = [(p.data, home) for p, home in self.homes if p.data_ptr() != home.data_ptr()]
         for weights, home in moved:
             home.copy_(weights)
+        if limit := self.recipe.clip_norm:
+            norms = torch.linalg.vector_norm(self.gradients(), dim=1, keepdim=True)
+            shrink = limit / norms.clamp(min=limit)
+            for _, grad in self.grads:
+                grad.view(self.size, -1).mul_(shrink)
         self._update_buffer()
         for weights, home in moved:
             weights.copy_(home)

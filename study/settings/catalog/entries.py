@@ -28,9 +28,9 @@ class Option:
     # For an option that is added to a released entry: the value that computes what the entry
     # computed without it. Stored trials are taken to have this value, and so keep their ids.
     neutral: Any = None
-    # Another option, and the value that it must have for this one to apply. Where it does not
+    # Another option, and then the values of it with which this one applies. Where it does not
     # apply, the builder gets the neutral value.
-    needs: tuple[str, str] | None = None
+    needs: tuple[str, *tuple[str | bool, ...]] | None = None
     learner_only: bool = False  # A teacher gets the neutral value.
 
 
@@ -95,6 +95,8 @@ class Family:
     cost: float = 1.0  # the time of a step against an SSM's of the same size, for estimates
     # For estimates too: its mixer's matrices that read the token, and those that read the state.
     matrices: tuple[int, int] = (1, 1)
+    # Why it has a random loss even with fixed weights and data, if it has: the finish cannot work.
+    random: Callable[[Settings], str | None] = lambda cell: None
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,24 @@ class Solution:
     # The task's own settings that `model` takes into account, by dotted name. There is no
     # guarantee where any other has a value but its neutral one.
     considers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A limit on the lengths that a task has."""
+
+    length: int
+    cause: str  # completes "..., as"
+    keys: tuple[str, ...] = ()  # the settings that would move it
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How a token task's sizes follow from its settings. A test holds it to the task itself."""
+
+    positions: Callable[[Settings, int], int]  # the tokens that a model reads, at a length
+    shortest: Callable[[Settings], Bound | None] = lambda cell: None
+    longest: Callable[[Settings], Bound | None] = lambda cell: None
 
 
 @dataclass(frozen=True)
@@ -123,6 +143,12 @@ class TaskKind:
     teacher: bool = False  # whether `teacher.*` applies, and the builder also gets `teachers`
     operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code
     token_size: int = 8  # for estimates of time and memory, where data.dim does not apply
+    wording: Wording | None = None  # of a task on integer tokens
+    check: Callable[[Settings], None] | None = None  # raises `Impossible`, as a family's does
+
+    def positions(self, cell: Settings, length: int) -> int:
+        """The tokens that a model reads, for an example of that length."""
+        return self.wording.positions(cell, length) if self.wording else length
 
 
 def arguments(options: tuple[Option, ...], values: Settings) -> Settings:

@@ -1,19 +1,45 @@
 """The model families. docs/architecture.md shows how to add one."""
 
-from study.settings.catalog.entries import Family, Option, same
-from study.settings.catalog.mixers import MIXER, PADDING
+from study.settings.catalog.entries import Family, Option, Relation, same
+from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads
 from study.settings.catalog.rules import RULES
 from study.settings.catalog.transformer import TRANSFORMER
 from study.settings.dotted import Settings, section, typed
-from study.settings.kinds import Choice, Integer
+from study.settings.kinds import Choice, Flag, Integer
 
 
 def _as_deep_as_the_readout(cell: Settings, given: Settings, model: str) -> object:
     return given.get("teacher.encoder_layers", cell[f"{model}.hidden_layers"])
 
 
+def _usual_eigenvalues(cell: Settings, given: Settings, model: str) -> object:
+    """A learner follows its teacher. Mamba's are positive, as in its paper."""
+    usual = "positive" if cell[f"{model}.family"] == "mamba" else "signed"
+    return cell.get("teacher.eigenvalues", usual)
+
+
+def _alike(*options: Option) -> dict[str, Relation]:
+    """The rule of a family that is only known to hold a teacher of its own sizes."""
+    return PADDING | dict.fromkeys(("state_dim", *(option.name for option in options)), same)
+
+
 _ENCODER = Option("encoder_layers", Integer(0, 32), "hidden layers in φ", _as_deep_as_the_readout)
-_EIGENVALUES = Option("eigenvalues", Choice(("signed", "positive")), "eigenvalues", "signed")
+_EIGENVALUES = Option(
+    "eigenvalues", Choice(("signed", "positive")), "eigenvalues", _usual_eigenvalues
+)
+_CONVOLUTION = Option("convolution", Integer(0, 64), "convolution width", 4)
+_MAMBA = (
+    Option("channel_state", Integer(1, 256), "state of each channel", 16),
+    _CONVOLUTION,
+    _EIGENVALUES,
+)
+_DELTANET = (
+    HEADS,
+    Option("householder", Integer(1, 16), "steps for each token", 1),
+    Option("gated", Flag(), "gate", True),
+    _CONVOLUTION,
+    _EIGENVALUES,
+)
 
 FAMILIES = {
     "deepset": Family(
@@ -32,13 +58,35 @@ FAMILIES = {
         "SSM", "models.mixers.ssm:StateSpace", MIXER, PADDING, gap_family="deepset", exact_lr=0.02
     ),
     "rnn": Family("RNN", "models.mixers.rnn:Recurrent", MIXER, PADDING, permutes=True, cost=1.2),
-    "lstm": Family("LSTM", "models.mixers.lstm:LongShortTerm", MIXER, PADDING, cost=3, matrices=(4, 4)),
+    "lstm": Family(
+        "LSTM", "models.mixers.lstm:LongShortTerm", MIXER, PADDING, cost=3, matrices=(4, 4)
+    ),
     "selective": Family(
         "Selective SSM",
         "models.mixers.selective:Selective",
         options=(*MIXER, _EIGENVALUES),
         embeds=PADDING | {"eigenvalues": same},
         matrices=(2, 0),
+    ),
+    "gru": Family(
+        "GRU", "models.mixers.gru:GatedRecurrent", MIXER, PADDING, cost=2.5, matrices=(3, 3)
+    ),
+    "mamba": Family(
+        "Mamba",
+        "models.mixers.mamba:Mamba",
+        options=(*MIXER, *_MAMBA),
+        embeds=_alike(*_MAMBA),
+        cost=6,
+        matrices=(4, 6),
+    ),
+    "deltanet": Family(
+        "DeltaNet",
+        "models.mixers.deltanet:DeltaNet",
+        options=(*MIXER, *_DELTANET),
+        embeds=_alike(*_DELTANET),
+        check=check_heads,
+        cost=4,
+        matrices=(3, 0),
     ),
     "rules": RULES,
 }

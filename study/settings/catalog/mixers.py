@@ -1,13 +1,14 @@
 """The options that all families of the form y_t = ρ(h_t) share, and when their teachers embed."""
 
 from study.settings.catalog.entries import SIZE, Option, Relation, at_least, same
-from study.settings.dotted import Settings
+from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Choice, Flag, Integer
 
 _MAP = Choice(("identity", "log", "exp"))
 
 STATE_DIM = Option("state_dim", SIZE, "state size", 20)
 WIDTH = Option("width", SIZE, "width", 20)
+HEADS = Option("heads", SIZE, "heads", 1)
 MIXER = (
     Option("style", Choice(("balanced", "paper")), "style", "balanced"),
     STATE_DIM,
@@ -17,7 +18,21 @@ MIXER = (
     Option("biases", Flag(), "biases", True, neutral=True),
     Option("input_map", _MAP, "input map", "identity", neutral="identity", learner_only=True),
     Option("output_map", _MAP, "output map", "identity", neutral="identity", learner_only=True),
+    Option("backbone", Choice(("bare", "residual")), "backbone", "bare", neutral="bare"),
 )
+
+
+def check_heads(cell: Settings, model: str) -> None:
+    heads, state = f"{model}.heads", f"{model}.state_dim"
+    if cell[state] % cell[heads]:
+        cause = f"{cell[heads]} heads do not divide a state of {cell[state]}"
+        raise Impossible(cause, heads, state, "learner.capacity", "teacher.heads", "learner.width")
+
+
+def _same_stream(name: str, teacher: Settings, learner: Settings) -> bool:
+    """A layer norm counts spare units too, so a residual model must have its teacher's sizes."""
+    sizes = ("width", "state_dim") if teacher[name] == "residual" else ()
+    return all(same(key, teacher, learner) for key in (name, *sizes))
 
 
 def _wide_enough(name: str, teacher: Settings, learner: Settings) -> bool:
@@ -41,5 +56,6 @@ PADDING: dict[str, Relation] = {
     **dict.fromkeys(("style", "hidden_layers", "blocks", "input_map", "output_map"), same),
     **dict.fromkeys(("state_dim", "biases"), at_least),
     "width": _wide_enough,
+    "backbone": _same_stream,
     **dict.fromkeys(("weight_step", "weight_limit"), _on_the_learners_grid),
 }

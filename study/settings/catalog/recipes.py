@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from study.settings.catalog.families import family
+from study.settings.catalog.tasks import task
 from study.settings.dotted import Settings
 
 _SOAP = {
@@ -15,9 +16,24 @@ _SOAP = {
     "weight_decay": 0.0,
     "warmup": 50,
     "schedule": "linear",
+    "clip_norm": 0.0,
     "finish_steps": 0,
     "restarts": 0,
 }
+_ON_TOKENS = {"steps": 3000, "batch_size": 64, "lr": 0.003, "weight_decay": 0.01, "clip_norm": 1.0}
+# Huang et al. give the optimizer, the rate, the batch and the steps. The rest are usual values.
+_PUBLISHED = {
+    "optimizer": "adamw",
+    "steps": 30_000,
+    "lr": 0.001,
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "warmup": 0,
+}
+
+
+def _default(cell: Settings) -> Settings:
+    return _SOAP | _ON_TOKENS if task(cell).wording else _SOAP
 
 
 def _exact(cell: Settings) -> Settings:
@@ -31,11 +47,12 @@ def _exact(cell: Settings) -> Settings:
 
 
 RECIPES: dict[str, Callable[[Settings], Settings]] = {
-    "default": lambda cell: _SOAP,
-    "long": lambda cell: _SOAP | {"steps": 10_000},
-    "longer": lambda cell: _SOAP | {"steps": 20_000},
+    "default": _default,
+    "long": lambda cell: _default(cell) | {"steps": 10_000},
+    "longer": lambda cell: _default(cell) | {"steps": 20_000},
     "exact": _exact,
     "listed": lambda cell: _SOAP | {"optimizer": "listing"},
+    "published": lambda cell: _SOAP | _ON_TOKENS | _PUBLISHED,
     "paper": lambda cell: (
         _SOAP
         | {

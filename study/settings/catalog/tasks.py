@@ -1,6 +1,7 @@
 """The tasks. docs/architecture.md shows how to add one."""
 
 from study.settings.catalog.entries import Measure, Option, Solution, TaskKind
+from study.settings.catalog.token_tasks import TOKEN_TASKS
 from study.settings.dotted import Settings, section
 from study.settings.kinds import Text
 
@@ -54,9 +55,17 @@ TASKS = {
         least_squares=False,
         token_size=512,
     ),
+    **TOKEN_TASKS,
 }
 OWN_TASK = TaskKind("data.labelled:Labelled", vectors=True)  # named as FILE.py:function
 
 
 def task(cell: Settings) -> TaskKind:
     return TASKS.get(cell["data.task"], OWN_TASK)
+
+
+def default_test_length(cell: Settings, given: Settings) -> int:
+    """It reads only `data.*`, so the models' defaults can follow from it."""
+    if usual := task(cell).defaults.get("eval.length"):
+        return int(usual(cell, given) if callable(usual) else usual)
+    return int(cell["data.train_length"] if cell["data.split"] == "composition" else 100)

@@ -1,26 +1,60 @@
 """The transformer's entry."""
 
+from typing import Any
+
 from study.settings.catalog.entries import SIZE, Family, Option, at_least, same
-from study.settings.catalog.mixers import MIXER, PADDING
+from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads
+from study.settings.catalog.tasks import default_test_length, task
 from study.settings.dotted import Impossible, Settings
-from study.settings.kinds import Choice
+from study.settings.kinds import Choice, Integer
+
+RANGE_FACTOR = 4  # the default range of randomized positions, over the longest test sequence
 
 _ATTENTION = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
-_POSITIONS = Choice(("none", "relative", "absolute", "rotary"))
+_DRAWN = ("learned", "randomized")  # the schemes that draw positions at random
+_POSITIONS = Choice(
+    ("none", "relative", "absolute", "rotary", "alibi", "hard_alibi", *_DRAWN),
+    aliases={"rope": "rotary", "nope": "none"},
+)
+
+
+def _half_the_heads(cell: Settings, given: Settings, model: str) -> Any:
+    return cell.get("teacher.masked_heads", max(1, cell[f"{model}.heads"] // 2))
+
+
+def _enough_positions(cell: Settings, given: Settings, model: str) -> int:
+    length = given.get("eval.length") or default_test_length(cell, given)
+    longest = task(cell).positions(cell, length)
+    return longest * (RANGE_FACTOR if cell[f"{model}.positions"] == "randomized" else 1)
 
 
 def _check(cell: Settings, model: str) -> None:
-    heads, state = f"{model}.heads", f"{model}.state_dim"
-    d, rest = divmod(cell[state], cell[heads])
-    if rest:
-        cause = f"{cell[heads]} heads do not divide a state of {cell[state]}"
-        raise Impossible(cause, heads, state, "learner.capacity", "teacher.heads")
-    if cell[f"{model}.positions"] == "rotary" and d % 2:
-        cause = f"rotary positions turn pairs, but each head has {d} coordinates"
-        raise Impossible(cause, f"{model}.positions", "teacher.positions")
+    check_heads(cell, model)
+    heads, positions = cell[f"{model}.heads"], cell[f"{model}.positions"]
+    keys = (f"{model}.positions", "teacher.positions")
+    if positions == "rotary" and (d := cell[f"{model}.state_dim"] // heads) % 2:
+        raise Impossible(f"rotary positions turn pairs, but each head has {d} coordinates", *keys)
+    if positions == "hard_alibi" and heads == 1:
+        cause = "hard_alibi needs two heads or more, as the first sees only its own token"
+        raise Impossible(cause, f"{model}.heads", *keys)
+    if (masked := cell.get(f"{model}.masked_heads", 0)) > heads:
+        cause = f"{masked} heads cannot be masked where there are {heads}"
+        raise Impossible(cause, f"{model}.masked_heads", f"{model}.heads")
+    if positions == "randomized" and model == "teacher":
+        cause = (
+            "a teacher's labels must follow from its tokens, so only a learner can be randomized"
+        )
+        raise Impossible(cause, *keys)
+
+
+def _random(cell: Settings) -> str | None:
+    positions = cell["learner.positions"]
+    return f"{positions} positions are drawn anew in each step" if positions in _DRAWN else None
 
 
 def _heads_embed(name: str, teacher: Settings, learner: Settings) -> bool:
+    if teacher["positions"] == "alibi" and not same(name, teacher, learner):
+        return False  # The slopes depend on the number of heads.
     theirs, ours = (model["state_dim"] // model["heads"] for model in (teacher, learner))
     # A larger head divides its scores by a larger √d, which only free weights can make up for. It
     # also has other rotary frequencies.
@@ -31,8 +65,13 @@ def _heads_embed(name: str, teacher: Settings, learner: Settings) -> bool:
 
 
 def _positions_embed(name: str, teacher: Settings, learner: Settings) -> bool:
-    """Absolute positions with zero weights are no positions."""
-    return same(name, teacher, learner) or (teacher[name], learner[name]) == ("none", "absolute")
+    """Positions that are added with zero weights are no positions.
+
+    A teacher's table is of no use to a learner, which trains at other offsets.
+    """
+    if teacher[name] == "none":
+        return learner[name] in ("none", "absolute", *_DRAWN)
+    return same(name, teacher, learner) and teacher[name] not in _DRAWN
 
 
 TRANSFORMER = Family(
@@ -41,13 +80,26 @@ TRANSFORMER = Family(
     options=(
         *MIXER,
         Option("attention", _ATTENTION, "attention", "softmax"),
-        Option("heads", SIZE, "heads", 1),
+        HEADS,
         Option("positions", _POSITIONS, "positions", "none"),
         Option("window", SIZE, "window", 4, needs=("positions", "relative")),
+        Option(
+            "masked_heads", SIZE, "masked heads", _half_the_heads, needs=("positions", "hard_alibi")
+        ),
+        Option(
+            "max_positions",
+            Integer(1, 10**8),
+            "range of positions",
+            _enough_positions,
+            needs=("positions", *_DRAWN),
+        ),
     ),
     embeds=PADDING
-    | {"attention": same, "heads": _heads_embed, "positions": _positions_embed, "window": same},
+    | dict.fromkeys(("attention", "window", "masked_heads"), same)
+    | {"heads": _heads_embed, "positions": _positions_embed}
+    | {"max_positions": lambda name, teacher, learner: teacher[name] is None},
     check=_check,
+    random=_random,
     paper_steps=100_000,
     cost=1.8,
     matrices=(3, 0),

@@ -6,7 +6,7 @@ from functools import partial
 from data import Streams
 from data.evaluations import Scope
 from study.settings.spec import EvalSpec
-from study.store.formats import Measurements
+from study.store.formats import Measurements, WrongAnswer
 from study.trial.build import testing_region, training_region
 from study.trial.evaluations import identification
 from study.trial.evaluations.sweep import Sweep, of_member
@@ -58,6 +58,10 @@ def _measure(state: State, part: slice, test: EvalSpec) -> list[Measurements]:
                 scores=identified | {name: float(x[i]) for name, x in scores.items()},
                 example=of_member(far.example, i),
                 tables=of_member(tables, i),
+                mistakes=[
+                    WrongAnswer(length=length, **mistake._asdict())
+                    for length, mistake in far.some_mistakes(i).items()
+                ],
             )
         )
     return measured

@@ -1,5 +1,6 @@
 """One pass of a stack over the sequences of one evaluation."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from data import Batch, Streams, Task
 from data.evaluations import Evaluation
 from data.meters import Meter
+from data.spelling import Mistake
 from models import Gauge, Learner
 from study.settings.footprint import EVAL_CHUNK, SCORED_POSITIONS
 
@@ -29,6 +31,7 @@ class Sweep:
         self.meters: list[Meter] = []  # one for each length
         self.states: dict[str, Tensor] = {}  # each (stack, features, positions, sequences)
         self.example: dict[str, Tensor] = {}  # of the greatest length
+        self.mistakes: dict[int, dict[int, Mistake]] = defaultdict(dict)  # by member and length
 
     def run(
         self,
@@ -39,11 +42,16 @@ class Sweep:
     ) -> None:
         for length in self.evaluation.lengths:
             self.meters.append(meter := self.task.meter())
-            for start, batch in self._batches(streams, length):
+            for start, purpose in self._chunks(length):
+                count = min(EVAL_CHUNK, self.sequences - start)
+                batch = self.evaluation.sample(streams(purpose), length, count)
+                for model in filter(None, (learner, untrained)):
+                    model.uniform = streams(f"learner draws in {purpose}").uniform
                 output = self.task.predict(learner, batch, self.evaluation.free_running)
                 meter.add(output.y, batch)
                 for gauge in gauges:
                     gauge.add(batch.tokens, output)
+                self._note_mistakes(batch, output.y, length)
                 if start == 0:
                     self.example = self.task.example(batch, output.y)
                 # States are compared position by position, which takes one length and no mask.
@@ -65,14 +73,24 @@ class Sweep:
         points = [] if scored.all() else (np.flatnonzero(scored) + 1).tolist()
         return {name: x[scored] for name, x in of_member(meter.curves(), member).items()}, points
 
-    def _batches(self, streams: StreamsFor, length: int) -> Iterator[tuple[int, Batch]]:
-        """Each chunk has a stream of its own. Along position, that stream does not depend on the
-        length, so a longer test extends the same sequences.
+    def some_mistakes(self, member: int) -> dict[int, Mistake]:
+        """One from the shortest, the middle and the longest of the lengths that have any."""
+        found = list(self.mistakes[member].items())
+        return dict(found[i] for i in (0, len(found) // 2, -1) if found)
+
+    def _note_mistakes(self, batch: Batch, y: Tensor, length: int) -> None:
+        for member in range(len(y)):
+            known = self.mistakes[member]
+            if length not in known and (mistake := self.task.mistake(batch, y, member)):
+                known[length] = mistake
+
+    def _chunks(self, length: int) -> Iterator[tuple[int, str]]:
+        """Each chunk's first sequence, and the purpose of its stream. Along position, that does not
+        depend on the length, so a longer test extends the same sequences.
         """
         where = "" if self.evaluation.axis == "position" else f" at length {length}"
         for start in range(0, self.sequences, EVAL_CHUNK):
-            count = min(EVAL_CHUNK, self.sequences - start)
-            yield start, self.evaluation.sample(streams(f"test {start}{where}"), length, count)
+            yield start, f"test {start}{where}"
 
     def _keep(self, name: str, h: Tensor | None, start: int) -> None:
         assert h is not None

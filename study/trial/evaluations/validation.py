@@ -18,11 +18,12 @@ VALIDATION_SEQUENCES = 512
 
 @contextmanager
 def testing(learner: Learner) -> Iterator[None]:
-    was_training = learner.training
+    """The caller gives the learner a stream of its own, so that training's is left as it was."""
+    was_training, uniform = learner.training, learner.uniform
     with torch.no_grad():
         learner.eval()
         yield
-        learner.train(was_training)
+        learner.train(was_training).uniform = uniform
 
 
 def validation_nmse(state: State) -> Tensor:
@@ -45,7 +46,9 @@ def train_nmse(state: State) -> Tensor | None:
 def _nmse(state: State, batches: Iterable[Batch]) -> Tensor:
     """The error summed over positions, over the baseline's."""
     meter = state.task.meter()
+    draws = Streams(state.seeds, "learner draws in validation", state.device, dtype=state.dtype)
     with testing(state.learner):
+        state.learner.uniform = draws.uniform
         for batch in batches:
             meter.add(state.task.predict(state.learner, batch, free_running=False).y, batch)
     sums = meter.pooled()

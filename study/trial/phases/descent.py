@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from data import Batch, Streams
+from data.batch import shares
 from study.settings.spec import TrainSpec
 from study.trial.optimizers import OPTIMIZERS, Recipe
 from study.trial.phases.callbacks import callbacks_for
@@ -46,7 +47,7 @@ class Descent(Phase):
             parameters += [(p, tuple(p.shape[1:])) for p in state.probe.parameters()]
         boost = min(2**state.spec.attempt, MAX_BOOST)
         rates, betas = [spec.train.lr * boost for spec in state.specs], (train.beta1, train.beta2)
-        recipe = Recipe(rates, betas, train.weight_decay, partial(lr_share, train))
+        recipe = Recipe(rates, betas, train.weight_decay, partial(lr_share, train), train.clip_norm)
         self.optimizer = OPTIMIZERS[train.optimizer](parameters, recipe)
         # After the optimizer, which has moved the weights into its buffer.
         self.callbacks = callbacks_for(state)
@@ -97,13 +98,15 @@ class Descent(Phase):
 
     def descend(self) -> None:
         """The part of a step that makes the same calls every time, on a new batch."""
-        task_loss, objective = self.objective(self.feed.next(self.train.batch_size))
+        batches = self.feed.step(self.train.batch_size)
         self.optimizer.zero_grad()
-        objective.sum().backward()
+        for batch, share in zip(batches, shares(batches), strict=True):
+            task_loss, objective = (x * share for x in self.objective(batch))
+            objective.sum().backward()
+            self.round_loss += task_loss.detach()
         self.optimizer.update()
         for callback in self.callbacks.values():
             callback.after_update()
-        self.round_loss += task_loss.detach()
 
     def outcome(self) -> list[Tensor]:
         """What a replayed step must get right, by member.

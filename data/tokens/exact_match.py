@@ -1,0 +1,59 @@
+"""Scoring whole answers."""
+
+from collections import Counter
+
+import torch
+from torch import Tensor
+
+from data.batch import Batch
+from data.meters import Curves, Meter
+from data.tokens.vocabulary import END, PAD
+
+
+def right_tokens(y: Tensor, batch: Batch) -> Tensor:
+    best, guess = y.max(1, keepdim=True)
+    return (guess == batch.labels) & best.isfinite()
+
+
+class ExactMatch(Meter):
+    """An example is right only if all its scored tokens are. Each curve has a single point.
+
+    The learner sees the true tokens so far. Up to its first mistake those are its own, so it is
+    right exactly when greedy decoding would be. Chance is the score of the best fixed answer.
+    """
+
+    metric = "mismatch_rate"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.right = self.tokens = self.right_tokens = self.count
+        self.answers: dict[int, Counter[tuple[int, ...]]] = {}  # by member
+
+    def add(self, y: Tensor, batch: Batch) -> None:
+        right, scored = right_tokens(y, batch), batch.labels != PAD
+        counted = scored & (batch.labels != END)  # An easy end token would lift a short answer.
+        self.count = self.count + torch.full((len(y), 1), y.shape[3], device=y.device).double()
+        self.right = self.right + (right | ~scored).all(2).sum(2).double()
+        self.tokens = self.tokens + counted.sum((2, 3)).double()
+        self.right_tokens = self.right_tokens + (right & counted).sum((2, 3)).double()
+        for member, labels in enumerate(batch.labels[:, 0].mT.cpu().numpy()):
+            answers = (tuple(row[row != PAD].tolist()) for row in labels)
+            self.answers.setdefault(member, Counter()).update(answers)
+
+    def curves(self) -> Curves:
+        blind = self.count.new_tensor([[_best_fixed(x)] for x in self.answers.values()])
+        accuracy, chance = self.right / self.count, blind / self.count
+        return {
+            "error": (self.count - self.right) / self.count,
+            "baseline": 1 - chance,
+            "accuracy": accuracy,
+            "chance": chance,
+            "token_accuracy": self.right_tokens / self.tokens,
+            "examples": self.count,
+        }
+
+
+def _best_fixed(answers: Counter[tuple[int, ...]]) -> int:
+    """The most that one fixed string of tokens gets right: all the answers that it begins with."""
+    sizes = set(map(len, answers))
+    return max(sum(answers[guess[:n]] for n in sizes if n <= len(guess)) for guess in answers)

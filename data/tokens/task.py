@@ -1,0 +1,141 @@
+"""What all token tasks share: the format of a sequence, its length, the loss and the tests."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+
+import torch
+from torch import Tensor
+
+from data.batch import Batch
+from data.evaluations import Evaluation, Evaluations, Scope, ladder
+from data.regions import EVERYWHERE, Region
+from data.spelling import Mistake
+from data.streams import Streams
+from data.task import Task
+from data.tokens.draws import ABSENT, Draws
+from data.tokens.exact_match import ExactMatch, right_tokens
+from data.tokens.vocabulary import END, FIRST_SYMBOL, PAD, SEPARATOR, SPECIAL, START
+
+# A step's examples are grouped by length, so that little of it goes to padding. Each group costs a
+# pass through the model, so there is one for this much of (examples × range of lengths).
+WORK_PER_GROUP, MOST_GROUPS = 320, 8
+
+
+class TokenTask(Task):
+    """Labels some places of a sequence. A subclass writes `labelled`, or extends `Answering`."""
+
+    meter = ExactMatch
+    padding = PAD
+    shortest = 1  # of the lengths that it has
+
+    def __init__(self, symbols: Sequence[str]) -> None:
+        """`symbols` names the task's own tokens, which it counts from 0."""
+        super().__init__()
+        self.words = [*SPECIAL, *symbols]
+        self.input_dim = self.output_dim = len(self.words)
+
+    def labelled(self, draws: Draws) -> tuple[Tensor, Tensor]:
+        """The symbols, and the label of each: `ABSENT` where it is not scored."""
+        raise NotImplementedError
+
+    def sequences(self, draws: Draws) -> tuple[Tensor, Tensor]:
+        """The tokens and their labels, each padded on the right. A label of `PAD` is not scored."""
+        symbols, labels = map(_as_tokens, self.labelled(draws))
+        start, none = draws.constant(START), draws.constant(PAD)
+        return torch.cat([start, symbols], 2), torch.cat([none, labels], 2)
+
+    def sample(
+        self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
+    ) -> Batch:
+        """Each example draws its own length, uniformly up to `length`."""
+        return self._between(streams, length, count, 0, 1)
+
+    def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
+        """Each group takes its share of the lengths, so that over the step they are uniform."""
+        groups = min(count * (length - self.shortest + 1) // WORK_PER_GROUP, MOST_GROUPS, count)
+        groups = max(1, groups if streams.device.type == "cpu" else 1)
+        return [
+            self._between(streams, length, end - start, start / count, end / count)
+            for start, end in pairwise(count * i // groups for i in range(groups + 1))
+        ]
+
+    def sample_at(self, streams: Streams, length: int, count: int) -> Batch:
+        """Every example has this length."""
+        n = torch.full((streams.size, count, 1), length, device=streams.device)
+        return self._batch(Draws(streams, n, length))
+
+    def _between(self, streams: Streams, length: int, count: int, low: float, high: float) -> Batch:
+        """With lengths between two quantiles of the uniform distribution."""
+        choices = length - self.shortest + 1
+        longest = self.shortest - 1 + math.ceil(high * choices)
+        quantile = low + (high - low) * streams.uniform(count, 1).double()
+        return self._batch(Draws(streams, self.shortest + (quantile * choices).long(), longest))
+
+    def _batch(self, draws: Draws) -> Batch:
+        tokens, labels = (x.mT.unsqueeze(1) for x in self.sequences(draws))
+        return Batch(tokens, labels, mask=labels != PAD)
+
+    def loss(self, y: Tensor, batch: Batch) -> Tensor:
+        """Cross-entropy, as a mean over the scored tokens."""
+        logs = y.transpose(1, 3).log_softmax(3).gather(3, batch.labels.transpose(1, 3))
+        return batch.per_scored(-batch.scored(logs.transpose(1, 3)).mean((1, 2, 3)))
+
+    def evaluations(self, scope: Scope) -> Evaluations:
+        T = scope.train_length
+        fit, test = (ladder(self.shortest, T, end) for end in (T, scope.test_length))
+        return Evaluations(*(Evaluation("length", n, self.sample_at) for n in (fit, test)))
+
+    def example(self, batch: Batch, y: Tensor) -> dict[str, Tensor]:
+        return {}  # The report shows mistakes instead.
+
+    def mistake(self, batch: Batch, y: Tensor, member: int) -> Mistake | None:
+        assert batch.mask is not None
+        wrong = (batch.mask & ~right_tokens(y, batch))[member, 0].any(0).nonzero()
+        if not len(wrong):
+            return None
+        i = int(wrong[0])
+        tokens, labels, scored = (x[member, 0, :, i] for x in (*batch[:2], batch.mask))
+        prompt = takewhile(lambda token: token not in (SEPARATOR, PAD), tokens[1:].tolist())
+        parts = prompt, labels[scored].tolist(), y[member, :, :, i].argmax(0)[scored].tolist()
+        return Mistake._make(" ".join(self.words[token] for token in part) for part in parts)
+
+    def spell(self, batch: Batch) -> list[str]:
+        tokens, labels = (x[0, 0].T.tolist() for x in (batch.tokens, batch.labels))
+        return [" ".join(self._words(*pair)) for pair in zip(tokens, labels, strict=True)]
+
+    def _words(self, tokens: list[int], labels: list[int]) -> list[str]:
+        return [
+            self.words[token] + (f"[{self.words[label]}]" if label != PAD else "")
+            for token, label in zip(tokens, labels, strict=True)
+            if token != PAD
+        ]
+
+
+class Answering(TokenTask):
+    """A sequence is `<start> prompt → answer <end>`, and the answer and the end are scored."""
+
+    def ask(self, draws: Draws) -> tuple[Tensor, Tensor]:
+        """The prompts and their answers. `ABSENT` may stand anywhere in them, and is dropped."""
+        raise NotImplementedError
+
+    def sequences(self, draws: Draws) -> tuple[Tensor, Tensor]:
+        prompt, answer = map(_as_tokens, self.ask(draws))
+        start, separator, end = map(draws.constant, (START, SEPARATOR, END))
+        text = _closed_up(torch.cat([start, prompt, separator, answer, end], 2))
+        tokens, following = text[..., :-1], text[..., 1:]
+        answering = (tokens == SEPARATOR).cumsum(2) > 0
+        return tokens.where(tokens != END, PAD), following.where(answering, PAD)
+
+    def _words(self, tokens: list[int], labels: list[int]) -> list[str]:
+        prompt = [self.words[token] for token in tokens[: tokens.index(SEPARATOR) + 1]]
+        return prompt + [f"[{self.words[label]}]" for label in labels if label != PAD]
+
+
+def _as_tokens(symbols: Tensor) -> Tensor:
+    return (symbols + FIRST_SYMBOL).where(symbols != ABSENT, PAD)
+
+
+def _closed_up(text: Tensor) -> Tensor:
+    """With all padding moved to the right. It adds nothing where it lands, as `PAD` is 0."""
+    return torch.zeros_like(text).scatter_add_(2, (text != PAD).cumsum(2) - 1, text)

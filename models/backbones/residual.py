@@ -1,0 +1,99 @@
+"""The model of practice: an embedding, residual blocks, a norm and a linear head.
+
+It has GPT-2's habits: norms before each branch, GELU, small weights at the start, and for integer
+tokens a head that is tied to the embedding. The hidden state is what the head reads.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Generator, Tensor, nn
+from torch.nn import functional
+
+from models.architecture import Architecture
+from models.backbones.backbone import Backbone
+from models.initialization import draw
+from models.layers import Linear, Norm, Table, rows
+from models.learner import LEARNER_SCALE, Output
+from models.mixer import Mixer
+
+WIDENING = 4  # of the MLP, against the stream
+STD = 0.02  # of a learner's weights at the start
+
+
+class FeedForward(nn.Module):
+    def __init__(self, arch: Architecture) -> None:
+        super().__init__()
+        sizes = [arch.width, *[WIDENING * arch.width] * arch.hidden_layers, arch.width]
+        self.norm = Norm(arch.width, arch.biases)
+        self.layers = nn.ModuleList(Linear(m, n, by_rows=True) for m, n in pairwise(sizes))
+
+    def forward(self, x: Tensor) -> Tensor:
+        *hidden, last = self.layers
+        x = self.norm(x)
+        for layer in hidden:
+            x = rows(functional.gelu(rows(layer(x))))  # In memory's order, its kernel is fastest.
+        y: Tensor = last(x)
+        return y
+
+
+class Block(nn.Module):
+    """x ← x + project(mix(norm x)), then x ← x + MLP(norm x). With no hidden layer, no MLP."""
+
+    def __init__(self, mixer: Mixer, arch: Architecture) -> None:
+        super().__init__()
+        self.norm, self.mixer = Norm(arch.width, arch.biases), mixer
+        self.project = Linear(mixer.size, arch.width, by_rows=True)
+        self.mlp = FeedForward(arch) if arch.hidden_layers else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.project(self.mixer(self.norm(x)))
+        return x if self.mlp is None else x + self.mlp(x)
+
+
+class Residual(Backbone):
+    def add_layers(self, mixer: type[Mixer], arch: Architecture, options: dict[str, Any]) -> None:
+        shape, tied = self.shape, self.shape.padding is not None
+        self.embedding = (
+            Table(shape.input_dim, arch.width)
+            if tied
+            else Linear(shape.input_dim, arch.width, by_rows=True)
+        )
+        self.blocks = nn.ModuleList(
+            Block(mixer(arch.width, replace(arch, marks_tokens=i == 0), **options), arch)
+            for i in range(arch.blocks)
+        )
+        self.norm = Norm(arch.width, arch.biases)
+        self.head = None if tied else Linear(arch.width, shape.output_dim, by_rows=True)
+
+    def hidden(self, x: Tensor) -> Tensor:
+        stream = self.embedding(x if self.head is None else self.vectors(x))
+        stream = self.all_mixers()[0].mark(stream, self.placing(x))
+        for block in self.blocks:
+            stream = block(stream)
+        h: Tensor = self.norm(stream)
+        return h
+
+    def forward(self, x: Tensor) -> Output:
+        h = self.hidden(x)
+        if self.head is not None:
+            return Output(self.leave(self.head(h)), h)
+        assert isinstance(self.embedding, Table)
+        return Output(self.leave(self.embedding.scores(h)), h)
+
+    @torch.no_grad()
+    def draw_as_learner(self, generator: Generator, probe: Tensor) -> None:
+        draw(self, generator, STD, LEARNER_SCALE)
+        for block in self.blocks:
+            assert isinstance(block, Block)
+            for layer in block.mixer.modules():
+                if isinstance(layer, Linear):
+                    layer.weight *= (
+                        block.mixer.residual_std or layer.weight.shape[2] ** -0.5
+                    ) / STD
+            # What is added to the stream is scaled so that its sum does not grow with the depth.
+            for layer in (block.project, *(block.mlp.layers[-1:] if block.mlp else ())):
+                assert isinstance(layer, Linear)
+                layer.weight /= (2 * len(self.blocks)) ** 0.5

@@ -1,0 +1,48 @@
+"""What every family writes: a causal map from tokens to hidden states."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from models.architecture import Architecture, Shape
+from models.learner import Gauge, Learner
+from models.styles import STYLES
+
+
+class Placing(NamedTuple):
+    """What it takes to give the tokens of a batch random positions."""
+
+    lengths: Tensor  # (stack, batch, 1): of each sequence, without its padding
+    uniform: Callable[..., Tensor] | None  # as for a `Learner`; None while weights are drawn
+
+
+class Mixer(nn.Module):
+    """(stack, inputs, time, batch) -> (stack, size, time, batch), never looking ahead."""
+
+    paper_std: ClassVar[float] = 0.6  # of a teacher's weights, in the paper's style
+    # Of a learner's weights in a residual block. By default, each layer keeps its input's scale.
+    residual_std: ClassVar[float | None] = None
+    replayable: ClassVar[bool] = True  # as for a `Learner`
+
+    def __init__(self, inputs: int, arch: Architecture) -> None:
+        super().__init__()
+        self.style, self.size = STYLES[arch.style], arch.state_dim
+
+    def mark(self, x: Tensor, placing: Placing) -> Tensor:
+        """Adds their positions to the tokens, if the mixer has a scheme that does."""
+        return x
+
+    def gauges(self) -> list[Gauge]:
+        """As for a `Learner`. Of several blocks, the last one's count."""
+        return []
+
+    @classmethod
+    def build(cls, shape: Shape, **options: Any) -> Learner:
+        """The options that `Architecture` lacks go to the mixer, which must take them all."""
+        from models.backbones import BACKBONES  # They are made of mixers.
+
+        shared = {f.name: options.pop(f.name) for f in fields(Architecture) if f.name in options}
+        arch = Architecture(**shared)
+        return BACKBONES[arch.backbone](cls, shape, arch, options)

@@ -1,0 +1,76 @@
+"""Mamba's recurrence, one position at a time so that its state stays in the cache.
+
+The backward pass is written out. It keeps only the states, and computes each decay again. Decays
+are powers of 2, as torch's exp is four times slower than its exp2 on some processors.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def selective_scan(
+    delta: Tensor, A: Tensor, drive: Tensor, B: Tensor, C: Tensor, signed: bool
+) -> Tensor:
+    """y_t = C_t·h_t, where h_t = s_t ⊙ h_{t-1} + B_t drive_tᵀ and s_t = exp(Δ_t A), or 2 exp - 1.
+
+    Δ, the drive and y are (stack, batch, time, channels), B and C are (stack, batch, time, N), and
+    A is (stack, N, channels).
+    """
+    by_time = (x.movedim(2, 0).unsqueeze(3).contiguous() for x in (delta, drive, B, C))
+    y: Tensor = _Scan.apply(A.unsqueeze(1) / math.log(2), *by_time, signed, torch.is_grad_enabled())
+    return y.squeeze(3).movedim(0, 2)
+
+
+def _product(a: Tensor, b: Tensor, out: Tensor) -> None:
+    torch.bmm(a.flatten(0, 1), b.flatten(0, 1), out=out.flatten(0, 1))
+
+
+class _Scan(torch.autograd.Function):
+    """A state is (stack, batch, N, channels). The inputs of one position are rows beside it."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        A: Tensor,
+        delta: Tensor,
+        drive: Tensor,
+        B: Tensor,
+        C: Tensor,
+        signed: bool,
+        trains: bool,
+    ) -> Tensor:
+        y, states = torch.empty_like(drive), list[Tensor]()
+        h = B[0].mT * drive[0]
+        for t in range(len(y)):
+            if t:
+                s = (delta[t] * A).exp2_()
+                h = (s.mul_(2).sub_(1) if signed else s).mul_(h).addcmul_(B[t].mT, drive[t])
+            _product(C[t], h, out=y[t])
+            states += [h] * trains
+        ctx.save_for_backward(A, delta, drive, B, C, *states)
+        ctx.signed = signed
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, to_y: Tensor) -> Any:
+        A, delta, drive, B, C, *h = ctx.saved_tensors
+        to_y = to_y.contiguous()
+        to_delta, to_drive, to_B, to_C = map(torch.zeros_like, (delta, drive, B, C))
+        to_h, to_A = torch.zeros_like(h[0]), torch.zeros_like(h[0])
+        for t in reversed(range(len(to_y))):
+            to_h.addcmul_(C[t].mT, to_y[t])
+            _product(to_y[t], h[t].mT, out=to_C[t])
+            _product(drive[t], to_h.mT, out=to_B[t])
+            _product(B[t], to_h, out=to_drive[t])
+            if t:
+                decayed = (delta[t] * A).exp2_().mul_(to_h)
+                to_exponent = decayed * h[t - 1]  # but for the constant `factor`
+                to_A.addcmul_(to_exponent, delta[t])
+                torch.sum(to_exponent.mul_(A), 2, keepdim=True, out=to_delta[t])
+                to_h = to_h.lerp_(decayed, 2) if ctx.signed else decayed
+        factor = math.log(2) * (2 if ctx.signed else 1)
+        to_A = to_A.sum(1, keepdim=True) * factor
+        return to_A, to_delta * factor, to_drive, to_B, to_C, None, None

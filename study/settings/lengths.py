@@ -1,0 +1,40 @@
+"""Refusing a length that the task does not have, or that a model has no positions for."""
+
+from study.settings.catalog import task
+from study.settings.dotted import Impossible, Settings
+
+_LENGTHS = {"data.train_length": "training", "eval.length": "test"}
+
+
+def check_lengths(cell: Settings) -> None:
+    for key, which in _LENGTHS.items():
+        _check_task(cell, key, which)
+    kind, length = task(cell), cell["eval.length"]
+    for key in ("teacher.max_positions", "learner.max_positions"):
+        if key in cell and (needed := kind.positions(cell, length)) > cell[key]:
+            raise Impossible(
+                f"a test of length {length} has {needed} tokens, and {key} is {cell[key]}; a "
+                "model has no positions beyond those that it was built with",
+                key,
+                "eval.length",
+            )
+
+
+def _check_task(cell: Settings, key: str, which: str) -> None:
+    if not (wording := task(cell).wording):
+        return
+    length, low, high = cell[key], wording.shortest(cell), wording.longest(cell)
+    if low and length < low.length:
+        bound, limit, move = low, "at least", "lower"
+    elif high and length > high.length:
+        bound, limit, move = high, "at most", "raise"
+    else:
+        return
+    advice = "".join(f", or {move} {other}" for other in bound.keys)
+    raise Impossible(
+        f"the {which} length is {length}, and that of {cell['data.task']} is {limit} "
+        f"{bound.length}, as {bound.cause}; change the length{advice}",
+        key,
+        *bound.keys,
+        "data.train_length",
+    )
