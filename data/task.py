@@ -45,7 +45,10 @@ class Task(nn.Module):
         raise NotImplementedError
 
     def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
-        """The sequences of a training step. In several batches, they may need less padding."""
+        """The sequences of a training step. In several batches, they may need less padding.
+
+        Their labels and masks may leave out the first positions, where nothing is scored.
+        """
         return [self.sample(streams, length, count, region)]
 
     def loss(self, y: Tensor, batch: Batch) -> Tensor:

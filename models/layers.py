@@ -30,8 +30,8 @@ class Drawn(nn.Module):
 class Linear(Drawn):
     """y = W x + b, on (stack, features, ...).
 
-    With `by_rows`, each token's features lie side by side in the output's memory, as fused norms
-    and attention need them. The order of the dimensions is the same either way.
+    With `by_rows`, each token's features lie side by side in the output's memory, which suits norms
+    and attention. The order of the dimensions is the same either way.
     """
 
     def __init__(self, inputs: int, outputs: int, by_rows: bool = False) -> None:

@@ -50,6 +50,11 @@ class Learner(nn.Module):
         """x: (stack, input_dim, time, batch), or integer tokens as (stack, 1, time, batch)."""
         raise NotImplementedError
 
+    def at_last(self, x: Tensor, positions: int) -> Output:
+        """The output with y at the last positions only, for which a model may skip some work."""
+        output: Output = self(x)
+        return output if positions == x.shape[2] else output._replace(y=output.y[:, :, -positions:])
+
     def hidden(self, x: Tensor) -> Tensor | None:
         """The hidden state alone, for models that can skip work to get it."""
         output: Output = self(x)

@@ -45,6 +45,10 @@ class TokenTask(Task):
         start, none = draws.constant(START), draws.constant(PAD)
         return torch.cat([start, symbols], 2), torch.cat([none, labels], 2)
 
+    def unscored(self, n: int) -> int:
+        """A number of first positions that no example of length n or more scores."""
+        return 0
+
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
     ) -> Batch:
@@ -55,10 +59,13 @@ class TokenTask(Task):
         """Each group takes its share of the lengths, so that over the step they are uniform."""
         groups = min(count * (length - self.shortest + 1) // WORK_PER_GROUP, MOST_GROUPS, count)
         groups = max(1, groups if streams.device.type == "cpu" else 1)
-        return [
-            self._between(streams, length, end - start, start / count, end / count)
-            for start, end in pairwise(count * i // groups for i in range(groups + 1))
-        ]
+        batches = []
+        for start, end in pairwise(count * i // groups for i in range(groups + 1)):
+            batch = self._between(streams, length, end - start, start / count, end / count)
+            least = self.shortest + max(0, start * (length - self.shortest + 1) // count - 1)
+            labels = batch.labels[:, :, self.unscored(least) :]
+            batches.append(Batch(batch.tokens, labels, mask=labels != PAD))
+        return batches
 
     def sample_at(self, streams: Streams, length: int, count: int) -> Batch:
         """Every example has this length."""
@@ -126,6 +133,10 @@ class Answering(TokenTask):
         tokens, following = text[..., :-1], text[..., 1:]
         answering = (tokens == SEPARATOR).cumsum(2) > 0
         return tokens.where(tokens != END, PAD), following.where(answering, PAD)
+
+    def unscored(self, n: int) -> int:
+        """A task whose prompt can have fewer than n tokens must override this."""
+        return 1 + n
 
     def _words(self, tokens: list[int], labels: list[int]) -> list[str]:
         prompt = [self.words[token] for token in tokens[: tokens.index(SEPARATOR) + 1]]

@@ -48,8 +48,12 @@ class Block(nn.Module):
         self.project = Linear(mixer.size, arch.width, by_rows=True)
         self.mlp = FeedForward(arch) if arch.hidden_layers else None
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.project(self.mixer(self.norm(x)))
+    def forward(self, x: Tensor, wanted: int | None = None) -> Tensor:
+        """Gives only the last `wanted` positions, if that is set."""
+        mixed = self.mixer(self.norm(x))
+        if wanted:
+            x, mixed = (rows(rows(z)[:, :, -wanted:]) for z in (x, mixed))
+        x = x + self.project(mixed)
         return x if self.mlp is None else x + self.mlp(x)
 
 
@@ -68,16 +72,16 @@ class Residual(Backbone):
         self.norm = Norm(arch.width, arch.biases)
         self.head = None if tied else Linear(arch.width, shape.output_dim, by_rows=True)
 
-    def hidden(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Output:
+        return self.at_last(x, x.shape[2])
+
+    def at_last(self, x: Tensor, positions: int) -> Output:
         stream = self.embedding(x if self.head is None else self.vectors(x))
         stream = self.all_mixers()[0].mark(stream, self.placing(x))
-        for block in self.blocks:
+        *earlier, last = self.blocks
+        for block in earlier:
             stream = block(stream)
-        h: Tensor = self.norm(stream)
-        return h
-
-    def forward(self, x: Tensor) -> Output:
-        h = self.hidden(x)
+        h = self.norm(last(stream, positions if positions < x.shape[2] else None))
         if self.head is not None:
             return Output(self.leave(self.head(h)), h)
         assert isinstance(self.embedding, Table)

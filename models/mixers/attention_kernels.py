@@ -1,4 +1,4 @@
-"""The two products of causal attention, apart and fused.
+"""The two products of causal attention.
 
 Queries, keys and values are (stack, heads, d, time, batch); scores are (stack, heads, batch, t, j).
 As matrix products they make one tiny product per sequence, which a CPU does badly. Short sequences
@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from models.kernels import SHORT
 
@@ -37,13 +36,14 @@ def softmax(s: Tensor) -> Tensor:
     return s.softmax(-1)
 
 
-def fused_attention(q: Tensor, k: Tensor, v: Tensor, shift: Tensor) -> Tensor:
-    """Σ_j softmax_j(q_t·k_j / √d + shift_tj) v_j. Heads may differ in `shift`, and no others."""
-    stack, batch = len(q), q.shape[4]
-    q, k, v = (z.permute(0, 4, 1, 3, 2).flatten(0, 1) for z in (q, k, v))
-    q, k, v = (z if z.stride(3) == 1 else z.contiguous() for z in (q, k, v))
-    h = functional.scaled_dot_product_attention(q, k, v, shift.view(1, -1, *shift.shape[-2:]))
-    return torch.unflatten(h, 0, (stack, batch)).permute(0, 2, 4, 3, 1)
+def softmax_by_rows(q: Tensor, k: Tensor, v: Tensor, shift: Tensor) -> Tensor:
+    """Σ_j softmax_j(q_t·k_j / √d + shift_tj) v_j, where each token's features lie side by side.
+
+    At a study's sizes, these three calls take half the time of torch's fused attention on a CPU.
+    """
+    q, k, v = (z.permute(0, 4, 1, 3, 2) for z in (q, k, v))  # (stack, batch, heads, time, d)
+    s = torch.add(shift.transpose(1, 2), q @ k.mT, alpha=q.shape[4] ** -0.5)
+    return (s.softmax(4) @ v).transpose(2, 3).contiguous().permute(0, 3, 4, 2, 1)
 
 
 def _by_lag(queries: int, keys: Tensor) -> bool:

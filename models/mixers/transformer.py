@@ -10,8 +10,8 @@ from torch import Tensor
 from models.architecture import Architecture
 from models.layers import Linear
 from models.mixer import Mixer, Placing
-from models.mixers.attention_kernels import dot_pairs, fused_attention, softmax, weighted_sum
-from models.mixers.positions import POSITIONS, NoPositions, Relative, Sizes
+from models.mixers.attention_kernels import dot_pairs, softmax, softmax_by_rows, weighted_sum
+from models.mixers.positions import POSITIONS, NoPositions, Sizes
 from models.styles import Activation, identity
 
 # Scores held at once for each member of the stack: 8 MB in float32.
@@ -46,9 +46,8 @@ class Attention(Mixer):
         scheme = POSITIONS[positions]
         if scheme.marks and not arch.marks_tokens:
             scheme = NoPositions
-        # The fused kernel wins at a residual model's sizes. It takes no scores that are trained.
-        self.fused = arch.backbone == "residual" and attention == "softmax" and scheme != Relative
-        self.q, self.k, self.v = (Linear(inputs, arch.state_dim, self.fused) for _ in range(3))
+        self.by_rows = arch.backbone == "residual" and attention == "softmax"
+        self.q, self.k, self.v = (Linear(inputs, arch.state_dim, self.by_rows) for _ in range(3))
         self.positions = scheme(Sizes(inputs, heads, window, masked_heads, max_positions))
         self.kind, self.heads = attention, heads
 
@@ -60,7 +59,7 @@ class Attention(Mixer):
         q, k, v = (layer(x).unflatten(1, (self.heads, -1)) for layer in (self.q, self.k, self.v))
         q, k = self.positions.turn(q), self.positions.turn(k)
         length, batch = x.shape[2:]
-        run = max(1, MAX_SCORES // (self.heads * length * (1 if self.fused else batch)))
+        run = max(1, MAX_SCORES // (self.heads * length * batch))
         if run >= length:
             return self.attend(q, k, v).flatten(1, 2)
         # Batch-major once, so that no run has to copy the keys and values before it.
@@ -77,9 +76,9 @@ class Attention(Mixer):
         j = torch.arange(1, keys + 1, device=q.device)
         t = j[keys - queries :, None]
         seen = self.positions.sees(t - j)
-        if self.fused:
-            unseen = q.new_zeros(()).where(seen, -torch.inf)
-            return fused_attention(q, k, v, self.positions.shift_scores(unseen, t - j))
+        if self.by_rows:
+            unseen = q.new_zeros(1, 1, 1, 1, 1).where(seen, -torch.inf)
+            return softmax_by_rows(q, k, v, self.positions.shift_scores(unseen, t - j))
         s = self.positions.shift_scores(dot_pairs(q, k) * d**-0.5, t - j)  # (..., batch, t, j)
         if self.kind == "softmax":
             a = softmax(s + seen.to(s.dtype).log())

@@ -41,9 +41,7 @@ def _check(cell: Settings, model: str) -> None:
         cause = f"{masked} heads cannot be masked where there are {heads}"
         raise Impossible(cause, f"{model}.masked_heads", f"{model}.heads")
     if positions == "randomized" and model == "teacher":
-        cause = (
-            "a teacher's labels must follow from its tokens, so only a learner can be randomized"
-        )
+        cause = "a teacher's labels must follow from its tokens; only a learner can be randomized"
         raise Impossible(cause, *keys)
 
 

@@ -120,7 +120,7 @@ class Descent(Phase):
     def objective(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The task's loss, and the whole objective, each (stack,)."""
         learner, probe = self.state.learner, self.state.probe
-        output = learner(batch.tokens)
+        output = learner.at_last(batch.tokens, batch.labels.shape[2])
         total = task_loss = self.state.task.loss(output.y, batch)
         if output.penalty is not None:
             total = total + output.penalty

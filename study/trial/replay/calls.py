@@ -15,6 +15,7 @@ Call = Callable[[], object]
 aten = torch.ops.aten
 _COPIES = (aten.clone, aten._to_copy)
 _FILLS = {aten.new_zeros: 0, aten.zeros_like: 0, aten.new_ones: 1, aten.ones_like: 1}
+_CONSTANTS = (aten.arange, aten.scalar_tensor, aten.full, aten.full_like, aten.new_full)
 _ARITHMETIC = (aten.add, aten.add_, aten.sub, aten.sub_, aten.mul, aten.mul_, aten.div)
 SMALL_MATRIX = 2048  # entries
 
@@ -31,7 +32,7 @@ def prepared(op: OpOverload, args: Any, kwargs: Any, outputs: list[Any]) -> Call
         return partial(outputs[0].copy_, args[0])
     if kind in _FILLS:
         return partial(outputs[0].fill_, _FILLS[kind])
-    if kind is aten.arange:
+    if kind in _CONSTANTS:
         return partial(outputs[0].copy_, op(*args, **kwargs))
     if kind is aten.bmm and _is_small_gradient(*args):
         return partial(np.matmul, *(x.numpy() for x in (*args, *outputs)))
