@@ -4,10 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import anatomy, exact, recipes, search, studies, throughput
+from benchmarks import anatomy, exact, recipes, residual, search, studies, throughput
 
 BENCHMARKS = {
     "training": lambda root: throughput.main(),
+    "residual": lambda root: residual.main(),
     "anatomy": lambda root: anatomy.main(),
     "recipes": lambda root: recipes.main(),
     "exact": lambda root: exact.main(),

@@ -37,6 +37,13 @@ def trial(family="ssm", seed=0, changes=None):
     return Trial(cell.settings, seed)
 
 
+def on_tokens(task="copy", family="transformer", changes=None):
+    """The arguments of `trial` and `built`, for a small trial of a token task."""
+    given = {"data.task": task, "learner.family": family, "data.dim": ..., "learner.capacity": 8}
+    given |= {"data.train_length": 16, "eval.length": 18, "eval.sequences": 16}
+    return None, 0, given | (changes or {})
+
+
 def built(*args, **kwargs):
     """The task and the untrained learner of a small trial."""
     spec = Spec.of(trial(*args, **kwargs))

@@ -88,6 +88,23 @@ def run(
         raise typer.Exit(FAILED)
 
 
+@app.command()
+def sample(
+    arguments: StudyArguments = None,
+    count: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1000, help="For each setting of the data.")
+    ] = 3,
+) -> None:
+    """Print a few training examples, with the scored tokens marked."""
+    from study.settings.study_file import read_study
+
+    study = read_study(*_split(arguments))
+
+    from study.cli.sample import print_examples
+
+    print_examples(study, count)
+
+
 @app.command("list")
 def list_studies() -> None:
     """Show the shipped studies, each with its question and size."""

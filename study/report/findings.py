@@ -11,6 +11,7 @@ from study.results.cells import Cell, T, levels
 from study.results.frontiers import Course, Frontier, frontiers
 from study.results.tables import Row
 from study.results.verdicts import JUDGED, VERDICTS
+from study.settings.catalog import task
 
 
 def findings(cells: list[Cell], main: View | None) -> list[str]:
@@ -71,6 +72,13 @@ def _criterion(cells: list[Cell]) -> str:
         values = levels(cells, key)
         return words.value(key, values[0]) if len(values) == 1 else otherwise
 
+    if all(task(cell.settings).wording for cell in cells):
+        return (
+            "An example is right only if its whole answer is. To generalize is to keep the "
+            f"normalized error within {stated('eval.tolerance', 'the tolerance')}, but for "
+            f"sampling noise, from T up to {'length ' * (len(levels(cells, 'eval.length')) == 1)}"
+            f"{stated('eval.length', 'the test length')}."
+        )
     unseen = " on unseen combinations" if levels(cells, "data.split") == ["composition"] else ""
     return (
         f"To generalize is to keep the normalized error within "

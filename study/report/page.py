@@ -8,6 +8,7 @@ import jinja2
 
 from study.report import words
 from study.report.analysis import Analysis
+from study.report.mistakes import mistakes
 from study.report.plates import Rendered
 from study.results.causes import CAUSES, CONVERGENCES
 from study.results.cells import T
@@ -17,6 +18,7 @@ from study.results.summary import frontier_note
 from study.results.verdicts import VERDICTS
 
 MAX_ROWS = 2000  # of a table; the CSV files hold the rest
+_FIRST = ("atlas", "accuracy", "map")  # the figures that stand above the frontier
 
 
 def page(analysis: Analysis, figures: list[Rendered]) -> str:
@@ -36,8 +38,9 @@ def page(analysis: Analysis, figures: list[Rendered]) -> str:
     return environment.get_template("page.html").render(
         analysis=analysis,
         results=results,
-        maps=[figure for figure in figures if figure.name.startswith("map")],
-        figures=[figure for figure in figures if not figure.name.startswith("map")],
+        maps=[figure for figure in figures if figure.name.startswith(_FIRST)],
+        figures=[figure for figure in figures if not figure.name.startswith(_FIRST)],
+        mistakes=mistakes(analysis.cells, results.records),
         keys=list(dict.fromkeys([*analysis.axes.keys, *searched])),
         frontier_keys=[key for key in analysis.axes.keys if key != T],
         extras=[name for name in extras if any(row.get(name) is not None for row in rows)],

@@ -9,6 +9,7 @@ import matplotlib.style
 from fontTools.subset import Options
 
 from study.report import style
+from study.report.accuracy import CURVES, accuracy_plate, atlas_plate, on_tokens
 from study.report.analysis import Analysis
 from study.report.gap import GAP
 from study.report.learners import identification_plate, sequence_plate
@@ -37,6 +38,10 @@ class Rendered(NamedTuple):
 
 def _plates(analysis: Analysis) -> Iterator[Plate | None]:
     yield from search_plates(analysis.accounts)
+    tokens, keys = on_tokens(analysis.cells), analysis.axes.keys
+    yield atlas_plate(tokens, keys)
+    for curve in CURVES:
+        yield accuracy_plate(tokens, keys, analysis.results.records, curve)
     for number, view in enumerate(analysis.views, 1):
         yield map_plate(view.thinned(), "map" if number == 1 else f"map_{number}")
     if not any("horizon" in row for cell in analysis.cells for row in cell.rows):

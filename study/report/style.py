@@ -54,11 +54,11 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
 
-def wrapped_panels(count: int) -> tuple[Figure, list[Axes]]:
-    """At most four to a row, with both scales shared."""
+def wrapped_panels(count: int, sharex: bool = True) -> tuple[Figure, list[Axes]]:
+    """At most four to a row, with the y scale shared."""
     rows = math.ceil(count / 4)
     columns = math.ceil(count / rows)
-    figure, grid = panels(rows, columns, 2.5, 2.6, sharex=True, sharey=True)
+    figure, grid = panels(rows, columns, 2.5, 2.6, sharex=sharex, sharey=True)
     for spare in range(count, rows * columns):
         grid.flat[spare].remove()
         grid.flat[spare - columns].tick_params(labelbottom=True)
@@ -101,6 +101,15 @@ def colours(values: Sequence[Any]) -> dict[Any, Any]:
             zip(values, colormaps["viridis"](np.linspace(0, 0.88, len(values))), strict=True)
         )
     return dict(zip(values, _NAMED, strict=False))
+
+
+def line_looks(count: int) -> list[dict[str, Any]]:
+    """A colour and a dash for each of that many named lines. Yellow is too pale for a line."""
+    named = _NAMED[:-1]
+    return [
+        {"colour": named[i % len(named)], "ls": "--" if i >= len(named) else "-"}
+        for i in range(count)
+    ]
 
 
 def clipped(errors: ArrayLike) -> NDArray[np.float64]:

@@ -64,6 +64,11 @@ def measure(column: str, x: float) -> str:
     return f"{x:.4f}" if MEASURES[column].score and abs(x) < 10 else error(x)
 
 
+def share(x: float) -> str:
+    """Two decimals, with 1 and 0 kept for what is exactly that."""
+    return f"{x:g}" if x in (0, 1) else f"{min(x, 0.99):.2f}".removeprefix("0")
+
+
 def tally(counts: Mapping[str, int], names: Iterable[str]) -> str:
     """Such as "6 exact, 2 stalled", in the order of `names`."""
     return ", ".join(f"{counts[name]} {name}" for name in names if counts.get(name))

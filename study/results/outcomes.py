@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from study.results.causes import convergence
+from study.results.horizons import Curve, horizon, sampled_horizon
 from study.results.measures import CURVES
 from study.settings.dotted import Settings
 from study.store.formats import Measurements, Record
-
-Curve = NDArray[np.float64]
 
 MIN_VARIANCE = 1e-10
 MIN_VARIANCE_SHARE = 1e-4  # of the variance over positions 1..T
@@ -26,11 +24,10 @@ def nmse(curves: dict[str, Curve]) -> Curve:
     return curve
 
 
-def horizon(curve: Curve, points: NDArray[np.int64], T: int, tolerance: float) -> int:
-    """The last point L with the curve within tolerance at all points from T to L, or else 0."""
-    from_T = points >= T
-    unbroken = np.logical_and.accumulate(curve[from_T] <= tolerance)
-    return int(points[from_T][unbroken].max(initial=0))
+def _horizon(measured: Measurements, T: int, tolerance: float) -> int:
+    if "examples" in measured.test:
+        return sampled_horizon(measured.test, measured.points, T, tolerance)
+    return horizon(nmse(measured.test), measured.points, T, tolerance)
 
 
 def outcome(record: Record, settings: Settings) -> dict[str, Any]:
@@ -52,7 +49,7 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
     T, length = settings["data.train_length"], settings["eval.length"]
     row |= _errors(measured, T) | measured.scores
     row["convergence"] = convergence(record, measured.fit["error"].sum(), row["fit_nmse"])
-    row["horizon"] = horizon(nmse(measured.test), measured.points, T, tolerance)
+    row["horizon"] = _horizon(measured, T, tolerance)
     verdict = _verdict(measured, row, tolerance)
     if length < T + (settings["data.split"] == "length"):  # Nothing unseen was tested.
         fits = verdict in ("generalizes", "fits_only")

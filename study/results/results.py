@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     import optuna
 
 
+FEWEST_MISTAKES = 2  # that the tolerance should allow at one length of a token task
+
+
 class Results:
     """Read from the records, never from the tables that were written from them."""
 
@@ -150,7 +153,14 @@ class Results:
         pinned = sum(map(forgoes_finish, rows))
         classes = listed_classes(self.cells, self.records)
         cut_off = any(listed.compared_length in listed.sufficient_lengths for listed in classes)
+        coarse = sum(
+            "token_accuracy" in row
+            and row["eval.sequences"] * row["eval.tolerance"] < FEWEST_MISTAKES
+            for row in rows
+        )
         notes = {
+            f"{coarse} learners had too few test examples for their tolerance, so a verdict may "
+            f"miss a failure; raise eval.sequences to {FEWEST_MISTAKES} / eval.tolerance.": coarse,
             "Some values of sufficient_length equal train.compared_length, and the true ones may "
             "be larger; raise that length.": cut_off,
             f"The exact finish was skipped for {pinned} of the learners, as it would take their "

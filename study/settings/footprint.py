@@ -5,6 +5,7 @@ constants were fitted on the machine that docs/performance.md describes.
 """
 
 from itertools import pairwise
+from math import prod
 from typing import NamedTuple
 
 from study.settings.catalog import family, task
@@ -17,6 +18,9 @@ SCORED_POSITIONS = 256  # at most this many positions enter R²
 
 _SECONDS_PER_STEP = 2.1e-4
 _SECONDS_PER_WEIGHT_AND_TOKEN = 2.4e-10
+_SECONDS_PER_STREAM_UNIT, _SECONDS_PER_CLASS = 4e-8, 1e-8  # for each token, in a residual model
+_UNPADDED = 0.65  # of a token task's step, once its examples are grouped by length
+_LADDER = 6  # the time of a test by length, against one at its last length alone
 _SECONDS_PER_FINISH_STEP = 5e-3
 _SECONDS_PER_CUBE = 1e-10  # of the number of parameters: forming JᵀJ, and factoring it
 _PASSES_PER_ROW = 30  # a row's cost, against that of a sequence in a step of the descent
@@ -34,23 +38,41 @@ class Profile(NamedTuple):
     gigabytes: float
 
 
+def _token_size(cell: Settings) -> int:
+    return int(cell.get("data.dim") or cell.get("data.symbols", task(cell).token_size))
+
+
+def _positions(cell: Settings, key: str) -> int:
+    """The tokens of an example whose length is that setting."""
+    return task(cell).positions(cell, cell[key])
+
+
 def _sizes(cell: Settings, model: str) -> tuple[int, int]:
     """The widest layer, and the number of layers."""
     sizes = [cell.get(f"{model}.{name}", _DEFAULT_SIZE) for name in ("state_dim", "width")]
     layers = 3 + cell.get(f"{model}.hidden_layers", 1) + cell.get(f"{model}.encoder_layers", 0)
-    widest = max(*sizes, cell.get("data.dim", task(cell).token_size))
+    widest = max(*sizes, _token_size(cell))
     return widest, layers * cell.get(f"{model}.blocks", 1)
+
+
+def _table(cell: Settings) -> int:
+    return int(cell["learner.max_positions"]) if cell.get("learner.positions") == "learned" else 0
 
 
 def parameters(cell: Settings) -> int:
     """About the learner's number. For a model of the user's, it is only a guess."""
-    dim = cell.get("data.dim", task(cell).token_size)
+    dim = _token_size(cell)
     state, width = (cell.get(f"learner.{name}", _DEFAULT_SIZE) for name in ("state_dim", "width"))
     reading, recurrent = family(cell, "learner").matrices
 
     def mlp(inputs: int, layers: int, outputs: int) -> int:
         return sum((m + 1) * n for m, n in pairwise([inputs, *[width] * layers, outputs]))
 
+    if cell.get("learner.backbone") == "residual":
+        mixer = reading * mlp(width, cell.get("learner.encoder_layers", 0), state)
+        inner = [width, *[4 * width] * cell["learner.hidden_layers"], width]
+        block = mixer + (recurrent * state + width) * state + sum(map(prod, pairwise(inner)))
+        return int(cell["learner.blocks"] * block + (2 * dim + _table(cell)) * width)
     return sum(
         reading * mlp(inputs, cell.get("learner.encoder_layers", 0), state)
         + recurrent * state**2
@@ -66,8 +88,8 @@ def _finished(cell: Settings, counted: int | None) -> int:
 
 
 def _tokens(cell: Settings) -> int:
-    """In one step of a descent."""
-    return int(cell.get("train.batch_size", 1) * cell["data.train_length"])
+    """In one step of a descent, with all padding."""
+    return int(cell.get("train.batch_size", 1) * _positions(cell, "data.train_length"))
 
 
 def activations(cell: Settings) -> int:
@@ -75,7 +97,18 @@ def activations(cell: Settings) -> int:
     return _tokens(cell) * _sizes(cell, "learner")[0]
 
 
+def _per_token(cell: Settings) -> int:
+    """Values for each token in the learner's largest tensors: an MLP's, or Mamba's states."""
+    widening = 4 if cell.get("learner.backbone") == "residual" else 1
+    states = cell.get("learner.state_dim", 0) * cell.get("learner.channel_state", 0)
+    return int(max(widening * _sizes(cell, "learner")[0], states))
+
+
 def _seconds_per_token(cell: Settings) -> float:
+    if cell.get("learner.backbone") == "residual":
+        width, cost = cell["learner.width"], family(cell, "learner").cost
+        block = _SECONDS_PER_STREAM_UNIT * width * (width / 32 + 0.5 + cost / 2)
+        return float(cell["learner.blocks"] * block + _SECONDS_PER_CLASS * _token_size(cell))
     size, layers = _sizes(cell, "learner")
     weights = layers * size * (size + 16) / 2
     return _SECONDS_PER_WEIGHT_AND_TOKEN * weights * family(cell, "learner").cost
@@ -89,12 +122,18 @@ def _precision(cell: Settings) -> int:
 def seconds_to_test(cell: Settings, profile: Profile | None = None) -> float:
     if profile:
         return profile.test_seconds
-    tokens = cell["eval.sequences"] * cell["eval.length"]
-    return float(2 * tokens * _seconds_per_token(cell) * _precision(cell))
+    tokens = cell["eval.sequences"] * _positions(cell, "eval.length")
+    return float(
+        (_LADDER if task(cell).wording else 2)
+        * tokens
+        * _seconds_per_token(cell)
+        * _precision(cell)
+    )
 
 
 def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
-    step = _SECONDS_PER_STEP + _tokens(cell) * _seconds_per_token(cell)
+    tokens = _tokens(cell) * (_UNPADDED if task(cell).wording else 1)
+    step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
     return float(cell.get("train.steps", 0) * (profile.step_seconds if profile else step))
 
 
@@ -128,11 +167,14 @@ def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
 def gigabytes(cell: Settings) -> float:
     """One learner's peak, beyond what the libraries take and what `stack_gigabytes` counts."""
     (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
-    T, length, wider = cell["data.train_length"], cell["eval.length"], max(size, teacher_size)
-    scores = _tokens(cell) * T * cell.get("learner.heads", 0)
-    training = 4 * layers * (activations(cell) + scores) + 16 * layers * wider**2
+    T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
+    wider = max(size, teacher_size)
+    scores = _tokens(cell) * T * cell.get("learner.heads", 0) * ("learner.attention" in cell)
+    training = 4 * layers * (_tokens(cell) * _per_token(cell) + scores) + 16 * layers * wider**2
+    training += 8 * _table(cell) * size + 4 * EVAL_CHUNK * cell.get("learner.max_positions", 0)
     training += 6 * (cell["data.train_size"] or 0) * T * wider * _precision(cell)
     states = cell["eval.sequences"] * (min(length, SCORED_POSITIONS) + T) * wider
+    states *= not task(cell).wording  # A test by length keeps none.
     testing = (12 * EVAL_CHUNK * length * wider + 4 * states) * _precision(cell)
     return float(4 * max(training, testing) / 1e9)
 

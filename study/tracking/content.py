@@ -16,6 +16,7 @@ from study.store.formats import Record
 POINTS = 25  # of each curve: a point costs about as much as a parameter
 LARGEST = 1e30  # stands for infinity, which MLflow would store as 1.8e308 and fail to chart
 _TAGS = ("verdict", "convergence", "cause", "error")
+_BY_LENGTH = ("accuracy", "token_accuracy")
 _NOT_METRICS = ("seed", "numerics", "control_nmse")  # the last belongs to another trial
 
 
@@ -81,6 +82,10 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
         curve, along = nmse(measured.test), measured.points
         for i in _thinned(len(curve), int(np.searchsorted(along, row["data.train_length"])) + 1):
             points.append((f"nmse_by_{measured.axis}", curve[i - 1], int(along[i - 1])))
+            for name in _BY_LENGTH if measured.axis == "length" else ():
+                if name in measured.test:
+                    value = measured.test[name][i - 1]
+                    points.append((f"{name}_by_length", value, int(along[i - 1])))
         for tally in family(row, "learner").tallies:
             for (i, j), count in np.ndenumerate(measured.tables.get(tally.name, [])):
                 points.append((f"{tally.name}/{tally.entry(row, i, j)}", count, 0))

@@ -8,6 +8,7 @@ from study.support.imports import own_packages
 with own_packages():
     from study.trial.checks import check, parameter_count
     from study.trial.devices import CPU, GPU, why_no_gpu
+    from study.trial.examples import examples
     from study.trial.observer import Observer
     from study.trial.stack import run_stack
     from study.trial.stored import retest
@@ -17,6 +18,7 @@ __all__ = [
     "GPU",
     "Observer",
     "check",
+    "examples",
     "parameter_count",
     "retest",
     "run_stack",

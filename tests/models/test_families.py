@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 
 from models import kernels, member_state, stack
 from models.mixers import transformer
+from models.mixers.mamba_kernel import selective_scan
 from study.settings.dotted import section
 from tests.helpers import FAMILIES, built, tokens, trial
 from tests.models import oracles
@@ -18,6 +21,21 @@ VARIANTS = [
         for s, n in [("balanced", 1), ("paper", 2), ("paper", 0)]
     ),
     *((family, {"blocks": 2}) for family in FAMILIES),
+    *((family, {"blocks": 2, "backbone": "residual"}) for family in FAMILIES),
+    *(("rnn", {"backbone": "residual", "hidden_layers": n}) for n in (0, 2)),
+    ("mamba", {"eigenvalues": "signed", "convolution": 0, "channel_state": 3}),
+    ("deltanet", {"householder": 3, "heads": 2}),
+    ("deltanet", {"householder": 2, "gated": False, "eigenvalues": "positive", "convolution": 0}),
+    *(
+        ("transformer", {"backbone": backbone, "positions": positions, "heads": 4, "blocks": 2})
+        for backbone in ["bare", "residual"]
+        for positions in ["learned", "alibi", "hard_alibi"]
+    ),
+    *(
+        ("transformer", {"backbone": "residual", "positions": positions, "heads": 2, "blocks": 2})
+        for positions in ["relative", "absolute", "rotary"]
+    ),
+    ("transformer", {"backbone": "residual", "attention": "relu", "positions": "alibi"}),
     ("selective", {"eigenvalues": "positive"}),
     ("deepset", {"hidden_layers": 0, "encoder_layers": 2}),
     *(
@@ -30,7 +48,7 @@ variants = pytest.mark.parametrize(("family", "options"), VARIANTS, ids=str)
 
 
 def teacher(family, options, seed=0):
-    changes = {f"teacher.{name}": value for name, value in options.items()}
+    changes = {f"teacher.{name}": value for name, value in options.items()} | {"eval.length": 30}
     settings = section(trial(family, seed, changes).settings, "teacher")
     return built(family, seed, changes)[0].f.double(), settings
 
@@ -50,17 +68,20 @@ def test_model_follows_its_equations(family, options):
     model, settings = teacher(family, options)
     for parameter in model.parameters():  # so that biases which start at zero are tested too
         parameter += 0.1 * torch.randn(parameter.shape, generator=torch.Generator().manual_seed(1))
-    for length in (1, 7, 19):  # short and long sequences take different kernels
+    for length in (1, 7, 27):  # short and long sequences take different kernels
         assert_follows_oracle(model, settings, length)
 
 
 @pytest.mark.parametrize("attention", ["softmax", "relu"])
-@pytest.mark.parametrize("positions", ["relative", "rotary"])
-def test_attention_in_runs_of_queries_follows_its_equations(attention, positions, monkeypatch):
+@pytest.mark.parametrize(
+    ("positions", "backbone"), [("relative", "bare"), ("rotary", "bare"), ("alibi", "residual")]
+)
+def test_attention_in_runs_of_queries_follows_its_equations(
+    attention, positions, backbone, monkeypatch
+):
     monkeypatch.setattr(transformer, "MAX_SCORES", 200)
-    assert_follows_oracle(
-        *teacher("transformer", {"attention": attention, "positions": positions}), 23
-    )
+    options = {"attention": attention, "positions": positions, "backbone": backbone}
+    assert_follows_oracle(*teacher("transformer", options), 23)
 
 
 @variants
@@ -114,9 +135,28 @@ def test_the_fast_mean_square_and_its_gradient():
     assert torch.autograd.gradcheck(kernels.mean_square, x)
 
 
+@pytest.mark.parametrize("signed", [False, True])
+def test_the_gradients_of_mambas_scan_match_finite_differences(signed):
+    generator = torch.Generator().manual_seed(0)
+    shapes = [(2, 2, 4, 3), (2, 2, 3), (2, 2, 4, 3), (2, 2, 4, 2), (2, 2, 4, 2)]
+    inputs = [torch.rand(s, generator=generator).double().requires_grad_() for s in shapes]
+    assert torch.autograd.gradcheck(partial(selective_scan, signed=signed), inputs)
+
+
+@pytest.mark.parametrize("length", [2, 5])
+def test_the_gradients_of_the_short_convolution_match_finite_differences(length):
+    generator = torch.Generator().manual_seed(0)
+    shapes = [(2, 2, length, 3), (2, 4, 3)]
+    inputs = [torch.rand(s, generator=generator).double().requires_grad_() for s in shapes]
+    assert torch.autograd.gradcheck(kernels.lagged_sum, inputs)
+
+
+@pytest.mark.parametrize("backbone", ["bare", "residual"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_stack_computes_each_member_and_gives_its_weights_back(family):
-    members = [teacher(family, {}, seed)[0] for seed in range(3)]
+def test_a_stack_computes_each_member_and_gives_its_weights_back(family, backbone):
+    members = [teacher(family, {"backbone": backbone}, seed)[0] for seed in range(3)]
+    for i, parameter in enumerate(p for member in members for p in member.parameters()):
+        parameter += 0.01 * (i % 7)  # so that the members' norms differ too
     inputs = [tokens(6, seed=seed) for seed in range(3)]
     joined = stack(members)
     y = joined(torch.cat(inputs)).y

@@ -20,7 +20,9 @@ def _usual_eigenvalues(cell: Settings, given: Settings, model: str) -> object:
 
 def _alike(*options: Option) -> dict[str, Relation]:
     """The rule of a family that is only known to hold a teacher of its own sizes."""
-    return PADDING | dict.fromkeys(("state_dim", *(option.name for option in options)), same)
+    return PADDING | dict.fromkeys(
+        ("state_dim", "width", *(option.name for option in options)), same
+    )
 
 
 _ENCODER = Option("encoder_layers", Integer(0, 32), "hidden layers in φ", _as_deep_as_the_readout)

@@ -8,6 +8,7 @@ from study.settings.catalog.tasks import default_test_length, task
 from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Choice, Integer
 
+FEWEST_POSITIONS = 10  # The probe on which a teacher is rescaled is this long.
 RANGE_FACTOR = 4  # the default range of randomized positions, over the longest test sequence
 
 _ATTENTION = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
@@ -24,7 +25,7 @@ def _half_the_heads(cell: Settings, given: Settings, model: str) -> Any:
 
 def _enough_positions(cell: Settings, given: Settings, model: str) -> int:
     length = given.get("eval.length") or default_test_length(cell, given)
-    longest = task(cell).positions(cell, length)
+    longest = max(task(cell).positions(cell, length), FEWEST_POSITIONS)
     return longest * (RANGE_FACTOR if cell[f"{model}.positions"] == "randomized" else 1)
 
 
@@ -86,7 +87,7 @@ TRANSFORMER = Family(
         ),
         Option(
             "max_positions",
-            Integer(1, 10**8),
+            Integer(FEWEST_POSITIONS, 10**8),
             "range of positions",
             _enough_positions,
             needs=("positions", *_DRAWN),

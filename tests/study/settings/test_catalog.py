@@ -12,7 +12,7 @@ from models.mixers.ssm import StateSpace
 from study.results.outcomes import outcome
 from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Measure, Option, same
-from study.settings.kinds import Choice, Flag, Integer, Real, Text
+from study.settings.kinds import Choice, Flag, Group, Integer, Real, Text
 from study.settings.realizability import realizable
 from study.settings.setting import Setting
 from study.settings.study_file import read_study
@@ -41,6 +41,8 @@ def test_a_study_as_it_was_released_names_the_trials_that_it_named(name):
 
 
 def another(kind, value):
+    if isinstance(kind, Group):
+        return "Z6"
     if isinstance(kind, Choice):
         return next(option for option in reversed(kind.options) if option != value)
     if isinstance(kind, Integer):
@@ -66,6 +68,9 @@ def test_each_option_in_the_catalog_changes_what_is_computed(prefix, name, optio
     given |= {"learner.family" if prefix == "learner" else "data.task": name}
     given |= {f"{prefix}.{option.needs[0]}": option.needs[1]} if option.needs else {}
     given |= {"data.train_length": 9, "learner.width": 4}
+    given |= {"learner.heads": 2} if option.name == "masked_heads" else {}
+    if name in TASKS and TASKS[name].wording:
+        given |= {"data.train_length": 32, "eval.length": 33, "learner.family": "deepset"}
     key, usual = f"{prefix}.{option.name}", trial(None, 0, given)
     if option.name == "input_map":  # Only tokens of [0,1]^n have a logarithm.
         given |= {"data.task": "running_sum"}
@@ -73,7 +78,7 @@ def test_each_option_in_the_catalog_changes_what_is_computed(prefix, name, optio
     other = trial(None, 0, given | {key: another(option.kind, usual.settings[key])})
     first, second = (run_stack([made])[0].record for made in (usual, other))
     assert first.id != second.id
-    assert first.validation_nmse != second.validation_nmse
+    assert first.loss[-1] != second.loss[-1]
 
 
 def test_an_option_that_the_model_does_not_take_fails_the_trial_by_name(extend):

@@ -15,6 +15,9 @@ def embed(teacher, learner):
     """Pads with zeros. With attention, each head goes to the start of the learner's head."""
     theirs, ours = teacher.state_dict(), learner.state_dict()
     rows = slice(None)
+    if {k: w.shape for k, w in theirs.items()} == {k: w.shape for k, w in ours.items()}:
+        learner.load_state_dict(theirs)
+        return
     if heads := getattr(teacher.mixers[0], "heads", None):
         d = theirs["mixers.0.q.bias"].shape[1] // heads
         D = ours["mixers.0.q.bias"].shape[1] // learner.mixers[0].heads
@@ -41,10 +44,14 @@ def realizable_cells(draw):
         "learner.state_dim": draw(st.integers(4, 7)),
         "learner.width": draw(st.integers(5, 8)),
     }
-    if family == "transformer":
-        positions = draw(st.sampled_from(["none", "relative", "absolute", "rotary"]))
-        heads = draw(st.integers(1, 2))
-        more_heads = heads + draw(st.integers(0, 1))
+    if family in ("mamba", "deltanet") or draw(st.integers(0, 5)) == 0:
+        backbone = draw(st.sampled_from(["bare", "residual"]))
+        changes |= {"teacher.backbone": backbone, "learner.state_dim": 4, "learner.width": 5}
+    elif family == "transformer":
+        schemes = ["none", "relative", "absolute", "rotary", "alibi", "hard_alibi"]
+        positions = draw(st.sampled_from(schemes))
+        heads = draw(st.integers(1 + (positions == "hard_alibi"), 2))
+        more_heads = heads + draw(st.integers(0, positions != "alibi"))
         size = 4 // heads + (0 if positions == "rotary" else draw(st.integers(0, 2)))
         changes |= {
             "teacher.attention": draw(st.sampled_from(["softmax", "sigmoid", "relu2"])),
@@ -54,7 +61,8 @@ def realizable_cells(draw):
             "learner.state_dim": more_heads * size,
         }
         if positions == "none":
-            changes["learner.positions"] = draw(st.sampled_from(["none", "absolute"]))
+            added = ["none", "absolute", "learned", "randomized"]
+            changes |= {"learner.positions": draw(st.sampled_from(added)), "eval.length": 20}
     return family, draw(st.integers(0, 99)), changes
 
 

@@ -11,7 +11,7 @@ from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.trial import Observer, retest, run_stack
 from study.trial.phases.descent import ROUND, Descent
-from tests.helpers import FAMILIES, SMALL, computed_by, trial
+from tests.helpers import FAMILIES, SMALL, computed_by, on_tokens, trial
 
 STEPS = 4 * ROUND + 5
 LONG = {"train.steps": STEPS, "eval.sequences": 16}
@@ -26,6 +26,7 @@ CASES = {
     "grid": ("rnn", {"teacher.weight_step": 0.25}),
     "state probe": ("rnn", {"train.hidden_weight": 1, "learner.capacity": 6}),
     "rules": (None, RULES),
+    "tokens": on_tokens(changes={"learner.positions": "learned", "learner.blocks": 1})[::2],
 }
 OWN = """
 import random, numpy, pytorch_lightning, torch

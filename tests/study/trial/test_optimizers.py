@@ -12,7 +12,7 @@ def schedule(step):
     return 1 - step / 100
 
 
-def follow(ours, theirs, shapes, steps, weight_decay):
+def follow(ours, theirs, shapes, steps, weight_decay, clip_norm=0):
     """Feeds the same gradients to our optimizer on a stack, and to theirs on each member."""
     generator = torch.Generator().manual_seed(0)
 
@@ -23,7 +23,8 @@ def follow(ours, theirs, shapes, steps, weight_decay):
     members = [[torch.nn.Parameter(p[i].detach().clone()) for p in stacked] for i in range(3)]
     start = [p.detach().clone() for p in stacked]
     optimizer = ours(
-        list(zip(stacked, shapes, strict=True)), Recipe(RATES, BETAS, weight_decay, schedule)
+        list(zip(stacked, shapes, strict=True)),
+        Recipe(RATES, BETAS, weight_decay, schedule, clip_norm),
     )
     references = [theirs(member, weight_decay=weight_decay, betas=BETAS) for member in members]
     for step in range(steps):
@@ -34,6 +35,8 @@ def follow(ours, theirs, shapes, steps, weight_decay):
             reference.param_groups[0]["lr"] = RATES[i] * schedule(step)
             for p, whole in zip(member, stacked, strict=True):
                 p.grad = whole.grad[i].clone()
+            if clip_norm:
+                torch.nn.utils.clip_grad_norm_(member, clip_norm)
             reference.step()
         optimizer.step()
     for k, p in enumerate(stacked):
@@ -55,6 +58,12 @@ def test_soap_follows_the_librarys_across_three_refreshes(weight_decay):
     # Square, full-rank gradients. The library's QR is in float32, which sets the tolerance.
     for ours, theirs in follow(Soap, library, [(5, 5), (5,), (3, 3), (5, 5)], 65, weight_decay):
         torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)
+
+
+def test_each_members_gradient_is_clipped_by_its_own_norm_as_torch_clips_it():
+    """The limit is near the usual norm, so some steps are clipped and others are not."""
+    for ours, theirs in follow(AdamW, torch.optim.AdamW, [(4, 3), (4,), (4, 3)], 30, 0, 6.5):
+        torch.testing.assert_close(ours, theirs, atol=1e-7, rtol=0)
 
 
 def test_soap_leaves_a_long_side_unrotated_as_the_library_does():

@@ -1,13 +1,16 @@
+from itertools import zip_longest
+
 import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from data import Task
 from models.mixers.ssm import StateSpace
+from study.settings.catalog.token_tasks import TOKEN_TASKS
 from study.trial import Observer, run_stack
 from study.trial.phases.descent import ROUND
 from study.trial.replay.tape import Tape
-from tests.helpers import FAMILIES, trial
+from tests.helpers import FAMILIES, on_tokens, trial
 
 RULES = {"learner.family": "rules", "learner.width": 8, "data.dim": ..., "eval.sequences": 16}
 CASES = [
@@ -21,6 +24,19 @@ CASES = [
     (None, {"data.task": "parity", "learner.family": "lstm", "data.dim": ...}),
     (None, RULES | {"data.task": "arithmetic"}),
     (None, RULES | {"data.task": "mnist", "data.train_length": 1, "eval.length": 2}),
+    *(
+        on_tokens(task, family, {"learner.blocks": 1} | changes)[::2]
+        for task, family, changes in zip_longest(
+            TOKEN_TASKS,
+            ["transformer", "transformer", "transformer", "mamba", "deltanet", *["deepset"] * 8],
+            [
+                {"learner.positions": "learned", "data.train_length": 30, "eval.length": 31},
+                {"learner.positions": "randomized"},
+                {"learner.positions": "hard_alibi", "data.train_size": 50},
+            ],
+            fillvalue={},
+        )
+    ),
 ]
 
 

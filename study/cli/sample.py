@@ -1,0 +1,30 @@
+"""The command `sample`: what a study's learners will train on."""
+
+from study.running.vetting import vet
+from study.settings.dotted import Settings
+from study.settings.study_file import Study
+from study.settings.trials import Trial, digest
+
+MAX_TASKS = 40
+
+
+def _of_the_data(cell: Settings) -> Settings:
+    return {k: x for k, x in cell.items() if k.startswith(("data.", "teacher.")) and x is not None}
+
+
+def print_examples(study: Study, count: int) -> None:
+    """For each setting of the data. It prints plainly, as tokens are no markup."""
+    from study.trial import examples
+
+    vet(study)
+    distinct = {digest(_of_the_data(cell.settings)): cell.settings for cell in study.cells}
+    named = dict.fromkeys(["data.task", "data.train_length", *study.axes])
+    print("What is scored stands in [brackets]. Joined to a token, it is that token's label.")
+    for cell in list(distinct.values())[:MAX_TASKS]:
+        data = _of_the_data(cell)
+        print("\n" + " ".join(f"{key}={data[key]}" for key in named if key in data))
+        trial = Trial(cell, study.seeds[0]).carrying(study.context.attachments)
+        for line in examples(trial, count):
+            print(f"  {line}")
+    if len(distinct) > MAX_TASKS:
+        print(f"\nThese are {MAX_TASKS} of {len(distinct)} settings; an override picks others.")

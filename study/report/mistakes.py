@@ -1,0 +1,35 @@
+"""Real wrong answers on token tasks, for the page."""
+
+from typing import NamedTuple
+
+from study.results.cells import Cell
+from study.store.formats import Record
+
+MAX_CELLS = 200
+
+
+class Shown(NamedTuple):
+    cell: Cell
+    seed: int
+    length: int
+    prompt: str
+    pairs: list[tuple[str, str]]  # each token of the answer, and the learner's
+
+
+def mistakes(cells: list[Cell], records: dict[str, Record]) -> list[Shown]:
+    """For each cell, those of the seed of median error among the seeds that made any."""
+    shown = []
+    for cell in cells[:MAX_CELLS]:
+        erring = [
+            (row["extrapolation_nmse"], row["seed"], measured.mistakes)
+            for row in cell.rows
+            if row["id"] in records
+            and (measured := records[row["id"]].measurements)
+            and measured.mistakes
+        ]
+        if erring:
+            _, seed, made = sorted(erring, key=lambda entry: entry[:2])[len(erring) // 2]
+            for wrong in made:
+                pairs = list(zip(wrong.answer.split(), wrong.given.split(), strict=True))
+                shown.append(Shown(cell, seed, wrong.length, wrong.prompt, pairs))
+    return shown
