@@ -32,4 +32,5 @@ class Architecture:
     input_map: str
     output_map: str
     backbone: str
+    init: str
     marks_tokens: bool = True  # false in a residual stream that already carries the positions

@@ -106,7 +106,9 @@ class ShortConvolution(Drawn):
         self.weight = nn.Parameter(torch.zeros(1, width, features))
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
-        self.weight.normal_(0, self.weight.shape[1] ** -0.5, generator=generator)
+        """Near the identity. A random mix of tokens keeps DeltaNet from learning a group."""
+        self.weight.normal_(0, std / self.weight.shape[1], generator=generator)
+        self.weight[:, 0] += 1
 
     def forward(self, x: Tensor) -> Tensor:
         return rows(lagged_sum(rows(x), self.weight))

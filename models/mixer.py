@@ -22,8 +22,6 @@ class Mixer(nn.Module):
     """(stack, inputs, time, batch) -> (stack, size, time, batch), never looking ahead."""
 
     paper_std: ClassVar[float] = 0.6  # of a teacher's weights, in the paper's style
-    # Of a learner's weights in a residual block. By default, each layer keeps its input's scale.
-    residual_std: ClassVar[float | None] = None
     replayable: ClassVar[bool] = True  # as for a `Learner`
 
     def __init__(self, inputs: int, arch: Architecture) -> None:

@@ -1,8 +1,8 @@
 question: Which position schemes let a transformer copy strings longer than those it trained on?
 data: {task: copy}
 learner: {family: transformer}
-train: {steps: 1500}
-eval: {length: 40}
+train: {steps: 2000, batch_size: 32}
+eval: {length: 32}
 grid:
   learner.positions: [none, learned, rotary, alibi, hard_alibi, randomized]
   learner.capacity: [16, 32]

@@ -60,6 +60,7 @@ class Block(nn.Module):
 class Residual(Backbone):
     def add_layers(self, mixer: type[Mixer], arch: Architecture, options: dict[str, Any]) -> None:
         shape, tied = self.shape, self.shape.padding is not None
+        self.init = arch.init
         self.embedding = (
             Table(shape.input_dim, arch.width)
             if tied
@@ -89,14 +90,16 @@ class Residual(Backbone):
 
     @torch.no_grad()
     def draw_as_learner(self, generator: Generator, probe: Tensor) -> None:
+        """GPT-2's small weights leave a narrow mixer on a plateau, where a recall is never learned.
+
+        With `init` at "scaled", each of a mixer's layers starts at its input's scale instead.
+        """
         draw(self, generator, STD, LEARNER_SCALE)
         for block in self.blocks:
             assert isinstance(block, Block)
             for layer in block.mixer.modules():
-                if isinstance(layer, Linear):
-                    layer.weight *= (
-                        block.mixer.residual_std or layer.weight.shape[2] ** -0.5
-                    ) / STD
+                if isinstance(layer, Linear) and self.init == "scaled":
+                    layer.weight *= layer.weight.shape[2] ** -0.5 / STD
             # What is added to the stream is scaled so that its sum does not grow with the depth.
             for layer in (block.project, *(block.mlp.layers[-1:] if block.mlp else ())):
                 assert isinstance(layer, Linear)

@@ -28,8 +28,6 @@ G: dict[str, Activation] = {
 class Attention(Mixer):
     """h_t = Σ_{j≤t} a_tj v_j, with s_tj = q_t·k_j / √d, and a = softmax_j s or a = g(s) / t."""
 
-    residual_std = 0.02
-
     def __init__(
         self,
         inputs: int,

@@ -19,6 +19,15 @@ MIXER = (
     Option("input_map", _MAP, "input map", "identity", neutral="identity", learner_only=True),
     Option("output_map", _MAP, "output map", "identity", neutral="identity", learner_only=True),
     Option("backbone", Choice(("bare", "residual")), "backbone", "bare", neutral="bare"),
+    Option(
+        "init",
+        Choice(("scaled", "gpt2")),
+        "initial weights",
+        lambda cell, given, model: "gpt2" if given.get("train.recipe") == "published" else "scaled",
+        neutral="gpt2",
+        needs=("backbone", "residual"),
+        learner_only=True,
+    ),
 )
 
 
@@ -57,5 +66,6 @@ PADDING: dict[str, Relation] = {
     **dict.fromkeys(("state_dim", "biases"), at_least),
     "width": _wide_enough,
     "backbone": _same_stream,
+    "init": lambda name, teacher, learner: True,  # It only says where training starts.
     **dict.fromkeys(("weight_step", "weight_limit"), _on_the_learners_grid),
 }

@@ -17,7 +17,7 @@ _COPIES = (aten.clone, aten._to_copy)
 _FILLS = {aten.new_zeros: 0, aten.zeros_like: 0, aten.new_ones: 1, aten.ones_like: 1}
 _CONSTANTS = (aten.arange, aten.scalar_tensor, aten.full, aten.full_like, aten.new_full)
 _ARITHMETIC = (aten.add, aten.add_, aten.sub, aten.sub_, aten.mul, aten.mul_, aten.div)
-SMALL_MATRIX = 2048  # entries
+SMALL_MATRIX, MANY = 2048, 128  # entries, and matrices
 
 
 def prepared(op: OpOverload, args: Any, kwargs: Any, outputs: list[Any]) -> Call:
@@ -34,7 +34,7 @@ def prepared(op: OpOverload, args: Any, kwargs: Any, outputs: list[Any]) -> Call
         return partial(outputs[0].fill_, _FILLS[kind])
     if kind in _CONSTANTS:
         return partial(outputs[0].copy_, op(*args, **kwargs))
-    if kind is aten.bmm and _is_small_gradient(*args):
+    if kind is aten.bmm and (_is_small_gradient(*args) or _are_many_and_small(*args)):
         return partial(np.matmul, *(x.numpy() for x in (*args, *outputs)))
     if (into := _out_variant(op)) and all(x is not None for x in outputs):
         names = [argument.name for argument in into._schema.arguments if argument.is_out]
@@ -54,6 +54,12 @@ def _is_small_gradient(a: Tensor, b: Tensor) -> bool:
     along_rows = a.stride(2) == b.stride(1) == 1 and min(a.stride(1), b.stride(2)) >= length
     small = rows * columns <= SMALL_MATRIX and max(rows, columns) < length
     return a.is_cpu and along_rows and small
+
+
+def _are_many_and_small(a: Tensor, b: Tensor) -> bool:
+    """A product for each head of each sequence. NumPy's BLAS takes half the time over them."""
+    small = all(x[0].numel() <= SMALL_MATRIX and min(x.stride()[1:]) == 1 for x in (a, b))
+    return a.is_cpu and len(a) >= MANY and small
 
 
 @cache

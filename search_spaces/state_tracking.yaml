@@ -1,0 +1,16 @@
+question: Which recurrences can multiply in a group, and do they need negative eigenvalues?
+data: {task: group_product, train_length: 16}
+learner: {capacity: 32, blocks: 1}
+train: {steps: 1000, batch_size: 32}
+eval: {length: 64}
+x-groups: &groups
+  data.group: [Z2, S3, A5]
+grid:
+  - <<: *groups
+    # With four heads, more seeds stall on S3. Each head is a further chance to find the group.
+    learner: {family: deltanet, heads: 8, householder: [1, 2], eigenvalues: [signed, positive]}
+  - <<: *groups
+    learner: {family: mamba, eigenvalues: [signed, positive]}
+  - <<: *groups
+    learner.family: gru
+seeds: 3
