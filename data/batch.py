@@ -30,7 +30,7 @@ class Batch(NamedTuple):
         return mean * self.mask[0].numel() / self.mask.sum((1, 2, 3)).clamp(min=1)
 
 
-def shares(batches: list[Batch]) -> list[Tensor] | list[float]:
+def shares(batches: list[Batch]) -> list[Tensor | float]:
     """Of each member's scored positions, the share that each batch holds."""
     if len(batches) == 1:
         return [1.0]

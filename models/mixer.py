@@ -1,21 +1,15 @@
 """What every family writes: a causal map from tokens to hidden states."""
 
-from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from models.architecture import Architecture, Shape
+from models.backbones import BACKBONES
 from models.learner import Gauge, Learner
+from models.placing import Placing
 from models.styles import STYLES
-
-
-class Placing(NamedTuple):
-    """What it takes to give the tokens of a batch random positions."""
-
-    lengths: Tensor  # (stack, batch, 1): of each sequence, without its padding
-    uniform: Callable[..., Tensor] | None  # as for a `Learner`; None while weights are drawn
 
 
 class Mixer(nn.Module):
@@ -39,8 +33,6 @@ class Mixer(nn.Module):
     @classmethod
     def build(cls, shape: Shape, **options: Any) -> Learner:
         """The options that `Architecture` lacks go to the mixer, which must take them all."""
-        from models.backbones import BACKBONES  # They are made of mixers.
-
         shared = {f.name: options.pop(f.name) for f in fields(Architecture) if f.name in options}
         arch = Architecture(**shared)
         return BACKBONES[arch.backbone](cls, shape, arch, options)

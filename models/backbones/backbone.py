@@ -1,6 +1,6 @@
 """What both backbones share: how tokens enter, how teachers are drawn, and the biases."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Generator, Tensor, nn
@@ -9,15 +9,18 @@ from models.architecture import Architecture, Shape
 from models.initialization import draw
 from models.layers import Linear, rows
 from models.learner import Gauge, Learner
-from models.mixer import Mixer, Placing
+from models.placing import Placing
 from models.styles import STYLES, Activation, identity
+
+if TYPE_CHECKING:
+    from models.mixer import Mixer
 
 MAPS: dict[str, Activation] = {"identity": identity, "log": torch.log, "exp": torch.exp}
 
 
 class Backbone(Learner):
     def __init__(
-        self, mixer: type[Mixer], shape: Shape, arch: Architecture, options: dict[str, Any]
+        self, mixer: type["Mixer"], shape: Shape, arch: Architecture, options: dict[str, Any]
     ) -> None:
         super().__init__()
         self.shape, self.style = shape, STYLES[arch.style]
@@ -30,11 +33,11 @@ class Backbone(Learner):
             if isinstance(module, Linear) and not arch.biases:
                 module.drop_bias()
 
-    def add_layers(self, mixer: type[Mixer], arch: Architecture, options: dict[str, Any]) -> None:
+    def add_layers(self, mixer: type["Mixer"], arch: Architecture, options: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def all_mixers(self) -> list[Mixer]:
-        return [module for module in self.modules() if isinstance(module, Mixer)]
+    def all_mixers(self) -> list["Mixer"]:
+        raise NotImplementedError
 
     def vectors(self, x: Tensor) -> Tensor:
         """The tokens as the first layer takes them. Integers become one-hot."""

@@ -5,7 +5,7 @@ the last block's.
 """
 
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from torch import Tensor, nn
 
@@ -13,16 +13,21 @@ from models.architecture import Architecture
 from models.backbones.backbone import Backbone
 from models.layers import MLP
 from models.learner import Output
-from models.mixer import Mixer
+
+if TYPE_CHECKING:
+    from models.mixer import Mixer
 
 
 class Bare(Backbone):
-    def add_layers(self, mixer: type[Mixer], arch: Architecture, options: dict[str, Any]) -> None:
+    def add_layers(self, mixer: type["Mixer"], arch: Architecture, options: dict[str, Any]) -> None:
         self.mixers, self.rho = nn.ModuleList(), nn.ModuleList()
         sizes = [self.shape.input_dim, *[arch.width] * (arch.blocks - 1), self.shape.output_dim]
         for inputs, outputs in pairwise(sizes):
             self.mixers.append(made := mixer(inputs, arch, **options))
             self.rho.append(MLP(made.size, outputs, arch.width, arch.hidden_layers, self.style))
+
+    def all_mixers(self) -> list["Mixer"]:
+        return cast(list["Mixer"], list(self.mixers))
 
     def hidden(self, x: Tensor) -> Tensor:
         (first, *later), placing = self.all_mixers(), self.placing(x)

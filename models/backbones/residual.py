@@ -6,7 +6,7 @@ tokens a head that is tied to the embedding. The hidden state is what the head r
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Generator, Tensor, nn
@@ -15,9 +15,11 @@ from torch.nn import functional
 from models.architecture import Architecture
 from models.backbones.backbone import Backbone
 from models.initialization import draw
-from models.layers import Linear, Norm, Table, rows
+from models.layers import Linear, Norm, Orthogonal, Table, rows
 from models.learner import LEARNER_SCALE, Output
-from models.mixer import Mixer
+
+if TYPE_CHECKING:
+    from models.mixer import Mixer
 
 WIDENING = 4  # of the MLP, against the stream
 STD = 0.02  # of a learner's weights at the start
@@ -42,7 +44,7 @@ class FeedForward(nn.Module):
 class Block(nn.Module):
     """x ← x + project(mix(norm x)), then x ← x + MLP(norm x). With no hidden layer, no MLP."""
 
-    def __init__(self, mixer: Mixer, arch: Architecture) -> None:
+    def __init__(self, mixer: "Mixer", arch: Architecture) -> None:
         super().__init__()
         self.norm, self.mixer = Norm(arch.width, arch.biases), mixer
         self.project = Linear(mixer.size, arch.width, by_rows=True)
@@ -54,11 +56,13 @@ class Block(nn.Module):
         if wanted:
             x, mixed = (rows(rows(z)[:, :, -wanted:]) for z in (x, mixed))
         x = x + self.project(mixed)
-        return x if self.mlp is None else x + self.mlp(x)
+        if self.mlp is not None:
+            x = x + self.mlp(x)
+        return x
 
 
 class Residual(Backbone):
-    def add_layers(self, mixer: type[Mixer], arch: Architecture, options: dict[str, Any]) -> None:
+    def add_layers(self, mixer: type["Mixer"], arch: Architecture, options: dict[str, Any]) -> None:
         shape, tied = self.shape, self.shape.padding is not None
         self.init = arch.init
         self.embedding = (
@@ -72,6 +76,9 @@ class Residual(Backbone):
         )
         self.norm = Norm(arch.width, arch.biases)
         self.head = None if tied else Linear(arch.width, shape.output_dim, by_rows=True)
+
+    def all_mixers(self) -> list["Mixer"]:
+        return [cast(Block, block).mixer for block in self.blocks]
 
     def forward(self, x: Tensor) -> Output:
         return self.at_last(x, x.shape[2])
@@ -95,12 +102,12 @@ class Residual(Backbone):
         With `init` at "scaled", each of a mixer's layers starts at its input's scale instead.
         """
         draw(self, generator, STD, LEARNER_SCALE)
-        for block in self.blocks:
-            assert isinstance(block, Block)
+        for block in cast(list[Block], list(self.blocks)):
             for layer in block.mixer.modules():
-                if isinstance(layer, Linear) and self.init == "scaled":
-                    layer.weight *= layer.weight.shape[2] ** -0.5 / STD
+                if self.init == "scaled" and isinstance(layer, Linear):
+                    layer.weight.mul_(layer.weight.shape[2] ** -0.5 / STD)
+                if self.init == "gpt2" and type(layer) is Orthogonal:
+                    layer.weight.normal_(0, STD, generator=generator)
             # What is added to the stream is scaled so that its sum does not grow with the depth.
-            for layer in (block.project, *(block.mlp.layers[-1:] if block.mlp else ())):
-                assert isinstance(layer, Linear)
-                layer.weight /= (2 * len(self.blocks)) ** 0.5
+            for added in (block.project, *(block.mlp.layers[-1:] if block.mlp else ())):
+                cast(Linear, added).weight.div_((2 * len(self.blocks)) ** 0.5)

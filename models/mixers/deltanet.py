@@ -47,7 +47,7 @@ class DeltaNet(Mixer):
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = (self.by_head(silu(layer(x)), self.d) for layer in (self.q, self.k, self.v))
         beta = self.highest * self.by_head(self.beta(x), 1).sigmoid()
-        log_alpha = self.gate and logsigmoid(self.by_head(self.gate(x), 1) + OPEN_GATE)
+        log_alpha = logsigmoid(self.by_head(self.gate(x), 1) + OPEN_GATE) if self.gate else None
         o = _unit(delta_rule(_unit(q), _unit(k), v, beta, log_alpha)) * self.d**0.5
         return rows(o.transpose(2, 3).flatten(3))
 

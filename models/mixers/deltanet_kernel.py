@@ -26,19 +26,19 @@ def delta_rule(q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_alpha: Tensor 
     )
     S, outputs = None, list[Tensor]()
     for chunk in zip(queries, *by_step, gates, strict=True):
-        o, S = _chunk(S, *chunk, last=len(outputs) + 1 == len(queries))
+        o, S = _chunk(S, len(outputs) + 1 == len(queries), *chunk)
         outputs.append(o)
     return torch.cat(outputs, 1).view_as(q)
 
 
 def _chunk(
     S: Tensor | None,
+    last: bool,
     q: Tensor,
     k: Tensor,
     v: Tensor,
     beta: Tensor,
     log_alpha: Tensor | None,
-    last: bool,
 ) -> tuple[Tensor, Tensor | None]:
     """The outputs, and the state after the chunk. S is None where it is zero or is not needed."""
     (count, tokens, _), steps = q.shape, k.shape[1] // q.shape[1]

@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from models.layers import Drawn, Orthogonal, Table, rows
-from models.mixer import Placing
+from models.placing import Placing
 
 BASE = 10_000.0  # the longest wavelength over the shortest, as in Vaswani et al.
 SINUSOIDS = 8  # frequencies of the absolute encoding

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from models.architecture import Architecture
 from models.layers import Linear
-from models.mixer import Mixer, Placing
+from models.mixer import Mixer
 from models.mixers.attention_kernels import dot_pairs, softmax, softmax_by_rows, weighted_sum
 from models.mixers.positions import POSITIONS, NoPositions, Sizes
+from models.placing import Placing
 from models.styles import Activation, identity
 
 # Scores held at once for each member of the stack: 8 MB in float32.

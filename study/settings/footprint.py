@@ -5,11 +5,10 @@ constants were fitted on the machine that docs/performance.md describes.
 """
 
 from itertools import pairwise
-from math import prod
 from typing import NamedTuple
 
 from study.settings.catalog import family, task
-from study.settings.dotted import Settings
+from study.settings.dotted import Settings, section
 from study.settings.training import MAX_FINISHED, lists
 
 EVAL_CHUNK = 64  # test sequences evaluated at a time
@@ -63,21 +62,28 @@ def parameters(cell: Settings) -> int:
     """About the learner's number. For a model of the user's, it is only a guess."""
     dim = _token_size(cell)
     state, width = (cell.get(f"learner.{name}", _DEFAULT_SIZE) for name in ("state_dim", "width"))
-    reading, recurrent = family(cell, "learner").matrices
+    kind, blocks = family(cell, "learner"), cell.get("learner.blocks", 1)
+    hidden_layers = cell.get("learner.hidden_layers", 1)
 
-    def mlp(inputs: int, layers: int, outputs: int) -> int:
+    def mlp(inputs: int, layers: int, outputs: int, width: int = width) -> int:
         return sum((m + 1) * n for m, n in pairwise([inputs, *[width] * layers, outputs]))
 
+    def mixer(inputs: int) -> tuple[int, int]:
+        if kind.mixer_size:
+            return kind.mixer_size(section(cell, "learner"), inputs)
+        reading, recurrent = kind.matrices
+        encoder = mlp(inputs, cell.get("learner.encoder_layers", 0), state)
+        return reading * encoder + recurrent * state**2, state
+
     if cell.get("learner.backbone") == "residual":
-        mixer = reading * mlp(width, cell.get("learner.encoder_layers", 0), state)
-        inner = [width, *[4 * width] * cell["learner.hidden_layers"], width]
-        block = mixer + (recurrent * state + width) * state + sum(map(prod, pairwise(inner)))
-        return int(cell["learner.blocks"] * block + (2 * dim + _table(cell)) * width)
+        weights, size = mixer(width)
+        weights += mlp(size, 0, width) + 2 * width
+        weights += (mlp(width, hidden_layers, width, 4 * width) + 2 * width) * (hidden_layers > 0)
+        ends = dim * (1 if task(cell).wording else 2) + _table(cell) + 4
+        return int(blocks * weights + ends * width)
     return sum(
-        reading * mlp(inputs, cell.get("learner.encoder_layers", 0), state)
-        + recurrent * state**2
-        + mlp(state, cell.get("learner.hidden_layers", 1), outputs)
-        for inputs, outputs in pairwise([dim, *[width] * (cell.get("learner.blocks", 1) - 1), dim])
+        mixer(inputs)[0] + mlp(mixer(inputs)[1], hidden_layers, outputs)
+        for inputs, outputs in pairwise([dim, *[width] * (blocks - 1), dim])
     )
 
 

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 from data import Batch, Streams
 from data.tokens.exact_match import ExactMatch
 from data.tokens.vocabulary import END, PAD, SEPARATOR
-from models.mixer import Placing
+from models.placing import Placing
 from study.settings.dotted import section
 from study.settings.spec import Spec
 from study.trial import run_stack

@@ -95,6 +95,8 @@ class Family:
     cost: float = 1.0  # the time of a step against an SSM's of the same size, for estimates
     # For estimates too: its mixer's matrices that read the token, and those that read the state.
     matrices: tuple[int, int] = (1, 1)
+    # In their place: its mixer's weights and outputs, from the model's settings and its inputs.
+    mixer_size: Callable[[Settings, int], tuple[int, int]] | None = None
     # Why it has a random loss even with fixed weights and data, if it has: the finish cannot work.
     random: Callable[[Settings], str | None] = lambda cell: None
 

@@ -18,6 +18,18 @@ def _usual_eigenvalues(cell: Settings, given: Settings, model: str) -> object:
     return cell.get("teacher.eigenvalues", usual)
 
 
+def _mamba_size(model: Settings, inputs: int) -> tuple[int, int]:
+    channels = 2 * model["state_dim"]
+    each = 2 * inputs + channels + 3 * model["channel_state"] + model["convolution"] + 5
+    return channels * each, channels
+
+
+def _deltanet_size(model: Settings, inputs: int) -> tuple[int, int]:
+    steps, state = model["householder"], model["state_dim"]
+    gates = (steps + model["gated"]) * model["heads"] * (inputs + 1)
+    return (1 + 2 * steps) * state * (inputs + 1 + model["convolution"]) + gates, state
+
+
 def _alike(*options: Option) -> dict[str, Relation]:
     """The rule of a family that is only known to hold a teacher of its own sizes."""
     return PADDING | dict.fromkeys(
@@ -79,7 +91,7 @@ FAMILIES = {
         options=(*MIXER, *_MAMBA),
         embeds=_alike(*_MAMBA),
         cost=6,
-        matrices=(4, 6),
+        mixer_size=_mamba_size,
     ),
     "deltanet": Family(
         "DeltaNet",
@@ -88,7 +100,7 @@ FAMILIES = {
         embeds=_alike(*_DELTANET),
         check=check_heads,
         cost=4,
-        matrices=(3, 0),
+        mixer_size=_deltanet_size,
     ),
     "rules": RULES,
 }

@@ -264,7 +264,10 @@ def test_a_trial_that_the_finish_cannot_serve_is_refused(family, changes, messag
         trial(family, 0, EXACT | changes)
 
 
+@pytest.mark.parametrize("backbone", ["bare", "residual"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_estimate_of_parameters_is_close(family):
-    made = trial(family, 0, {"learner.capacity": 24, "learner.blocks": 2})
+def test_the_estimate_of_parameters_is_close(family, backbone):
+    made = trial(
+        family, 0, {"learner.capacity": 24, "learner.blocks": 2, "learner.backbone": backbone}
+    )
     assert footprint.parameters(made.settings) == pytest.approx(parameter_count(made), rel=0.03)
