@@ -54,7 +54,7 @@ class Block(nn.Module):
         """Gives only the last `wanted` positions, if that is set."""
         mixed = self.mixer(self.norm(x))
         if wanted:
-            x, mixed = (rows(rows(z)[:, :, -wanted:]) for z in (x, mixed))
+            x, mixed = rows(rows(x)[:, :, -wanted:]), rows(rows(mixed)[:, :, -wanted:])
         x = x + self.project(mixed)
         if self.mlp is not None:
             x = x + self.mlp(x)
