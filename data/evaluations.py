@@ -44,12 +44,15 @@ class Evaluations(NamedTuple):
 
 
 def ladder(shortest: int, T: int, end: int) -> list[int]:
-    """Lengths through T, a tenth of T apart as far as 3T, and each a fifth longer from there.
+    """Lengths through T, 2T and 3T, about a tenth of T apart, and each a fifth longer from there.
 
     Only its last length depends on the end, so a longer test repeats a shorter one.
     """
-    step = math.ceil(T / STEPS_PER_T)
-    lengths = list(range(T, shortest - 1, -step))[::-1]
-    while (n := lengths[-1]) < end:
-        lengths.append(n + step if n < EVEN_UP_TO * T else math.ceil(n * GROWTH))
+    step = (
+        math.ceil(T / STEPS_PER_T) | 1
+    )  # It is odd, so that odd and even lengths are both tested.
+    spaced = (*range(T, shortest - 1, -step), *range(T, EVEN_UP_TO * T, step))
+    lengths = sorted({*spaced, *range(T, EVEN_UP_TO * T + 1, T)})
+    while lengths[-1] < end:
+        lengths.append(math.ceil(lengths[-1] * GROWTH))
     return [n for n in lengths if n < end] + [end]

@@ -45,7 +45,9 @@ class ExactMatch(Meter):
         accuracy, chance = self.right / self.count, blind / self.count
         return {
             "error": (self.count - self.right) / self.count,
-            "baseline": 1 - chance,
+            # A length may have one answer only, as when all symbols are sorted. Mistakes there
+            # still count, at face value.
+            "baseline": (1 - chance).where(chance < 1, 1),
             "accuracy": accuracy,
             "chance": chance,
             "token_accuracy": self.right_tokens / self.tokens,

@@ -18,6 +18,7 @@ from study.store.formats import Record
 MAX_LINES, MAX_PANELS, MAX_SIDE = 14, 24, 40
 CURVES = {"accuracy": "Exact match", "token_accuracy": "Per-token accuracy"}
 _SCALE = ScalarMappable(Normalize(0, 1), colormaps["viridis"])
+_PALE = "#DDDDDD"
 _AT_T: dict[str, Any] = {"ls": ":", "lw": 1}
 
 
@@ -56,12 +57,15 @@ def accuracy_plate(
         ax.set(title=style.wrap(_name(panel[0], panel_keys), 2.5), ylim=(-0.03, 1.03))
         for cell in panel:
             _draw_seeds(ax, cell, records, curve, looks[cell.at(line_keys)])
+        if curve == "accuracy":
+            _draw_chance(ax, panel, records)
         for length in levels(panel, T):
             ax.axvline(length, color="black", **_AT_T)
         ax.locator_params(axis="x", integer=True, nbins=6)
     style.label_panels(axes, "Length", CURVES[curve])
     entries = [style.key_entry(_name(lines[at][0], line_keys), **looks[at]) for at in lines]
     marks = [style.key_entry("training length T", "black", **_AT_T)]
+    marks += [style.key_entry("best fixed answer", _PALE, lw=3)] * (curve == "accuracy")
     style.add_legend(figure, (entries if line_keys else []) + marks)
     caption = (
         "On fresh examples of each length. Thin lines are seeds, and thick lines their medians."
@@ -71,6 +75,12 @@ def accuracy_plate(
             f" These are {MAX_PANELS} of {len(panels)} panels; `report --where` gives others."
         )
     return Plate(curve, f"{CURVES[curve]} against length", caption, figure)
+
+
+def _draw_chance(ax: Axes, cells: list[Cell], records: dict[str, Record]) -> None:
+    stored = (records[r["id"]].measurements for c in cells for r in c.rows if r["id"] in records)
+    if measured := next(filter(None, stored), None):
+        ax.plot(measured.points, measured.test["chance"], color=_PALE, lw=3, zorder=0)
 
 
 def _draw_seeds(

@@ -9,6 +9,7 @@ from study.report.rules import rules_findings
 from study.report.views import View
 from study.results.cells import Cell, T, levels
 from study.results.frontiers import Course, Frontier, frontiers
+from study.results.horizons import within_but_for_noise
 from study.results.tables import Row
 from study.results.verdicts import JUDGED, VERDICTS
 from study.settings.catalog import task
@@ -150,16 +151,26 @@ def _best(cells: list[Cell], view: View) -> str:
         return f"{seeds}, with a median extrapolation error of {error}.{caveat}"
     unsettled = words.unsettled(sum(cell.unsettled for cell in cells))
     where = words.assignments({key: best.settings.get(key) for key in (view.y, view.x) if key})
+    lowest = best.median("extrapolation_nmse").value
+    if (tied := sum(cell.median("extrapolation_nmse").value == lowest for cell in judged)) > 1:
+        where = f"{tied} cells alike"
     return (
         f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds"
         f"{unsettled}. The lowest median extrapolation error is {error}, at {where}."
     )
 
 
+def _control_fits(row: Row) -> bool:
+    error, tolerance = row["control_nmse"], row["eval.tolerance"]
+    if task(row).wording:
+        return within_but_for_noise(error, row["eval.sequences"], tolerance)
+    return bool(error <= tolerance)
+
+
 def _controls(cells: list[Cell]) -> list[str]:
     """Tells a failure to represent from a failure to extrapolate."""
     able = [
-        row["control_nmse"] <= row["eval.tolerance"]
+        _control_fits(row)
         for cell in cells
         for row in cell.rows
         if row["verdict"] in JUDGED

@@ -18,6 +18,7 @@ from study.report.views import View
 from study.results.causes import CAUSES
 from study.results.cells import Cell, levels
 from study.results.verdicts import JUDGED, VERDICTS
+from study.settings.catalog import task
 
 # The colour bar's ticks, evenly spaced. It is logarithmic between them, so that both an exact fit
 # and an error near the tolerance can be told from their neighbours.
@@ -36,7 +37,8 @@ def map_plate(view: View, name: str) -> Plate:
     figure, grid = style.panels(len(strips), 3, width + margin, CELL_HEIGHT * len(ys) + 0.45)
     figure.set_figheight(figure.get_figheight() + 0.3)
     lengths = levels(view.cells, "eval.length")
-    where = f"t = {lengths[0]}" if len(lengths) == 1 else "test length"
+    at = "length" if all(task(cell.settings).wording for cell in view.cells) else "t ="
+    where = f"{at} {lengths[0]}" if len(lengths) == 1 else "test length"
     headings = ("verdicts by seed", "fit error", f"error at {where}")
     for (title, cells), row in zip(strips, grid, strict=True):
         placed = [

@@ -38,6 +38,12 @@ def sampled_horizon(curves: dict[str, Curve], lengths: Points, T: int, tolerance
     return last
 
 
+def within_but_for_noise(error: float, examples: int, tolerance: float) -> bool:
+    """Of a normalized error at a single length."""
+    wrong, allowed, n = np.array([[min(error, 1)], [tolerance], [1]]) * examples
+    return not _beyond_doubt(wrong, allowed, n).any()
+
+
 def _beyond_doubt(found: Curve, expected: Curve, n: Curve) -> NDArray[np.bool_]:
     """The one-sided likelihood-ratio test of a binomial count, at the level of 1%."""
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -153,14 +153,15 @@ class Results:
         pinned = sum(map(forgoes_finish, rows))
         classes = listed_classes(self.cells, self.records)
         cut_off = any(listed.compared_length in listed.sufficient_lengths for listed in classes)
-        coarse = sum(
-            "token_accuracy" in row
-            and row["eval.sequences"] * row["eval.tolerance"] < FEWEST_MISTAKES
+        coarse = [
+            needed
             for row in rows
-        )
+            if "token_accuracy" in row
+            and row["eval.sequences"] < (needed := round(FEWEST_MISTAKES / row["eval.tolerance"]))
+        ]
         notes = {
-            f"{coarse} learners had too few test examples for their tolerance, so a verdict may "
-            f"miss a failure; raise eval.sequences to {FEWEST_MISTAKES} / eval.tolerance.": coarse,
+            f"For {len(coarse)} of the learners there were too few test examples, so a verdict may "
+            f"miss a failure; raise eval.sequences to {max(coarse, default=0)}.": coarse,
             "Some values of sufficient_length equal train.compared_length, and the true ones may "
             "be larger; raise that length.": cut_off,
             f"The exact finish was skipped for {pinned} of the learners, as it would take their "

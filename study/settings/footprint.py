@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from study.settings.catalog import family, task
+from study.settings.catalog.token_tasks import vocabulary_size
 from study.settings.dotted import Settings, section
 from study.settings.training import MAX_FINISHED, lists
 
@@ -38,7 +39,8 @@ class Profile(NamedTuple):
 
 
 def _token_size(cell: Settings) -> int:
-    return int(cell.get("data.dim") or cell.get("data.symbols", task(cell).token_size))
+    kind = task(cell)
+    return vocabulary_size(cell) if kind.wording else int(cell.get("data.dim", kind.token_size))
 
 
 def _positions(cell: Settings, key: str) -> int:

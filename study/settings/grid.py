@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from study.settings import footprint
 from study.settings.attachments import DIGEST_KEYS, Attachment, attach, refers
+from study.settings.catalog.token_tasks import TEST_FACTOR, TOKEN_TASKS
 from study.settings.document import Node
 from study.settings.dotted import Impossible, Settings, typed
 from study.settings.resolve import check, resolve
@@ -44,6 +45,7 @@ class Context:
     source: str
     memory_gb: float
     attachments: dict[str, Attachment]
+    longest_training: int = 0  # the greatest T that it gives, where it gives several
 
 
 def read_attachments(blocks: list[Block], base: Path) -> dict[str, Attachment]:
@@ -74,6 +76,13 @@ def read_axis(key: str, node: Node) -> list[Given]:
     return list({typed(given.value): given for given in axis}.values())
 
 
+def _one_test(given: Settings, context: Context) -> Settings:
+    """A token task's test follows T by default, and yet all values of T must face the same one."""
+    if context.longest_training and given.get("data.task") in TOKEN_TASKS:
+        return {"eval.length": TEST_FACTOR * context.longest_training}
+    return {}
+
+
 def make_cell(point: dict[str, Given], context: Context) -> GridPoint:
     given = {key: item.value for key, item in point.items()}
     digests = {
@@ -82,7 +91,10 @@ def make_cell(point: dict[str, Given], context: Context) -> GridPoint:
         if refers(key, given.get(key))
     }
     try:
-        settings, memory_gb = resolve(given | digests), context.memory_gb
+        settings, memory_gb = (
+            resolve(_one_test(given, context) | given | digests),
+            context.memory_gb,
+        )
         check(settings)
         if (needed := footprint.cost(settings).peak()) > memory_gb:
             raise Impossible(

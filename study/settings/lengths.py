@@ -13,8 +13,8 @@ def check_lengths(cell: Settings) -> None:
     for key in ("teacher.max_positions", "learner.max_positions"):
         if key in cell and (needed := kind.positions(cell, length)) > cell[key]:
             raise Impossible(
-                f"a test of length {length} has {needed} tokens, and {key} is {cell[key]}; a "
-                "model has no positions beyond those that it was built with",
+                f"a test of length {length} has {needed} tokens, and {key} is {cell[key]}; "
+                f"test a shorter length, or run the study with {key}={needed}",
                 key,
                 "eval.length",
             )
@@ -33,7 +33,7 @@ def _check_task(cell: Settings, key: str, which: str) -> None:
     advice = "".join(f", or {move} {other}" for other in bound.keys)
     raise Impossible(
         f"the {which} length is {length}, and that of {cell['data.task']} is {limit} "
-        f"{bound.length}, as {bound.cause}; change the length{advice}",
+        f"{bound.length}, as {bound.cause}; change {key}{advice}",
         key,
         *bound.keys,
         "data.train_length",

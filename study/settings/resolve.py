@@ -84,8 +84,9 @@ def check(cell: Settings) -> None:
         check_region(T, cell["data.band"], cell["eval.region"])
         if cell["eval.control"]:
             raise Impossible("a control needs data.split: length", "eval.control")
-    if cell.get("learner.input_map", "identity") != "identity" and task(cell).wording:
-        raise Impossible("this task's tokens are symbols, and not numbers", "learner.input_map")
+    for key in ("learner.input_map", "learner.output_map"):
+        if cell.get(key, "identity") != "identity" and task(cell).wording:
+            raise Impossible("this task's tokens are symbols, and not numbers", key)
     if cell.get("learner.input_map") == "log" and "data.dim" not in cell:
         raise Impossible("this task's tokens hold zeros, which have no log", "learner.input_map")
     if cell.get("train.finish_steps"):

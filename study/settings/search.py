@@ -4,14 +4,25 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from study.settings.catalog import task
 from study.settings.document import Node
-from study.settings.dotted import confusable
+from study.settings.dotted import Settings, confusable
 from study.settings.grid import MAX_TRIALS, Block, Given, read_axis, setting_named
 from study.settings.kinds import Argument, Choice, Flag, Integer, Kind, Real
 from study.settings.schema import MAX_SEED
+from study.support.errors import StudyError
 
 # Columns of the results that a capacity search may take as objectives, beside its own settings.
-OBJECTIVES = ("extrapolation_nmse", "extrapolation_mse", "test_mse", "horizon", "parameters", "r2")
+OBJECTIVES = (
+    "extrapolation_nmse",
+    "extrapolation_mse",
+    "test_mse",
+    "horizon",
+    "parameters",
+    "r2",
+    "unseen_accuracy",
+)
+_NOT_ON_TOKENS = ("extrapolation_mse", "test_mse", "r2")
 MAX_FRONTIER_VALUES = 10_000
 # Inside a range, a value can be impossible only for not dividing or not being divided by another,
 # as heads must divide a state. A run of this many consecutive values shows that.
@@ -138,6 +149,17 @@ def _read_range(key: str, bounds: dict[str, Node]) -> Dimension:
     if log and low <= 0:
         raise node.error(name, "a log range must start above 0")
     return Dimension(low=low, high=high, log=log)
+
+
+def check_objectives(search: Search, cells: list[Settings], source: str) -> None:
+    """Without its objective, every candidate would score the worst."""
+    for cell in cells:
+        kind = task(cell)
+        lacking = _NOT_ON_TOKENS if kind.wording else ("unseen_accuracy",) * kind.least_squares
+        for name in search.objectives.keys() & set(lacking):
+            raise StudyError(
+                f"{source}: search.{search.objectives[name]}: {cell['data.task']} has no {name}"
+            )
 
 
 def _read_objectives(

@@ -27,7 +27,7 @@ from study.settings.grid import (
 from study.settings.kinds import FolderName, Integer, Text, shown
 from study.settings.resources import RESOURCE_KINDS, Resources
 from study.settings.schema import MAX_SEED
-from study.settings.search import Search, read_search
+from study.settings.search import Search, check_objectives, read_search
 from study.settings.trials import controls
 from study.support.errors import StudyError, suggest
 
@@ -108,7 +108,10 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     # A path typed as an override starts where the user is. Those of a file start at the file.
     kept = [{key: axis for key, axis in b.items() if key not in replaced} for b in as_written]
     attachments = read_attachments([*kept, extremes], base) | read_attachments([replaced], Path())
-    context = Context(origin, resources.memory_gb, attachments)
+    lengths = {T.value for block in (*blocks, extremes) for T in block.get("data.train_length", ())}
+    context = Context(
+        origin, resources.memory_gb, attachments, max(lengths) if len(lengths) > 1 else 0
+    )
 
     def cells_of(blocks: list[Block]) -> list[GridPoint]:
         return expand(blocks, len(seeds), context)
@@ -133,6 +136,8 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
             idle = {key: error for key, error in idle.items() if key in faulty}
     if idle:
         raise next(iter(idle.values()))
+    if search:
+        check_objectives(search, [cell.settings for cell in cells], origin)
     study = Study(name, question, cells, seeds, resources, context, search)
     if search and study.size > MAX_TRIALS:
         raise StudyError(

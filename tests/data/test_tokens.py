@@ -223,9 +223,10 @@ def test_chance_counts_every_answer_that_a_constant_guess_gets_right():
     assert (meter.curves()["chance"].item(), meter.curves()["accuracy"].item()) == (0.75, 0)
 
 
-@pytest.mark.parametrize(("shortest", "T"), [(1, 1), (1, 50), (16, 16), (16, 33), (2, 7)])
+@pytest.mark.parametrize(("shortest", "T"), [(1, 1), (1, 50), (16, 16), (16, 33), (2, 20)])
 def test_a_ladder_passes_through_T_and_a_longer_one_repeats_a_shorter_one(shortest, T):
     short, long = ladder(shortest, T, 2 * T + 1), ladder(shortest, T, 10_000)
     assert T in short and short[-1] == 2 * T + 1 and short[0] >= shortest
     assert long == sorted(set(long)) and long[: len(short) - 1] == short[:-1] and len(long) < 70
+    assert {2 * T, 3 * T} < set(long) and {n % 2 for n in long if T <= n <= 2 * T} == {0, 1}
     assert ladder(shortest, T, T) == [n for n in short if n <= T]

@@ -1,15 +1,20 @@
 """A study of token tasks, from its file to its tables, its report and its MLflow runs."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import study
 from study.cli.commands import app
 from study.report.analysis import Analysis
+from study.report.findings import findings
 from study.report.page import page
 from study.report.plates import _plates
 from study.report.views import Request
+from study.results.outcomes import outcome
 from study.results.results import Results
 from study.settings.realizability import realizable
 from study.settings.study_file import read_study
@@ -17,7 +22,7 @@ from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
 from study.tracking.content import Content, closing
 from study.trial import run_stack
-from tests.helpers import made_up_study, on_tokens, trial
+from tests.helpers import built, made_up_study, on_tokens, trial
 
 COPY = {"data.task": "copy", "learner.family": "transformer"}
 
@@ -51,8 +56,6 @@ def test_the_accuracy_columns_are_exact_match_by_length(results):
 
 
 def test_evaluate_at_a_greater_length_repeats_the_shorter_lengths(results):
-    import pandas as pd
-
     table = study.evaluate(results.path, 9, quiet=True)
     again = pd.read_parquet(results.path / "curves_at_9.parquet").query("length <= 7")
     assert again.accuracy.tolist() == results.curves.accuracy.tolist()
@@ -61,7 +64,7 @@ def test_evaluate_at_a_greater_length_repeats_the_shorter_lengths(results):
 
 def test_the_report_draws_accuracy_against_length_with_T_marked(results):
     plates = {plate.name: plate for plate in _plates(Analysis(results, Request())) if plate}
-    _, median, mark = plates["accuracy"].figure.axes[1].lines
+    _, median, _, mark = plates["accuracy"].figure.axes[1].lines
     copied = results.curves.query("id == @results.table.id[1]")
     assert median.get_xydata().tolist() == copied[["length", "accuracy"]].values.tolist()
     assert list(mark.get_xdata()) == [5, 5]
@@ -89,7 +92,7 @@ def test_mlflow_gets_both_accuracies_by_length(results):
 def test_too_few_test_examples_for_the_tolerance_get_a_caveat(results):
     assert not results.caveats
     (caveat,) = results.caveats_of([results.rows[0] | {"eval.sequences": 100}])
-    assert "too few test examples" in caveat
+    assert "too few test examples" in caveat and "eval.sequences to 200" in caveat
 
 
 @pytest.mark.parametrize(
@@ -110,6 +113,16 @@ def test_too_few_test_examples_for_the_tolerance_get_a_caveat(results):
         ({"learner.family": "deltanet", "learner.capacity": 10}, "4 heads do not divide"),
         ({"data.scratchpad": True}, "applies only where data.task is final_parity"),
         ({"data.split": "composition"}, "composition needs continuous tokens"),
+        ({"learner.output_map": "log"}, "symbols, and not numbers"),
+        (
+            {"search": {"mode": "capacity", "learner.blocks": [1, 2], "maximize": ["r2"]}},
+            "search.maximize: copy has no r2",
+        ),
+        (
+            {"data.task": "addition", "data.index_hints": True, "data.hint_symbols": 10_000}
+            | {"eval.length": 2000},
+            "would need about",
+        ),
         ({"train.recipe": "exact"}, "needs a squared-error loss"),
         (
             {"data.task": "running_sum", "learner.positions": "learned", "train.recipe": "exact"},
@@ -143,6 +156,40 @@ def test_evaluate_refuses_a_length_beyond_the_table_or_the_alphabet(tmp_path, ch
 def test_the_fields_names_for_schemes_give_the_same_trial(alias, name):
     one, other = (trial(*on_tokens(changes={"learner.positions": x})) for x in (alias, name))
     assert one.id == other.id
+
+
+@pytest.mark.parametrize(
+    "varied",
+    [
+        {"grid.data.train_length": [4, 8]},
+        {"search": {"mode": "frontier", "data.train_length": {"low": 4, "high": 8}}},
+    ],
+)
+def test_all_values_of_T_face_the_same_test_by_default(varied):
+    assert {cell.settings["eval.length"] for cell in read_study(COPY | varied).cells} == {24}
+
+
+def test_a_length_with_a_single_answer_is_judged_by_its_mistakes():
+    changes = {"data.symbols": 18, "train.steps": 2}
+    ((record, _),) = run_stack([trial(*on_tokens("sort", changes=changes))])
+    row = outcome(record, record.settings)
+    assert record.measurements.test["chance"][-1] == 1
+    assert (row["verdict"], row["extrapolation_nmse"]) == ("underfit", 1)
+
+
+@pytest.mark.parametrize(("error", "able"), [(0.015, "1 comes"), (0.05, "0 come")])
+def test_noise_at_the_test_length_does_not_decide_whether_a_control_fits(results, error, able):
+    cell = results.cells[1]
+    controlled = replace(cell, rows=[cell.rows[0] | {"control_nmse": error}])
+    assert f"with a control, {able} within" in " ".join(findings([controlled], None))
+
+
+def test_a_teachers_table_of_positions_does_not_follow_the_test():
+    one, other = (
+        built("transformer", 0, {"teacher.positions": "learned", "eval.length": n})[0].state_dict()
+        for n in (12, 50)
+    )
+    assert all(one[name].equal(other[name]) for name in one)
 
 
 def test_a_control_trains_at_the_test_length_within_its_table():

@@ -1,5 +1,6 @@
 """The entries of the tasks on integer tokens."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Flag, Group, Integer, Real
 
 WIDTH = 64  # of a learner, by default
+TEST_FACTOR = 3  # the default test length, over the longest T of a study
 
 _SYMBOLS = Option("symbols", Integer(2, 10_000), "alphabet size", 26)
 _PAIRS = Option("pairs", Integer(1, 5000), "pairs", 4)
@@ -36,7 +38,7 @@ _DEFAULTS = {
     "learner.width": _width,
     "learner.blocks": 2,
     "learner.heads": 4,
-    "eval.length": lambda cell, given: 3 * cell["data.train_length"],
+    "eval.length": lambda cell, given: TEST_FACTOR * cell["data.train_length"],
     "eval.sequences": 512,
 }
 
@@ -58,6 +60,14 @@ def _entry(
         wording=wording,
         check=check,
     )
+
+
+def vocabulary_size(cell: Settings) -> int:
+    """Within a few tokens, for estimates."""
+    kind, size = (group := cell.get("data.group", "Z0"))[0], int(group[1:])
+    elements = size if kind == "Z" else math.factorial(size) // (2 if kind == "A" else 1)
+    alphabets = (cell.get(f"data.{name}", 0) for name in ("symbols", "hint_symbols", "base"))
+    return int(6 + elements + sum(alphabets))
 
 
 def _alphabet(cell: Settings) -> Bound:

@@ -9,6 +9,7 @@ from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Choice, Integer
 
 FEWEST_POSITIONS = 10  # The probe on which a teacher is rescaled is this long.
+TEACHERS_POSITIONS = 1000  # by default. They cannot follow the test, as they shape the labels.
 RANGE_FACTOR = 4  # the default range of randomized positions, over the longest test sequence
 
 _ATTENTION = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
@@ -24,6 +25,8 @@ def _half_the_heads(cell: Settings, given: Settings, model: str) -> Any:
 
 
 def _enough_positions(cell: Settings, given: Settings, model: str) -> int:
+    if model == "teacher":
+        return TEACHERS_POSITIONS
     length = given.get("eval.length") or default_test_length(cell, given)
     longest = max(task(cell).positions(cell, length), FEWEST_POSITIONS)
     return longest * (RANGE_FACTOR if cell[f"{model}.positions"] == "randomized" else 1)
