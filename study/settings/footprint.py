@@ -19,6 +19,7 @@ SCORED_POSITIONS = 256  # at most this many positions enter R²
 _SECONDS_PER_STEP = 2.1e-4
 _SECONDS_PER_WEIGHT_AND_TOKEN = 2.4e-10
 _SECONDS_PER_STREAM_UNIT, _SECONDS_PER_CLASS = 4e-8, 1e-8  # for each token, in a residual model
+_SECONDS_PER_BLOCK = 2e-3  # of a residual model, in each step, whatever its size
 _UNPADDED = 0.65  # of a token task's step, once its examples are grouped by length
 _LADDER = 6  # the time of a test by length, against one at its last length alone
 _SECONDS_PER_FINISH_STEP = 5e-3
@@ -142,6 +143,8 @@ def seconds_to_test(cell: Settings, profile: Profile | None = None) -> float:
 def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
     tokens = _tokens(cell) * (_UNPADDED if task(cell).wording else 1)
     step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
+    if cell.get("learner.backbone") == "residual":
+        step += _SECONDS_PER_BLOCK * cell["learner.blocks"]
     return float(cell.get("train.steps", 0) * (profile.step_seconds if profile else step))
 
 
