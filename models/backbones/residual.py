@@ -55,10 +55,10 @@ class Block(nn.Module):
         mixed = self.mixer(self.norm(x))
         if wanted:
             x, mixed = rows(rows(x)[:, :, -wanted:]), rows(rows(mixed)[:, :, -wanted:])
-        x = x + self.project(mixed)
+        y: Tensor = x + self.project(mixed)
         if self.mlp is not None:
-            x = x + self.mlp(x)
-        return x
+            y = y + self.mlp(y)
+        return y
 
 
 class Residual(Backbone):
