@@ -48,9 +48,7 @@ def ladder(shortest: int, T: int, end: int) -> list[int]:
 
     Only its last length depends on the end, so a longer test repeats a shorter one.
     """
-    step = (
-        math.ceil(T / STEPS_PER_T) | 1
-    )  # It is odd, so that odd and even lengths are both tested.
+    step = math.ceil(T / STEPS_PER_T) | 1  # An odd step tests both odd and even lengths.
     spaced = (*range(T, shortest - 1, -step), *range(T, EVEN_UP_TO * T, step))
     lengths = sorted({*spaced, *range(T, EVEN_UP_TO * T + 1, T)})
     while lengths[-1] < end:

@@ -94,6 +94,12 @@ class SquaredError(Meter):
         return {"error": error.nan_to_num(torch.inf, torch.inf), "baseline": self.labels.value()}
 
 
+def right_tokens(y: Tensor, batch: Batch) -> Tensor:
+    """Where the highest score is finite and belongs to the label."""
+    best, guess = y.max(1, keepdim=True)
+    return (guess == batch.labels) & best.isfinite()
+
+
 class Accuracy(Meter):
     """Outputs score the classes. Chance is the share of the commonest label at that position."""
 
@@ -105,9 +111,8 @@ class Accuracy(Meter):
 
     def add(self, y: Tensor, batch: Batch) -> None:
         super().add(y, batch)
-        best, guess = y.max(1, keepdim=True)
         classes = torch.arange(y.shape[1], device=y.device).view(-1, 1, 1)
-        right = (guess == batch.labels) & best.isfinite()
+        right = right_tokens(y, batch)
         self.right = self.right + batch.scored(right.double()).sum((1, 3))
         self.by_class = self.by_class + batch.scored((batch.labels == classes).double()).sum(3)
 

@@ -65,7 +65,7 @@ class Table(Drawn):
         self.weight = nn.Parameter(torch.zeros(1, entries, features))
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
-        """Nothing rescales a table later, so its vectors start no longer than about 1."""
+        """A table is not rescaled on the probe, so its vectors are at most about 1 long."""
         self.weight.normal_(0, min(std, self.weight.shape[2] ** -0.5), generator=generator)
 
     def forward(self, index: Tensor) -> Tensor:

@@ -6,13 +6,8 @@ import torch
 from torch import Tensor
 
 from data.batch import Batch
-from data.meters import Curves, Meter
+from data.meters import Curves, Meter, right_tokens
 from data.tokens.vocabulary import END, PAD
-
-
-def right_tokens(y: Tensor, batch: Batch) -> Tensor:
-    best, guess = y.max(1, keepdim=True)
-    return (guess == batch.labels) & best.isfinite()
 
 
 class ExactMatch(Meter):

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from data.batch import Batch
 from data.evaluations import Evaluation, Evaluations, Scope, ladder
+from data.meters import right_tokens
 from data.regions import EVERYWHERE, Region
 from data.spelling import Mistake
 from data.streams import Streams
 from data.task import Task
 from data.tokens.draws import ABSENT, Draws
-from data.tokens.exact_match import ExactMatch, right_tokens
+from data.tokens.exact_match import ExactMatch
 from data.tokens.vocabulary import END, FIRST_SYMBOL, PAD, SEPARATOR, SPECIAL, START
 
 # A step's examples are grouped by length, so that little of it goes to padding. Each group costs a

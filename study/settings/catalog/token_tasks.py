@@ -26,9 +26,10 @@ def _width(cell: Settings, given: Settings) -> Any:
 
 def _training_length(cell: Settings, given: Settings) -> int:
     """20, or twice the shortest length where that is more."""
-    shortest = {"recall": 4 * given.get("data.pairs", _PAIRS.default)}
-    shortest["selective_copy"] = given.get("data.copied", _COPIED.default)
-    return int(max(20, 2 * shortest.get(cell["data.task"], 1)))
+    kind = TOKEN_TASKS[cell["data.task"]]
+    options = {f"data.{option.name}": option.default for option in kind.options}
+    shortest = kind.wording and kind.wording.shortest(options | given)
+    return max(20, 2 * shortest.length) if shortest else 20
 
 
 _DEFAULTS = {
@@ -109,7 +110,7 @@ _ECHO = Wording(lambda cell, n: 2 * n + 2)
 _UNIQUE_ECHO = Wording(_ECHO.positions, longest=_alphabet)
 _ONE_WORD = Wording(lambda cell, n: n + 3)
 
-TOKEN_TASKS = dict(
+TOKEN_TASKS: dict[str, TaskKind] = dict(
     [
         _entry("copy", _ECHO, symbols=26),
         _entry("unique_copy", _UNIQUE_ECHO, symbols=150),
