@@ -91,15 +91,12 @@ def make_cell(point: dict[str, Given], context: Context) -> GridPoint:
         if refers(key, given.get(key))
     }
     try:
-        settings, memory_gb = (
-            resolve(_one_test(given, context) | given | digests),
-            context.memory_gb,
-        )
+        settings = resolve(_one_test(given, context) | given | digests)
         check(settings)
-        if (needed := footprint.cost(settings).peak()) > memory_gb:
+        if (needed := footprint.cost(settings).peak()) > context.memory_gb:
             raise Impossible(
-                f"a trial would need about {needed:,.0f} GB, above the limit of {memory_gb:g}; "
-                "lower its sizes, lengths or batch, or raise the limit",
+                f"a trial would need about {needed:,.0f} GB, above the limit of "
+                f"{context.memory_gb:g}; lower its sizes, lengths or batch, or raise the limit",
                 "resources.memory_gb",
             )
     except Impossible as error:
