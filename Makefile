@@ -25,7 +25,7 @@ test: test-unit
 	$(BIN)/python -m pytest -n 2 --dist loadfile tests/end_to_end
 
 test-unit: tools
-	$(BIN)/python -m pytest -n 2 --ignore tests/end_to_end
+	$(BIN)/python -m pytest -n 2 --dist loadfile --ignore tests/end_to_end
 
 lint: tools
 	$(BIN)/ruff check .

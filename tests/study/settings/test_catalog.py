@@ -61,8 +61,21 @@ OPTIONS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def record_of():
+    """Trains each trial once, since the options of a family share the trial that they change."""
+    records = {}
+
+    def record_of(made):
+        if made.id not in records:
+            records[made.id] = run_stack([made])[0].record
+        return records[made.id]
+
+    return record_of
+
+
 @pytest.mark.parametrize(("prefix", "name", "option"), OPTIONS)
-def test_each_option_in_the_catalog_changes_what_is_computed(prefix, name, option):
+def test_each_option_in_the_catalog_changes_what_is_computed(record_of, prefix, name, option):
     given = {"data.task": "arithmetic", "learner.family": "rnn", "data.dim": ...}
     given |= {"train.steps": 3, "train.optimizer": "adamw", "eval.sequences": 16}
     given |= {"learner.family" if prefix == "learner" else "data.task": name}
@@ -76,7 +89,7 @@ def test_each_option_in_the_catalog_changes_what_is_computed(prefix, name, optio
         given |= {"data.task": "running_sum"}
         usual = trial(None, 0, given)
     other = trial(None, 0, given | {key: another(option.kind, usual.settings[key])})
-    first, second = (run_stack([made])[0].record for made in (usual, other))
+    first, second = record_of(usual), record_of(other)
     assert first.id != second.id
     assert first.loss[-1] != second.loss[-1]
 
