@@ -75,7 +75,10 @@ class Adapter(Learner):
 
     def forward(self, x: Tensor) -> Output:
         # The state takes a second pass, which a step of training can do without.
-        return Output(batch_first(self._real, x), None if self.training else self.hidden(x))
+        return Output(self.outputs(x), None if self.training else self.hidden(x))
+
+    def outputs(self, x: Tensor) -> Tensor:
+        return batch_first(self._real, x)
 
     def _real(self, x: Tensor) -> Tensor:
         if (y := _tensor_in(self.module(x))).is_complex():

@@ -6,9 +6,12 @@ This is the only part of `study` that imports torch, `models` and `data`.
 from study.support.imports import own_packages
 
 with own_packages():
+    from torch.nn import Module
+
     from study.trial.devices import CPU, GPU, why_no_gpu
     from study.trial.examples import examples
     from study.trial.observer import Observer
+    from study.trial.opening import Opened, Sequences
     from study.trial.rehearsal import parameter_count, rehearse
     from study.trial.stack import run_stack
     from study.trial.stored import retest
@@ -16,7 +19,10 @@ with own_packages():
 __all__ = [
     "CPU",
     "GPU",
+    "Module",
     "Observer",
+    "Opened",
+    "Sequences",
     "examples",
     "parameter_count",
     "rehearse",

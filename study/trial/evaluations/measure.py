@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from functools import partial
 
-from data import Streams
+from data import Streams, Task
 from data.evaluations import Scope
-from study.settings.spec import EvalSpec
+from study.settings.spec import DataSpec, EvalSpec
 from study.store.formats import Measurements, WrongAnswer
 from study.trial.build import testing_region, training_region
 from study.trial.evaluations import identification
@@ -24,14 +24,15 @@ def measure(state: State, test: EvalSpec, members: Iterable[int] = (0,)) -> list
     return [whole[i] for i in members]
 
 
-def _measure(state: State, part: slice, test: EvalSpec) -> list[Measurements]:
-    (task, learner, untrained), seeds, data = (
-        state.members(part),
-        state.seeds[part],
-        state.spec.data,
-    )
+def sweeps(task: Task, data: DataSpec, test: EvalSpec) -> list[Sweep]:
+    """That of the fit, and that of the test."""
     scope = Scope(data.train_length, test.length, training_region(data), testing_region(data, test))
-    near, far = (Sweep(task, evaluation, test.sequences) for evaluation in task.evaluations(scope))
+    return [Sweep(task, evaluation, test.sequences) for evaluation in task.evaluations(scope)]
+
+
+def _measure(state: State, part: slice, test: EvalSpec) -> list[Measurements]:
+    (task, learner, untrained), seeds = state.members(part), state.seeds[part]
+    near, far = sweeps(task, state.spec.data, test)
     streams, gauges = (
         partial(Streams, seeds, device=state.device, dtype=state.dtype),
         learner.gauges(),

@@ -87,6 +87,13 @@ class Sweep:
             if length not in known and (mistake := self.task.mistake(batch, y, member)):
                 known[length] = mistake
 
+    def batches(self, streams: StreamsFor, length: int) -> list[Batch]:
+        """The sequences that `run` scores at that length."""
+        return [
+            self.evaluation.batch(streams(purpose), length, start, count)
+            for start, count, purpose in self._chunks(length)
+        ]
+
     def _chunks(self, length: int) -> Iterator[tuple[int, int, str]]:
         """Each chunk's first sequence, its size and the purpose of its stream. Along position, that
         does not depend on the length, so a longer test extends the same sequences.

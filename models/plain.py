@@ -1,0 +1,138 @@
+"""A trained model as an ordinary torch module, for use outside a trial."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor, nn
+
+from models.adapter import Adapter
+from models.architecture import Shape
+from models.learner import Learner, Output
+
+Surroundings = Callable[[], AbstractContextManager[object]]
+
+
+class Plain(nn.Module):
+    """Maps raw tokens to outputs of the shape (batch, time, outputs).
+
+    Tokens are floats of the shape (batch, time, inputs), or on a token task integers of the shape
+    (batch, time). Floats are cast to the precision of the weights.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return _batch_first(self._outputs(self._stacked(tokens)))
+
+    def hidden(self, tokens: Tensor) -> Tensor:
+        """The hidden state, as (batch, time, features)."""
+        if (state := self._state(self._stacked(tokens))) is None:
+            raise TypeError("this model has no method `hidden` that gives its state")
+        return _batch_first(state)
+
+    def _outputs(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _state(self, x: Tensor) -> Tensor | None:
+        raise NotImplementedError
+
+    def _stacked(self, tokens: Tensor) -> Tensor:
+        x, size = torch.as_tensor(tokens), self.shape.input_dim
+        given = f"not {x.dtype} of the shape {tuple(x.shape)}"
+        if self.shape.padding is not None:
+            if x.ndim != 2 or x.is_floating_point():
+                raise ValueError(f"expected integer tokens of the shape (batch, time), {given}")
+            return x.long().T[None, None]
+        if x.ndim != 3 or x.shape[2] != size:
+            raise ValueError(f"expected tokens of the shape (batch, time, {size}), {given}")
+        weights = (w for w in self.state_dict().values() if w.is_floating_point() or w.is_complex())
+        dtype = next((w.dtype.to_real() for w in weights), torch.float32)
+        return x.to(dtype).permute(2, 1, 0)[None].contiguous()
+
+
+def _batch_first(y: Tensor) -> Tensor:
+    return y[0].permute(2, 1, 0).contiguous()
+
+
+class BuiltIn(Plain):
+    """It holds the model's weights under their own names, without the stack's dimension."""
+
+    def __init__(self, model: Learner, shape: Shape) -> None:
+        super().__init__(shape)
+        self._model = (model,)  # In a tuple, torch does not list its weights a second time.
+        for name, weight in model.state_dict(keep_vars=True).items():
+            path, _, last = name.rpartition(".")
+            holder, value = self._holder(path, model), weight.detach()[0].clone()
+            if isinstance(weight, nn.Parameter):
+                holder.register_parameter(last, nn.Parameter(value))
+            else:
+                holder.register_buffer(last, value)
+
+    def _holder(self, path: str, model: nn.Module) -> nn.Module:
+        holder: nn.Module = self
+        for part in filter(None, path.split(".")):
+            model = model.get_submodule(part)
+            if not hasattr(holder, part):
+                listed = isinstance(model, nn.ModuleList)
+                holder.add_module(part, nn.ModuleList() if listed else nn.Module())
+            holder = holder.get_submodule(part)
+        return holder
+
+    def _outputs(self, x: Tensor) -> Tensor:
+        return self._called(x).y
+
+    def _state(self, x: Tensor) -> Tensor | None:
+        return self._called(x).hidden
+
+    def _called(self, x: Tensor) -> Output:
+        (model,) = self._model
+        weights = {name: w[None] for name, w in self.state_dict(keep_vars=True).items()}
+        model.train(self.training).uniform = lambda *shape: torch.rand(1, *shape, device=x.device)
+        output: Output = torch.func.functional_call(model, weights, x)
+        return output
+
+
+class Own(Plain):
+    """`module` is the user's own, and each call runs among its files."""
+
+    def __init__(self, model: Adapter, shape: Shape, surroundings: Surroundings) -> None:
+        super().__init__(shape)
+        self.module, self._surroundings = model.module, surroundings
+
+    def _outputs(self, x: Tensor) -> Tensor:
+        with self._surroundings():
+            return Adapter(self.module).outputs(x)
+
+    def _state(self, x: Tensor) -> Tensor | None:
+        with self._surroundings():
+            return Adapter(self.module).hidden(x)
+
+
+class Mixture(nn.Module):
+    """The labels under a realizability gap: `f_weight` · f(x) + `g_weight` · g(x)."""
+
+    f_weight: Tensor
+    g_weight: Tensor
+
+    def __init__(self, f: Plain, g: Plain, f_weight: Tensor, g_weight: Tensor) -> None:
+        super().__init__()
+        self.f, self.g = f, g
+        self.register_buffer("f_weight", f_weight.reshape(()))
+        self.register_buffer("g_weight", g_weight.reshape(()))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        labels: Tensor = self.f_weight * self.f(tokens) + self.g_weight * self.g(tokens)
+        return labels
+
+    def hidden(self, tokens: Tensor) -> Tensor:
+        return self.f.hidden(tokens)
+
+
+def plain(model: Learner, shape: Shape, surroundings: Surroundings) -> Plain:
+    """`model` is a stack of one."""
+    if isinstance(model, Adapter):
+        return Own(model, shape, surroundings).eval()
+    return BuiltIn(model, shape).eval()
