@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+STUDY = "study"  # no setting, but the axis that tells the studies of a joint report apart
 Settings = dict[str, Any]  # a key that cannot apply is absent
 
 

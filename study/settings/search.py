@@ -29,7 +29,7 @@ MAX_FRONTIER_VALUES = 10_000
 CHECKED_RUN = 16
 _BOUNDS = ("low", "high", "log")
 _ALL = ("tune", "capacity", "frontier")
-_OPTIONS: dict[str, tuple[Kind, tuple[str, ...]]] = {  # each with the modes that it applies to
+OPTIONS: dict[str, tuple[Kind, tuple[str, ...]]] = {  # each with the modes that it applies to
     "mode": (Choice(_ALL), _ALL),
     "budget": (Integer(1, MAX_TRIALS), _ALL),
     "sampler": (Choice(("tpe", "random")), ("tune", "capacity")),
@@ -39,7 +39,7 @@ _OPTIONS: dict[str, tuple[Kind, tuple[str, ...]]] = {  # each with the modes tha
     "seeds": (Integer(1, 1000), ("capacity",)),
 }
 _DIRECTIONS = ("minimize", "maximize")
-_KNOWN = tuple(f"search.{name}" for name in (*_OPTIONS, *_DIRECTIONS))
+_KNOWN = tuple(f"search.{name}" for name in (*OPTIONS, *_DIRECTIONS))
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
         key, _, bound = name.rpartition(".")
         if bound in _BOUNDS and key:
             ranges.setdefault(key, {})[bound] = places[key] = node
-        elif name not in (*_OPTIONS, *_DIRECTIONS):
+        elif name not in (*OPTIONS, *_DIRECTIONS):
             if "." not in name:
                 setting_named(f"search.{name}", node, _KNOWN)
             space[name] = Dimension([given.value for given in read_axis(name, node)])
@@ -106,12 +106,12 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
         )
 
     options = {
-        n: kind.read(f"search.{n}", nodes[n]) for n, (kind, _) in _OPTIONS.items() if n in nodes
+        n: kind.read(f"search.{n}", nodes[n]) for n, (kind, _) in OPTIONS.items() if n in nodes
     }
     only_training = all(key.startswith("train.") for key in space)
     mode = options.setdefault("mode", "tune" if only_training else "capacity")
-    for name in nodes.keys() & {*_OPTIONS, *_DIRECTIONS}:
-        if mode not in (modes := _OPTIONS[name][1] if name in _OPTIONS else ("capacity",)):
+    for name in nodes.keys() & {*OPTIONS, *_DIRECTIONS}:
+        if mode not in (modes := OPTIONS[name][1] if name in OPTIONS else ("capacity",)):
             raise nodes[name].error(f"search.{name}", f"applies only in mode {' or '.join(modes)}")
     objectives = _read_objectives(mode, nodes, space)
     for key, dimension in space.items():

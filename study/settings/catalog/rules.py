@@ -34,7 +34,7 @@ RULES = Family(
     ),
     check=_check,
     defaults={"learner.width": 64},
-    measures=(Measure("segregation", worst=0.0, score=True, shown=True),),
+    measures=(Measure("segregation", "Segregation", worst=0.0, score=True, shown=True),),
     tallies=(Tally("rule_use", _rule_and_operation),),
     teaches=False,
     finite=False,

@@ -24,7 +24,7 @@ TASKS = {
     "teacher": TaskKind(
         "data.teacher:TeacherTask",
         solution=Solution(_the_teacher, ("teacher.family", "teacher.gap", "teacher.seed")),
-        measures=(Measure("gap_share", shown=True),),
+        measures=(Measure("gap_share", "Share of the gap", shown=True),),
         vectors=True,
         state=True,
         teacher=True,

@@ -64,7 +64,9 @@ def _entry(
         f"data.tokens.{name}:{name.title().replace('_', '')}",
         options=(_SYMBOLS, *options) if symbols else options,
         defaults=_DEFAULTS | ({"data.symbols": symbols} if symbols else {}),
-        measures=(Measure("token_accuracy", worst=0.0, score=True, shown=True),),
+        measures=(
+            Measure("token_accuracy", "Per-token accuracy", worst=0.0, score=True, shown=True),
+        ),
         least_squares=False,
         wording=wording,
         check=check,
