@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import anatomy, exact, recipes, residual, search, studies, throughput
+from benchmarks import anatomy, exact, page, recipes, residual, search, studies, throughput
 
 BENCHMARKS = {
     "training": lambda root: throughput.main(),
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "cores": studies.cores,
     "scale": studies.scale,
     "search": search.main,
+    "page": page.main,
 }
 
 if __name__ == "__main__":

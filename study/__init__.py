@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from study.support.errors import StudyError
 
 if TYPE_CHECKING:
-    from study.api import Results, evaluate, load, run
+    from study.api import Results, evaluate, figure, load, run
 
-__all__ = ["Results", "StudyError", "evaluate", "load", "run"]
+__all__ = ["Results", "StudyError", "evaluate", "figure", "load", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,18 +1,63 @@
 """What `study` exports."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from study.results.results import Results
+from study.results import results
 from study.running.evaluate import evaluate
 from study.running.run import run_study
+from study.running.stored import opened
 from study.settings.study_file import Overrides, Source, read_study
 from study.store.folder import Folder
 from study.support.display import Display
+from study.support.errors import StudyError
 
-__all__ = ["Results", "evaluate", "load", "run"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from study.trial import Module, Sequences
+
+__all__ = ["Results", "evaluate", "figure", "load", "run"]
 
 PathLike = str | os.PathLike[str]
+
+
+class Results(results.Results):
+    """A study's tables, figures and trained models. Ids are those of the column `id`."""
+
+    def learner(self, id: str) -> "Module":
+        """The trained learner, as a plain torch module in eval mode that takes raw tokens.
+
+        It maps (batch, time, features), or on a token task integers of (batch, time), to
+        (batch, time, outputs). Its method `hidden` gives the hidden state.
+        """
+        return opened(self, id).learner()
+
+    def teacher(self, id: str) -> "Module":
+        """As `learner`, for the model that gave that trial its labels, with any gap."""
+        return opened(self, id).teacher()
+
+    def sequences(self, id: str, length: int | None = None) -> "Sequences":
+        """The very tokens and labels of that trial's test.
+
+        On a token task they are those of one tested length, by default the greatest.
+        """
+        return opened(self, id).sequences(length)
+
+    def figure(
+        self,
+        name: str = "map",
+        *,
+        x: str | None = None,
+        y: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        width: str | float | None = None,
+        style: Any = None,
+    ) -> "Figure":
+        """One of the report's figures, as `study.figure` gives it."""
+        return figure(self, name, x=x, y=y, where=where, width=width, style=style)
 
 
 def run(
@@ -32,9 +77,40 @@ def run(
     crashes does not, and has the verdict "failed".
     """
     read = read_study(study, overrides)
-    return run_study(read, Path(out), address, tracking_uri, storage, Display(quiet))
+    return Results(
+        run_study(read, Path(out), address, tracking_uri, storage, Display(quiet)).folder
+    )
 
 
 def load(path: PathLike) -> Results:
     """The results in a study's folder, such as "results/quickstart". It may still be running."""
     return Results(Folder(Path(path)))
+
+
+def figure(
+    studies: Results | PathLike | Sequence[Results | PathLike],
+    name: str = "map",
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    width: str | float | None = None,
+    style: Any = None,
+) -> "Figure":
+    """A figure of the report, by the name of its files, of one study or of several together.
+
+    `x`, `y` and `where` choose the view. `width` is "column", "page" or inches. `style` is whatever
+    `matplotlib.style.use` takes, and by default matplotlib's current settings. It writes no file.
+    """
+    from study.report import plates
+    from study.report.analysis import Analysis
+    from study.report.look import Look, current_style
+    from study.report.subject import Subject
+    from study.report.views import Request
+
+    given = [studies] if isinstance(studies, Results | str | os.PathLike) else studies
+    if not given:
+        raise StudyError("figure: give at least one study")
+    subject = Subject.joint([one if isinstance(one, Results) else load(one) for one in given])
+    look = Look(width, current_style() if style is None else style)
+    return plates.figure(Analysis(subject, Request(x, y, where or ())), look, name)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import study.tracking  # noqa: F401  (quiets MLflow before any test imports it)
-from study.report import style
+from study.report import look
 from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Family
 from study.settings.schema import SETTINGS, all_settings
@@ -26,7 +26,7 @@ for name in list(os.environ):
 @pytest.fixture(autouse=True)
 def _coarse_figures(monkeypatch):
     """Most of a figure's time goes to its pixels."""
-    monkeypatch.setitem(style.RC, "savefig.dpi", 30)
+    monkeypatch.setitem(look.RC, "savefig.dpi", 30)
 
 
 @pytest.fixture(scope="session", autouse=True)

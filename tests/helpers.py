@@ -3,6 +3,9 @@
 import numpy as np
 import torch
 
+from study.report.analysis import Analysis
+from study.report.subject import Subject
+from study.report.views import Request
 from study.results.results import Results
 from study.results.tables import trial_row
 from study.running.plans import map_entries
@@ -143,6 +146,10 @@ def stored_study(root, study, trials):
     for made in trials:
         folder.write_record(*run_stack([made])[0])
     return Results(Folder(folder.path))
+
+
+def analysed(results, **request):
+    return Analysis(Subject.of(results), Request(**request))
 
 
 def row_of(made):

@@ -3,14 +3,16 @@
 from pathlib import Path
 
 from study.report.analysis import Analysis
-from study.report.views import Request
+from study.report.subject import Subject
 from study.results.results import Results
 from study.store.folder import MANIFEST, Folder, studies_in
 from study.support.display import Display
 from study.support.errors import StudyError
-from study.tracking.target import Target
+from study.tracking.target import HOST, Target
 from study.tracking.tracker import Tracker
-from study.tracking.ui import HOST, check_port, link, serving
+from study.tracking.ui import check_port, link, serving
+
+_MODE = 'If MLflow turns to its GenAI mode, click "Model training" at the top left. It remembers.'
 
 
 def browse(root: Path, port: int, display: Display) -> None:
@@ -28,13 +30,13 @@ def browse(root: Path, port: int, display: Display) -> None:
     for folder in folders:
         try:
             manifest = folder.manifest()
-            tracker = Tracker(target, folder, manifest.name, manifest.varied)
+            tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
             links.append(f"{manifest.name}: {link(port, tracker.experiment_id)}")
             _catch_up(folder, tracker, display)
         except StudyError as error:  # such as a study that is running, and logs by itself
             display.say(f"Shown as it stands: {error}")
     with serving(target, port) as server:
-        display.say("\n".join([*links, f"Serving on http://{HOST}:{port}; Ctrl-C stops it"]))
+        display.say("\n".join([*links, _MODE, f"Serving on http://{HOST}:{port}; Ctrl-C stops it"]))
         server.wait()
     raise StudyError("the MLflow server stopped by itself")
 
@@ -42,5 +44,5 @@ def browse(root: Path, port: int, display: Display) -> None:
 def _catch_up(folder: Folder, tracker: Tracker, display: Display) -> None:
     with folder.lock():
         results = Results(folder)
-        if problem := tracker.sync(results, Analysis(results, Request()).findings):
+        if problem := tracker.sync(results, Analysis(Subject.of(results)).findings):
             display.warn(f"{folder.path}: MLflow could not be brought up to date: {problem.cause}")

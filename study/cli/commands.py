@@ -1,11 +1,13 @@
 """The commands. Each command imports what it needs, so that help and refusals are quick."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from study.support.errors import StudyError
 from study.support.exits import FAILED, with_exit_codes
 
 app = typer.Typer(
@@ -43,6 +45,26 @@ HeadOut = Annotated[
     str | None,
     typer.Option(metavar="ROOT", help="Results on the head. Default: ~/capacity-study/results."),
 ]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from study.support.versions import VERSION, code_digest
+
+        typer.echo(f"capacity-study {VERSION} (code {code_digest()})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def _split(arguments: list[str] | None) -> tuple[str, list[str]]:
@@ -115,22 +137,85 @@ def list_studies() -> None:
 
 
 @app.command()
+def init(
+    name: Annotated[
+        str, typer.Argument(metavar="[NAME]", help="A shipped study to start from, or a new name.")
+    ] = "my_study",
+) -> None:
+    """Write NAME.yaml, a study file with a comment on each key."""
+    from study.cli.starter import write_starter
+    from study.support.display import Display
+
+    write_starter(name, Display())
+
+
+@app.command()
+def settings(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[WORD]...", help="What to search for.")
+    ] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="All keys, as tables.")] = False,
+) -> None:
+    """List or search the keys of a study file."""
+    from study.cli import manual
+    from study.support.display import Display
+
+    if markdown and words:
+        raise StudyError("--markdown lists every key, and takes no WORD")
+    if markdown:
+        return typer.echo(manual.markdown(), nl=False)
+    manual.print_settings(" ".join(words) if words else None, Display())
+
+
+@app.command()
+def schema() -> None:
+    """Print a JSON Schema of study files, for completion in an editor."""
+    from study.settings.json_schema import json_schema
+
+    typer.echo(json.dumps(json_schema(), indent=1))
+
+
+@app.command()
 def report(
-    folder: StudyFolder,
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="ROOT/NAME...", help="A study's results, or several.")
+    ],
     x: Annotated[str | None, typer.Option("--x", metavar="KEY", help="Across the map.")] = None,
     y: Annotated[str | None, typer.Option("--y", metavar="KEY", help="Up the map.")] = None,
     where: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only these cells. Repeatable.")
     ] = None,
+    width: Annotated[
+        str | None, typer.Option(metavar="column|page|INCHES", help="Of every figure.")
+    ] = None,
+    style: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="A matplotlib style for the figures.")
+    ] = None,
+    to: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write the report there, and change nothing else."),
+    ] = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Rebuild tables, figures, report and MLflow runs from the records."""
+    if len(folders) > 1 and not to:
+        raise StudyError("a report of several studies needs a folder of its own; add --to FOLDER")
+    if to and tracking_uri:
+        raise StudyError("--tracking-uri: a report with --to sends nothing to MLflow")
+
+    from study.report.look import Look
     from study.report.views import Request
+    from study.running.exports import export
     from study.running.outputs import rebuild
     from study.support.display import Display
 
-    results = rebuild(folder, Request(x, y, where or ()), tracking_uri, Display())
-    if results.failed:
+    request, look = Request(x, y, where or ()), Look(width, style and os.path.expanduser(style))
+    look.check()
+    if to:
+        failed = export(folders, to.expanduser(), request, look, Display()).failed
+    else:
+        failed = rebuild(folders[0], Display(), request, look, tracking_uri).failed
+    if failed:
         raise typer.Exit(FAILED)
 
 

@@ -116,7 +116,6 @@ def fetch(
     path: Path, address: str | None, root: str | None, storage: str | None, display: Display
 ) -> "Results":
     """Brings the files that the folder at `path` lacks, and writes its outputs."""
-    from study.report.views import Request
     from study.running.outputs import rebuild
 
     before = _finished(Folder(path))
@@ -132,7 +131,7 @@ def fetch(
             f"{hidden:,} trials of this folder are no part of the fetched study, and leave its "
             "tables. Their records are kept: the study file that made them lists them again"
         )
-    return rebuild(path, Request(), None, display)
+    return rebuild(path, display)
 
 
 def _finished(folder: Folder) -> set[str]:

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from study.report import style, words
-from study.report.style import Plate
-from study.results.cells import Cell, T, grouped, levels
+from study.report import sheets, style, words
+from study.report.sheets import Plate
+from study.results.cells import Cell, T, grouped, is_ordered, levels
 from study.settings.catalog import task
 from study.store.formats import Record
 
@@ -27,15 +27,13 @@ def on_tokens(cells: list[Cell]) -> list[Cell]:
 
 
 def _name(cell: Cell, keys: Sequence[str]) -> str:
-    """What sets the cell apart, in a few words."""
-    named = (words.title(key, x) for key in keys if (x := cell.settings.get(key)) is not None)
-    return ", ".join(text.removeprefix("learner ").removeprefix("task = ") for text in named)
+    return words.brief(cell.settings, keys)
 
 
 def _line_keys(cells: list[Cell], keys: list[str]) -> list[str]:
     """Learners that differ in kind share a panel. Failing those, learners of different sizes do."""
     own = [key for key in keys if not key.startswith(("data.", "eval."))]
-    kinds = [key for key in own if any(isinstance(x, str | bool) for x in levels(cells, key))]
+    kinds = [key for key in own if not is_ordered(cells, key)]
     chosen: list[str] = []
     for key in kinds or own[-1:]:
         if len(grouped(cells, [*chosen, key])) <= MAX_LINES:
@@ -52,33 +50,31 @@ def accuracy_plate(
     panel_keys = [key for key in keys if key not in line_keys]
     panels, lines = list(grouped(cells, panel_keys).values()), grouped(cells, line_keys)
     looks = dict(zip(lines, style.line_looks(len(lines)), strict=True))
-    figure, axes = style.wrapped_panels(min(len(panels), MAX_PANELS), sharex=False)
+    sheet, axes = sheets.wrapped_panels(min(len(panels), MAX_PANELS), sharex=False)
+    sheets.title_panels(sheet, axes, [_name(x[0], panel_keys) for x in panels[:MAX_PANELS]])
     for ax, panel in zip(axes, panels, strict=False):
-        ax.set(title=style.wrap(_name(panel[0], panel_keys), 2.5), ylim=(-0.03, 1.03))
+        ax.set_ylim(-0.03, 1.03)
         for cell in panel:
             _draw_seeds(ax, cell, records, curve, looks[cell.at(line_keys)])
         if curve == "accuracy":
             _draw_chance(ax, panel, records)
         for length in levels(panel, T):
             ax.axvline(length, color="black", **_AT_T)
-        ax.locator_params(axis="x", integer=True, nbins=6)
-    style.label_panels(axes, "Length", CURVES[curve])
+        ax.locator_params(axis="x", integer=True, nbins=min(6, int(sheet.panel_width / 0.4)))
+    sheets.label_panels(sheet, axes, "Length", CURVES[curve])
     entries = [style.key_entry(_name(lines[at][0], line_keys), **looks[at]) for at in lines]
     marks = [style.key_entry("training length T", "black", **_AT_T)]
     marks += [style.key_entry("best fixed answer", _PALE, lw=3)] * (curve == "accuracy")
-    style.add_legend(figure, (entries if line_keys else []) + marks)
+    sheets.add_legend(sheet, (entries if line_keys else []) + marks)
     caption = (
         "On fresh examples of each length. Thin lines are seeds, and thick lines their medians."
     )
-    if len(panels) > MAX_PANELS:
-        caption += (
-            f" These are {MAX_PANELS} of {len(panels)} panels; `report --where` gives others."
-        )
-    return Plate(curve, f"{CURVES[curve]} against length", caption, figure)
+    caption += words.some_panels(len(axes), len(panels))
+    return Plate(curve, f"{CURVES[curve]} against length", caption, sheet)
 
 
 def _draw_chance(ax: Axes, cells: list[Cell], records: dict[str, Record]) -> None:
-    stored = (records[r["id"]].measurements for c in cells for r in c.rows if r["id"] in records)
+    stored = (record.measurements for cell in cells for record in cell.among(records))
     if measured := next(filter(None, stored), None):
         ax.plot(measured.points, measured.test["chance"], color=_PALE, lw=3, zorder=0)
 
@@ -87,13 +83,12 @@ def _draw_seeds(
     ax: Axes, cell: Cell, records: dict[str, Record], curve: str, look: dict[str, Any]
 ) -> None:
     """A diverged seed counts as getting nothing right."""
-    stored = [records[row["id"]].measurements for row in cell.rows if row["id"] in records]
+    stored = [record.measurements for record in cell.among(records)]
     if (lengths := next((measured.points for measured in stored if measured), None)) is None:
         return
     seeds = np.array([m.test[curve] if m else np.zeros(len(lengths)) for m in stored])
-    colour = look["colour"]
-    ax.plot(lengths, seeds.T, color=colour, ls=look["ls"], lw=0.6, alpha=0.4)
-    ax.plot(lengths, np.median(seeds, 0), color=colour, ls=look["ls"], lw=1.7)
+    ax.plot(lengths, seeds.T, lw=0.6, alpha=0.4, **look)
+    ax.plot(lengths, np.median(seeds, 0), lw=1.7, **look)
 
 
 def atlas_plate(cells: list[Cell], keys: list[str]) -> Plate | None:
@@ -103,27 +98,34 @@ def atlas_plate(cells: list[Cell], keys: list[str]) -> Plate | None:
     rows, columns = grouped(cells, row_keys), grouped(cells, column_keys)
     if len(levels(cells, "data.task")) < 2 or max(len(rows), len(columns)) > MAX_SIDE:
         return None
-    names = [_name(group[0], row_keys) for group in rows.values()]
-    width = 0.46 * len(columns) + 0.04 * max(map(len, names)) + 0.2
-    figure, grid = style.panels(1, 2, width, 0.3 * len(rows) + 1.2, sharey=True)
+    names = [sheets.wrap(_name(group[0], row_keys), 2) for group in rows.values()]
+    names_width = 0.07 * max(len(line) for name in names for line in name.split("\n"))
+    width, height = 0.46 * len(columns) + names_width / 2 + 0.2, 0.33 * len(rows) + 0.4
+    narrowest = 0.3 * len(columns) + names_width / 2
+    sheet, grid = sheets.panels(1, 2, width, height, narrowest=narrowest, by_row=True, sharey=True)
+    sheet.panel_width -= max(0, names_width - 0.5) / sheet.across
+    each = sheet.panel_width / len(columns)
     parts = {"fit_accuracy": "Lengths up to T", "unseen_accuracy": "Lengths beyond T"}
-    for ax, (column, title) in zip(grid[0], parts.items(), strict=True):
+    for ax, column in zip(grid[0], parts, strict=True):
         for cell in cells:
             place = list(columns).index(cell.at(column_keys)), list(rows).index(cell.at(row_keys))
-            _draw_stripes(ax, *place, cell, column)
-        ax.set(title=title, xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+            _draw_stripes(ax, *place, cell, column, written=each >= 0.22)
+        ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
         ax.set_yticks(range(len(rows)), names)
-        style.name_ticks(ax, [_name(group[0], column_keys) for group in columns.values()], 0.46)
+        sheets.name_ticks(ax, [_name(group[0], column_keys) for group in columns.values()], each)
         ax.spines[:].set_visible(False)
         ax.tick_params(length=0)
-    figure.colorbar(_SCALE, ax=grid, label="Exact match", pad=0.015, aspect=30)
+        ax.grid(False)
+    sheet.grow(sheet.rows * sheets.depth_of_ticks(grid[0, 0]))
+    sheets.title_panels(sheet, grid[0], parts.values())
+    sheets.add_colour_bar(sheet, list(grid[0]), _SCALE, "Exact match")
     caption = (
         "Exact match, as a mean over the tested lengths: a stripe for each seed, and their median."
     )
-    return Plate("atlas", "Every task against every learner", caption, figure)
+    return Plate("atlas", "Every task against every learner", caption, sheet)
 
 
-def _draw_stripes(ax: Axes, x: int, y: int, cell: Cell, column: str) -> None:
+def _draw_stripes(ax: Axes, x: int, y: int, cell: Cell, column: str, written: bool) -> None:
     scores = np.sort(cell.values(column))
     scores = scores[~np.isnan(scores)]
     if not scores.size:
@@ -131,6 +133,6 @@ def _draw_stripes(ax: Axes, x: int, y: int, cell: Cell, column: str) -> None:
     each = 0.94 / cell.planned
     stripes = [(x - 0.47 + i * each, each) for i in range(len(scores))]
     ax.broken_barh(stripes, (y - 0.46, 0.92), facecolors=_SCALE.to_rgba(scores), linewidth=0)
-    chip = {"boxstyle": "square,pad=0.1", "facecolor": "white", "alpha": 0.85, "lw": 0}
-    text = words.share(float(np.median(scores)))
-    ax.text(x, y, text, ha="center", va="center_baseline", fontsize=7, bbox=chip, in_layout=False)
+    if written:
+        chip = {"boxstyle": "square,pad=0.1", "facecolor": "white", "alpha": 0.85, "lw": 0}
+        sheets.write(ax, x, y, words.share(float(np.median(scores))), color="black", bbox=chip)

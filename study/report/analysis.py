@@ -1,47 +1,69 @@
 """What the report says of a study, before any of it is drawn."""
 
+from functools import cached_property
+
 from study.report import words
 from study.report.causes import class_findings
 from study.report.findings import findings
 from study.report.searches import search_findings
-from study.report.views import MAX_LEVELS, Request, View, cover, possible_views
+from study.report.subject import Subject
+from study.report.views import MAX_LEVELS, WHOLE, Request, View, cover, possible_views
 from study.results.cells import FAMILIES, Axes, levels
 from study.results.classes import listed_classes
-from study.results.results import Results
+from study.results.comparisons import Neighbours, neighbours
+from study.results.frontiers import Frontier
+from study.settings.dotted import STUDY
 
 
 class Analysis:
-    def __init__(self, results: Results, request: Request) -> None:
-        self.results = results
-        self.cells, self.where = request.select(results.cells)
+    def __init__(self, subject: Subject, request: Request = WHOLE) -> None:
+        self.subject = subject
+        self.cells, self.where = request.select(subject.cells)
         first = [key for key in (request.x, request.y) if key]
-        self.axes = Axes.of(self.cells, results.manifest.map_axes, first)
-        search = results.manifest.search
+        self.axes = Axes.of(self.cells, subject.axes, [*first, STUDY])
+        search = subject.search
         # A capacity search's finalists lie on no grid, so they get a map only on request.
         self.scattered = bool(search and search.mode == "capacity" and not first)
         self.options = possible_views(
             [] if self.scattered else self.cells, self.axes, request, self.where
         )
         self.views = cover(self.options) if self.options else []
-        self.frontiers = results.frontiers(self.cells, self.axes.keys)
-        mapped = self.views and (search is None or search.mode == "tune")
-        self.findings = findings(self.cells, self.views[0] if mapped else None)
-        drawn = (self.views[0].x, self.views[0].y) if mapped else ()
-        self.findings += [
-            f"{words.label(rider)} changes along with {words.short_label(leader)}."
-            for rider, leader in self.axes.riders.items()
-            if leader in drawn
-        ]
         self.accounts = (
-            [a for a in (a.within(self.cells) for a in results.accounts) if a.reported]
+            [a for a in (a.within(self.cells) for a in subject.accounts) if a.reported]
             if self.where
-            else results.accounts
+            else subject.accounts
         )
-        self.findings += class_findings(listed_classes(self.cells, results.records))
+
+    @cached_property
+    def frontiers(self) -> list[Frontier]:
+        return self.subject.frontiers(self.cells, self.axes.keys)
+
+    @cached_property
+    def neighbours(self) -> list[Neighbours]:
+        return list(neighbours(self.cells, self.axes.keys))
+
+    @cached_property
+    def findings(self) -> list[str]:
+        search, records = self.subject.search, self.subject.records
+        if self.views and (search is None or search.mode == "tune"):
+            found = findings(self.cells, records, self.views[0], self.axes.keys)
+            for leader in dict.fromkeys(self.axes.riders.values()):
+                moved = [key for key, other in self.axes.riders.items() if other == leader]
+                names = words.listing([words.label(moved[0]), *map(words.short_label, moved[1:])])
+                verb = "changes" if len(moved) == 1 else "change"
+                found.append(f"{names} {verb} along with {words.short_label(leader)}.")
+        else:  # The search's own findings speak of its axes.
+            found = findings(self.cells, records, None)
+        found += class_findings(listed_classes(self.cells, records))
         if self.accounts:
-            self.findings += search_findings(self.accounts)
-        if self.where:
-            self.findings.insert(0, f"Only cells with {words.assignments(self.where)} are shown.")
+            found += search_findings(self.accounts)
+        shown = f"Only cells with {words.assignments(self.where)} are shown."
+        return [shown] * bool(self.where) + found
+
+    @property
+    def keys(self) -> list[str]:
+        """The settings that name a cell in a table."""
+        return list(dict.fromkeys([*self.axes.keys, *self.subject.searched]))
 
     @property
     def by_family(self) -> View:
@@ -64,7 +86,8 @@ class Analysis:
         if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
             remarks.append(
                 f"{words.counted(hidden, 'cell')} lie outside these maps. The summary table has "
-                "them, and `report --x KEY --y KEY --where KEY=VALUE` draws them."
+                "them, as the menus above do. `report --x KEY --y KEY --where KEY=VALUE` draws "
+                "them."
             )
         if any(len(view.thinned().cells) < len(view.cells) for view in self.views):
             remarks.append(

@@ -2,20 +2,26 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from study.report import words
 from study.report.causes import cause_findings
+from study.report.effects import effect
 from study.report.rules import rules_findings
 from study.report.views import View
-from study.results.cells import Cell, T, levels
+from study.results.cells import Cell, T, all_on_tokens, levels
 from study.results.frontiers import Course, Frontier, frontiers
 from study.results.horizons import within_but_for_noise
 from study.results.tables import Row
 from study.results.verdicts import JUDGED, VERDICTS
 from study.settings.catalog import task
+from study.store.formats import Record
 
 
-def findings(cells: list[Cell], main: View | None) -> list[str]:
+def findings(
+    cells: list[Cell], records: Mapping[str, Record], main: View | None, keys: Sequence[str] = ()
+) -> list[str]:
+    """`keys` are the axes to speak of. Those of `main` may get a sentence for each panel."""
     rows = [row for cell in cells for row in cell.rows]
     if not rows:
         return ["No trial of the map has finished, so there is no finding yet."]
@@ -32,13 +38,43 @@ def findings(cells: list[Cell], main: View | None) -> list[str]:
     if not any(counts[verdict] for verdict in JUDGED):
         return [*sentences, "None could be judged, so this study says nothing on generalization."]
     sentences[0] += f" {_criterion(cells)}"
+    sentences.append(f"{_teachers(cells, records)} {_seeds(cells)}".strip())
     sentences += _by_realizability(rows) + cause_findings(rows) + _attempts(rows)
     sentences += _controls(cells) + rules_findings(cells)
+    main = main and main.along(T)
+    # A frontier speaks of its own three axes, but on tokens it leaves out the accuracy.
+    told = (main.x, main.y, main.panel) if main and main.x == T and not all_on_tokens(cells) else ()
+    sentences += [effect(cells, keys, key) for key in keys if key not in told]
     if main and not main.held and len(main.cells) < len(cells):
         sentences.append(
             f"What follows is of the first map: {len(main.cells)} of {len(cells)} cells."
         )
-    return sentences + (_by_panel(main.along(T)) if main else [])
+    return sentences + (_by_panel(main) if main else [])
+
+
+def _teachers(cells: list[Cell], records: Mapping[str, Record]) -> str:
+    counts = {r.teacher_parameters for cell in cells for r in cell.among(records)}
+    if not (taught := [cell for cell in cells if "teacher.family" in cell.settings]):
+        return ""
+
+    def values(name: str) -> str:
+        return words.span([x for x in levels(taught, f"teacher.{name}") if x is not None])
+
+    sizes = []
+    if state := values("state_dim"):  # A teacher of the user's has only its count of parameters.
+        layers, blocks = values("hidden_layers"), values("blocks")
+        sizes = [f"state size {state}", f"width {values('width')}"]
+        sizes.append(f"{layers} hidden layer{'s' * (layers != '1')}")
+        sizes += [f"{blocks} blocks"] * (blocks != "1")
+    if parameters := words.span(sorted(count for count in counts if count is not None)):
+        sizes.append(f"{parameters} parameters")
+    return f"The teacher has {words.listing(sizes)}." if sizes else ""
+
+
+def _seeds(cells: list[Cell]) -> str:
+    if words.one_seed(cells):
+        return "Each cell has one seed, so nothing here shows how much a result varies."
+    return f"Each cell has {words.span(sorted({cell.planned for cell in cells}))} seeds."
 
 
 def _by_realizability(rows: list[Row]) -> list[str]:
@@ -78,7 +114,7 @@ def _criterion(cells: list[Cell]) -> str:
             "An example is right only if its whole answer is. To generalize is to keep the "
             f"normalized error on the test file within {stated('eval.tolerance', 'the tolerance')}."
         )
-    if all(task(cell.settings).wording for cell in cells):
+    if all_on_tokens(cells):
         return (
             "An example is right only if its whole answer is. To generalize is to keep the "
             f"normalized error within {stated('eval.tolerance', 'the tolerance')}, but for "
@@ -107,7 +143,7 @@ def _by_panel(view: View) -> list[str]:
 
 def _outcome(frontier: Frontier) -> tuple[str, str]:
     """What the learner does, and where."""
-    does = "most seeds generalize"
+    does = words.most_seeds(frontier.cells, "generalize")
     if frontier.doubt is Course.INCOMPLETE:
         return does, "from a T not yet known"
     if frontier.doubt is Course.INCONCLUSIVE:
@@ -150,18 +186,23 @@ def _best(cells: list[Cell], view: View) -> str:
     error = words.error(best.median("extrapolation_nmse").value)
     if best.measured < best.planned:
         error += f" (over {best.measured} of {best.planned} seeds)"
-    seeds = f"{best.verdicts['generalizes']} of {words.counted(len(best.rows), 'seed')} generalize"
+    good, alone = best.verdicts["generalizes"], words.one_seed(cells)
+    seeds = f"{good} of {words.counted(len(best.rows), 'seed')} generalize{'s' * (good == 1)}"
     if len(cells) == 1:
         caveat = " The cell is unsettled." * best.unsettled
-        return f"{seeds}, with a median extrapolation error of {error}.{caveat}"
+        return (
+            f"{seeds}, with {'an' if alone else 'a median'} extrapolation error of {error}.{caveat}"
+        )
     unsettled = words.unsettled(sum(cell.unsettled for cell in cells))
     where = words.assignments({key: best.settings.get(key) for key in (view.y, view.x) if key})
     lowest = best.median("extrapolation_nmse").value
     if (tied := sum(cell.median("extrapolation_nmse").value == lowest for cell in judged)) > 1:
         where = f"{tied} cells alike"
+    passing = sum(cell.generalizes for cell in cells)
     return (
-        f"{sum(cell.generalizes for cell in cells)} of {len(cells)} cells generalize in most seeds"
-        f"{unsettled}. The lowest median extrapolation error is {error}, at {where}."
+        f"{passing} of {len(cells)} cells generalize{'s' * (passing == 1)}"
+        f"{' in most seeds' * (not alone)}{unsettled}. The lowest {'median ' * (not alone)}"
+        f"extrapolation error is {error}, at {where}."
     )
 
 

@@ -5,7 +5,8 @@ import math
 from study.report import words
 from study.results.causes import CAUSES
 from study.results.cells import Cell
-from study.results.statistics import wilson
+from study.results.comparisons import usual_measure
+from study.results.statistics import mean_and_sd, wilson
 
 _ESCAPES = str.maketrans(
     {c: f"\\{c}" for c in "#$%&_{}"}
@@ -36,20 +37,28 @@ def _number(x: float) -> str:
 
 
 def summary_table(name: str, cells: list[Cell], keys: list[str]) -> str:
-    header = [*map(escape, keys), "generalize", "fit nmse", "extrapolation nmse", "cause"]
+    header = [*map(escape, keys), "generalize", "fit nmse", "extrapolation nmse"]
+    measure, alone = usual_measure(cells), words.one_seed(cells)
+    header += [f"{escape(measure.replace('_', ' '))}, mean $\\pm$ sd"] * (not alone) + ["cause"]
     lines = []
     for cell in cells:
         successes, count = cell.verdicts["generalizes"], len(cell.rows)
         fields = [escape(words.value(key, cell.settings.get(key))) for key in keys]
         fields.append("{}/{} [{:.2f}, {:.2f}]".format(successes, count, *wilson(successes, count)))
         fields.append(_number(cell.median("fit_nmse").value))
-        fields.append("{} [{}, {}]".format(*map(_number, cell.median("extrapolation_nmse")[:3])))
+        median, *ends = map(_number, cell.median("extrapolation_nmse")[:3])
+        fields.append(f"{median} {words.interval(*ends)}".strip())
+        if not alone:
+            mean, sd = mean_and_sd(cell.values(measure))
+            fields.append(_number(mean) + rf" $\pm$ {_number(sd)}" * (not math.isnan(sd)))
         fields.append(words.tally(cell.counts("cause"), CAUSES))
         lines.append(" & ".join(fields) + r" \\")
     caption = (
         f"{escape(name)}. Seeds that generalize, with 95\\% Wilson intervals, and median "
         "normalized errors, with 95\\% order-statistic intervals (the range, below six seeds)."
     )
+    if alone:
+        caption = f"{escape(name)}. Verdicts and normalized errors, from one seed for each cell."
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,longtable}",

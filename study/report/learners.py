@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from study.report import style, words
-from study.report.style import Plate
+from study.report import sheets, style, words
+from study.report.sheets import Plate
 from study.report.trends import EXTRAPOLATION
 from study.report.views import View
 from study.results.cells import Cell, T
@@ -19,10 +19,10 @@ def _rows(cells: list[Cell], column: str) -> list[Row]:
 def identification_plate(view: View) -> Plate | None:
     if not _rows(view.cells, "r2"):
         return None
-    figure, axes = style.wrapped_panels(len(view.panels()))
+    sheet, axes = sheets.wrapped_panels(len(view.panels()))
+    sheets.title_panels(sheet, axes, view.titles)
     entries = {}
-    for ax, (title, cells) in zip(axes, view.panels(), strict=True):
-        ax.set_title(style.wrap(title, 2.5))
+    for ax, (_, cells) in zip(axes, view.panels(), strict=True):
         rows = _rows(cells, "r2")
         for verdict in VERDICTS:
             if points := [
@@ -42,16 +42,16 @@ def identification_plate(view: View) -> Plate | None:
             entries["untrained"] = ax.axhline(
                 untrained, color=style.GUIDE, ls="--", lw=0.8, label="before training (median)"
             )
-    style.label_panels(axes, EXTRAPOLATION, "Unexplained teacher state, 1 − R²")
+    sheets.label_panels(sheet, axes, EXTRAPOLATION, "Unexplained teacher state, 1 − R²")
     style.log_scale(axes, "x")
     style.log_scale(axes, "y")
-    style.add_legend(figure, [entries[key] for key in (*VERDICTS, "untrained") if key in entries])
-    style.set_title(figure, view.held_text)
+    sheets.add_legend(sheet, [entries[key] for key in (*VERDICTS, "untrained") if key in entries])
+    sheets.set_title(sheet, view.held_text)
     caption = (
         "One dot for each learner of every cell. Lower means that a linear map of its hidden "
         "state recovers more of the teacher's. Random features already recover some."
     )
-    return Plate("identification", "R² against extrapolation error", caption, figure)
+    return Plate("identification", "R² against extrapolation error", caption, sheet)
 
 
 def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> Plate | None:
@@ -68,7 +68,8 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
     verdicts = [verdict for verdict in VERDICTS if verdict in present][:3]
     if not strips:
         return None
-    figure, grid = style.panels(len(strips), len(verdicts), 3.2, 1.75)
+    sheet, grid = sheets.panels(len(strips), len(verdicts), 3.2, 1.6, narrowest=2, by_row=True)
+    titles = []
     for (title, rows), axes in zip(strips, grid, strict=True):
         for verdict, ax in zip(verdicts, axes, strict=True):
             heading = f"{title}: {VERDICTS[verdict].label}".removeprefix(": ")
@@ -77,9 +78,9 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
             )
             if not group:
                 ax.set_axis_off()
-                ax.text(
-                    0.5, 0.5, style.wrap(f"{heading}: none", 2.5), ha="center", color=style.GUIDE
-                )
+                none = sheets.wrap(f"{heading}: none", sheet.panel_width - 0.3)
+                ax.text(0.5, 0.5, none, ha="center", color=style.GUIDE)
+                titles.append("")
                 continue
             row = group[len(group) // 2]
             measured = records[row["id"]].measurements
@@ -98,15 +99,13 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
                 )
                 low, high = min(label.min(), near.min()), max(label.max(), near.max())
                 ax.set_ylim(low - 0.1 * span, high + 0.1 * span)
-            detail = words.assignments({k: row[k] for k in keys if k != view.panel and k in row})
-            detail = style.wrap(f"{detail}, seed {row['seed']}".removeprefix(", "), 4)
-            ax.set_title(
-                f"{style.wrap(heading, 4)}\n{detail.replace('learner ', '')}", fontsize=7.5
-            )
+            detail = words.brief(row, [key for key in keys if key != view.panel])
+            titles.append(f"{heading}\n" + f"{detail}, seed {row['seed']}".removeprefix(", "))
             ax.set(xlabel="Position", ylabel="First output")
             ax.locator_params(nbins=4)
-    style.add_legend(
-        figure,
+    sheets.title_panels(sheet, grid.flat, titles, size=7.5)
+    sheets.add_legend(
+        sheet,
         [
             style.key_entry("label", "#BBBBBB", lw=3),
             style.key_entry("learner", VERDICTS["generalizes"].colour, lw=0.9),
@@ -114,4 +113,4 @@ def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> P
         ],
     )
     caption = "For each verdict, the learner of median extrapolation error, on one test sequence."
-    return Plate("sequence", "One test sequence", caption, figure)
+    return Plate("sequence", "One test sequence", caption, sheet)

@@ -1,56 +1,75 @@
-"""report.html: one file, with no script and nothing to fetch."""
+"""report.html: one file that holds its charting library, and fetches nothing."""
 
 import base64
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import jinja2
+from plotly.offline import get_plotlyjs
 
 from study.report import words
 from study.report.analysis import Analysis
+from study.report.explorer import explorer_data
 from study.report.mistakes import mistakes
 from study.report.plates import Rendered
 from study.results.causes import CAUSES, CONVERGENCES
 from study.results.cells import T
+from study.results.comparisons import usual_measure
 from study.results.measures import MEASURES
-from study.results.statistics import wilson
+from study.results.statistics import mean_and_sd, wilson
 from study.results.summary import frontier_note
 from study.results.verdicts import VERDICTS
+from study.tracking.target import RunsPage
 
-MAX_ROWS = 2000  # of a table; the CSV files hold the rest
+MAX_ROWS = 500  # of a table; the CSV files hold the rest
+PIXELS = 105  # for an inch of a figure
 _FIRST = ("atlas", "accuracy", "map")  # the figures that stand above the frontier
+_WEB = Path(__file__).parent / "web"
 
 
-def page(analysis: Analysis, figures: list[Rendered]) -> str:
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(_WEB),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    results = analysis.results
-    rows = [row for cell in analysis.cells for row in cell.rows]
-    searched = results.manifest.search.space if results.manifest.search else {}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals["asset"] = lambda name: (_WEB / name).read_text(encoding="utf-8")
+    return environment.get_template("page.html")
+
+
+def page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | None = None) -> str:
+    subject, cells = analysis.subject, analysis.cells
+    rows = [row for cell in cells for row in cell.rows]
     extras = [measure.name for measure in MEASURES.values() if measure.shown]
-    versions = {item for record in results.records.values() for item in record.versions.items()}
-    return environment.get_template("page.html").render(
+    versions = {item for record in subject.records.values() for item in record.versions.items()}
+    return _template().render(
         analysis=analysis,
-        results=results,
+        subject=subject,
+        data=explorer_data(analysis) | {"mlflow": runs and runs._asdict()} if rows else None,
+        plotly=get_plotlyjs,
         maps=[figure for figure in figures if figure.name.startswith(_FIRST)],
         figures=[figure for figure in figures if not figure.name.startswith(_FIRST)],
-        mistakes=mistakes(analysis.cells, results.records),
-        keys=list(dict.fromkeys([*analysis.axes.keys, *searched])),
+        mistakes=mistakes(cells, subject.records),
         frontier_keys=[key for key in analysis.axes.keys if key != T],
         extras=[name for name in extras if any(row.get(name) is not None for row in rows)],
-        crashes=Counter(row["error"] for row in results.failed).most_common(20),
+        usual=usual_measure(cells),
+        alone=words.one_seed(cells),
+        restarted=any(row.get("attempts", 1) > 1 for row in rows),
+        crashes=Counter(row["error"] for row in subject.failed).most_common(20),
         versions=sorted(versions),
         verdicts=VERDICTS.values(),
         causes=CAUSES,
         convergences=CONVERGENCES,
         frontier_note=frontier_note,
         max_rows=MAX_ROWS,
+        pixels=PIXELS,
+        mean_and_sd=mean_and_sd,
         wilson=wilson,
         words=words,
     )

@@ -1,87 +1,118 @@
 """Which figures a study gets, and their files."""
 
 import io
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
+from functools import partial
 from typing import NamedTuple
 
-import matplotlib.style
 from fontTools.subset import Options
 
-from study.report import style
 from study.report.accuracy import CURVES, accuracy_plate, atlas_plate, on_tokens
 from study.report.analysis import Analysis
+from study.report.curves import position_plate
 from study.report.gap import GAP
 from study.report.learners import identification_plate, sequence_plate
+from study.report.look import Look
 from study.report.maps import map_plate
 from study.report.rules import RULE_SIZES, frames_plate, rules_plate
 from study.report.searches import search_plates
-from study.report.style import Plate
-from study.report.trends import axis_plate, parameters_plate, position_plate
+from study.report.sheets import Plate, Sheet
+from study.report.trends import axis_plate, horizon_plate, parameters_plate
 from study.report.views import best_with
-from study.results.cells import SIZES
+from study.results.cells import SIZES, T, is_ordered
 from study.support.environment import replaced
+from study.support.errors import StudyError
 from study.support.forks import forked_map
 
 # A PDF holds glyphs that are already placed. Cutting these tables of a font down to its glyphs
 # would take a third of a report's time.
 _LAYOUT_TABLES = ("GSUB", "GPOS", "GDEF")
+Drawings = Iterator[tuple[str, Callable[[], Plate | None]]]  # None stands for nothing to show.
 
 
 class Rendered(NamedTuple):
     name: str
     heading: str
     caption: str
+    inches: float  # its width, at the usual font
     png: bytes
     pdf: bytes
 
 
-def _plates(analysis: Analysis) -> Iterator[Plate | None]:
+def _drawings(analysis: Analysis) -> Drawings:
     yield from search_plates(analysis.accounts)
-    tokens, keys = on_tokens(analysis.cells), analysis.axes.keys
-    yield atlas_plate(tokens, keys)
+    cells, records = analysis.cells, analysis.subject.records
+    tokens, keys = on_tokens(cells), analysis.axes.keys
+    yield "atlas", partial(atlas_plate, tokens, keys)
     for curve in CURVES:
-        yield accuracy_plate(tokens, keys, analysis.results.records, curve)
+        yield curve, partial(accuracy_plate, tokens, keys, records, curve)
     for number, view in enumerate(analysis.views, 1):
-        yield map_plate(view.thinned(), "map" if number == 1 else f"map_{number}")
-    if not any("horizon" in row for cell in analysis.cells for row in cell.rows):
+        name = "map" if number == 1 else f"map_{number}"
+        yield name, partial(map_plate, view.thinned(), name)
+    if not any("horizon" in row for cell in cells for row in cell.rows):
         return  # Nothing was measured.
     if analysis.views:
         yield from _trends(analysis)
-    yield identification_plate(analysis.by_family)
-    yield sequence_plate(analysis.by_family, analysis.results.records, analysis.axes.keys)
-    yield rules_plate(analysis.cells, analysis.results.records, analysis.axes.keys)
-    yield frames_plate(analysis.cells, analysis.results.records)
+    yield "identification", partial(identification_plate, analysis.by_family)
+    yield "sequence", partial(sequence_plate, analysis.by_family, records, keys)
+    yield "rules", partial(rules_plate, cells, records, keys)
+    yield "frames", partial(frames_plate, cells, records)
 
 
-def _trends(analysis: Analysis) -> Iterator[Plate]:
-    records, main = analysis.results.records, analysis.views[0]
+def _trends(analysis: Analysis) -> Drawings:
+    records, main = analysis.subject.records, analysis.views[0]
+    main = main.along(main.x).coloured().thinned()
     arguments = [key for key in analysis.axes.keys if key.startswith("learner.args.")]
-    sized = best_with(analysis.options, [*SIZES, *RULE_SIZES, *arguments])
+    sizes = [key for key in (*SIZES, *RULE_SIZES, *arguments) if is_ordered(analysis.cells, key)]
+    sized = best_with(analysis.options, sizes)
     if sized and any("parameters" in row for cell in sized.cells for row in cell.rows):
-        yield parameters_plate(sized, records)
+        yield "parameters", partial(parameters_plate, sized.coloured().thinned(), records)
     elif main.x and GAP not in (main.x, main.y):
-        yield axis_plate(main.along(main.x).thinned(), "errors")
-    yield position_plate(main.along(main.x), records)
+        yield "errors", partial(axis_plate, main, "errors")
+    reach = best_with(analysis.options, [T, *sizes])
+    yield "horizon", partial(horizon_plate, reach.coloured().thinned() if reach else main)
+    yield "position", partial(position_plate, main, records)
     if gapped := best_with(analysis.options, [GAP]):
-        yield axis_plate(gapped.thinned(), "gap")
+        yield "gap", partial(axis_plate, gapped.coloured().thinned(), "gap")
+
+
+def _plates(analysis: Analysis, only: Container[str] | None = None) -> Iterator[Plate]:
+    wanted = (draw for name, draw in _drawings(analysis) if only is None or name in only)
+    return filter(None, (draw() for draw in wanted))
 
 
 def _rendered(plate: Plate) -> Rendered:
-    png, pdf = io.BytesIO(), io.BytesIO()
-    plate.figure.get_layout_engine().execute(plate.figure)  # type: ignore[union-attr]
-    plate.figure.set_layout_engine(None)  # Once is enough for both files.
-    plate.figure.savefig(png, format="png")
-    plate.figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return Rendered(plate.name, plate.heading, plate.caption, png.getvalue(), pdf.getvalue())
+    png, pdf, sheet = io.BytesIO(), io.BytesIO(), plate.figure
+    sheet.get_layout_engine().execute(sheet)  # type: ignore[union-attr]
+    sheet.set_layout_engine(None)  # Once is enough for both files.
+    sheet.savefig(png, format="png")
+    sheet.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    texts = plate.name, plate.heading, plate.caption
+    return Rendered(*texts, sheet.width, png.getvalue(), pdf.getvalue())
 
 
-def render(analysis: Analysis) -> list[Rendered]:
-    # From matplotlib's defaults, so that a user's matplotlibrc does not restyle the figures.
+def render(analysis: Analysis, look: Look, only: Container[str] | None = None) -> list[Rendered]:
     with (
-        matplotlib.style.context(["default", style.RC]),
-        warnings.catch_warnings(),
+        look.applied(),
         replaced(Options, _drop_tables_default=[*Options().drop_tables, *_LAYOUT_TABLES]),
     ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        return forked_map(_rendered, filter(None, _plates(analysis)))
+        return forked_map(_rendered, _plates(analysis, only))
+
+
+def files_of(figures: list[Rendered], suffix: str = "") -> dict[str, bytes]:
+    return {
+        f"{f.name}{suffix}.{kind}": getattr(f, kind) for f in figures for kind in ("png", "pdf")
+    }
+
+
+def figure(analysis: Analysis, look: Look, name: str) -> Sheet:
+    with look.applied():
+        for plate in _plates(analysis, [name]):
+            # Ticks are made on drawing, and take the style that holds then.
+            plate.figure.draw_without_rendering()
+            return plate.figure
+        names = [plate.name for plate in _plates(analysis)]
+    raise StudyError(
+        f"figure: {analysis.subject.name} has no figure named {name}; it has "
+        f"{', '.join(names) or 'none yet'}"
+    )

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from study.report import style, words
-from study.report.style import Plate
+from study.report import sheets, words
+from study.report.sheets import Plate
 from study.results.cells import Cell
 from study.settings import catalog
 from study.store.formats import Record
@@ -25,7 +25,8 @@ def rules_plate(cells: list[Cell], records: dict[str, Record], keys: list[str]) 
     strips = [(cell, [row for row in cell.rows if "segregation" in row]) for cell in cells]
     if not (strips := [(cell, rows[:MAX_SEEDS]) for cell, rows in strips if rows][:MAX_CELLS]):
         return None
-    figure, grid = style.panels(len(strips), max(len(rows) for _, rows in strips), 2.0, 2.0)
+    seeds, titles = max(len(rows) for _, rows in strips), []
+    sheet, grid = sheets.panels(len(strips), seeds, 2.0, 2.0, narrowest=1.7, by_row=True)
     for (cell, rows), axes in zip(strips, grid, strict=True):
         for row, ax in zip(rows, axes, strict=False):
             measured = records[row["id"]].measurements
@@ -38,23 +39,24 @@ def rules_plate(cells: list[Cell], records: dict[str, Record], keys: list[str]) 
                     "white" if share > 0.5 else "black",
                     f"{counts[rule, operation]:,.0f}",
                 )
-                ax.text(operation, rule, text, ha="center", va="center", size=7, color=colour)
-            style.name_ticks(
-                ax, list(catalog.task(cell.settings).operations), 1.6 / counts.shape[1]
-            )
+                sheets.write(ax, operation, rule, text, color=colour)
+            names = list(catalog.task(cell.settings).operations)
+            sheets.name_ticks(ax, names, (sheet.panel_width - 0.4) / len(names))
             ax.set_yticks(range(len(counts)), [str(rule + 1) for rule in range(len(counts))])
             score = words.measure("segregation", row["segregation"])
-            ax.set_title(f"seed {row['seed']}: segregation {score}", fontsize=8)
+            titles.append(f"seed {row['seed']}: segregation {score}")
         where = words.assignments({key: cell.settings.get(key) for key in keys})
-        axes[0].set_ylabel(f"{style.wrap(where, 2)}\nRule".strip())
+        axes[0].set_ylabel(f"{sheets.wrap(where, 1.8)}\nRule".strip())
         for ax in axes[len(rows) :]:
             ax.set_axis_off()
+            titles.append("")
+    sheets.title_panels(sheet, grid.flat, titles, size=8)
     caption = (
         "Steps of the test, by the rule that was picked and the operation that was asked for. "
         "Segregation is the share of steps on which a rule served its commonest operation. "
         f"At most {MAX_CELLS} cells and {MAX_SEEDS} seeds are shown."
     )
-    return Plate("rules", "Rule against operation", caption, figure)
+    return Plate("rules", "Rule against operation", caption, sheet)
 
 
 def frames_plate(cells: list[Cell], records: dict[str, Record]) -> Plate | None:
@@ -71,7 +73,7 @@ def frames_plate(cells: list[Cell], records: dict[str, Record]) -> Plate | None:
     drawn.sort(key=lambda pair: pair[0]["extrapolation_nmse"])
     row, example = drawn[len(drawn) // 2]
     names = [catalog.task(row).operations[i] for i in example["operations"].argmax(0)]
-    figure, grid = style.panels(2, len(names) + 1, 0.85, 0.45)
+    sheet, grid = sheets.panels(2, len(names) + 1, 0.85, 0.9, narrowest=0.7)
     side = math.isqrt(len(example["start_frame"]))
     for axes, name, label in zip(
         grid, ("label_frames", "output_frames"), ("True", "Predicted"), strict=True
@@ -82,11 +84,11 @@ def frames_plate(cells: list[Cell], records: dict[str, Record]) -> Plate | None:
             ax.imshow(frame.reshape(side, side), cmap="gray_r", vmin=0, vmax=1)
             ax.set(xticks=[], yticks=[])
             ax.spines[:].set_visible(True)
-        axes[0].set_ylabel(label)
-    for ax, name in zip(grid[0], ["start", *names], strict=True):
-        ax.set_title(name, fontsize=8)
+        sheets.label_panels(sheet, axes, y=label)
+    sheets.title_panels(sheet, grid[0], ["start", *names], size=8)
+    sheet.grow(-0.9)  # It has no legend.
     caption = (
         f"A held-out digit, for the learner of median extrapolation error (trial {row['id']}). "
         "Each predicted frame is made from the last. MNIST is by LeCun, Cortes and Burges."
     )
-    return Plate("frames", "Predicted frames", caption, figure)
+    return Plate("frames", "Predicted frames", caption, sheet)

@@ -1,13 +1,14 @@
 """What the report says and shows of a search."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from study.report import style, words
-from study.report.style import Plate
+from study.report import sheets, style, words
+from study.report.sheets import Plate
 from study.results.accounts import Account, listed
 from study.results.candidates import Candidate
 from study.results.frontiers import Course
@@ -17,12 +18,11 @@ MAX_PANELS = 16
 MAX_SENTENCES = 16
 _CHOSEN, _OTHER = VERDICTS["generalizes"].colour, "#999999"
 _COURSES = {
-    Course.FROM: "most seeds generalize from {at} on",
-    Course.UP_TO: "most seeds generalize up to {at}",
-    Course.ALWAYS: "most seeds generalize at every value tried ({passed})",
-    Course.NEVER: "most seeds fail at every value tried ({failed})",
-    Course.NOT_MONOTONIC: "it is not monotonic: most seeds generalize at {passed}, and not at "
-    "{failed}",
+    Course.FROM: "{generalize} from {at} on",
+    Course.UP_TO: "{generalize} up to {at}",
+    Course.ALWAYS: "{generalize} at every value tried ({passed})",
+    Course.NEVER: "{fail} at every value tried ({failed})",
+    Course.NOT_MONOTONIC: "it is not monotonic: {generalize} at {passed}, and not at {failed}",
     Course.INCONCLUSIVE: "labels are nearly constant in too many seeds to tell",
     Course.INCOMPLETE: "the search is incomplete",
 }
@@ -70,15 +70,18 @@ def _tuning(accounts: list[Account]) -> list[str]:
 
 def _flips(account: Account) -> str:
     (key,), frontier = account.search.space, account.frontier
+    generalize, fail = (words.most_seeds(frontier.cells, verb) for verb in ("generalize", "fail"))
     if frontier.unsettled and frontier.course not in (Course.INCOMPLETE, Course.INCONCLUSIVE):
         parts = {
-            "most seeds generalize": frontier.where(generalizes=True),
-            "most seeds fail": frontier.failures,
+            generalize: frontier.where(generalizes=True),
+            fail: frontier.failures,
             "it is unsettled": frontier.unsettled,
         }
         at = f"at {words.short_label(key)} ="
         return "; ".join(f"{does} {at} {listed(x, ', ')}" for does, x in parts.items() if x)
     return _COURSES[frontier.course].format(
+        generalize=generalize,
+        fail=fail,
         at=words.assignment(key, frontier.flip),
         passed=listed(frontier.where(generalizes=True), ", "),
         failed=listed(frontier.where(generalizes=False), ", "),
@@ -98,20 +101,27 @@ def _finalists(account: Account) -> str:
         lead = "the closest"
         candidate, cell = min(cells, key=lambda pair: pair[1].median("extrapolation_nmse").value)
     unsettled = words.unsettled(sum(cell.unsettled for _, cell in cells))
+    seeds, median = (
+        ("on the fresh seed", "an") if cell.planned == 1 else ("in most fresh seeds", "a median")
+    )
     return (
-        f"of {words.counted(len(cells), 'finalist')}, {len(passing)} generalize in most fresh "
-        f"seeds{unsettled}; {lead} has {words.assignments(candidate.origin.params)}, and a "
-        f"median extrapolation error of {words.error(cell.median('extrapolation_nmse').value)}"
+        f"of {words.counted(len(cells), 'finalist')}, {len(passing)} generalize"
+        f"{'s' * (len(passing) == 1)} {seeds}{unsettled}; {lead} has "
+        f"{words.assignments(candidate.origin.params)}, and {median} extrapolation error of "
+        f"{words.error(cell.median('extrapolation_nmse').value)}"
     )
 
 
-def search_plates(accounts: list[Account]) -> Iterator[Plate | None]:
+def search_plates(accounts: list[Account]) -> Iterator[tuple[str, Callable[[], Plate | None]]]:
     shown = [a for a in accounts if any(c.state == "complete" for c in a.candidates)][:MAX_PANELS]
     if shown and shown[0].search.mode != "frontier":
         cut = f" The first {MAX_PANELS} cells are shown." * (len(accounts) > MAX_PANELS)
-        yield _pareto(shown, cut)
-        yield _progress(shown, cut)
-        yield _importance(shown, cut)
+        for name, draw in {
+            "pareto": _pareto,
+            "progress": _progress,
+            "importance": _importance,
+        }.items():
+            yield name, partial(draw, shown, cut)
 
 
 def _drawn(objective: str, values: list[float]) -> np.ndarray:
@@ -127,7 +137,7 @@ def _pareto(accounts: list[Account], cut: str) -> Plate | None:
     (first, direction), *others = accounts[0].search.objectives.items()
     if not others:
         return None
-    figure, grid = style.panels(len(others), len(accounts), 2.8, 2.5, sharex="row", sharey=True)
+    sheet, grid = sheets.panels(len(others), len(accounts), 2.8, 2.5, abreast=4, sharey=True)
     entries: dict[str, Line2D] = {}
     for (other, _), row in zip(others, grid, strict=True):
         for account, ax in zip(accounts, row, strict=True):
@@ -153,23 +163,25 @@ def _pareto(accounts: list[Account], cut: str) -> Plate | None:
             (entries["fresh"],) = ax.plot(
                 *points(fresh), "D", ms=4, color=_CHOSEN, label="the same, on fresh seeds"
             )
-            ax.set(title=style.wrap(_title(account), 2.8), xlabel=words.label(other))
-            ax.locator_params("x", nbins=5, integer=other != "teacher.gap")
-        row[0].set_ylabel(style.wrap(words.label(first), 2.5))
+            ax.locator_params("x", nbins=4, integer=other != "teacher.gap")
+        for ax in row[1:]:
+            ax.sharex(row[0])
+        sheets.label_panels(sheet, row, words.label(other), words.label(first))
         if other == "parameters":
             style.count_scale(row)
+    sheets.title_panels(sheet, grid[0], map(_title, accounts))
     _scale(list(grid.flat), first)
-    style.add_legend(figure, list(entries.values()))
+    sheets.add_legend(sheet, list(entries.values()))
     caption = (
         "The front is taken over all objectives at once. The search picked its points for their "
         "low errors, so quote the medians on fresh seeds."
     )
-    return Plate("pareto", "The Pareto front", caption + cut, figure)
+    return Plate("pareto", "The Pareto front", caption + cut, sheet)
 
 
 def _progress(accounts: list[Account], cut: str) -> Plate:
     objective, direction = next(iter(accounts[0].search.objectives.items()))
-    figure, axes = style.wrapped_panels(len(accounts))
+    sheet, axes = sheets.wrapped_panels(len(accounts))
     looks = {"complete": ("o", _CHOSEN), "pruned": ("x", _OTHER), "diverged": ("^", "#D55E00")}
     entries = {}
     for account, ax in zip(accounts, axes, strict=True):
@@ -185,13 +197,13 @@ def _progress(accounts: list[Account], cut: str) -> Plate:
                     (entries["best"],) = ax.step(
                         *steps, where="post", color="black", lw=0.9, label="best so far"
                     )
-        ax.set_title(style.wrap(_title(account), 2.5))
         ax.locator_params("x", nbins=5, integer=True)
-    style.label_panels(axes, "Candidate", style.wrap(words.label(objective), 2.5))
+    sheets.title_panels(sheet, axes, map(_title, accounts))
+    sheets.label_panels(sheet, axes, "Candidate", words.label(objective))
     _scale(axes, objective)
-    style.add_legend(figure, list(entries.values()))
+    sheets.add_legend(sheet, list(entries.values()))
     caption = "On the search's own seeds. Every candidate is in candidates.csv."
-    return Plate("progress", "The search's progress", caption + cut, figure)
+    return Plate("progress", "The search's progress", caption + cut, sheet)
 
 
 def _importance(accounts: list[Account], cut: str) -> Plate | None:
@@ -201,14 +213,17 @@ def _importance(accounts: list[Account], cut: str) -> Plate | None:
     found = [(account, importances(search, account.candidates)) for account in accounts]
     if not (found := [(account, shares) for account, shares in found if shares]):
         return None
-    figure, axes = style.wrapped_panels(len(found))
-    for (account, shares), ax in zip(found, axes, strict=True):
-        names = [style.wrap(words.label(key), 1.6) for key in search.space]
+    sheet, axes = sheets.wrapped_panels(len(found))
+    names = [sheets.wrap(words.label(key), 1.2) for key in search.space]
+    sheet.panel_width -= 0.6 / sheet.across
+    for (_, shares), ax in zip(found, axes, strict=True):
         ax.barh(names, [shares.get(key, 0) for key in search.space], 0.6, color=_CHOSEN)
-        ax.set(title=style.wrap(_title(account), 2.5), xlim=(0, 1), xlabel="Share of importance")
+        ax.set(xlim=(0, 1), xticks=[0, 0.5, 1])
+    sheets.title_panels(sheet, axes, [_title(account) for account, _ in found])
+    sheets.label_panels(sheet, axes, "Share of importance")
     objective = words.short_label(next(iter(search.objectives)))
     caption = (
         f"How much each setting decides whether a candidate is in the best quarter by {objective} "
         "(PED-ANOVA). From a few dozen candidates, it is a rough guide."
     )
-    return Plate("importance", "The importance of each setting", caption + cut, figure)
+    return Plate("importance", "The importance of each setting", caption + cut, sheet)

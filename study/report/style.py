@@ -1,113 +1,36 @@
-"""One look for every figure. Named values use Okabe and Ito's colours, and ordered ones viridis."""
+"""The colours and the scales that all figures share."""
 
 import math
-import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.artist import Artist
+from matplotlib import colormaps, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from numpy.typing import ArrayLike, NDArray
 
-RC: dict[Any, Any] = {
-    "text.parse_math": False,  # a $ in a user's text is a $
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "figure.titlesize": 10,
-    "figure.labelsize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "lines.linewidth": 1.4,
-    "hatch.linewidth": 0.4,
-    "pdf.fonttype": 42,  # TrueType, which publishers ask for
-    "savefig.dpi": 150,
-}
+from study.report.sheets import Sheet
+
 GUIDE = "#555555"
 LOWEST, HIGHEST = 1e-32, 1e3  # errors beyond these are drawn at them
-_NAMED = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-@dataclass(frozen=True)
-class Plate:
-    """A figure, with the name of its files and what the report says of it."""
-
-    name: str
-    heading: str
-    caption: str
-    figure: Figure
+def key_entry(label: str, color: Any = GUIDE, **look: Any) -> Line2D:
+    return Line2D([], [], color=color, label=label, **look)
 
 
-def panels(
-    rows: int, columns: int, width: float, height: float, **shared: Any
-) -> tuple[Figure, Any]:
-    """`width` and `height` are of one panel, in inches."""
-    figure = Figure((max(6.5, columns * width + 1), rows * height + 1.2), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
-
-
-def wrapped_panels(count: int, sharex: bool = True) -> tuple[Figure, list[Axes]]:
-    """At most four to a row, with the y scale shared."""
-    rows = math.ceil(count / 4)
-    columns = math.ceil(count / rows)
-    figure, grid = panels(rows, columns, 2.5, 2.6, sharex=sharex, sharey=True)
-    for spare in range(count, rows * columns):
-        grid.flat[spare].remove()
-        grid.flat[spare - columns].tick_params(labelbottom=True)
-    return figure, list(grid.flat[:count])
-
-
-def wrap(text: str, inches: float) -> str:
-    return textwrap.fill(text, max(12, int(inches * 12.5)))
-
-
-def label_panels(axes: Iterable[Axes], x: str, y: str) -> None:
-    for ax in axes:
-        ax.set_xlabel(wrap(x, 2.8))
-        if (place := ax.get_subplotspec()) and place.is_first_col():
-            ax.set_ylabel(y)
-
-
-def set_title(figure: Figure, text: str) -> None:
-    if text:
-        figure.suptitle(wrap(text, figure.get_figwidth() - 0.6))
-
-
-def add_legend(figure: Figure, entries: Sequence[Artist]) -> None:
-    labels = [wrap(str(entry.get_label()), 3) for entry in entries]
-    longest = max(len(line) for text in labels for line in text.split("\n"))
-    fitting = max(1, int(figure.get_figwidth() / (0.6 + longest * 0.068)))
-    rows = math.ceil(len(entries) / fitting)
-    figure.set_figheight(figure.get_figheight() + 0.2 * (rows - 1))
-    figure.legend(entries, labels, loc="outside lower center", ncols=math.ceil(len(entries) / rows))
-
-
-def key_entry(label: str, colour: Any = GUIDE, **look: Any) -> Line2D:
-    return Line2D([], [], color=colour, label=label, **look)
-
-
-def colours(values: Sequence[Any]) -> dict[Any, Any]:
-    numeric = all(isinstance(value, int | float) or value is None for value in values)
-    if len(values) > 1 and (numeric or len(values) > len(_NAMED)):
-        return dict(
-            zip(values, colormaps["viridis"](np.linspace(0, 0.88, len(values))), strict=True)
-        )
-    return dict(zip(values, _NAMED, strict=False))
-
-
-def line_looks(count: int) -> list[dict[str, Any]]:
-    """A colour and a dash for each of that many named lines. Yellow is too pale for a line."""
-    named = _NAMED[:-1]
+def line_looks(count: int, ordered: bool = False) -> list[dict[str, Any]]:
+    """How to draw that many lines. Names take the style's colours, and then other dashes."""
+    if ordered and count > 1:
+        return [{"color": x, "ls": "-"} for x in colormaps["viridis"](np.linspace(0, 0.88, count))]
+    named = rcParams["axes.prop_cycle"].by_key().get("color") or ["black"]
     return [
-        {"colour": named[i % len(named)], "ls": "--" if i >= len(named) else "-"}
+        {"color": named[i % len(named)], "ls": _DASHES[i // len(named) % len(_DASHES)]}
         for i in range(count)
     ]
 
@@ -133,7 +56,9 @@ def log_scale(axes: Iterable[Axes], side: str) -> None:
     if floored := bool((ends <= LOWEST).any()):
         low = _lift_the_lowest([line for ax in axes for line in ax.lines], side)
     high = max(low + 1, math.ceil(math.log10(ends.max()))) if ends.size else 0
-    stride = math.ceil((high - low) / (7 if side == "y" else 4))
+    sheet = cast(Sheet, axes[0].figure)
+    room = sheet.panel_height / 0.3 if side == "y" else sheet.panel_width / 0.6  # for so many ticks
+    stride = math.ceil((high - low) / max(2, min(7, int(room))))
     top = high if 10.0**high == HIGHEST else high // stride * stride
     ticks = {
         10.0**e: power_of_ten(10.0**e) for e in range(top, low - 1 + floored * stride, -stride)
@@ -168,6 +93,21 @@ def count_scale(axes: Iterable[Axes]) -> None:
         fix_ticks(ax.xaxis, ticks or [round(math.sqrt(low * high))], _count)
 
 
+def length_scale(axes: Sequence[Axes], shortest: int, longest: int) -> None:
+    """A shared y for lengths from 0, logarithmic from 1 on where they span more than a decade."""
+    ax = axes[0]
+    if longest <= 10 * shortest:
+        ax.set_ylim(-0.04 * longest, 1.06 * longest)
+        ax.locator_params(axis="y", integer=True, nbins=5)
+        return
+    ax.set_yscale("symlog", linthresh=1, linscale=0.4)
+    ax.set_ylim(-0.25, 1.25 * longest)
+    steps = (1, 3) if longest < 1000 else (1,)
+    ticks = [m * 10**e for e in range(7) for m in steps if m * 10**e <= longest]
+    for ax in axes:
+        fix_ticks(ax.yaxis, [0, *ticks], _count)
+
+
 def _count(value: float, _: Any = None) -> str:
     return (
         f"{value / 1e6:g}M"
@@ -182,10 +122,3 @@ def fix_ticks(axis: Axis, ticks: Sequence[float], text: Any) -> None:
     axis.set_major_locator(FixedLocator(ticks))
     axis.set_major_formatter(FuncFormatter(text))
     axis.set_minor_locator(NullLocator())
-
-
-def name_ticks(ax: Axes, names: list[str], inches_each: float) -> None:
-    """At 0, 1, ... along x, slanted if they would touch."""
-    crowded = max(map(len, names)) * 0.075 > inches_each
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(names)), [wrap(n, 2) for n in names], **(slant if crowded else {}))

@@ -1,40 +1,52 @@
-"""Error against one quantity. Dots are seeds, and lines join their medians."""
+"""A measurement against one setting. Dots are seeds, and lines join their medians."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from study.report import style, words
+from study.report import sheets, style, words
 from study.report.gap import GAP_CAPTION, mark_gap_share
-from study.report.style import Plate
+from study.report.sheets import Plate, Sheet
 from study.report.views import View
-from study.results.cells import Cell, T, grouped, levels
-from study.results.normalized import nmse
+from study.results.cells import Cell, T, grouped, is_ordered, levels
 from study.store.formats import Record
 
-MAX_LINES = 8
 EXTRAPOLATION = "Extrapolation error (normalized)"
-_BLIND: dict[str, Any] = {"ls": "--", "lw": 0.8}
-_TOLERANCE: dict[str, Any] = {"ls": ":", "lw": 0.8}
+_DASHED: dict[str, Any] = {"ls": "--", "lw": 0.8}
+_DOTTED: dict[str, Any] = {"ls": ":", "lw": 0.8}
 _CONTROL: dict[str, Any] = {"ls": "", "marker": "s", "ms": 5, "mfc": "none"}
+LineLook = dict[str, Any]
 
 
-def _line_colours(view: View, key: str | None) -> dict[Any, Any]:
-    """By the values of `key` that get a line."""
-    values = levels(view.cells, key)
-    picks = np.linspace(0, len(values) - 1, min(len(values), MAX_LINES)).round().astype(int)
-    return style.colours([values[i] for i in picks])
+class Lines:
+    """One line for each value of a setting, with the same look in every panel."""
 
+    def __init__(self, cells: list[Cell], key: str | None) -> None:
+        self.key, values = key, levels(cells, key)
+        looks = style.line_looks(len(values), is_ordered(cells, key))
+        self.looks = dict(zip(values, looks, strict=True))
 
-def _lines(
-    cells: list[Cell], key: str | None, colours: dict[Any, Any]
-) -> list[tuple[Any, list[Cell]]]:
-    groups = grouped(cells, [key or ""])
-    return [(colour, groups[value,]) for value, colour in colours.items() if (value,) in groups]
+    def of(self, cells: list[Cell]) -> list[tuple[LineLook, list[Cell]]]:
+        groups = grouped(cells, [self.key or ""])
+        return [(look, groups[value,]) for value, look in self.looks.items() if (value,) in groups]
+
+    def nudge(self, look: LineLook) -> float:
+        """A shift along x, so that the dots of two lines do not hide each other."""
+        rank = [other is look for other in self.looks.values()].index(True)
+        return 0.4 * ((rank + 0.5) / len(self.looks) - 0.5)
+
+    @property
+    def entries(self) -> list[Line2D]:
+        if self.key is None:
+            return []
+        names = (words.brief({self.key: x}, [self.key]) for x in self.looks)
+        return [
+            style.key_entry(name, **look)
+            for name, look in zip(names, self.looks.values(), strict=True)
+        ]
 
 
 def _draw(
@@ -42,53 +54,47 @@ def _draw(
     cells: list[Cell],
     where: Callable[[Cell], float],
     column: str,
-    colour: Any,
+    look: LineLook,
     joined: bool = True,
 ) -> None:
     cells = sorted(cells, key=where)
-    dots = [(where(cell), error) for cell in cells for error in cell.values(column)]
+    drawn = style.clipped if column.endswith("mse") else np.asarray
+    dots = [(where(cell), value) for cell in cells for value in cell.values(column)]
     if dots:
         x, y = zip(*dots, strict=True)
-        ax.plot(x, style.clipped(y), "o", ms=2.5, alpha=0.55, mew=0, color=colour)
-        medians = style.clipped([cell.median(column).value for cell in cells])
-        look: dict[str, Any] = (
-            {} if joined and len(cells) > 1 else {"ls": "", "marker": "_", "ms": 12}
-        )
-        ax.plot([where(cell) for cell in cells], medians, color=colour, **look)
+        ax.plot(x, drawn(y), "o", ms=2.5, alpha=0.55, mew=0, color=look["color"])
+        medians = drawn([cell.median(column).value for cell in cells])
+        if not joined or len(cells) == 1:
+            look = look | {"ls": "", "marker": "_", "ms": 12}
+        ax.plot([where(cell) for cell in cells], medians, **look)
 
 
-def _finish(
-    figure: Figure, axes: list[Axes], view: View, key: str | None, extra: list[Line2D]
-) -> None:
+def finish_errors(sheet: Sheet, axes: list[Axes], view: View, entries: list[Line2D]) -> None:
     """Marks the input-blind baseline and the tolerance, then scales and explains."""
-    tolerances = levels(view.cells, "eval.tolerance")
     for ax in axes:
-        ax.axhline(1, color=style.GUIDE, zorder=0, **_BLIND)
-        for tolerance in tolerances:
-            ax.axhline(tolerance, color=style.GUIDE, zorder=0, **_TOLERANCE)
+        ax.axhline(1, color=style.GUIDE, zorder=0, **_DASHED)
+        for tolerance in levels(view.cells, "eval.tolerance"):
+            ax.axhline(tolerance, color=style.GUIDE, zorder=0, **_DOTTED)
     style.log_scale(axes, "y")
-    lines = _line_colours(view, key).items() if key else []
-    entries = [style.key_entry(words.title(key or "", value), colour) for value, colour in lines]
-    guides = [
-        style.key_entry("input-blind guess", **_BLIND),
-        style.key_entry("tolerance", **_TOLERANCE),
-    ]
-    style.add_legend(figure, entries + extra + guides)
-    style.set_title(figure, view.held_text)
+    guides = (
+        style.key_entry("input-blind guess", **_DASHED),
+        style.key_entry("tolerance", **_DOTTED),
+    )
+    sheets.add_legend(sheet, [*entries, *guides])
+    sheets.set_title(sheet, view.held_text)
 
 
 def parameters_plate(view: View, records: dict[str, Record]) -> Plate:
-    figure, axes = style.wrapped_panels(len(view.panels()))
-    colours, extra = _line_colours(view, view.y), {}
+    sheet, axes = sheets.wrapped_panels(len(view.panels()))
+    lines, extra = Lines(view.cells, view.y), {}
 
     def parameters(cell: Cell) -> float:
         return cell.median("parameters").value
 
-    for ax, (title, cells) in zip(axes, view.panels(), strict=True):
-        ax.set_title(style.wrap(title, 2.5))
-        for colour, line in _lines(cells, view.y, colours):
-            _draw(ax, line, parameters, "extrapolation_nmse", colour)
-        stored = [records[row["id"]] for cell in cells for row in cell.rows if row["id"] in records]
+    for ax, (_, cells) in zip(axes, view.panels(), strict=True):
+        for look, line in lines.of(cells):
+            _draw(ax, line, parameters, "extrapolation_nmse", look)
+        stored = [record for cell in cells for record in cell.among(records)]
         for size in {record.teacher_parameters for record in stored} - {None}:
             extra["teacher"] = ax.axvline(
                 size or 0, color="black", lw=0.8, zorder=1, label="teacher's size"
@@ -98,76 +104,87 @@ def parameters_plate(view: View, records: dict[str, Record]) -> Plate:
             ax.plot(controls[:, 0], style.clipped(controls[:, 1]), color="black", **_CONTROL)
             extra["control"] = style.key_entry("trained at the test length", "black", **_CONTROL)
     style.count_scale(axes)
-    style.label_panels(axes, "Learner parameters", EXTRAPOLATION)
-    _finish(figure, axes, view, view.y, list(extra.values()))
+    sheets.title_panels(sheet, axes, view.titles)
+    sheets.label_panels(sheet, axes, "Learner parameters", EXTRAPOLATION)
+    finish_errors(sheet, axes, view, [*lines.entries, *extra.values()])
     caption = f"As {words.short_label(view.x or '')} grows. Dots are seeds; lines join medians."
-    return Plate("parameters", "Error against parameter count", caption, figure)
+    return Plate("parameters", "Error against parameter count", caption, sheet)
 
 
-def position_plate(view: View, records: dict[str, Record]) -> Plate:
-    view = view.top_row()
-    figure, axes = style.wrapped_panels(len(view.panels()))
-    colours = _line_colours(view, view.x)
-    mark: dict[str, Any] = {"ls": "", "marker": "o", "ms": 5, "mec": "black", "mew": 0.7}
-    for ax, (title, cells) in zip(axes, view.panels(), strict=True):
-        ax.set_title(style.wrap(title, 2.5))
-        ax.update_datalim([(1, 1), (max(levels(cells, "eval.length")), 1)])
-        for colour, (cell,) in _lines(cells, view.x, colours):
-            points, curves = _curves(cell, records)
-            if curves.size:
-                picks = np.unique(np.geomspace(1, len(points), 300).round().astype(int)) - 1
-                # A seed whose labels overflow has no normalized error.
-                median = np.ma.median(np.ma.masked_invalid(curves), 0).filled(np.nan)
-                at = cell.settings[T]
-                ax.plot(points[picks], curves[:, picks].T, color=colour, lw=0.5, alpha=0.35)
-                ax.plot(points[picks], median[picks], color=colour)
-                ax.plot(at, np.interp(at, points, median), color=colour, zorder=3, **mark)
-    stored = [records[row["id"]] for c in view.cells for row in c.rows if row["id"] in records]
-    axis = (
-        " or ".join(sorted({r.measurements.axis for r in stored if r.measurements})) or "position"
-    )
-    style.count_scale(axes)
-    style.label_panels(axes, axis.capitalize(), "Normalized error")
-    _finish(figure, axes, view, view.x, [style.key_entry("training length T", "white", **mark)])
-    caption = "On the test distribution. Thin lines are seeds, and thick lines their medians."
-    return Plate("position", f"Error against {axis}", caption, figure)
+class _Along:
+    """The view's x, with its values spaced evenly."""
 
+    def __init__(self, view: View) -> None:
+        assert view.x
+        self.key, self.values = view.x, levels(view.cells, view.x)
+        self.lines, self.joined = Lines(view.cells, view.y), is_ordered(view.cells, view.x)
 
-def _curves(cell: Cell, records: dict[str, Record]) -> tuple[np.ndarray, np.ndarray]:
-    """The points of the axis, and the errors as (seeds, points). A diverged seed's are infinite."""
-    stored = [records[row["id"]].measurements for row in cell.rows if row["id"] in records]
-    every = np.arange(cell.settings["eval.length"]) + 1
-    points = next((measured.points for measured in stored if measured), every)
-    lost = np.full(len(points), np.inf)
-    curves = [np.interp(points, m.points, style.clipped(nmse(m))) if m else lost for m in stored]
-    return points, style.clipped(curves)
+    def place(self, cell: Cell) -> int:
+        return self.values.index(cell.settings.get(self.key))
+
+    def draw(self, ax: Axes, cells: list[Cell], column: str, **marks: Any) -> None:
+        for look, line in self.lines.of(cells):
+            self._draw_line(ax, line, column, look | marks, self.lines.nudge(look))
+
+    def _draw_line(
+        self, ax: Axes, line: list[Cell], column: str, look: LineLook, nudge: float
+    ) -> None:
+        _draw(ax, line, lambda cell: self.place(cell) + nudge, column, look, self.joined)
+
+    def label(self, sheet: Sheet, axes: list[Axes]) -> None:
+        names = [words.value(self.key, x) for x in self.values]
+        for ax in axes:
+            ax.set_xlim(-0.5, len(names) - 0.5)
+            sheets.name_ticks(ax, names, 0.9 * sheet.panel_width / len(names))
+        sheet.grow(sheet.rows * sheets.depth_of_ticks(axes[0]))
+        sheets.label_panels(sheet, axes, words.label(self.key))
 
 
 def axis_plate(view: View, name: str) -> Plate:
-    """Fit and extrapolation error along the view's x, whose values are spaced evenly."""
-    assert view.x
-    xs, strips, colours = levels(view.cells, view.x), view.panels(), _line_colours(view, view.y)
-    width = max(2.5, 0.3 * len(xs))
-    figure, grid = style.panels(2, len(strips), width, 2.2, sharex=True, sharey=True)
-    ordered = all(isinstance(x, int | float | None) for x in xs)
-    extra = {}
-    for (title, cells), (fit, far) in zip(strips, grid.T, strict=True):
-        fit.set_title(style.wrap(title, width))
-        for rank, (colour, line) in enumerate(_lines(cells, view.y, colours)):
-            nudge = 0.4 * ((rank + 0.5) / len(colours) - 0.5)  # so that dots do not hide each other
-
-            def where(cell: Cell, nudge: float = nudge) -> float:
-                return xs.index(cell.settings.get(view.x or "")) + nudge
-
-            _draw(fit, line, where, "fit_nmse", colour, ordered)
-            _draw(far, line, where, "extrapolation_nmse", colour, ordered)
+    """Fit and extrapolation error along the view's x."""
+    along, strips, extra = _Along(view), view.panels(), {}
+    width = max(2.5, 0.3 * len(along.values))
+    sheet, (fits, fars) = sheets.panels(
+        2, len(strips), width, 2.2, abreast=4, sharex=True, sharey=True
+    )
+    for (_, cells), fit, far in zip(strips, fits, fars, strict=True):
+        along.draw(fit, cells, "fit_nmse")
+        along.draw(far, cells, "extrapolation_nmse")
+        for look, line in along.lines.of(cells):
             for cell in line:
-                if entry := mark_gap_share(far, cell, where(cell)):
+                if entry := mark_gap_share(far, cell, along.place(cell) + along.lines.nudge(look)):
                     extra["share"] = entry
-        far.set(xlim=(-0.5, len(xs) - 0.5), xlabel=style.wrap(words.label(view.x), width))
-        style.name_ticks(far, [words.value(view.x, x) for x in xs], 0.9 * width / len(xs))
-    grid[0, 0].set_ylabel("Fit error (normalized)")
-    grid[1, 0].set_ylabel("Extrapolation error\n(normalized)")
-    _finish(figure, list(grid.flat), view, view.y, list(extra.values()))
+    along.label(sheet, fars)
+    sheets.title_panels(sheet, fits, view.titles)
+    sheets.label_panels(sheet, fits, y="Fit error (normalized)")
+    sheets.label_panels(sheet, fars, y=EXTRAPOLATION)
+    finish_errors(sheet, [*fits, *fars], view, [*along.lines.entries, *extra.values()])
     caption = "Dots are seeds, with their medians." + GAP_CAPTION * bool(extra)
-    return Plate(name, f"Error against {words.short_label(view.x)}", caption, figure)
+    return Plate(name, f"Error against {words.short_label(along.key)}", caption, sheet)
+
+
+def horizon_plate(view: View) -> Plate | None:
+    if not view.x or all(row.get("horizon") is None for c in view.cells for row in c.rows):
+        return None
+    along, ends = _Along(view), levels(view.cells, "eval.length")
+    sheet, axes = sheets.wrapped_panels(len(view.panels()))
+    for ax, (_, cells) in zip(axes, view.panels(), strict=True):
+        along.draw(ax, cells, "horizon", marker="s", ms=4, zorder=3)  # Lines often coincide.
+        for end in levels(cells, "eval.length"):
+            ax.axhline(end, color=style.GUIDE, zorder=0, **_DASHED)
+        for place, length in {(along.place(cell), cell.settings[T]) for cell in cells}:
+            ax.plot([place - 0.4, place + 0.4], [length] * 2, color=style.GUIDE, **_DOTTED)
+    style.length_scale(axes, levels(view.cells, T)[0], ends[-1])
+    along.label(sheet, axes)
+    sheets.title_panels(sheet, axes, view.titles)
+    sheets.label_panels(sheet, axes, y="Horizon")
+    guides = style.key_entry("test length", **_DASHED), style.key_entry("horizon = T", **_DOTTED)
+    sheets.add_legend(sheet, [*along.lines.entries, *guides])
+    sheets.set_title(sheet, view.held_text)
+    against = words.listing(words.short_label(key) for key in (view.x, view.y) if key)
+    caption = (
+        "The horizon is how far a learner stays within the tolerance. It is 0 where the learner "
+        "misses it at T, and the test length is the most that can be measured. Dots are seeds, "
+        "and the larger marks are their medians."
+    )
+    return Plate("horizon", f"The horizon against {against}", caption, sheet)

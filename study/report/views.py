@@ -5,14 +5,16 @@ a value that its caption states. Nothing is ever averaged over an axis.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from study.report import words
-from study.results.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, levels
+from study.results.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, is_ordered, levels
+from study.results.choosing import conditions, having
+from study.results.measures import MEASURES
+from study.results.tables import JUDGEMENTS
 from study.settings.document import Node
-from study.settings.grid import setting_named
 from study.support.errors import StudyError, suggest
 
 MAX_VIEWS = 6
@@ -22,32 +24,20 @@ MAX_LEVELS = 32  # along a side of a map; an axis with more is thinned evenly
 
 @dataclass(frozen=True)
 class Request:
-    """`report --x KEY --y KEY --where KEY=VALUE`."""
+    """`report --x KEY --y KEY --where KEY=VALUE`. From Python, `where` is a dict."""
 
     x: str | None = None
     y: str | None = None
-    where: Sequence[str] = ()
+    where: Sequence[str] | Mapping[str, Any] = ()
 
     def select(self, cells: list[Cell]) -> tuple[list[Cell], dict[str, Any]]:
         """The cells that `where` keeps, and its values."""
-        held = {}
-        for condition in self.where:
-            key, equals, text = (part.strip() for part in condition.partition("="))
-            node = Node(text, "--where")
-            if not equals:
-                raise node.error(condition, "expected KEY=VALUE")
-            held[key] = setting_named(key, node).read(node)
-            known = ", ".join(map(str, levels(cells, key)))
-            if held[key] not in levels(cells, key) and repr(held[key]) in levels(cells, key):
-                held[key] = repr(held[key])  # as `told_apart` spells the values of an argument
-            if not (cells := [cell for cell in cells if cell.settings.get(key) == held[key]]):
-                raise node.error(key, f"no cell has {text}; there is {known}")
+        cells, held = having(cells, self._conditions())
         keys = dict.fromkeys(key for cell in cells for key in cell.settings)
-        varying = [key for key in keys if len(levels(cells, key)) > 1]
         for flag, axis in (("--x", self.x), ("--y", self.y)):
-            if axis and axis not in varying:
-                hint = suggest(axis, varying) or f"; these do: {', '.join(varying) or 'none'}"
-                raise StudyError(f"{flag}: {axis}: does not vary among the chosen cells{hint}")
+            if axis and len(levels(cells, axis)) < 2:
+                varying = [key for key in keys if len(levels(cells, key)) > 1]
+                raise StudyError(f"{flag}: {axis}: {_why_no_axis(axis, varying)}")
         if (
             self.x
             and self.y
@@ -55,6 +45,31 @@ class Request:
         ):
             raise StudyError(f"--y: {self.y}: has one value for each {self.x}; choose another")
         return cells, held
+
+    def _conditions(self) -> dict[str, Node]:
+        if isinstance(self.where, Mapping):
+            return conditions(self.where, "where")
+        nodes: dict[str, Node] = {}
+        for condition in [self.where] if isinstance(self.where, str) else self.where:
+            key, equals, text = (part.strip() for part in condition.partition("="))
+            node = Node(text, "--where")
+            if not equals:
+                raise node.error(condition, "expected KEY=VALUE")
+            if nodes.setdefault(key, node) != node:
+                raise node.error(key, "is given twice, and a cell has only one value of it")
+        return nodes
+
+
+WHOLE = Request()
+
+
+def _why_no_axis(key: str, varying: list[str]) -> str:
+    others = ", ".join(varying) or "none"
+    if key not in MEASURES and key not in JUDGEMENTS:
+        hint = suggest(key, varying) or f"; these do: {others}"
+        return f"does not vary among the chosen cells{hint}"
+    shown = "figures/horizon.png draws it" if key == "horizon" else "results.csv has it"
+    return f"is a measurement, and the map's axes are settings (these vary: {others}); {shown}"
 
 
 @dataclass(frozen=True)
@@ -87,13 +102,20 @@ class View:
             cells = [cell for cell in cells if cell.settings.get(key) in kept]
         return replace(self, cells=cells)
 
-    def top_row(self) -> "View":
-        """With y held at its last value."""
-        if (key := self.y) is None:
-            return self
-        value = levels(self.cells, key)[-1]
-        cells = [cell for cell in self.cells if cell.settings.get(key) == value]
-        return replace(self, cells=cells, y=None, held=self.held | {key: value})
+    def coloured(self) -> "View":
+        """For figures that draw y as lines: names there, unless they are those of families."""
+        named = self.panel not in (None, *FAMILIES) and not is_ordered(self.cells, self.panel)
+        if (
+            named
+            and is_ordered(self.cells, self.y)
+            and len(levels(self.cells, self.y)) <= MAX_PANELS
+        ):
+            return replace(self, y=self.panel, panel=self.y)
+        return self
+
+    @property
+    def titles(self) -> list[str]:
+        return [title for title, _ in self.panels()]
 
     @property
     def held_text(self) -> str:

@@ -1,13 +1,18 @@
 """Settings and numbers as a reader should see them."""
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from study.results.measures import MEASURES
 from study.settings.catalog import FAMILIES
+from study.settings.dotted import STUDY
 from study.settings.schema import SETTINGS
 
+if TYPE_CHECKING:  # `list` and `--dry-run` use these words, and must start without pandas.
+    from study.results.cells import Cell
+
+_COUNTS = ("horizon", "attempts", "parameters", "sufficient_length")
 _UNSET = {"data.train_size": "endless", "data.vocabulary": "continuous"}
 
 
@@ -15,12 +20,17 @@ def label(key: str) -> str:
     """For an axis."""
     if key in SETTINGS:
         return SETTINGS[key].label
-    return (key in MEASURES and MEASURES[key].label) or key
+    return (key in MEASURES and MEASURES[key].label) or ("Study" if key == STUDY else key)
+
+
+def heading(key: str) -> str:
+    """For a menu or a column."""
+    return label(key).partition(" (")[0]
 
 
 def short_label(key: str) -> str:
     """For a sentence."""
-    text = label(key).partition(" (")[0]
+    text = heading(key)
     return "T" if key == "data.train_length" else text[0].lower() + text[1:]
 
 
@@ -43,6 +53,12 @@ def title(key: str, x: Any) -> str:
     return value(key, x) if key.endswith("family") else assignment(key, x)
 
 
+def brief(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
+    """What sets a cell apart, in a few words."""
+    named = (title(key, settings[key]) for key in keys if key in settings)
+    return ", ".join(text.removeprefix("learner ").removeprefix("task = ") for text in named)
+
+
 def assignments(settings: Mapping[str, Any]) -> str:
     return ", ".join(assignment(key, x) for key, x in settings.items())
 
@@ -59,9 +75,36 @@ def error(x: float | None) -> str:
     return f"{mantissa}e{int(exponent)}"
 
 
+def signed(x: float) -> str:
+    """A difference."""
+    size = error(abs(x)) if x else "0"
+    return ("+" if x > 0 else "−" if x < 0 else "") + size
+
+
 def measure(column: str, x: float) -> str:
-    """Scores near 1 need more digits than errors do."""
+    """Scores near 1 need more digits than errors do, and counts are written whole."""
+    if column in _COUNTS and math.isfinite(x):
+        return f"{x:,.1f}".removesuffix(".0")
     return f"{x:.4f}" if MEASURES[column].score and abs(x) < 10 else error(x)
+
+
+def interval(low: str, high: str) -> str:
+    """Nothing where its ends are one number, as they are for a single seed."""
+    return "" if low == high else f"[{low}, {high}]"
+
+
+def some_panels(shown: int, count: int) -> str:
+    """A sentence for the caption of a figure that has no room for all."""
+    return f" These are {shown} of {count} panels; `report --where` gives others." * (shown < count)
+
+
+def one_seed(cells: Iterable["Cell"]) -> bool:
+    return all(cell.planned == 1 for cell in cells)
+
+
+def most_seeds(cells: Iterable["Cell"], verb: str) -> str:
+    """Such as "most seeds fail"."""
+    return f"its one seed {verb}s" if one_seed(cells) else f"most seeds {verb}"
 
 
 def share(x: float) -> str:
@@ -82,6 +125,12 @@ def unsettled(count: int) -> str:
 def listing(parts: Iterable[str]) -> str:
     *most, last = parts
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def span(ordered: Sequence[int]) -> str:
+    """Such as "8", "8 or 16" and "8 to 32"."""
+    ends = dict.fromkeys(f"{x:,}" for x in (*ordered[:1], *ordered[-1:]))
+    return (" to " if len(ordered) > 2 else " or ").join(ends)
 
 
 def counted(number: int, noun: str) -> str:

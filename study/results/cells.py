@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from study.results.measures import MEASURES
 from study.results.statistics import Median, median_interval
 from study.results.tables import Row
+from study.settings.catalog import task
 from study.settings.dotted import Settings
+from study.store.formats import Record
 
 T = "data.train_length"
 SIZES = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
@@ -24,6 +26,10 @@ class Cell:
 
     def at(self, keys: Iterable[str]) -> tuple[Any, ...]:
         return tuple(self.settings.get(key) for key in keys)
+
+    def among(self, records: Mapping[str, Record]) -> list[Record]:
+        """Those of its seeds. A seed that crashed has none."""
+        return [records[row["id"]] for row in self.rows if row["id"] in records]
 
     @property
     def verdicts(self) -> Counter[str]:
@@ -83,6 +89,16 @@ def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:
     if all(isinstance(value, int | float) for value in present):
         present.sort()
     return present + [None] * (None in values)
+
+
+def is_ordered(cells: Iterable[Cell], key: str | None) -> bool:
+    """Whether the key's values are amounts. The others are names, and a seed is a name too."""
+    numbers = all(type(x) in (int, float, type(None)) for x in levels(cells, key))
+    return numbers and key != "teacher.seed"
+
+
+def all_on_tokens(cells: Sequence[Cell]) -> bool:
+    return bool(cells) and all(task(cell.settings).wording for cell in cells)
 
 
 def grouped(cells: Iterable[Cell], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:

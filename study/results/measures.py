@@ -13,13 +13,13 @@ def _error(name: str, label: str = "", summarized: bool = False) -> Measure:
 _MEASURES = (  # in the order of their columns
     Measure("parameters", "Learner parameters"),
     _error("fit_mse"),
-    _error("fit_nmse"),
+    _error("fit_nmse", "Fit error (normalized)"),
     _error("extrapolation_mse", "Extrapolation error (mean squared)"),
     _error("extrapolation_nmse", "Extrapolation error (normalized)"),
     _error("test_mse", "Test loss", summarized=True),
     Measure("horizon", "Horizon", worst=0.0),
     Measure("r2", "Linear identification R²", worst=-math.inf, score=True, shown=True),
-    Measure("r2_untrained", score=True, shown=True),
+    Measure("r2_untrained", "R² before training", score=True, shown=True),
     Measure("r2_transfer", worst=-math.inf, score=True),
     Measure("train_seconds", summarized=False),
     Measure("test_seconds", summarized=False),
@@ -28,13 +28,13 @@ _MEASURES = (  # in the order of their columns
     *(measure for kind in TASKS.values() for measure in kind.measures),
     Measure("mcc", worst=0.0, score=True, summarized=False),
     Measure("mcc_untrained", score=True, summarized=False),
-    Measure("fit_accuracy", worst=0.0, score=True, shown=True),
-    Measure("extrapolation_accuracy", worst=0.0, score=True, shown=True),
-    Measure("unseen_accuracy", worst=0.0, score=True, shown=True),
+    Measure("fit_accuracy", "Accuracy up to T", worst=0.0, score=True, shown=True),
+    Measure("extrapolation_accuracy", "Accuracy at the end", worst=0.0, score=True, shown=True),
+    Measure("unseen_accuracy", "Accuracy on the unseen", worst=0.0, score=True, shown=True),
     *(measure for kind in FAMILIES.values() for measure in kind.measures),
     Measure("attempts", "Attempts"),
     Measure("sufficient_length", "T from which every member that fits generalizes", shown=True),
-    Measure("control_nmse", shown=True),
+    Measure("control_nmse", "Error of the control", shown=True),
 )
 MEASURES = {measure.name: measure for measure in _MEASURES}
 CURVES = list(dict.fromkeys(measure.name for kind in TASKS.values() for measure in kind.measures))

@@ -1,16 +1,18 @@
 """A study's results, as notebooks and the report see them."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from study.results.accounts import Account, candidates_frame
 from study.results.candidates import Candidate
-from study.results.cells import Cell, T
+from study.results.cells import Cell
+from study.results.choosing import one_cell
 from study.results.classes import listed_classes, members_frame
-from study.results.frontiers import Frontier, frontiers
+from study.results.comparisons import Comparison, compare_chosen
 from study.results.idle import idle_arguments
 from study.results.tables import Row, curves_frame, final_error, told_apart, trial_row, trials_frame
 from study.settings.datasets.cells import warnings_on
@@ -120,10 +122,19 @@ class Results:
         """One row per member of each finite class that was listed: the contents of members.csv."""
         return members_frame(listed_classes(self.cells, self.records))
 
-    def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
-        """Those along T. There are none if T was searched: the accounts then hold the findings."""
-        search = self.manifest.search
-        return [] if search and T in search.space else frontiers(cells, keys)
+    def compare(
+        self, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None = None
+    ) -> Comparison:
+        """The difference a − b of two cells, seed by seed, with a 95% interval.
+
+        Each cell is a dict with enough settings to tell it from all others. `measure` is a measured
+        column: by default extrapolation_nmse, and on token tasks unseen_accuracy.
+        """
+        first, second = (
+            one_cell(self.cells, self.manifest.map_axes, settings, f"compare: {name}")
+            for name, settings in (("a", a), ("b", b))
+        )
+        return compare_chosen(first, second, measure)
 
     @property
     def failed(self) -> list[Row]:

@@ -1,11 +1,15 @@
-"""Intervals over seeds. Neither assumes a distribution, as errors span decades."""
+"""Statistics over seeds.
+
+The intervals of shares and medians assume no distribution, as errors span decades.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist, median
 from typing import NamedTuple
 
 CONFIDENCE = 0.95
+ROUNDING = 1e-12  # A spread below this share of the mean is no spread.
 
 
 def wilson(successes: int, count: int) -> tuple[float, float]:
@@ -40,3 +44,28 @@ def median_interval(values: Iterable[float]) -> Median:
         skipped += 1
         tail += math.comb(n, skipped)
     return Median(median(ordered), ordered[skipped], ordered[-1 - skipped], 1 - 2 * tail / 2**n)
+
+
+def mean_and_sd(values: Iterable[float]) -> tuple[float, float]:
+    """The sample's standard deviation is NaN for one value, and beside an infinite one."""
+    present = [value for value in values if not math.isnan(value)]
+    if not (n := len(present)):
+        return math.nan, math.nan
+    if not all(map(math.isfinite, present)):
+        return sum(present), math.nan
+    if n == 1 or min(present) == max(present):
+        return present[0], 0.0 if n > 1 else math.nan
+    mean = sum(value / n for value in present)
+    return mean, math.hypot(*(value - mean for value in present)) / math.sqrt(n - 1)
+
+
+def paired_test(differences: Sequence[float]) -> tuple[float, float, float, float]:
+    """Their mean, the ends of its Student interval, and the two-sided p-value of a mean of 0."""
+    from scipy.special import stdtr, stdtrit
+
+    (mean, sd), n = mean_and_sd(differences), len(differences)
+    if not sd > ROUNDING * abs(mean):
+        return mean, math.nan, math.nan, math.nan
+    error = sd / math.sqrt(n)
+    reach = float(stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * error
+    return mean, mean - reach, mean + reach, 2 * float(stdtr(n - 1, -abs(mean) / error))

@@ -8,7 +8,7 @@ from study.results.causes import CAUSES, CONVERGENCES
 from study.results.cells import Cell, T
 from study.results.frontiers import Course, Frontier
 from study.results.measures import MEASURES
-from study.results.statistics import wilson
+from study.results.statistics import mean_and_sd, wilson
 from study.results.tables import frame
 from study.results.verdicts import VERDICTS
 
@@ -38,7 +38,10 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
         row["coverage"] = coverage
         row |= {name: float(cell.median(name).value) for name in _MEDIAN_ONLY}
         converged, causes = cell.counts("convergence"), cell.counts("cause")
-        rows.append(row | {x: converged[x] for x in CONVERGENCES} | {x: causes[x] for x in CAUSES})
+        row |= {x: converged[x] for x in CONVERGENCES} | {x: causes[x] for x in CAUSES}
+        for name in (*_WITH_INTERVAL, *_MEDIAN_ONLY):
+            row[f"{name}_mean"], row[f"{name}_sd"] = map(float, mean_and_sd(cell.values(name)))
+        rows.append(row)
     return frame(rows)
 
 

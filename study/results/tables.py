@@ -17,7 +17,7 @@ from study.store.formats import Failure, Record
 
 Row = dict[str, Any]
 
-_JUDGEMENTS = ("verdict", "realizable", "convergence", "cause")
+JUDGEMENTS = ("verdict", "realizable", "convergence", "cause")
 _LAST = ("control_nmse", "role", "numerics", "error")
 _CURVES = ("mse", "label_variance", "nmse", *CURVES)
 
@@ -54,7 +54,7 @@ def trials_frame(rows: list[Row]) -> pd.DataFrame:
     rows = told_apart(rows)
     arguments = dict.fromkeys(key for row in rows for key in row if ".args." in key)
     measures = (name for name in MEASURES if name not in _LAST)
-    first = ("id", "seed", *SETTINGS, *arguments, *_JUDGEMENTS, *measures)
+    first = ("id", "seed", *SETTINGS, *arguments, *JUDGEMENTS, *measures)
     further = {key: None for row in rows for key in row if key not in first and key not in _LAST}
     return frame(rows, (*first, *further, *_LAST))
 

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-from safetensors import SafetensorError
 
 from study.report import words
+from study.report.analysis import Analysis
+from study.report.subject import Subject
+from study.results.cells import Cell
 from study.results.results import Results
-from study.results.tables import curves_frame, final_error, to_csv, trial_row, trials_frame
+from study.results.tables import Row, curves_frame, final_error, to_csv, trial_row, trials_frame
 from study.running.progress import Progress
+from study.running.stored import trained, with_weights
 from study.settings import footprint
 from study.settings.datasets.cells import check_split
 from study.settings.document import from_python
@@ -22,14 +25,16 @@ from study.settings.lengths import check_lengths
 from study.settings.resolve import check_region, has_regions
 from study.settings.resources import Resources
 from study.settings.schema import SETTINGS
-from study.settings.trials import Trial, control_of
+from study.settings.trials import Trial, control_of, digest
 from study.store.files import write_atomically
 from study.store.folder import Folder
-from study.store.formats import Failure, Finished, Record
+from study.store.formats import Failure, Record
 from study.support.copies import as_on_the_users_machine
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.secrets import one_line
+
+_FIGURES = ("accuracy", "horizon", "position")
 
 
 class _Plan(NamedTuple):
@@ -48,7 +53,7 @@ def evaluate(
     sequences: int | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Returns the rows of results.csv under the new test, and writes results_at_LENGTH.csv.
+    """Returns the rows of results.csv under the new test, and writes them with their curves.
 
     What is left out stays as each trial had it. A learner whose test fails gets a warning, and a
     row with the verdict "failed".
@@ -100,22 +105,54 @@ def evaluate(
     curves = curves_frame(records.values()).to_parquet(index=False)
     write_atomically(results.path / f"curves{suffix}.parquet", curves)
     display.say(f"Wrote {results.path / f'results{suffix}.csv'} and curves{suffix}.parquet")
+    _draw(_under_the_new_test(results, rows, records, changes), results.path, suffix, display)
     return table
 
 
+def _under_the_new_test(
+    results: Results, rows: list[Row], records: dict[str, Record], changes: Settings
+) -> Subject:
+    """Cells that differed only in what the new test sets are now one."""
+    tested, cells = {row["id"]: row for row in rows}, dict[str, Cell]()
+    for cell in results.cells:
+        settings = cell.settings | changes
+        judged = (tested[row["id"]] for row in cell.rows if row["id"] in tested)
+        again = [
+            trial_row("map", settings, row["seed"], records[row["id"]])
+            if row["id"] in records
+            else row | settings
+            for row in judged
+        ]
+        cells.setdefault(digest(settings), Cell(settings, cell.planned, again))
+    # A search's accounts are of the stored test.
+    return replace(
+        Subject.of(results), cells=list(cells.values()), records=records, search=None, accounts=[]
+    )
+
+
+def _draw(subject: Subject, path: Path, suffix: str, display: Display) -> None:
+    from study.report.look import Look
+    from study.report.plates import files_of, render
+
+    analysis = Analysis(subject)
+    figures = render(analysis, Look(), only=_FIGURES)
+    for name, content in files_of(figures, suffix).items():
+        write_atomically(path / "figures" / name, content)
+    if figures:
+        names = words.listing(f"{figure.name}{suffix}.png" for figure in figures)
+        display.say(f"Drew {names} in {path / 'figures'}, each also as a PDF")
+    display.paragraph(analysis.findings[0])
+
+
 def _planned(results: Results, changes: Settings) -> Iterator[_Plan]:
-    attachments = results.manifest.attachments
-    for entry, seed, trial_id in results.manifest.trials():
-        trial, refusal = Trial(entry.settings, seed).carrying(attachments), None
-        # A learner whose own test failed is kept under its training id.
-        record = results.records.get(trial_id) or results.folder.record(trial.training_id)
-        if record is None or entry.role not in ("map", "control"):
+    for trial_id, role, trial, record in trained(results):
+        if role not in ("map", "control"):
             continue
         try:
-            settings = _changed(trial, changes)
+            settings, refusal = _changed(trial, changes), None
         except Impossible as error:
             settings, refusal = trial.settings | changes, str(error)
-        yield _Plan(trial_id, entry.role, replace(trial, settings=settings), record, refusal)
+        yield _Plan(trial_id, role, replace(trial, settings=settings), record, refusal)
 
 
 @contextmanager
@@ -153,19 +190,16 @@ def _changed(trial: Trial, changes: Settings) -> Settings:
 def _retested(folder: Folder, plan: _Plan, display: Display) -> Record | Failure:
     from study.trial import retest
 
-    record, weights = plan.record, folder.weights_path(plan.record.id)
+    record = plan.record
     if plan.refusal:
         return Failure(id=plan.id, cause=plan.refusal)
     if record.diverged:
         return record.model_copy(update={"id": plan.id})
     try:
-        measurements = retest(plan.trial, Finished(record, weights.read_bytes()), display.warn)
+        with with_weights(folder, record) as stored:
+            measurements = retest(plan.trial, stored, display.warn)
+    except StudyError as error:
+        return Failure(id=plan.id, cause=str(error))
     except Exception as error:  # One learner's test must not take the others' with it.
-        cause = as_on_the_users_machine(one_line(error))
-        if isinstance(error, SafetensorError) or not weights.exists():
-            cause = (
-                f"{weights} is missing or damaged; delete {record.id}.json beside it and run the "
-                "study again"
-            )
-        return Failure(id=plan.id, cause=cause)
+        return Failure(id=plan.id, cause=as_on_the_users_machine(one_line(error)))
     return record.model_copy(update={"id": plan.id, "measurements": measurements})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.table import Table
@@ -10,70 +11,72 @@ from rich.text import Text
 
 from study.report import words
 from study.report.analysis import Analysis
-from study.report.latex import summary_table
-from study.report.views import Request
+from study.report.by_cell import cell_tables
+from study.report.subject import Subject
+from study.report.views import WHOLE, Request
 from study.results.causes import CAUSES, CONVERGENCES
-from study.results.cells import Axes, grouped
+from study.results.cells import grouped
 from study.results.results import Results
-from study.results.summary import frontier_frame, summary_frame
 from study.results.tables import frame, to_csv
 from study.results.verdicts import VERDICTS
-from study.store.files import write_atomically
+from study.store.files import replace_written, write_atomically
 from study.store.folder import Folder
 from study.support.display import Display
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 
+if TYPE_CHECKING:  # matplotlib is imported only to draw, and an interrupted run draws nothing.
+    from study.report.look import Look
 
-def write_tables(results: Results) -> None:
+
+def write_tables(results: Results, whole: Analysis | None = None) -> None:
     """Always of the whole study, whatever view the report takes."""
-    cells, path = results.cells, results.path
+    path, mode = results.path, results.manifest.search and results.manifest.search.mode
     write_atomically(path / "results.csv", to_csv(results.table))
     write_atomically(path / "curves.parquet", results.curves.to_parquet(index=False))
-    axes, search = Axes.of(cells, results.manifest.map_axes), results.manifest.search
-    keys = list(dict.fromkeys([*axes.keys, *axes.riders, *(search.space if search else [])]))
-    write_atomically(path / "summary.tex", summary_table(results.name, cells, keys))
-    mode, found = search and search.mode, results.frontiers(cells, axes.keys)
     tables = {
-        "summary.csv": summary_frame(cells, keys),
-        "frontier.csv": frontier_frame(found, axes.keys) if found else None,
         "candidates.csv": results.candidates if mode in ("tune", "capacity") else None,
         "flips.csv": frame([a.flips() for a in results.accounts]) if mode == "frontier" else None,
         "members.csv": results.members if len(results.members) else None,
     }
-    for name, table in tables.items():
-        if table is None:
+    texts = {name: None if table is None else to_csv(table) for name, table in tables.items()}
+    for name, text in (cell_tables(whole or Analysis(Subject.of(results))) | texts).items():
+        if text is None:
             (path / name).unlink(missing_ok=True)
         else:
-            write_atomically(path / name, to_csv(table))
+            write_atomically(path / name, text)
 
 
-def write_report(analysis: Analysis) -> None:
+def write_report(
+    analysis: Analysis, path: Path, look: "Look | None" = None, tracker: Tracker | None = None
+) -> None:
+    from study.report.look import Look
     from study.report.page import page
-    from study.report.plates import render
+    from study.report.plates import files_of, render
 
-    figures, folder = render(analysis), analysis.results.path / "figures"
-    files = {f"{f.name}.{kind}": getattr(f, kind) for f in figures for kind in ("png", "pdf")}
-    # A figure of an earlier view must not pass for a current one. Users' own files stay.
-    listing = folder / ".written"
-    earlier = set(listing.read_text().split()) if listing.exists() else set()
-    for stale in (path for path in folder.glob("*") if path.name in earlier - files.keys()):
-        stale.unlink()
-    write_atomically(listing, "\n".join(files))
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-    write_atomically(analysis.results.path / "report.html", page(analysis, figures))
+    figures = render(analysis, look or Look())
+    replace_written(path / "figures", files_of(figures))
+    write_atomically(
+        path / "report.html", page(analysis, figures, tracker.page() if tracker else None)
+    )
 
 
-def publish(folder: Folder, tracker: Tracker, display: Display, request: Request) -> Results:
+def publish(
+    folder: Folder,
+    tracker: Tracker,
+    display: Display,
+    request: Request = WHOLE,
+    look: "Look | None" = None,
+) -> Results:
     results = Results(folder)
-    analysis = Analysis(results, request)
+    whole = Analysis(Subject.of(results))
+    analysis = whole if request == WHOLE else Analysis(whole.subject, request)
     with display.console.status("Writing the report"):
-        write_tables(results)
-        write_report(analysis)
+        write_tables(results, whole)
+        write_report(analysis, folder.path, look, tracker)
     with display.console.status("Updating MLflow"):
         problem = tracker.sync(results, analysis.findings)
-    _close(analysis, tracker, display)
+    _close(results, analysis, tracker, display)
     if problem:
         display.warn(
             f"{problem.told(tracker.target)} No result is lost: "
@@ -98,8 +101,7 @@ def _counts(analysis: Analysis, column: str, names: Iterable[str]) -> Table | No
     return table if present else None
 
 
-def _close(analysis: Analysis, tracker: Tracker, display: Display) -> None:
-    results = analysis.results
+def _close(results: Results, analysis: Analysis, tracker: Tracker, display: Display) -> None:
     display.say()
     for column, names in (("verdict", VERDICTS), ("convergence", CONVERGENCES), ("cause", CAUSES)):
         if table := _counts(analysis, column, names):
@@ -116,18 +118,23 @@ def _close(analysis: Analysis, tracker: Tracker, display: Display) -> None:
         display.say(f"Prints   {results.path / 'logs'}")
     browse = f"capacity-study ui {display.quoted(tracker.target.root)}"
     display.say(f"MLflow   {tracker.target if tracker.target.remote else browse}")
-    for caveat in results.caveats:
+    for caveat in analysis.subject.caveats:
         display.warn(caveat)
     for cause, count in Counter(row["error"] for row in results.failed).most_common(3):
         display.warn(f"{words.counted(count, 'trial')}: {cause} (see {results.path / 'failures'})")
 
 
-def rebuild(path: Path, request: Request, tracking_uri: str | None, display: Display) -> Results:
+def rebuild(
+    path: Path,
+    display: Display,
+    request: Request = WHOLE,
+    look: "Look | None" = None,
+    tracking_uri: str | None = None,
+) -> Results:
     """Publishes a study that is not running, as the `report` command does."""
     folder = Folder(path)
     manifest = folder.manifest()
     target = Target.of(path.parent if path.name not in ("", "..") else path / "..", tracking_uri)
     with folder.lock():
-        return publish(
-            folder, Tracker(target, folder, manifest.name, manifest.varied), display, request
-        )
+        tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
+        return publish(folder, tracker, display, request, look)

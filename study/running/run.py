@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from study.report.views import Request
 from study.results.results import Results
 from study.running.executor import Executor
 from study.running.understudy import Understudy
@@ -71,7 +70,7 @@ def _run_vetted(
             raise
         from study.running.outputs import publish  # Only now, so that Ray starts sooner.
 
-        return publish(folder, tracker, display, Request())
+        return publish(folder, tracker, display)
 
 
 @contextmanager

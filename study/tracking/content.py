@@ -3,19 +3,30 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from study.results.cells import FAMILIES
+from study.results.measures import MEASURES
 from study.results.normalized import nmse
 from study.results.tables import Row
 from study.settings.catalog import family
 from study.settings.dotted import Settings
 from study.settings.trials import digest
 from study.store.formats import Record
+from study.tracking.annotations import JUDGEMENTS, NAME
 
 POINTS = 25  # of each curve: a point costs about as much as a parameter
 LARGEST = 1e30  # stands for infinity, which MLflow would store as 1.8e308 and fail to chart
-_TAGS = ("verdict", "convergence", "cause", "error")
+SMALLEST = 1e-32  # stands for 0 in a logarithm
+_AXES = ("capacity", "hidden_layers", "train_length", "gap")
+# MLflow's scatter plots have no log scale, so these are also logged as log10_NAME.
+_LOGARITHMS = (
+    *("extrapolation_nmse", "fit_nmse", "train_loss", "finish_nmse"),
+    *("nmse_by_position", "nmse_by_length"),
+)
+_SHORT = {"train_length": "T", "hidden_layers": "layers"}
 _BY_LENGTH = ("accuracy", "token_accuracy")
 _NOT_METRICS = ("seed", "numerics", "control_nmse")  # the last belongs to another trial
 
@@ -26,39 +37,56 @@ class Content:
     tags: dict[str, str]
     metrics: list[tuple[str, float, int]] = field(default_factory=list)  # name, value, step
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return digest([self.params, self.metrics])
 
+    @property
+    def series(self) -> dict[str, dict[int, float]]:
+        """Each metric's values by step."""
+        found: dict[str, dict[int, float]] = {}
+        for name, value, step in self.metrics:
+            found.setdefault(name, {})[step] = value
+        return found
 
-def run_name(settings: Settings, seed: int, axes: list[str], role: str) -> str:
-    """Such as "ssm capacity=32 T=4 seed=0"."""
-    shown = [settings["learner.family"]]
+
+def is_ours(metric: str) -> bool:
+    """Whether it is a measurement that a record gives, and not one that a user has logged."""
+    name = metric.removeprefix("log10_")
+    return name in MEASURES or name in (*_AXES, *_LOGARITHMS)
+
+
+def cell_name(settings: Settings, axes: list[str]) -> str:
+    """Such as "ssm capacity=32 T=4": only what varies, as the UI cuts a long name short."""
+    families = [key for key in FAMILIES if key in axes and key in settings]
+    shown = [settings[key] for key in families]
+    if len(set(shown)) == 1:
+        shown = shown[:1]
     for key in axes:
-        if key != "learner.family" and settings.get(key) is not None:
-            if key == "teacher.family" and settings[key] == shown[0]:
-                continue
-            short = "T" if key == "data.train_length" else key
-            short = re.sub(r"^((learner|data)(\.args)?|train)\.|^teacher\.(?=gap)", "", short)
-            value = settings[key]
-            shown.append(f"{short}={value:.3g}" if isinstance(value, float) else f"{short}={value}")
-    return " ".join([*shown, f"seed={seed}", *([] if role == "map" else [f"({role})"])])[:250]
+        if key not in families and (value := settings.get(key)) is not None:
+            short = re.sub(r"^((learner|data)(\.args)?|train)\.|^teacher\.(?=gap)", "", key)
+            short = _SHORT.get(short, short)
+            shown.append(f"{short}={value:.4g}" if isinstance(value, float) else f"{short}={value}")
+    return " ".join(shown)[:200]
 
 
 def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[str]) -> Content:
     """What is known before training."""
     params = {key: str(value) for key, value in settings.items() if value is not None}
+    cell, kind = cell_name(settings, axes), settings["learner.family"]
+    name = [cell, f"seed={seed}", kind * (kind not in cell.split()), f"({role})" * (role != "map")]
     tags = {
         "trial_id": trial_id,
         "role": role,
-        "family": settings["learner.family"],
-        "mlflow.runName": run_name(settings, seed, axes, role),
+        "family": kind,
+        "cell": cell or kind,
+        NAME: " ".join(filter(None, name))[:250],
     }
     return Content(params | {"seed": str(seed)}, tags)
 
 
 def closing(start: Content, row: Row, record: Record | None) -> Content:
-    tags = {name: str(row[name]) for name in _TAGS if row.get(name)}
+    tags = {name: str(row[name]) for name in JUDGEMENTS if row.get(name)}
     if row.get("pruned_at"):
         tags["pruned"] = "true"
     tags["realizable"] = str(row["realizable"]).lower()
@@ -93,6 +121,11 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
         (name, float(np.clip(x, -LARGEST, LARGEST)), step)
         for name, x, step in points
         if not math.isnan(x)
+    ]
+    metrics += [
+        (f"log10_{name}", math.log10(max(x, SMALLEST)), step)
+        for name, x, step in metrics
+        if name in _LOGARITHMS
     ]
     return Content(start.params, start.tags | tags, metrics)
 

@@ -4,26 +4,26 @@ Every method may be repeated, or cut short at any point: the next call finds wha
 """
 
 import os
-import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
+from study.settings.schema import SETTINGS
 from study.settings.trials import digest
 from study.support.errors import StudyError
-from study.support.secrets import one_line
-from study.tracking.content import Content
-from study.tracking.target import PROXIED, Target, sqlite_uri
+from study.tracking.annotations import FINGERPRINT, JUDGEMENTS, UNATTACHED, inherited, respecting
+from study.tracking.artifacts import Artifacts
+from study.tracking.content import Content, is_ours
+from study.tracking.target import Target, sqlite_uri
 from study.tracking.trouble import Trouble
 
 SUMMARY = "summary"
-FINGERPRINT = "fingerprint"  # the tag that a run gets last, once all of it is there
-UNATTACHED = "artifacts_missing"  # the tag of a run whose files could not be stored
+_STUDY = "study_digest"  # the tag of an experiment that holds a digest of its study's name
 _PAGE = 500
 
 
@@ -77,7 +77,7 @@ class Experiment:
             create_database(target)
         self.client = MlflowClient(target.uri)
         self.id = self._open(target.experiment_name(name))
-        self.refusal: str | None = None  # why files cannot be stored; none is tried while it is set
+        self.artifacts = Artifacts(target, self.client)
         self.runs: dict[str, _Known] = {}  # by trial id, or SUMMARY
         for run in self._all_runs():
             key = SUMMARY if run.data.tags.get("role") == SUMMARY else run.data.tags.get("trial_id")
@@ -90,14 +90,24 @@ class Experiment:
                 self._remove(known)
 
     def _open(self, name: str) -> str:
-        found = self.client.get_experiment_by_name(name)
+        """It is found by a tag, so that the user may rename it."""
+        mark = digest(name)
+        marked = self.client.search_experiments(
+            ViewType.ALL, filter_string=f"tags.{_STUDY} = '{mark}'"
+        )
+        found = marked[0] if marked else self.client.get_experiment_by_name(name)
+        if found and found.tags.get(_STUDY, mark) != mark:  # Another study's was given this name.
+            found, name = None, f"{name} ({mark[:6]})"
         if found is None:
-            location = self.target.artifact_location(digest(name))
-            # Without the tag, the UI opens on its pages for language-model traces.
-            tags = {"mlflow.experimentKind": "custom_model_development"}
-            return str(self.client.create_experiment(name, location, tags))
+            # Without the first tag, the UI opens on its pages for language-model traces.
+            tags = {"mlflow.experimentKind": "custom_model_development", _STUDY: mark}
+            return str(
+                self.client.create_experiment(name, self.target.artifact_location(mark), tags)
+            )
         if found.lifecycle_stage != "active":
             self.client.restore_experiment(found.experiment_id)
+        if not marked:
+            self.client.set_experiment_tag(found.experiment_id, _STUDY, mark)
         return str(found.experiment_id)
 
     def _all_runs(self) -> Iterator[Run]:
@@ -110,33 +120,45 @@ class Experiment:
                 return
 
     def begin(self, key: str, content: Content) -> None:
-        self._set_status(self._run(key, content, fingerprint=None), "RUNNING")
+        run, _ = self._run(key, content, finished=False)
+        self._set_status(run, "RUNNING")
 
     def log_live(self, key: str, step: int, loss: float) -> None:
         if run := self.runs.get(key):
             self.client.log_batch(run.id, [Metric("live_loss", loss, _now(), step)])
 
-    def complete(self, key: str, content: Content, status: str, files: list[Path]) -> None:
-        run = self._run(key, content, content.fingerprint if status == "FINISHED" else None)
-        tags = content.tags
-        if "error" in run.tags and "error" not in tags:
-            self._untag(run, "error")
-        if status == "FINISHED" and FINGERPRINT not in run.tags:
-            lacking = {} if self._attached(run, files) else {UNATTACHED: "true"}
-            metrics = [Metric(name, x, run.started, step) for name, x, step in content.metrics]
-            self._log(run, tags | lacking | {FINGERPRINT: content.fingerprint}, metrics)
-        elif UNATTACHED in run.tags and self._attached(run, files):
-            self._untag(run, UNATTACHED)
-        self._log(run, tags)
+    def complete(
+        self, key: str, content: Content, status: str, files: list[Path], thorough: bool = False
+    ) -> None:
+        """If `thorough`, it asks even a server whether the run still has its files."""
+        finished = status == "FINISHED"
+        run, logged = self._run(key, content, finished)
+        tags = respecting(run.tags, content.tags)
+        for name in JUDGEMENTS:
+            if name in run.tags and name not in tags:
+                self._untag(run, name)
+        if finished:
+            if FINGERPRINT in run.tags and UNATTACHED not in run.tags:
+                self.artifacts.restore(run.id, run.artifact_uri, files, thorough)
+            elif not self.artifacts.store(run.id, run.artifact_uri, files):
+                tags[UNATTACHED] = "true"
+            elif UNATTACHED in run.tags:
+                self._untag(run, UNATTACHED)
+        metrics = []
+        if finished and run.tags.get(FINGERPRINT) != content.fingerprint:
+            lacking = (point for point in content.metrics if point[0] not in logged)
+            metrics = [Metric(name, x, run.started, step) for name, x, step in lacking]
+            tags[FINGERPRINT] = content.fingerprint
+        self._log(run, tags, metrics)
         self._set_status(run, status)
 
     def summarize(self, content: Content, files: list[Path]) -> None:
-        run = self._run(SUMMARY, content, None)
-        self._attached(run, files)
+        run, _ = self._run(SUMMARY, content, finished=False)
+        self.artifacts.store(run.id, run.artifact_uri, files)
         if run.tags.get("counts") != content.fingerprint:
             metrics = [Metric(name, x, _now(), step) for name, x, step in content.metrics]
             self._log(run, {"counts": content.fingerprint}, metrics)
-        self._log(run, content.tags)
+        self._log(run, respecting(run.tags, content.tags))
         self._set_status(run, "FINISHED")
 
     def abandon(self, key: str) -> None:
@@ -149,24 +171,54 @@ class Experiment:
         if not self.runs[key].deleted:
             self._remove(self.runs[key])
 
-    def _run(self, key: str, content: Content, fingerprint: str | None) -> _Known:
-        """The run for `key`. MLflow never changes what is logged, so a stale run is replaced."""
+    def _run(self, key: str, content: Content, finished: bool) -> tuple[_Known, Set[str]]:
+        """The run for `key`, and the metrics that it already has right, if it lacks others.
+
+        MLflow never changes what is logged. So a run that holds anything stale is replaced, and
+        the new one takes over the user's notes, tags and name.
+        """
         run, params = self.runs.get(key), digest(content.params)
-        if run and run.params in (params, digest({})):
-            fits = run.tags.get(FINGERPRINT, fingerprint) == fingerprint
-        else:
-            fits = False
-        if run and fits and run.deleted:
-            self.client.restore_run(run.id)
-            run.deleted = False
-        if not (run and fits):
+        logged = self._still_true(run, content, finished) if run else None
+        if run is None or logged is None:
+            kept = inherited(run.tags) if run else {}
+            made = self.client.create_run(self.id, tags=kept | respecting(kept, content.tags))
             if run and not run.deleted:
                 self._remove(run)
-            run = self.runs[key] = _Known.of(self.client.create_run(self.id, tags=content.tags))
-        if run.params != params:
+            run = self.runs[key] = _Known.of(made)
+        elif run.deleted:
+            self.client.restore_run(run.id)
+            run.deleted = False
+        if run.params != params and content.params:
             self.client.log_batch(run.id, params=[Param(*item) for item in content.params.items()])
             run.params = params
-        return run
+        return run, logged or set()
+
+    def _still_true(self, run: _Known, content: Content, finished: bool) -> Set[str] | None:
+        """The names of the metrics to leave as they are, or None if the run is stale."""
+        was = run.tags.get(FINGERPRINT)
+        if was and not finished:
+            return None
+        if was == content.fingerprint or (
+            not was and run.params in (digest(content.params), digest({}))
+        ):
+            return set()
+        data = self.client.get_run(run.id).data
+        if any(content.params.get(k) != x for k, x in data.params.items() if k in SETTINGS):
+            return None
+        if not was:
+            return set()
+        series = content.series
+        for name, last in data.metrics.items():
+            if name not in series:
+                if is_ours(name):
+                    return None
+                continue
+            found = {0: last}
+            if series[name].keys() != {0}:
+                found = {m.step: m.value for m in self.client.get_metric_history(run.id, name)}
+            if found != series[name]:
+                return None
+        return set(data.metrics)
 
     def _log(self, run: _Known, tags: dict[str, str], metrics: list[Metric] | None = None) -> None:
         changed = [RunTag(name, text) for name, text in tags.items() if run.tags.get(name) != text]
@@ -191,41 +243,6 @@ class Experiment:
             self._set_status(run, "KILLED")
         self.client.delete_run(run.id)
         run.deleted = True
-
-    def _attached(self, run: _Known, files: list[Path]) -> bool:
-        """A server may name a folder or a bucket for them that this machine cannot write to."""
-        if not self.refusal:
-            try:
-                self._attach(run, files)
-            except Exception as error:  # Each kind of storage has errors of its own.
-                self.refusal = one_line(error)
-        return not self.refusal
-
-    def _attach(self, run: _Known, files: list[Path]) -> None:
-        for path in filter(Path.exists, files):
-            if self.target.remote or not run.artifact_uri.startswith(PROXIED):
-                if path.is_dir():
-                    self.client.log_artifacts(run.id, str(path), path.name)
-                else:
-                    self.client.log_artifact(run.id, str(path))
-                continue
-            # MLflow writes a proxied location only through a server, and none need be running.
-            copy = self.target.artifacts / run.artifact_uri.removeprefix(PROXIED) / path.name
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_dir():
-                shutil.rmtree(copy, ignore_errors=True)
-                shutil.copytree(path, copy, copy_function=_link)
-            else:
-                _link(path, copy)
-
-
-def _link(source: str | Path, copy: str | Path) -> None:
-    """Our files are replaced and never edited, so a hard link is as safe as a copy."""
-    Path(copy).unlink(missing_ok=True)
-    try:
-        os.link(source, copy)
-    except OSError:
-        shutil.copyfile(source, copy)
 
 
 def _now() -> int:

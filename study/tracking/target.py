@@ -3,11 +3,13 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from study.support.errors import StudyError
 from study.support.secrets import redact
 
+HOST, PORT = "127.0.0.1", 5000  # of the UI
 PROXIED = "mlflow-artifacts:/"  # relative to the server's folder, so it survives a move
 _SERVERS = ("http://", "https://", "databricks")
 _SCHEMES = (*_SERVERS, "sqlite://", "postgresql", "mysql", "mssql")
@@ -15,6 +17,13 @@ _SCHEMES = (*_SERVERS, "sqlite://", "postgresql", "mysql", "mssql")
 
 def sqlite_uri(path: Path) -> str:
     return "sqlite:///" + "".join(quote(c) if c in "%?" else c for c in str(path.resolve()))
+
+
+class RunsPage(NamedTuple):
+    """Where the MLflow UI shows a study's runs."""
+
+    address: str
+    experiment: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,14 @@ class Target:
         if not self.uri.startswith("sqlite:///"):
             return None
         return Path(unquote(self.uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
+
+    @property
+    def ui_address(self) -> str | None:
+        """Without credentials. A bare database is taken to be served on the usual port."""
+        if not self.uri.startswith("http"):
+            return None if self.uri.startswith("databricks") else f"http://{HOST}:{PORT}"
+        parts = urlsplit(self.uri)
+        return redact(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
 
     def experiment_name(self, study: str) -> str:
         """Databricks takes only a path in its workspace."""

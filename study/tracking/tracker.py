@@ -7,7 +7,7 @@ everything, so `sync` makes up for whatever was missed, at the end or in a later
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
 from study.results.causes import CAUSES
@@ -15,8 +15,9 @@ from study.results.results import Results
 from study.results.tables import Row
 from study.results.verdicts import VERDICTS
 from study.store.folder import Folder
+from study.tracking.annotations import NAME, NOTE, as_markdown
 from study.tracking.content import Content, closing, opening
-from study.tracking.target import Target
+from study.tracking.target import RunsPage, Target
 from study.tracking.trouble import ArtifactsRefused, Trouble
 
 if TYPE_CHECKING:
@@ -24,13 +25,10 @@ if TYPE_CHECKING:
 
 PAUSE_SECONDS = 15  # after a failure
 LIVE_SECONDS = 10  # between points of a run's live loss
+LINK_SECONDS = 30  # that the report waits for its links into MLflow
 SUMMARY_FILES = (
-    "report.html",
-    "figures",
-    "results.csv",
-    "summary.csv",
-    "summary.tex",
-    "candidates.csv",
+    *("report.html", "figures", "results.csv", "curves.parquet", "summary.csv", "summary.tex"),
+    *("frontier.csv", "comparisons.csv", "candidates.csv", "flips.csv", "members.csv"),
 )
 
 
@@ -42,8 +40,12 @@ class Tracker:
         name: str,
         axes: list[str],
         warn: Callable[[str], None] = lambda text: None,
+        thorough: bool = False,
     ) -> None:
-        """`warn` hears at once of the first update that fails."""
+        """`warn` hears at once of the first update that fails. If `thorough`, even a server is
+        asked whether each run still has its files.
+        """
+        self._thorough = thorough
         self._warn: Callable[[str], None] | None = warn
         self.target, self.folder, self.name, self.axes = target, folder, name, axes
         self._thread = ThreadPoolExecutor(1, "mlflow")
@@ -76,6 +78,13 @@ class Tracker:
     def experiment_id(self) -> str:
         return self._open().id
 
+    def page(self) -> RunsPage | None:
+        """None where MLflow does not answer soon. `sync` then says why."""
+        if self._experiment is None and time.monotonic() >= self._paused_until:
+            wait([self._thread.submit(self._open)], LINK_SECONDS)
+        experiment, address = self._experiment, self.target.ui_address
+        return RunsPage(address, experiment.id) if experiment and address else None
+
     def warm_up(self) -> None:
         """Opens the experiment while Ray starts, when the cores are idle."""
         self._later(lambda experiment: None)
@@ -103,13 +112,13 @@ class Tracker:
         start = opening(trial_id, settings, row["seed"], row["role"], self.axes)
         files = [self.folder.weights_path(trial_id), self.folder.record_path(trial_id)]
         status = "FINISHED" if record else "FAILED"
-        experiment.complete(trial_id, closing(start, row, record), status, files)
+        experiment.complete(trial_id, closing(start, row, record), status, files, self._thorough)
 
     def sync(self, results: Results, findings: list[str]) -> Trouble | None:
         """Makes MLflow hold one run for each result, and a summary. Returns why it could not."""
 
         def reconcile(experiment: "Experiment") -> None:
-            experiment.refusal = None  # It may have passed.
+            experiment.artifacts.refusal = None  # It may have passed.
             rows = {row["id"]: row for row in reversed(results.rows)}
             for row in reversed(rows.values()):
                 self._complete(experiment, row)
@@ -124,8 +133,8 @@ class Tracker:
                     experiment.retire(key)
             files = [results.path / name for name in SUMMARY_FILES]
             experiment.summarize(_summary(results, findings), files)
-            if experiment.refusal:
-                raise ArtifactsRefused(experiment.refusal)
+            if experiment.artifacts.refusal:
+                raise ArtifactsRefused(experiment.artifacts.refusal)
 
         return self._last(reconcile)
 
@@ -156,7 +165,6 @@ class Tracker:
 def _summary(results: Results, findings: list[str]) -> Content:
     mapped = [row for row in results.rows if row["role"] == "map"]
     counts = Counter(row.get(column) for row in mapped for column in ("verdict", "cause"))
-    # Indented, Markdown shows it as plain text.
-    note = "\n\n".join(f"    {line}" for line in [results.manifest.question, *findings] if line)
-    tags = {"role": "summary", "mlflow.runName": "summary", "mlflow.note.content": note[:5000]}
+    note = as_markdown(filter(None, [results.manifest.question, *results.caveats, *findings]))
+    tags = {"role": "summary", NAME: "summary", NOTE: note}
     return Content({}, tags, [(f"count_{name}", counts[name], 0) for name in (*VERDICTS, *CAUSES)])

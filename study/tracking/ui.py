@@ -12,9 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from study.support.errors import StudyError
-from study.tracking.target import Target, sqlite_uri
+from study.tracking.target import HOST, Target, sqlite_uri
 
-HOST = "127.0.0.1"
 STARTUP_SECONDS = 180
 
 

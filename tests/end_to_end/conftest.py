@@ -5,6 +5,7 @@
 
 import pytest
 
+from tests.end_to_end import chromium
 from tests.end_to_end.harness import Sandbox
 
 
@@ -14,3 +15,11 @@ def sandbox(tmp_path_factory):
     yield sandbox
     for program in sandbox.started:
         program.kill()
+
+
+@pytest.fixture(scope="module")
+def browser(sandbox):
+    if not chromium.INSTALLED:
+        pytest.skip("needs chromium and chromedriver (Debian: chromium-driver)")
+    with chromium.started(sandbox.path / "profile") as driver:
+        yield driver

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import pytest
 
 from study.support.imports import ROOT
+from study.support.versions import VERSION
 from tests.helpers import made_up_study
 
 HEAVY = "torch ray mlflow optuna pandas matplotlib"
@@ -29,6 +31,17 @@ def test_help_and_list_need_no_heavy_library(tmp_path):
     listed = command(tmp_path, "list")
     assert listed.returncode == 0
     assert "quickstart" in listed.stdout
+
+
+def test_the_commands_that_explain_need_no_heavy_library(tmp_path):
+    assert command(tmp_path, "--version").stdout.startswith(f"capacity-study {VERSION} ")
+    assert command(tmp_path, "settings", "learning", "rate").stdout.startswith("train.lr\n")
+    assert "teacher" in json.loads(command(tmp_path, "schema").stdout)["properties"]
+    assert "run my_study.yaml" in command(tmp_path, "init").stdout
+    assert (
+        "18 missing"
+        in command(tmp_path, "run", "my_study.yaml", "train.recipe=default", "--dry-run").stdout
+    )
 
 
 @pytest.mark.parametrize(

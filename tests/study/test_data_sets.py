@@ -8,8 +8,6 @@ import torch
 import study
 from data.tokens.vocabulary import END, FIRST_SYMBOL, SEPARATOR, START
 from study import StudyError
-from study.report.analysis import Analysis
-from study.report.views import Request
 from study.results.tables import trial_row
 from study.running.outputs import write_report, write_tables
 from study.settings.datasets.cells import split_of, warnings_on
@@ -19,7 +17,7 @@ from study.store.formats import Finished
 from study.support.imports import ROOT
 from study.trial import CPU, run_stack
 from study.trial.stored import holding
-from tests.helpers import row_of, stored_study, vetted
+from tests.helpers import analysed, row_of, stored_study, vetted
 
 
 def tsv(rows):
@@ -133,7 +131,7 @@ def test_stored_results_keep_their_examples_and_get_a_report(trained, tmp_path):
     again = study.evaluate(results.path, quiet=True)
     assert again.unseen_accuracy[0] == results.table.unseen_accuracy[0]
     write_tables(results)
-    write_report(Analysis(results, Request()))
+    write_report(analysed(results), results.path)
     page = (results.path / "report.html").read_text()
     assert "error on the test file within 0.01" in page and "no training example has" in page
     for flag in ("length", "sequences"):

@@ -9,11 +9,9 @@ from typer.testing import CliRunner
 
 import study
 from study.cli.commands import app
-from study.report.analysis import Analysis
 from study.report.findings import findings
 from study.report.page import page
 from study.report.plates import _plates
-from study.report.views import Request
 from study.results.outcomes import outcome
 from study.results.results import Results
 from study.settings.realizability import realizable
@@ -22,7 +20,7 @@ from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
 from study.tracking.content import Content, closing
 from study.trial import run_stack
-from tests.helpers import built, made_up_study, on_tokens, trial, vetted
+from tests.helpers import analysed, built, made_up_study, on_tokens, trial, vetted
 
 COPY = {"data.task": "copy", "learner.family": "transformer"}
 
@@ -60,10 +58,12 @@ def test_evaluate_at_a_greater_length_repeats_the_shorter_lengths(results):
     again = pd.read_parquet(results.path / "curves_at_9.parquet").query("length <= 7")
     assert again.accuracy.tolist() == results.curves.accuracy.tolist()
     assert table["eval.length"].tolist() == [9, 9]
+    drawn = {path.name for path in results.path.glob("figures/*_at_9.png")}
+    assert drawn >= {"accuracy_at_9.png", "position_at_9.png"}
 
 
 def test_the_report_draws_accuracy_against_length_with_T_marked(results):
-    plates = {plate.name: plate for plate in _plates(Analysis(results, Request())) if plate}
+    plates = {plate.name: plate for plate in _plates(analysed(results)) if plate}
     _, median, _, mark = plates["accuracy"].figure.axes[1].lines
     copied = results.curves.query("id == @results.table.id[1]")
     assert median.get_xydata().tolist() == copied[["length", "accuracy"]].values.tolist()
@@ -73,7 +73,7 @@ def test_the_report_draws_accuracy_against_length_with_T_marked(results):
 
 def test_the_report_shows_real_mistakes_beside_their_prompts(results):
     mistakes = results.records[results.table.id[1]].measurements.mistakes
-    html = page(Analysis(results, Request()), [])
+    html = page(analysed(results), [])
     assert mistakes[-1].length == 7 and "<mark>" in html.partition('id="mistakes"')[2]
     for wrong in mistakes:
         assert wrong.answer == f"{wrong.prompt} <end>" != wrong.given
@@ -182,7 +182,7 @@ def test_a_length_with_a_single_answer_is_judged_by_its_mistakes():
 def test_noise_at_the_test_length_does_not_decide_whether_a_control_fits(results, error, able):
     cell = results.cells[1]
     controlled = replace(cell, rows=[cell.rows[0] | {"control_nmse": error}])
-    assert f"with a control, {able} within" in " ".join(findings([controlled], None))
+    assert f"with a control, {able} within" in " ".join(findings([controlled], {}, None))
 
 
 def test_a_teachers_table_of_positions_does_not_follow_the_test():

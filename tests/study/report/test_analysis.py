@@ -1,13 +1,16 @@
+import re
+
 import pytest
 
+import study
 from study import StudyError
-from study.report.analysis import Analysis
-from study.report.views import Request
+from study.report.by_cell import cell_tables
+from study.report.page import page
 from study.results.summary import frontier_note
 from study.settings.study_file import shipped
-from tests.helpers import made_up_study
+from tests.helpers import analysed, made_up_study
 
-T, CAPACITY = "data.train_length", "learner.capacity"
+T, CAPACITY, LAYERS = "data.train_length", "learner.capacity", "learner.hidden_layers"
 FIVE_AXES = {
     "teacher.family": ["ssm", "rnn"],
     CAPACITY: [10, 20],
@@ -30,7 +33,7 @@ def truth(settings, seed):
 
 
 def analysis(root, source, verdict=truth, **request):
-    return Analysis(made_up_study(root, source, verdict), Request(**request))
+    return analysed(made_up_study(root, source, verdict), **request)
 
 
 def test_findings_state_the_known_answer(tmp_path):
@@ -38,6 +41,8 @@ def test_findings_state_the_known_answer(tmp_path):
     assert analysis(tmp_path, source).findings == [
         "Of 16 learners, 8 generalize, 4 fit but fail to extrapolate and 4 do not fit. To "
         "generalize is to keep the normalized error within 0.01 from T up to position 100.",
+        "The teacher has state size 20, width 20, 1 hidden layer and 200 parameters. Each cell has "
+        "2 seeds.",
         "Of the learners that are sure to be able to represent the labels, 8 of 12 generalize; of "
         "the others, 0 of 4.",
         "Of those that do not generalize: in 4, the fit is exact, so the training data leave the "
@@ -52,7 +57,7 @@ def test_findings_tell_capacity_from_extrapolation_by_the_control(tmp_path):
     source = {"teacher.family": "ssm", T: 2, "eval.control": True, "grid": {CAPACITY: [10, 40]}}
     assert (
         "Of 6 failing learners with a control, 3 come within"
-        in analysis(tmp_path, source).findings[3]
+        in analysis(tmp_path, source).findings[4]
     )
 
 
@@ -132,7 +137,7 @@ def test_a_view_that_does_not_exist_is_refused(tmp_path, request_, message):
 def test_findings_read_every_cell_of_an_axis_too_long_to_draw(tmp_path):
     source = {"teacher.family": "ssm", CAPACITY: 30, "grid": {T: range(1, 41)}, "seeds": 1}
     found = analysis(tmp_path, source)
-    assert found.findings[-1] == "Most seeds generalize from T = 4."
+    assert found.findings[-1] == "Its one seed generalizes from T = 4."
     assert "drawn at even steps" in found.remarks[-1]
 
 
@@ -152,7 +157,7 @@ def test_diverged_learners_and_controls_count_in_every_median(tmp_path):
     assert (long.median("horizon").value, long.median("r2").value) == (0, float("-inf"))
     assert short.median("control_nmse").value == float("inf")
     assert any("Of 4 failing learners with a control, 2 come" in text for text in found.findings)
-    assert "generalizes" not in found.results.table.verdict.tolist()
+    assert "generalizes" not in study.load(tmp_path / "study").table.verdict.tolist()
 
 
 def test_findings_say_when_they_cover_only_some_cells(tmp_path):
@@ -211,3 +216,35 @@ def test_a_cell_is_unsettled_if_its_open_seeds_could_tip_it(tmp_path, open_seeds
 def test_the_findings_say_how_to_settle_what_is_open(tmp_path, changes, remedy):
     found = analysis(tmp_path, {"teacher.family": "ssm"} | changes, lambda *_: "unsettled")
     assert f"To settle what is unsettled, {remedy}." in found.findings
+
+
+def test_findings_speak_of_depth_and_the_gap_where_all_else_is_equal(tmp_path):
+    def verdict(settings, seed):
+        return "underfit" if settings["teacher.gap"] or not settings[LAYERS] else "generalizes"
+
+    found = analysis(tmp_path, "quickstart", verdict).findings
+    assert found[1].startswith("The teacher has state size 8, width 8, 1 hidden layer and")
+    assert found[1].endswith("Each cell has 3 seeds.")
+    assert [text for text in found if text.startswith("By ")] == [
+        "By learner hidden layers, with all else equal (learner capacity = 9, T = 3, realizability "
+        "gap ε = 0): 0 of 12 learners generalize at 0 (median extrapolation error 1.0); 12 of 12 "
+        "at 1 (1.0e-6).",
+        "By realizability gap ε, with all else equal (learner capacity = 9, learner hidden layers "
+        "= 1, T = 3): 12 of 12 learners generalize at 0 (median extrapolation error 1.0e-6); 0 of "
+        "12 at 0.01 (1.0).",
+    ]
+
+
+def test_findings_name_every_axis_of_a_study_with_many(tmp_path):
+    found = analysis(tmp_path, {"grid": FIVE_AXES, "seeds": 1})
+    told = " ".join(text for text in found.findings if not text.startswith("What follows"))
+    for phrase in ("SSM", "capacity", "T = ", "hidden layers", "optimizer", "gap"):
+        assert phrase in told
+
+
+@pytest.mark.parametrize("grid", [{}, {CAPACITY: [10, 20]}, {CAPACITY: [10, 30], T: [2, 4]}])
+def test_one_seed_is_never_most_seeds_and_has_no_interval(tmp_path, grid):
+    found = analysis(tmp_path, {"teacher.family": "ssm", "grid": grid, "seeds": 1})
+    text = page(found, []).partition("<script>")[0] + cell_tables(found)["summary.tex"]
+    assert "Each cell has one seed" in text and "most seeds" not in text.lower()
+    assert not re.search(r"\[([^,\]]+), \1\]", text)

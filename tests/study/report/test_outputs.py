@@ -4,27 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from study.report import style
-from study.report.analysis import Analysis
+from study.report import sheets, style
 from study.report.latex import escape
-from study.report.maps import map_plate, shade
-from study.report.views import Request
+from study.report.maps import map_plate
+from study.report.shades import ErrorScale
 from study.running.outputs import write_report, write_tables
-from tests.helpers import made_up_study
+from tests.helpers import analysed, made_up_study
 
 HOSTILE = """=<script>alert("x")<b> $\\nope^$ 'a_b' 5% &"""
 SSM = {"teacher.family": "ssm", "eval.length": 20, "seeds": 2}
 
 
-@pytest.fixture(autouse=True)
-def _small_pictures(monkeypatch):
-    monkeypatch.setitem(style.RC, "savefig.dpi", 30)
-
-
 def publish(root, source, verdict):
     results = made_up_study(root, source, verdict)
     write_tables(results)
-    write_report(Analysis(results, Request()))
+    write_report(analysed(results), results.path)
     figures = {path.stem for path in (results.path / "figures").glob("*.pdf")}
     assert figures == {path.stem for path in (results.path / "figures").glob("*.png")}
     return results, (results.path / "report.html").read_text(), figures
@@ -34,8 +28,8 @@ def publish(root, source, verdict):
     ("grid", "expected"),
     [
         ({}, set()),
-        ({"train.optimizer": ["soap", "adamw"]}, {"errors"}),
-        ({"learner.width": [4, 8], "teacher.gap": [0, 0.1]}, {"parameters", "gap"}),
+        ({"train.optimizer": ["soap", "adamw"]}, {"errors", "horizon"}),
+        ({"learner.width": [4, 8], "teacher.gap": [0, 0.1]}, {"parameters", "horizon", "gap"}),
     ],
     ids=["no axis", "named values", "two axes"],
 )
@@ -44,7 +38,8 @@ def test_a_study_gets_the_figures_that_its_axes_allow(tmp_path, grid, expected):
         tmp_path, SSM | {"grid": grid}, lambda _, s: ["fits_only", "diverged"][s]
     )
     assert figures == {"map", "position", "identification", "sequence"} | expected
-    assert page.count('src="data:image/png') == len(figures) == page.count("src=")
+    assert (markup := page.partition("<script>")[0]).count("src=") == len(figures)
+    assert markup.count('src="data:image/png') == len(figures)
 
 
 def test_a_half_run_study_says_so(tmp_path):
@@ -86,8 +81,8 @@ def test_users_text_stays_text(tmp_path):
     results, page, _ = publish(
         tmp_path, SSM | {"name": name, "question": HOSTILE}, lambda *_: "failed"
     )
-    assert "<script" not in page
-    assert "<b>" not in page
+    assert 'alert("x")' not in page
+    assert "<b>" not in page.partition("<script>")[0]
     assert HOSTILE in html.unescape(page)
     assert escape(name) in (results.path / "summary.tex").read_text()
     assert (
@@ -97,7 +92,7 @@ def test_users_text_stays_text(tmp_path):
 
 def test_the_map_draws_an_unsettled_failure_unlike_a_proven_one(tmp_path):
     results = made_up_study(tmp_path, SSM, lambda _, seed: ["fits_only", "unsettled"][seed])
-    figure = map_plate(Analysis(results, Request()).views[0], "map").figure
+    figure = map_plate(analysed(results).views[0], "map").figure
     proven, unsettled, _ = figure.axes[0].collections
     assert not proven.get_hatch() and unsettled.get_hatch()
     first, second = (text.get_text() for text in figure.legends[0].get_texts())
@@ -109,11 +104,12 @@ def test_the_tables_and_the_page_count_causes(tmp_path):
     summary = pd.read_csv(results.path / "summary.csv").iloc[0]
     counted = ["identification", "unsettled", "approximation", "exact", "unfinished", "attempts"]
     assert summary[counted].tolist() == [1, 1, 0, 1, 1, 1]
-    for text in (page, (results.path / "summary.tex").read_text()):
-        assert "1 identification, 1 unsettled" in text
+    assert "1 identification, 1 unsettled" in (results.path / "summary.tex").read_text()
+    assert ">1 identification<" in page and ">1 unsettled<" in page
 
 
 def test_the_colour_scale_tells_errors_apart_from_1e_30_to_1():
+    shade = ErrorScale.of([]).shade
     shades = [shade(error) for error in (0, 1e-30, 1e-24, 1e-16, 1e-8, 1e-3, 1e-2, 0.1, 1, np.inf)]
     assert shades[:2] == [0, 0] and shades[-2:] == [1, 1]
     assert min(np.diff(shades[1:-1])) > 0.08
@@ -125,7 +121,7 @@ def test_the_colour_scale_tells_errors_apart_from_1e_30_to_1():
     ids=["exact fits", "errors of zero"],
 )
 def test_an_axis_of_errors_reaches_as_far_down_as_they_need(errors, lowest, label):
-    _, ((ax,),) = style.panels(1, 1, 3, 3)
+    _, ((ax,),) = sheets.panels(1, 1, 3, 3)
     (line,) = ax.plot(style.clipped(errors))
     style.log_scale([ax], "y")
     assert lowest / 10 < ax.get_ylim()[0] < lowest <= line.get_ydata().min()

@@ -3,14 +3,12 @@
 import pytest
 
 from study import StudyError
-from study.report.analysis import Analysis
-from study.report.views import Request
 from study.running.outputs import write_report, write_tables
 from study.settings.realizability import realizable
 from study.settings.spec import Spec
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
-from tests.helpers import made_up_study
+from tests.helpers import analysed, made_up_study
 
 KEY, VALUES = "learner.args.bias", [0, False, 1, True, 1.0]
 SOURCE = {"teacher.family": "torch.nn:Linear", "seeds": 1}
@@ -39,9 +37,9 @@ def test_grouping_the_table_merges_no_values(results):
 
 
 def test_each_value_has_its_own_frontier_and_place_on_the_map(results):
-    analysis = Analysis(results, Request())
+    analysis = analysed(results)
     write_tables(results)
-    write_report(analysis)
+    write_report(analysis, results.path)
     assert [frontier.onset for frontier in analysis.frontiers] == [None, None, None, 2, None]
     assert len({cell.at([KEY]) for cell in analysis.views[0].cells}) == 5
 
@@ -53,7 +51,7 @@ def test_each_value_finds_its_own_control(results):
 
 @pytest.mark.parametrize("value", VALUES)
 def test_where_picks_one_value(results, value):
-    cells = Analysis(results, Request(where=[f"{KEY}={value}"])).cells
+    cells = analysed(results, where=[f"{KEY}={value}"]).cells
     assert [cell.settings[KEY] for cell in cells] == [str(value)] * 2
 
 
@@ -104,8 +102,8 @@ def test_an_axis_of_lists_is_text_in_the_results_and_gets_a_map(tmp_path):
     source = SOURCE | {"grid": {KEY: [[8, 4], [8], {"a": 1}]}}
     results = made_up_study(tmp_path, source, lambda *_: "underfit")
     assert results.table[KEY].tolist() == ["[8, 4]", "[8]", "{'a': 1}"]
-    assert Analysis(results, Request()).views[0].x == KEY
-    assert len(Analysis(results, Request(where=[f"{KEY}=[8, 4]"])).cells) == 1
+    assert analysed(results).views[0].x == KEY
+    assert len(analysed(results, where=[f"{KEY}=[8, 4]"]).cells) == 1
 
 
 def test_a_search_refuses_lists_as_choices():

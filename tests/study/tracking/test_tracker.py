@@ -1,7 +1,6 @@
 """Against a real MLflow database, with made-up records."""
 
 import shlex
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -11,26 +10,12 @@ from mlflow import MlflowClient
 from study import StudyError
 from study.support.secrets import redact
 from study.tracking.content import opening
-from study.tracking.experiment import Experiment, check_database, create_database
+from study.tracking.experiment import Experiment, check_database
 from study.tracking.target import Target, sqlite_uri
 from study.tracking.tracker import Tracker
 from tests.helpers import made_up_study
 
 SOURCE = {"teacher.family": "ssm", "grid": {"learner.capacity": [10, 40]}, "seeds": 1}
-
-
-@pytest.fixture(scope="module")
-def empty_database(tmp_path_factory):
-    target = Target(tmp_path_factory.mktemp("empty"))
-    create_database(target)
-    return target.database
-
-
-@pytest.fixture
-def root(tmp_path, empty_database):
-    (root := tmp_path / "résultats 100%").mkdir()
-    shutil.copy(empty_database, root)
-    return root
 
 
 def sync(root, source=SOURCE, verdict="fits_only"):
@@ -45,8 +30,8 @@ def sync(root, source=SOURCE, verdict="fits_only"):
 
 def test_a_run_holds_its_settings_verdict_errors_curves_and_weights(root):
     client, runs, results = sync(root)
-    assert runs.keys() == {"summary", "ssm capacity=10 seed=0", "ssm capacity=40 seed=0"}
-    run = runs["ssm capacity=40 seed=0"]
+    assert runs.keys() == {"summary", "capacity=10 seed=0 ssm", "capacity=40 seed=0 ssm"}
+    run = runs["capacity=40 seed=0 ssm"]
     assert run.info.status == "FINISHED"
     assert run.data.params["learner.width"] == "40"
     assert (
@@ -82,7 +67,7 @@ def test_syncing_again_changes_nothing(root):
 
 def test_a_new_tolerance_shows_its_verdicts(root):
     sync(root)
-    run = sync(root, SOURCE | {"eval.tolerance": 0.9})[1]["ssm capacity=10 seed=0"]
+    run = sync(root, SOURCE | {"eval.tolerance": 0.9})[1]["capacity=10 seed=0 ssm"]
     assert (run.data.tags["verdict"], run.data.metrics["horizon"]) == ("generalizes", 100)
 
 
@@ -90,7 +75,7 @@ def test_a_trial_that_leaves_the_study_is_hidden_and_comes_back_with_it(root):
     before = sync(root)[1]
     assert sync(root, SOURCE | {"grid": {"learner.capacity": 10}})[1].keys() == {
         "summary",
-        "ssm seed=0",
+        "seed=0 ssm",
     }
     assert {n: r.info.run_id for n, r in sync(root)[1].items()} == {
         n: r.info.run_id for n, r in before.items()
@@ -98,8 +83,8 @@ def test_a_trial_that_leaves_the_study_is_hidden_and_comes_back_with_it(root):
 
 
 def test_a_failed_trial_keeps_its_run_when_it_later_succeeds(root):
-    failed = sync(root, verdict="failed")[1]["ssm capacity=10 seed=0"]
-    mended = sync(root)[1]["ssm capacity=10 seed=0"]
+    failed = sync(root, verdict="failed")[1]["capacity=10 seed=0 ssm"]
+    mended = sync(root)[1]["capacity=10 seed=0 ssm"]
     assert (failed.info.status, mended.info.status) == ("FAILED", "FINISHED")
     assert mended.info.run_id == failed.info.run_id
     assert "error" not in mended.data.tags
@@ -113,7 +98,7 @@ def test_runs_left_running_or_made_twice_are_put_right(root):
     runs = sync(root, verdict=None)[1]
     assert {name: run.info.status for name, run in runs.items()} == {
         "summary": "FINISHED",
-        "ssm seed=0": "KILLED",
+        "seed=0 ssm": "KILLED",
     }
 
 

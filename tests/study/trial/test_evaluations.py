@@ -9,15 +9,14 @@ from data.evaluations import Evaluation, Evaluations
 from data.meters import Accuracy, SquaredError
 from data.regions import EVERYWHERE
 from models import Learner, Output
-from study.report.analysis import Analysis
+from study.report.look import Look
 from study.report.plates import render
-from study.report.views import Request
 from study.results.results import Results
 from study.settings.catalog.entries import Family, TaskKind
 from study.store.folder import Folder
 from study.tracking.content import Content, closing
 from study.trial import run_stack
-from tests.helpers import made_up_study
+from tests.helpers import analysed, made_up_study
 
 
 class EvenPositions(Task):
@@ -116,7 +115,7 @@ def test_a_length_is_scored_on_its_scored_positions_alone(run):
 
 
 def test_the_report_draws_a_test_by_length_against_length(run):
-    headings = [figure.heading for figure in render(Analysis(run("last", 20), Request()))]
+    headings = [figure.heading for figure in render(analysed(run("last", 20)), Look())]
     assert "Error against length" in headings
 
 

@@ -8,16 +8,14 @@ import numpy as np
 import pytest
 
 from study import StudyError
-from study.report.analysis import Analysis
-from study.report.trends import position_plate
-from study.report.views import Request
+from study.report.curves import position_plate
 from study.results.results import Results
 from study.running.outputs import write_tables
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
 from study.trial import retest, run_stack
-from tests.helpers import made_up_study, vetted
+from tests.helpers import analysed, made_up_study, vetted
 
 T = "data.train_length"
 MEMBERS = np.array(list(itertools.product((-1, 0, 1), repeat=8)))
@@ -122,7 +120,7 @@ def test_the_outputs_hold_every_teacher(listed):
     )
     assert (responses()[row.worst_at_1, 0], row.sufficient_length) == (0, lengths(census())[6000])
     said = "1,777 need T = 2, 2,464 need T = 3 and 2,320 need T = 4"
-    assert any(said in finding for finding in Analysis(listed, Request()).findings)
+    assert any(said in finding for finding in analysed(listed).findings)
 
 
 def test_a_listed_learner_can_be_tested_again():
@@ -160,12 +158,12 @@ def test_a_length_that_the_comparison_may_have_cut_off_is_flagged(tmp_path):
     source = read_study("finite_class").cells[0].given | {"train.compared_length": 3, "seeds": 1}
     results = trained(tmp_path, source)
     assert "the true ones may be larger" in results.caveats[0]
-    assert "4,784 need T = 3 or more" in Analysis(results, Request()).findings[-2]
+    assert "4,784 need T = 3 or more" in analysed(results).findings[-2]
 
 
 def test_a_teacher_with_constant_labels_does_not_erase_the_median_curves(listed):
     assert "uninformative" in set(listed.table.verdict)
-    (view,) = Analysis(listed, Request()).views
+    (view,) = analysed(listed).views
     lines = position_plate(view, listed.records).figure.axes[0].lines
     marks = [line.get_ydata()[0] for line in lines if line.get_marker() == "o"]
     assert len(marks) == 4 and np.isfinite(marks).all()

@@ -9,8 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study import StudyError
-from study.report.analysis import Analysis
-from study.report.views import Request
 from study.results.results import Results
 from study.running.executor import Executor
 from study.running.outputs import write_report, write_tables
@@ -23,7 +21,7 @@ from study.support.display import Display
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 from study.trial import run_stack
-from tests.helpers import SMALL, made_up_record
+from tests.helpers import SMALL, analysed, made_up_record
 
 LR = {"train.lr": {"low": 1e-4, "high": 1, "log": True}}
 SIZE = {"learner.capacity": {"low": 2, "high": 40}, "data.train_length": [2, 3, 5]}
@@ -92,7 +90,7 @@ def test_a_search_cut_short_and_enlarged_ends_as_an_unbroken_one(tmp_path, space
     whole, _ = follow(tmp_path / "whole", space | {"budget": 12}, train)
     half, ran = follow(tmp_path, space | {"budget": 8}, train, most=6)
     write_tables(half)
-    assert "No trial of the map has finished" in Analysis(half, Request()).findings[0]
+    assert "No trial of the map has finished" in analysed(half).findings[0]
     for budget in (8, 12, 12):
         resumed, more = follow(tmp_path, space | {"budget": budget}, train)
         ran += more
@@ -125,7 +123,7 @@ def test_a_capacity_search_reports_its_pareto_front_on_fresh_seeds(tmp_path):
     assert set(map(tuple, ours.values)) == {tuple(t.values) for t in study.best_trials}
     assert results.table.seed.tolist() == [0, 1, 2] * len(ours)
     assert set(results.table.parameters) == set(ours.parameters)
-    write_report(Analysis(results, Request()))
+    write_report(analysed(results), results.path)
     drawn = {path.stem for path in results.path.glob("figures/*.png")}
     assert drawn >= {"pareto", "progress", "importance"}
 

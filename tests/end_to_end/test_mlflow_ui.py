@@ -1,42 +1,20 @@
-"""The report and the real MLflow UI, in headless Chromium."""
+"""The real MLflow UI, in headless Chromium."""
 
-import os
 import re
 import shutil
 import signal
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
 
 from tests.end_to_end.harness import PATIENCE, assert_whole, free_port
 from tests.helpers import made_up_study
 
-CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 NAME = """=<script>document.title='run'; "$x_1$\""""
-SOURCE = {"name": NAME, "teacher.family": "ssm", "grid": {"learner.capacity": [10, 40]}, "seeds": 1}
-
-pytestmark = pytest.mark.skipif(
-    not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver (Debian: chromium-driver)"
-)
-
-
-@pytest.fixture(scope="module")
-def browser(sandbox):
-    options = webdriver.ChromeOptions()
-    options.binary_location = CHROMIUM
-    for flag in (
-        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-        *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        f"--user-data-dir={sandbox.path / 'profile'}",
-        "--window-size=1600,1200",
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-    ):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as driver:
-        yield driver
+QUESTION = "Is *this* <b>bold</b>, or a [link](http://127.0.0.1:9)?"
+SOURCE = {"name": NAME, "question": QUESTION, "teacher.family": "ssm", "seeds": 1}
+SOURCE |= {"grid": {"learner.capacity": [10, 40]}}
 
 
 def shown(browser, text):
@@ -56,23 +34,35 @@ def picture_widths(browser):
     return browser.execute_script("return [...document.images].map(i => i.naturalWidth)")
 
 
+def follow_the_reports_link(browser, report, port):
+    """To the run of the second cell, on a port that the report could not know."""
+    browser.get(report.as_uri())
+    browser.find_elements(By.CSS_SELECTOR, "#cells tbody tr")[1].click()
+    (address := browser.find_element(By.ID, "mlflow")).clear()
+    address.send_keys(f"http://127.0.0.1:{port}")
+    browser.get(browser.find_element(By.CSS_SELECTOR, "#seeds a").get_attribute("href"))
+    shown(browser, "1 matching run")
+
+
 def browse_mlflow(sandbox, browser, root, by_link):
     """Opens a run's metrics and the summary's map. It fails where one does not appear."""
     port = free_port()
     ui = sandbox.cli("ui", root, "--port", port)
     ui.wait_until(lambda: "Serving on" in ui.output, "the server")
     if by_link:
-        browser.get(re.search(r"http\S+runs\S+", ui.output)[0])
+        follow_the_reports_link(browser, root / NAME / "report.html", port)
     else:
         browser.get(f"http://127.0.0.1:{port}/#/experiments")
         click(browser, "Model training")
         click(browser, NAME)
-    click(browser, "ssm capacity=40 seed=0")
+    click(browser, "capacity=40 seed=0 ssm")
     shown(browser, "extrapolation_nmse")
     shown(browser, "0.5")
-    browser.back()
+    browser.get(re.search(r"http\S+runs\S+", ui.output)[0] + "&searchFilter=")
+    browser.refresh()
     click(browser, "summary")
     shown(browser, "count_fits_only")
+    assert shown(browser, QUESTION).tag_name == "li"
     browser.get(browser.current_url.partition("?")[0] + "/artifacts")
     click(browser, "figures")
     click(browser, "map.png")
@@ -87,27 +77,6 @@ def moved(sandbox):
     results = made_up_study(sandbox.path / "first", SOURCE, lambda *_: "fits_only")
     sandbox.cli("report", results.path).finish()
     return (sandbox.path / "first").rename(sandbox.path / "moved")
-
-
-@pytest.fixture
-def report(browser, moved, tmp_path):
-    """The browser, on a copy of report.html that has no other file beside it."""
-    browser.get(f"file://{shutil.copy(moved / NAME / 'report.html', tmp_path)}")
-    return browser
-
-
-def test_the_report_alone_shows_its_findings(report):
-    assert "2 fit but fail to extrapolate" in report.find_element(By.ID, "findings").text
-
-
-def test_the_report_alone_shows_its_figures(report):
-    assert len(picture_widths(report)) == 5
-    assert min(picture_widths(report)) > 900
-
-
-def test_a_name_that_holds_a_script_stays_text_in_the_report(report):
-    assert report.title == report.find_element(By.TAG_NAME, "h1").text == NAME
-    assert not report.find_elements(By.TAG_NAME, "script")
 
 
 def test_mlflow_shows_the_runs_and_figures_of_a_moved_root(sandbox, browser, moved):

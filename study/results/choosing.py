@@ -1,0 +1,51 @@
+"""Finding the cells that a user names by their settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from study.results.cells import Axes, Cell, levels
+from study.results.measures import MEASURES
+from study.results.tables import JUDGEMENTS
+from study.settings.document import Node, flatten, from_python
+from study.settings.dotted import STUDY
+from study.settings.grid import setting_named
+from study.support.errors import StudyError
+
+
+def having(cells: list[Cell], wanted: Mapping[str, Node]) -> tuple[list[Cell], dict[str, Any]]:
+    """The cells with these values, and the values as they were understood."""
+    held = {}
+    for key, node in wanted.items():
+        if key in MEASURES or key in JUDGEMENTS:
+            raise node.error(key, "is a measurement, and cells are chosen by their settings")
+        there = levels(cells, key)
+        if node.is_null and None in there:  # also where the setting does not apply
+            value = None
+        else:
+            value = (
+                node.value if key == STUDY and any(there) else setting_named(key, node).read(node)
+            )
+        if value not in there and repr(value) in there:
+            value = repr(value)  # as `told_apart` spells the values of an argument
+        if not (cells := [cell for cell in cells if cell.settings.get(key) == value]):
+            known = ", ".join("null" if x is None else str(x) for x in there)
+            raise node.error(key, f"no cell has {value}; there is {known}")
+        held[key] = value
+    return cells, held
+
+
+def conditions(settings: Mapping[str, Any], place: str) -> dict[str, Node]:
+    """From a dict with dotted or nested keys."""
+    return flatten(from_python(settings, place))
+
+
+def one_cell(cells: list[Cell], axes: list[str], settings: Mapping[str, Any], place: str) -> Cell:
+    found, _ = having(cells, conditions(settings, place))
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        raise StudyError(f"{place}: the study has no cell yet")
+    open_keys = (
+        f"{key} ({', '.join(map(str, levels(found, key)))})" for key in Axes.of(found, axes).keys
+    )
+    raise StudyError(f"{place}: {len(found)} cells match; also give {' and '.join(open_keys)}")

@@ -1,0 +1,152 @@
+"""Two cells, compared seed by seed. Trials with one seed share their teacher and their test."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from study.results.cells import Cell, all_on_tokens, grouped, is_ordered, levels
+from study.results.measures import MEASURES
+from study.results.statistics import paired_test
+from study.results.tables import Row, frame
+from study.settings.training import EXACT_NMSE
+from study.support.errors import StudyError, suggest
+
+_PROBLEMS = ("teacher.family", "data.task")  # Learners of one problem are compared first.
+MOST_NAMES = 6  # of an axis whose values are all compared with each other
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The mean over seeds of a − b, with the 95% interval and the p-value of a paired t-test.
+
+    The last three are NaN where there is no spread to judge by: with one seed, with the same
+    difference in every seed, or with an infinite one.
+    """
+
+    measure: str
+    scale: str  # "log10" where the differences are of logarithms, or else "linear"
+    by_seed: dict[int, tuple[float, float, float]]  # a, b and their difference
+    difference: float
+    low: float
+    high: float
+    p_value: float
+
+    @property
+    def seeds(self) -> pd.DataFrame:
+        """One row for each seed that has the measure in both cells."""
+        rows = [(seed, *values) for seed, values in self.by_seed.items()]
+        return pd.DataFrame(rows, columns=["seed", "a", "b", "difference"])
+
+    @property
+    def a_higher(self) -> int:
+        return sum(difference > 0 for _, _, difference in self.by_seed.values())
+
+    @property
+    def b_higher(self) -> int:
+        return sum(difference < 0 for _, _, difference in self.by_seed.values())
+
+    def __repr__(self) -> str:
+        name = f"log10 {self.measure}" if self.scale == "log10" else self.measure
+        interval = f"95% interval [{self.low:.3g}, {self.high:.3g}], p = {self.p_value:.2g}"
+        return (
+            f"<Comparison of {name}: a − b = {self.difference:.3g}, "
+            f"{'no interval' if math.isnan(self.low) else interval}; a is higher in "
+            f"{self.a_higher} and b in {self.b_higher} of {len(self.by_seed)} seeds>"
+        )
+
+
+def usual_measure(cells: Sequence[Cell]) -> str:
+    """On tokens, the error at the last length is near 1 for most learners, and so tells little."""
+    return "unseen_accuracy" if all_on_tokens(cells) else "extrapolation_nmse"
+
+
+def compare(a: Cell, b: Cell, measure: str) -> Comparison | None:
+    """None where no seed has the measure in both. A diverged seed scores the worst."""
+    logarithmic = measure.endswith("mse") and not all_on_tokens([a, b])
+    first, second = (_by_seed(cell, measure) for cell in (a, b))
+
+    def scaled(x: float) -> float:
+        """Exact fits differ only by rounding, which must not count as a difference."""
+        return math.log10(max(x, EXACT_NMSE)) if logarithmic else x
+
+    by_seed = {
+        seed: (x, y, 0.0 if x == y else scaled(x) - scaled(y))
+        for seed, x in first.items()
+        if (y := second.get(seed)) is not None
+    }
+    if not by_seed:
+        return None
+    test = paired_test([difference for _, _, difference in by_seed.values()])
+    return Comparison(measure, "log10" if logarithmic else "linear", by_seed, *test)
+
+
+def _by_seed(cell: Cell, measure: str) -> dict[int, float]:
+    pairs = zip(cell.rows, cell.values(measure), strict=True)
+    return {row["seed"]: x for row, x in pairs if not math.isnan(x)}
+
+
+def compare_chosen(a: Cell, b: Cell, measure: str | None) -> Comparison:
+    """As `compare`, for a user who has asked for these two."""
+    measure = measure or usual_measure([a, b])
+    if measure not in MEASURES:
+        hint = suggest(str(measure), MEASURES) or f"; these are: {', '.join(MEASURES)}"
+        raise StudyError(f"compare: {measure} is not a measurement{hint}")
+    if a is b:
+        raise StudyError("compare: a and b are the same cell")
+    if not (found := compare(a, b, measure)):
+        raise StudyError(f"compare: no seed has {measure} in both cells")
+    return found
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Two cells that differ only in `key`."""
+
+    key: str
+    a: Cell
+    b: Cell
+    comparison: Comparison
+
+
+def neighbours(cells: list[Cell], keys: list[str]) -> Iterator[Neighbours]:
+    """Each number against the one before it, and each name against the others."""
+    measure = usual_measure(cells)
+    for key in sorted(keys, key=lambda key: key in _PROBLEMS):
+        order, ordered = levels(cells, key), is_ordered(cells, key)
+        place = {value: i for i, value in enumerate(order)}
+        for line in grouped(cells, [other for other in keys if other != key]).values():
+            line.sort(key=lambda cell: place[cell.settings.get(key)])
+            for b, a in _pairs(line, ordered):
+                if found := compare(a, b, measure):
+                    yield Neighbours(key, a, b, found)
+
+
+def _pairs(line: list[Cell], ordered: bool) -> Iterator[tuple[Cell, Cell]]:
+    if ordered:
+        return itertools.pairwise(line)
+    if len(line) > MOST_NAMES:
+        return itertools.product(line[:1], line[1:])
+    return itertools.combinations(line, 2)
+
+
+def comparisons_frame(found: list[Neighbours], keys: list[str]) -> pd.DataFrame:
+    """The contents of comparisons.csv. Its columns of settings are those of the cell a."""
+
+    def row(pair: Neighbours) -> Row:
+        result = pair.comparison
+        names = ("measure", "scale", "difference", "low", "high", "p_value", "a_higher", "b_higher")
+        a, b = (cell.settings.get(pair.key) for cell in (pair.a, pair.b))
+        compared = {"setting": pair.key, "a": _text(a), "b": _text(b), "seeds": len(result.by_seed)}
+        settings = dict(zip(keys, pair.a.at(keys), strict=True))
+        return settings | compared | {name: getattr(result, name) for name in names}
+
+    return frame(list(map(row, found)))
+
+
+def _text(value: Any) -> str:
+    """One column holds the values of every setting, and pandas would turn 3 into 3.0 there."""
+    return "null" if value is None else str(value)

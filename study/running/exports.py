@@ -1,0 +1,47 @@
+"""A report in a folder of the user's choice. It leaves the studies' folders and MLflow alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from study.report.analysis import Analysis
+from study.report.by_cell import cell_tables
+from study.report.look import Look
+from study.report.page import page
+from study.report.plates import files_of, render
+from study.report.subject import Subject
+from study.report.views import Request
+from study.results.results import Results
+from study.store.files import foreign, replace_written
+from study.store.folder import MANIFEST, Folder
+from study.support.display import Display
+from study.support.errors import StudyError
+
+
+def export(
+    paths: Sequence[Path], to: Path, request: Request, look: Look, display: Display
+) -> Subject:
+    """The studies may still be running."""
+    if (to / MANIFEST).exists():
+        raise StudyError(f"--to: {to} is a study's own folder; name another")
+    if any(path.exists() and not path.is_dir() for path in (to, *to.parents)):
+        raise StudyError(f"--to: {to} cannot be a folder, as a file is in its way")
+    analysis = Analysis(Subject.joint([Results(Folder(path)) for path in paths]), request)
+    with display.console.status("Writing the report"):
+        figures = render(analysis, look)
+        files: dict[str, bytes | str] = {"report.html": page(analysis, figures)}
+        files |= {f"figures/{name}": content for name, content in files_of(figures).items()}
+        files |= {name: text for name, text in cell_tables(analysis).items() if text}
+        if taken := foreign(to, files):
+            raise StudyError(
+                f"--to: {taken[0]} was not written by `report`; move it, or name another folder"
+            )
+        replace_written(to, files)
+    for finding in analysis.findings:
+        display.paragraph(finding)
+    display.say()
+    display.say(f"Report   {to / 'report.html'}")
+    display.say(f"Table    {to / 'summary.csv'}")
+    display.say(f"Figures  {to / 'figures'}")
+    for caveat in analysis.subject.caveats:
+        display.warn(caveat)
+    return analysis.subject

@@ -1,0 +1,66 @@
+"""Finding a study's trained learners, and their weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from safetensors import SafetensorError
+
+from study.results.results import Results
+from study.settings.trials import Trial
+from study.store.folder import Folder
+from study.store.formats import Finished, Record
+from study.support.errors import StudyError, suggest
+
+if TYPE_CHECKING:
+    from study.trial import Opened
+
+
+class Trained(NamedTuple):
+    id: str  # that the trial has in the study
+    role: str
+    trial: Trial
+    record: Record
+
+
+def trained(results: Results, only: str | None = None) -> Iterator[Trained]:
+    """Those of the study's trials that have a learner, or the one with that id."""
+    for entry, seed, trial_id in results.manifest.trials():
+        if only in (None, trial_id):
+            trial = Trial(entry.settings, seed, entry.tuning, entry.cutoffs)
+            trial = trial.carrying(results.manifest.attachments)
+            # A learner whose own test failed is kept under its training id.
+            if record := results.records.get(trial_id) or results.folder.record(trial.training_id):
+                yield Trained(trial_id, entry.role, trial, record)
+
+
+@contextmanager
+def with_weights(folder: Folder, record: Record) -> Iterator[Finished]:
+    """Raises `StudyError` if the weights are missing, or if its body cannot read them."""
+    path = folder.weights_path(record.id)
+    lost = StudyError(
+        f"{path} is missing or damaged; delete {record.id}.json beside it and run the study again"
+    )
+    if not path.exists():
+        raise lost
+    try:
+        yield Finished(record, path.read_bytes())
+    except SafetensorError:
+        raise lost from None
+
+
+def opened(results: Results, trial_id: str) -> "Opened":
+    if not isinstance(trial_id, str):
+        raise StudyError(
+            f"expected one trial's id as text, such as results.table.id[0], not a value of the "
+            f"type {type(trial_id).__name__}"
+        )
+    if not (found := next(trained(results, trial_id), None)):
+        ids = [planned for _, _, planned in results.manifest.trials()]
+        if trial_id in ids:
+            raise StudyError(f"{trial_id}: this trial crashed or has not run, so has no learner")
+        raise StudyError(f"{trial_id}: {results.name} has no such trial{suggest(trial_id, ids)}")
+    from study.trial import Opened
+
+    with with_weights(results.folder, found.record) as stored:
+        return Opened(found.trial, stored)

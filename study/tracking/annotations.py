@@ -1,0 +1,66 @@
+"""Telling a user's notes, tags and renames from what we wrote, so that they are never lost."""
+
+import re
+from collections.abc import Iterable
+
+from study.settings.trials import digest
+
+Tags = dict[str, str]
+
+NAME, NOTE = "mlflow.runName", "mlflow.note.content"
+FINGERPRINT = "fingerprint"  # the tag that a run gets last, once all of it is there
+UNATTACHED = "artifacts_missing"  # the tag of a run whose files could not be stored
+JUDGEMENTS = ("verdict", "convergence", "cause", "error")
+_GIVEN_NAME, _GIVEN_LINES = "given_name", "given_lines"  # what we last wrote as name and as note
+_OURS = (FINGERPRINT, UNATTACHED, *JUDGEMENTS, "pruned", "realizable", "counts")
+_LONGEST_NOTE = 5000  # that every MLflow server takes
+_MARKUP = re.compile(r"[\\`*_{}\[\]<>&#|~$!@]|:(?=//)")
+
+
+def as_markdown(sentences: Iterable[str]) -> str:
+    """A list, which wraps where a block of code would not. Users' text stays text."""
+    return "\n".join("- " + _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", x) for x in sentences)
+
+
+def inherited(tags: Tags) -> Tags:
+    """What a new run takes over from the stale one that it replaces."""
+    return {name: text for name, text in tags.items() if name not in _OURS}
+
+
+def respecting(current: Tags, wanted: Tags) -> Tags:
+    """The tags to write. A name that the user gave stays, and so do their lines of a note."""
+    tags = wanted | {_GIVEN_NAME: wanted[NAME]}
+    if NAME in current and not _has_our_name(current):
+        tags[NAME] = current[NAME]
+    if NOTE in wanted:
+        theirs = "\n".join(_their_lines(current)).strip("\n")
+        lead = f"{theirs}\n\n" * bool(theirs)
+        ours = (wanted[NOTE] + "\n")[: max(0, _LONGEST_NOTE - len(lead))].split("\n")[:-1]
+        tags[NOTE] = (lead + "\n".join(ours)).rstrip("\n")
+        tags[_GIVEN_LINES] = " ".join(map(_mark, ours)) or "none"
+    return tags
+
+
+def _has_our_name(tags: Tags) -> bool:
+    if _GIVEN_NAME in tags:
+        return tags[NAME] == tags[_GIVEN_NAME]
+    # Runs without that tag were named in this form.
+    family = re.escape(tags.get("family", ""))
+    return bool(
+        re.fullmatch(
+            rf"summary|{family}( \S+=\S+)* seed=\d+( \((control|candidate)\))?", tags[NAME]
+        )
+    )
+
+
+def _their_lines(tags: Tags) -> list[str]:
+    lines = tags.get(NOTE, "").splitlines()
+    if _GIVEN_LINES in tags:
+        ours = set(tags[_GIVEN_LINES].split())
+        return [line for line in lines if _mark(line) not in ours]
+    # Without that tag, each of ours was indented as a block of code.
+    return [line for line in lines if not re.match(r" {4}\S", line)]
+
+
+def _mark(line: str) -> str:
+    return digest(line.strip())[:8]

@@ -1,0 +1,175 @@
+"""The interactive report, in headless Chromium, as a file that has no other beside it."""
+
+import json
+from contextlib import contextmanager
+
+import pytest
+from selenium.webdriver import ActionChains
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.ui import Select
+
+import study
+from study.report.look import Look
+from study.report.page import page
+from study.report.plates import render
+from study.settings.study_file import read_study
+from study.store.formats import WrongAnswer
+from tests.helpers import analysed, made_up_record, made_up_study, stored_study
+
+T, CAPACITY = "data.train_length", "learner.capacity"
+HOSTILE = "</script><img src=x onerror=alert(1)><b>&lt; %{z}"
+
+
+@contextmanager
+def visiting(browser, path):
+    """Afterwards it checks that the page asked for nothing, and logged no error."""
+    browser.get("about:blank")
+    browser.get_log("performance"), browser.get_log("browser")
+    browser.get(path.as_uri())
+    yield browser
+    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
+    sent = (
+        e["params"]["request"]["url"] for e in events if e["method"] == "Network.requestWillBeSent"
+    )
+    assert [url for url in sent if not url.startswith("data:")] == [path.as_uri()]
+    assert browser.get_log("browser") == []
+
+
+def choose(browser, **menus):
+    for name, text in menus.items():
+        Select(browser.find_element(By.NAME, name.replace("_", "-"))).select_by_visible_text(text)
+
+
+def texts(browser, selector):
+    found = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
+    return browser.execute_script(found, selector)
+
+
+def click_cell(browser, panel, column, row):
+    """With the mouse, where that cell is drawn. Rows count from the bottom."""
+    plot = browser.find_elements(By.CSS_SELECTOR, "#panels .js-plotly-plot")[panel]
+    columns, rows = (
+        len(plot.find_elements(By.CSS_SELECTOR, f"g.{side}tick")) or 1 for side in "xy"
+    )
+    area = plot.find_element(By.CLASS_NAME, "nsewdrag")
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", area)
+    x = area.rect["width"] * ((column + 0.5) / columns - 0.5)
+    y = area.rect["height"] * (0.5 - (row + 0.5) / rows)
+    ActionChains(browser).move_to_element_with_offset(area, x, y).click().perform()
+
+
+def curves(browser, name):
+    """By seed, its values by x, from the chart as it is drawn."""
+    chart = browser.find_element(By.ID, f"chart-{name}")
+    lines = browser.execute_script("return arguments[0].data.map(t => [t.name, t.x, t.y])", chart)
+    assert len(chart.find_elements(By.CSS_SELECTOR, ".scatterlayer path.js-line")) == len(lines)
+    return {name: dict(zip(x, y, strict=True)) for name, x, y in lines}
+
+
+def verdict(settings, seed):
+    if settings["teacher.gap"] and settings["teacher.family"] == "ssm":
+        return ["fits_only", "underfit", "failed"][seed]
+    return "generalizes"
+
+
+@pytest.fixture(scope="module")
+def quickstart(sandbox):
+    """Its results are made up. Gives them, and the path of their report."""
+    results = made_up_study(sandbox.path, "quickstart", verdict)
+    analysis, path = analysed(results), sandbox.path / "quickstart.html"
+    path.write_text(page(analysis, render(analysis, Look(), only=["map_2"])))
+    return results, path
+
+
+@pytest.fixture
+def report(browser, quickstart):
+    with visiting(browser, quickstart[1]):
+        yield browser
+
+
+def test_other_axes_and_a_click_lead_to_a_cells_seeds(report, quickstart):
+    choose(report, across="Realizability gap ε", panels="nothing", up="Teacher family")
+    choose(report, colour="Extrapolation error")
+    assert texts(report, "#panels g.xtick") == ["0", "0.01"]
+    assert texts(report, "#panels g.ytick") == ["Deep set", "Transformer", "SSM", "RNN"]
+    assert sorted(texts(report, "#panels .heatmap-label")) == ["0.75", *["1.0e-6"] * 7]
+    click_cell(report, panel=0, column=1, row=2)
+    (cell,) = (c for c in quickstart[0].cells if c.verdicts["failed"])
+    assert texts(report, "#seeds code") == [row["id"] for row in cell.rows]
+    assert texts(report, "#seeds tbody tr:first-child td")[:3] == [
+        "fits, but fails to extrapolate",
+        "identification",
+        "exact",
+    ]
+    errors, losses = curves(report, "nmse"), curves(report, "loss")
+    assert errors.keys() == losses.keys() == {"seed 0", "seed 1"}
+    found = [errors["seed 0"][3], errors["seed 0"][4], errors["seed 1"][100], losses["seed 1"][200]]
+    assert found == pytest.approx([1e-30, 0.5, 1, 0.4], rel=0.02, abs=0)
+    scale = "return document.getElementById('chart-loss').layout.yaxis.type"
+    assert report.execute_script(scale) == "log"
+
+
+def test_held_values_follow_a_choice_that_the_study_has_few_cells_for(report):
+    choose(report, held_2="0")
+    assert texts(report, "#panels .heatmap-label") == ["3/3"] * 4
+    assert "learner capacity = 9, learner hidden layers = 0, T = 3" in texts(report, "#cell h3")[0]
+
+
+def test_a_row_of_the_table_opens_its_cell(report, quickstart):
+    report.find_elements(By.CSS_SELECTOR, "#cells tbody tr")[5].click()
+    assert texts(report, "#seeds code") == [row["id"] for row in quickstart[0].cells[5].rows]
+
+
+def test_the_page_alone_shows_its_findings_and_figures_within_a_laptops_width(report):
+    assert "Of 120 learners, 117 generalize" in report.find_element(By.ID, "findings").text
+    assert report.execute_script("return document.images[0].naturalWidth") > 100
+    spilling = """return [document.documentElement, ...document.querySelectorAll('.scroll')]
+        .filter(e => e.scrollWidth > e.clientWidth).length"""
+    assert report.execute_script(spilling) == 0
+    assert "Scroll down for all 40 rows." in texts(report, ".more")
+
+
+def test_a_table_that_is_too_wide_says_so_and_keeps_its_labels_in_view(report):
+    places = report.execute_script("""
+        const table = document.getElementById('cells'), frame = table.parentElement;
+        frame.style.maxWidth = '800px';
+        dispatchEvent(new Event('resize'));
+        const lefts = () => [...table.rows[1].cells].map(cell => cell.getBoundingClientRect().left);
+        const before = lefts();
+        frame.scrollLeft = 200;
+        return lefts().map((left, i) => Math.round(left - before[i]))""")
+    assert places[:6] == [0] * 5 + [-200]
+    assert any("sideways" in text for text in texts(report, ".more"))
+
+
+def test_a_name_or_a_token_that_ends_a_script_stays_text(browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "net.py").write_text("class Net: ...")
+    source = {"teacher.family": "ssm", "learner.family": "net.py:Net"}
+    grid = {"learner.args.a": ["plain", "</script><b>&lt;"], "learner.args.b": [HOSTILE, "x"]}
+    folder = stored_study(
+        tmp_path, read_study(source | {"name": "<!--<script>", "grid": grid}), []
+    ).folder
+    wrong = WrongAnswer(length=1, prompt="</script>", answer="</script>", given="<b>")
+    for entry in folder.manifest().entries:
+        record = made_up_record(entry.trials()[0])
+        record.measurements.mistakes = [wrong]
+        folder.write_record(record, b"")
+    (path := tmp_path / "report.html").write_text(page(analysed(study.load(folder.path)), []))
+    with visiting(browser, path):
+        choose(browser, across="Learner a", up="nothing")
+        click_cell(browser, panel=0, column=1, row=0)
+        assert [browser.title, *texts(browser, "h1")] == ["<!--<script>"] * 2
+        assert texts(browser, "#panels g.xtick") == grid["learner.args.a"]
+        assert f"a = </script><b>&lt;, learner b = {HOSTILE}" in texts(browser, "#cell h3")[0]
+        assert "a = </script><b>&lt;" in texts(browser, ".hovertext")[0]
+        assert texts(browser, "#mistakes code")[:3] == ["</script>", "</script>", "<b> "]
+        assert not browser.find_elements(By.CSS_SELECTOR, "img, b")
+
+
+@pytest.mark.parametrize("outcome", ["generalizes", "diverged", "failed"])
+def test_a_study_of_one_cell_can_be_explored(browser, tmp_path, outcome):
+    results = made_up_study(tmp_path, {"teacher.family": "ssm", "seeds": 1}, lambda *_: outcome)
+    (path := tmp_path / "report.html").write_text(page(analysed(results), []))
+    with visiting(browser, path):
+        assert texts(browser, "#seeds code") == [results.rows[0]["id"]]
