@@ -40,7 +40,8 @@ class Analysis:
 
     @cached_property
     def neighbours(self) -> list[Neighbours]:
-        return list(neighbours(self.cells, self.axes.keys))
+        free = [key for key in self.subject.searched if not key.startswith("train.")]  # not tuned
+        return list(neighbours(self.cells, list(dict.fromkeys([*self.axes.keys, *free]))))
 
     @cached_property
     def findings(self) -> list[str]:

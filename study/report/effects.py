@@ -56,12 +56,10 @@ def _along(cells: list[Cell], key: str) -> str:
         count = f"{good:,} of {len(rows):,}"
         median = _median(group, measure)
         if not spelt_out:
-            count = (
-                f"{good:,} of {words.counted(len(rows), 'learner')} generalize{'s' * (good == 1)}"
-            )
+            count = f"{count} learners generalize{'s' * (good == 1)}"
             median, spelt_out = f"{'median ' * (len(rows) > 1)}{what} {median}", True
         unsettled = sum(row["cause"] == "unsettled" for row in rows)
-        parts.append(f"{count} {at} ({median}{f', {unsettled:,} unsettled' * bool(unsettled)})")
+        parts.append(f"{count} {at}{words.unsettled(unsettled)} ({median})")
     some = f" These are {len(picks)} of its {len(values)} values." * (len(picks) < len(values))
     return f"{'; '.join(parts)}.{some}"
 
@@ -69,4 +67,4 @@ def _along(cells: list[Cell], key: str) -> str:
 def _median(cells: list[Cell], measure: str) -> str:
     if not (values := [x for cell in cells for x in cell.values(measure) if not math.isnan(x)]):
         return "not measured"
-    return (words.error if measure.endswith("mse") else words.share)(statistics.median(values))
+    return words.measure(measure, statistics.median(values))

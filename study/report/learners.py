@@ -42,7 +42,7 @@ def identification_plate(view: View) -> Plate | None:
             entries["untrained"] = ax.axhline(
                 untrained, color=style.GUIDE, ls="--", lw=0.8, label="before training (median)"
             )
-    sheets.label_panels(sheet, axes, EXTRAPOLATION, "Unexplained teacher state, 1 − R²")
+    sheets.label_panels(sheet, axes, EXTRAPOLATION, "Unexplained teacher state\n(1 − R²)")
     style.log_scale(axes, "x")
     style.log_scale(axes, "y")
     sheets.add_legend(sheet, [entries[key] for key in (*VERDICTS, "untrained") if key in entries])

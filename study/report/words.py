@@ -77,7 +77,7 @@ def error(x: float | None) -> str:
 
 def signed(x: float) -> str:
     """A difference."""
-    size = error(abs(x)) if x else "0"
+    size = f"{abs(x):.2f}" if 0.1 <= abs(x) < 1e4 else error(abs(x)) if x else "0"
     return ("+" if x > 0 else "−" if x < 0 else "") + size
 
 

@@ -3,6 +3,7 @@
 Every method may be repeated, or cut short at any point: the next call finds what is there.
 """
 
+import math
 import os
 import tempfile
 import time
@@ -216,7 +217,7 @@ class Experiment:
             found = {0: last}
             if series[name].keys() != {0}:
                 found = {m.step: m.value for m in self.client.get_metric_history(run.id, name)}
-            if found != series[name]:
+            if not _alike(found, series[name]):
                 return None
         return set(data.metrics)
 
@@ -243,6 +244,13 @@ class Experiment:
             self._set_status(run, "KILLED")
         self.client.delete_run(run.id)
         run.deleted = True
+
+
+def _alike(logged: dict[int, float], wanted: dict[int, float]) -> bool:
+    """Another release, or another machine, may round the same sum otherwise."""
+    return logged.keys() == wanted.keys() and all(
+        math.isclose(x, wanted[step], rel_tol=1e-9) for step, x in logged.items()
+    )
 
 
 def _now() -> int:

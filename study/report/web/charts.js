@@ -111,9 +111,15 @@ function decades(values) {
   const powers = values.filter((value) => value !== null).map(Math.log10);
   const low = Math.floor(powers.reduce((a, b) => Math.min(a, b), powers[0] ?? 0));
   const high = Math.max(low + 1, Math.ceil(powers.reduce((a, b) => Math.max(a, b), low)));
-  const margin = 0.04 * (high - low);
+  const margin = 0.08 * (high - low); // for the label of a guide
   const ticks = { tick0: 0, dtick: Math.ceil((high - low) / 6), exponentformat: "power", minexponent: 1 };
   return { type: "log", range: [low - margin, high + margin], ...ticks };
+}
+
+function positions(traces) {
+  const last = Math.max(...traces.map((trace) => trace.x.at(-1)));
+  const tickvals = [1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6].flatMap((ten) => (last > 1e3 ? [ten] : [ten, 2 * ten, 5 * ten]));
+  return { type: "log", tickvals, ticktext: tickvals.map((tick) => tick.toLocaleString("en")) };
 }
 
 /** Steps and lengths are whole, so a short axis must have no ticks between them. */
@@ -136,7 +142,7 @@ function drawCurves(plot, cell, name, width) {
   });
   const guide = (text, place) => ({
     ...{ type: "line", line: { ...GUIDE, dash: "dot" }, ...place },
-    label: { text, textposition: "end", textangle: 0, xanchor: "right", yanchor: place.yref ? "top" : "bottom", font: { size: 10, color: GUIDE.color } },
+    label: { text, textposition: "end", textangle: 0, xanchor: "right", yanchor: "top", font: { size: 10, color: GUIDE.color } },
   });
   const shapes = chart.tested ? [guide("T", { x0: cell.T, x1: cell.T, yref: "paper", y0: 0, y1: 1 })] : [];
   if (name === "nmse") {
@@ -147,7 +153,7 @@ function drawCurves(plot, cell, name, width) {
   const drawn = [...traces.flatMap((trace) => trace.y), ...(name === "nmse" ? [cell.tolerance] : [])];
   Plotly.newPlot(plot, traces, {
     ...{ width, height: 240, font: FONT, shapes, showlegend: false, margin: { l: 10, r: 16, t: 24, b: 10 } },
-    xaxis: { ...axis(chart.x ?? along), ...(chart.logX ? { type: "log", minorloglabels: "complete" } : { tickformat: ",d", ...fewSteps(traces) }) },
+    xaxis: { ...axis(chart.x ?? along), ...(chart.logX ? positions(traces) : { tickformat: ",d", ...fewSteps(traces) }) },
     yaxis: { ...axis(chart.y), ...(chart.logY ? decades(drawn) : { range: [-0.03, 1.03] }) },
   }, { displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
 }

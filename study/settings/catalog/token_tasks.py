@@ -65,7 +65,9 @@ def _entry(
         options=(_SYMBOLS, *options) if symbols else options,
         defaults=_DEFAULTS | ({"data.symbols": symbols} if symbols else {}),
         measures=(
-            Measure("token_accuracy", "Per-token accuracy", worst=0.0, score=True, shown=True),
+            Measure(
+                "token_accuracy", "Token accuracy at the end", worst=0.0, score=True, shown=True
+            ),
         ),
         least_squares=False,
         wording=wording,

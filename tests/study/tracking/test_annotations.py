@@ -61,7 +61,11 @@ def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, m
         now = closing(start, row, record)
         tags = now.tags | {NAME: f"ssm T={row['data.train_length']} seed=0"}
         params = {key: x for key, x in now.params.items() if key != "learner.backbone"}
-        metrics = [point for point in now.metrics if not point[0].startswith("log10")]
+        metrics = [
+            (name, math.nextafter(x, 0) if name == "fit_nmse" else x, step)  # It rounded otherwise.
+            for name, x, step in now.metrics
+            if not name.startswith("log10")
+        ]
         return replace(now, params=params, tags=tags, metrics=metrics)
 
     with monkeypatch.context() as patch:
