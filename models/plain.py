@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -90,7 +91,7 @@ class BuiltIn(Plain):
     def _called(self, x: Tensor) -> Output:
         (model,) = self._model
         weights = {name: w[None] for name, w in self.state_dict(keep_vars=True).items()}
-        model.train(self.training).uniform = lambda *shape: torch.rand(1, *shape, device=x.device)
+        model.train(self.training).uniform = partial(torch.rand, 1, device=x.device)
         output: Output = torch.func.functional_call(model, weights, x)
         return output
 

@@ -3,6 +3,7 @@
 from rich import box
 from rich.table import Table
 
+from study.results.measures import MEASURES
 from study.settings.manual import SECTIONS, Key, all_keys, matching
 from study.support.display import Display
 from study.support.errors import StudyError, suggest
@@ -31,6 +32,10 @@ def print_settings(word: str | None, display: Display) -> None:
         display.say("\n`capacity-study settings WORD` searches, and tells more of each key.")
         return
     if not (found := matching(word)):
+        if word in MEASURES:
+            raise StudyError(
+                f"{word} is a measurement, and so a column of results.csv, not a setting"
+            )
         hint = suggest(word, [key.name for key in all_keys()]) or "; `settings` lists them all"
         raise StudyError(f"no setting has {word!r} in its name, meaning or values{hint}")
     for key in found:

@@ -1,6 +1,5 @@
 """Figures of token tasks: accuracy against length, and every task against every learner."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,10 +25,6 @@ def on_tokens(cells: list[Cell]) -> list[Cell]:
     return [cell for cell in cells if task(cell.settings).wording]
 
 
-def _name(cell: Cell, keys: Sequence[str]) -> str:
-    return words.brief(cell.settings, keys)
-
-
 def _line_keys(cells: list[Cell], keys: list[str]) -> list[str]:
     """Learners that differ in kind share a panel. Failing those, learners of different sizes do."""
     own = [key for key in keys if not key.startswith(("data.", "eval."))]
@@ -51,7 +46,9 @@ def accuracy_plate(
     panels, lines = list(grouped(cells, panel_keys).values()), grouped(cells, line_keys)
     looks = dict(zip(lines, style.line_looks(len(lines)), strict=True))
     sheet, axes = sheets.wrapped_panels(min(len(panels), MAX_PANELS), sharex=False)
-    sheets.title_panels(sheet, axes, [_name(x[0], panel_keys) for x in panels[:MAX_PANELS]])
+    sheets.title_panels(
+        sheet, axes, [words.brief(x[0].settings, panel_keys) for x in panels[:MAX_PANELS]]
+    )
     for ax, panel in zip(axes, panels, strict=False):
         ax.set_ylim(-0.03, 1.03)
         for cell in panel:
@@ -62,7 +59,9 @@ def accuracy_plate(
             ax.axvline(length, color="black", **_AT_T)
         ax.locator_params(axis="x", integer=True, nbins=min(6, int(sheet.panel_width / 0.4)))
     sheets.label_panels(sheet, axes, "Length", CURVES[curve])
-    entries = [style.key_entry(_name(lines[at][0], line_keys), **looks[at]) for at in lines]
+    entries = [
+        style.key_entry(words.brief(lines[at][0].settings, line_keys), **looks[at]) for at in lines
+    ]
     marks = [style.key_entry("training length T", "black", **_AT_T)]
     marks += [style.key_entry("best fixed answer", _PALE, lw=3)] * (curve == "accuracy")
     sheets.add_legend(sheet, (entries if line_keys else []) + marks)
@@ -98,7 +97,7 @@ def atlas_plate(cells: list[Cell], keys: list[str]) -> Plate | None:
     rows, columns = grouped(cells, row_keys), grouped(cells, column_keys)
     if len(levels(cells, "data.task")) < 2 or max(len(rows), len(columns)) > MAX_SIDE:
         return None
-    names = [sheets.wrap(_name(group[0], row_keys), 2) for group in rows.values()]
+    names = [sheets.wrap(words.brief(group[0].settings, row_keys), 2) for group in rows.values()]
     names_width = 0.07 * max(len(line) for name in names for line in name.split("\n"))
     width, height = 0.46 * len(columns) + names_width / 2 + 0.2, 0.33 * len(rows) + 0.4
     narrowest = 0.3 * len(columns) + names_width / 2
@@ -112,7 +111,9 @@ def atlas_plate(cells: list[Cell], keys: list[str]) -> Plate | None:
             _draw_stripes(ax, *place, cell, column, written=each >= 0.22)
         ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
         ax.set_yticks(range(len(rows)), names)
-        sheets.name_ticks(ax, [_name(group[0], column_keys) for group in columns.values()], each)
+        sheets.name_ticks(
+            ax, [words.brief(group[0].settings, column_keys) for group in columns.values()], each
+        )
         ax.spines[:].set_visible(False)
         ax.tick_params(length=0)
         ax.grid(False)

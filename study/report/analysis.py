@@ -18,14 +18,15 @@ from study.settings.dotted import STUDY
 class Analysis:
     def __init__(self, subject: Subject, request: Request = WHOLE) -> None:
         self.subject = subject
-        self.cells, self.where = request.select(subject.cells)
+        self.cells, self.where = request.select(subject.cells, subject.axes)
         first = [key for key in (request.x, request.y) if key]
         self.axes = Axes.of(self.cells, subject.axes, [*first, STUDY])
         search = subject.search
         # A capacity search's finalists lie on no grid, so they get a map only on request.
         self.scattered = bool(search and search.mode == "capacity" and not first)
+        held = {key: x for key, x in self.where.items() if not isinstance(x, tuple)}
         self.options = possible_views(
-            [] if self.scattered else self.cells, self.axes, request, self.where
+            [] if self.scattered else self.cells, self.axes, request, held
         )
         self.views = cover(self.options) if self.options else []
         self.accounts = (
@@ -41,7 +42,8 @@ class Analysis:
     @cached_property
     def neighbours(self) -> list[Neighbours]:
         free = [key for key in self.subject.searched if not key.startswith("train.")]  # not tuned
-        return list(neighbours(self.cells, list(dict.fromkeys([*self.axes.keys, *free]))))
+        keys = list(dict.fromkeys([*self.axes.keys, *free]))
+        return list(neighbours(self.cells, keys, self.subject.records))
 
     @cached_property
     def findings(self) -> list[str]:

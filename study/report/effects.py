@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from study.report import words
-from study.results.cells import Cell, grouped, is_ordered, levels
-from study.results.comparisons import usual_measure
+from study.results.cells import Cell, T, grouped, is_ordered, levels
+from study.results.comparisons import Records, like_for_like, usual_measure
 from study.results.verdicts import JUDGED
 
 MAX_VALUES = 8  # in a sentence. An axis of numbers with more is read at even steps.
@@ -17,34 +17,50 @@ MAX_NAMES = 32
 MAX_SENTENCES = 3  # for one axis
 
 
-def effect(cells: list[Cell], keys: Sequence[str], key: str) -> str:
+def effect(cells: list[Cell], keys: Sequence[str], key: str, records: Records) -> str:
     """It counts only lines of cells that hold the same values of `key`, so like meets like."""
-    order, lines = levels(cells, key), dict[frozenset[Any], list[Cell]]()
+    cells = [cell for cell in cells if key in cell.settings]
+    alike = dict[frozenset[Any], list[list[Cell]]]()
     for line in grouped(cells, [other for other in keys if other != key]).values():
         if len(line) > 1:
-            lines.setdefault(frozenset(levels(line, key)), []).extend(line)
-    name = words.short_label(key)
-    if not lines:
-        return f"By {name}, though other settings differ too: {_along(cells, key)}"
+            alike.setdefault(frozenset(levels(line, key)), []).append(line)
+    order, name = levels(cells, key), words.short_label(key)
+    if len(order) < 2:  # It only applies to some cells and not to others.
+        return ""
+    if not alike:
+        return f"By {name}, though other settings differ too: {_along([cells], key, records)}"
     left, sentences = set(order), list[str]()
-    for values in sorted(lines, key=lambda values: (-len(values), -len(lines[values]))):
+    for values in sorted(alike, key=lambda values: (-len(values), -len(alike[values]))):
         if left & values and len(sentences) < MAX_SENTENCES:
-            left, group = left - values, lines[values]
+            left, lines = left - values, alike[values]
+            group = [cell for line in lines for cell in line]
             held = {
-                k: x[0] for k in keys if len(x := levels(group, k)) == 1 and k in group[0].settings
+                k: x
+                for k, x in group[0].settings.items()
+                if k in keys and len(levels(group, k)) == 1
             }
-            where = f" ({words.assignments(held)})" * bool(held)
-            sentences.append(f"By {name}, with all else equal{where}: {_along(group, key)}")
+            where = f" ({words.assignments({k: held[k] for k in keys if k in held})})" * bool(held)
+            sentences.append(
+                f"By {name}, with all else equal{where}: {_along(lines, key, records)}"
+            )
     if others := [words.value(key, x) for x in order if x in left][:MAX_NAMES]:
         sentences.append(f"That leaves out {name} = {words.listing(others)}.")
     return " ".join(sentences)
 
 
-def _along(cells: list[Cell], key: str) -> str:
+def _along(lines: list[list[Cell]], key: str, records: Records) -> str:
+    cells = [cell for line in lines for cell in line]
     values, groups, measure = levels(cells, key), grouped(cells, [key]), usual_measure(cells)
+    scores = dict(
+        zip(
+            cells, (x for line in lines for x in like_for_like(line, measure, records)), strict=True
+        )
+    )
     most = MAX_VALUES if is_ordered(cells, key) else MAX_NAMES
     picks = np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)
     what = "extrapolation error" if measure.endswith("mse") else "exact match on the unseen"
+    if not measure.endswith("mse") and any(len(levels(line, T)) > 1 for line in lines):
+        what = "exact match on lengths that none of them saw"
     parts, spelt_out = list[str](), False
     for value in (values[i] for i in picks):
         group, at = groups[value,], f"at {words.value(key, value)}"
@@ -53,8 +69,9 @@ def _along(cells: list[Cell], key: str) -> str:
             parts.append(f"none could be judged {at}")
             continue
         good = sum(row["verdict"] == "generalizes" for row in rows)
+        known = [x for cell in group for x in scores[cell] if not math.isnan(x)]
         count = f"{good:,} of {len(rows):,}"
-        median = _median(group, measure)
+        median = words.measure(measure, statistics.median(known)) if known else "not measured"
         if not spelt_out:
             count = f"{count} learners generalize{'s' * (good == 1)}"
             median, spelt_out = f"{'median ' * (len(rows) > 1)}{what} {median}", True
@@ -62,9 +79,3 @@ def _along(cells: list[Cell], key: str) -> str:
         parts.append(f"{count} {at}{words.unsettled(unsettled)} ({median})")
     some = f" These are {len(picks)} of its {len(values)} values." * (len(picks) < len(values))
     return f"{'; '.join(parts)}.{some}"
-
-
-def _median(cells: list[Cell], measure: str) -> str:
-    if not (values := [x for cell in cells for x in cell.values(measure) if not math.isnan(x)]):
-        return "not measured"
-    return words.measure(measure, statistics.median(values))

@@ -74,6 +74,7 @@ def explorer_data(analysis: Analysis) -> Json:
             "colouring": usual if usual in (x.label for x in colourings) else colourings[0].label,
             "cell": cells.index(view.cells[0]) if view else 0,
         },
+        "highest": HIGHEST,
         "mostPanels": 2 * MAX_PANELS,
         "palette": [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 1, 9))],
         "colourings": [

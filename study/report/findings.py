@@ -44,7 +44,9 @@ def findings(
     main = main and main.along(T)
     # A frontier speaks of its own three axes, but on tokens it leaves out the accuracy.
     told = (main.x, main.y, main.panel) if main and main.x == T and not all_on_tokens(cells) else ()
-    sentences += [effect(cells, keys, key) for key in keys if key not in told]
+    sentences += filter(
+        None, (effect(cells, keys, key, records) for key in keys if key not in told)
+    )
     if main and not main.held and len(main.cells) < len(cells):
         sentences.append(
             f"What follows is of the first map: {len(main.cells)} of {len(cells)} cells."

@@ -41,13 +41,19 @@ _FIXED: dict[Any, Any] = {
     "axes.formatter.use_mathtext": False,
     "savefig.bbox": None,
 }
+_SIZES: tuple[Any, ...] = (
+    *("font.size", "axes.titlesize", "axes.labelsize", "xtick.labelsize", "ytick.labelsize"),
+    *("legend.fontsize", "figure.titlesize", "figure.labelsize"),
+)
+_LEAST_ROOM = 2.9  # inches that a figure needs at the usual font. Larger text is made to fit.
 _FALLBACK = "DejaVu Sans"  # It comes with matplotlib, and has the superscripts of the scales.
 _width: ContextVar[float | None] = ContextVar("width", default=None)
 
 
 def scale() -> float:
-    """Of the font in use, against `FONT`."""
-    return float(rcParams["font.size"]) / FONT
+    """Of the largest font in use, against `FONT`."""
+    sizes = (font_manager.FontProperties(size=rcParams[key]).get_size() for key in _SIZES)
+    return max(sizes) / FONT
 
 
 def page_width() -> float | None:
@@ -98,6 +104,9 @@ class Look:
             warnings.filterwarnings("ignore", "Glyph .* missing")
             self._restyle()
             rcParams.update(_FIXED | {"font.family": _fonts()})
+            if inches and (shrink := inches / scale() / _LEAST_ROOM) < 1:
+                absolute = (key for key in _SIZES if not isinstance(rcParams[key], str))
+                rcParams.update({key: rcParams[key] * shrink for key in absolute})
             token = _width.set(inches)
             try:
                 yield

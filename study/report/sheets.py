@@ -80,7 +80,7 @@ def panels(
     total = page or max(6.5, across * width + 1)
     room = (total - MARGIN) / across
     if page and not by_row:  # A narrower panel is also lower.
-        height *= min(1, max(0.65, room / width))
+        height = min(height, max(1.7, 0.7 * room))
     size = total * look.scale(), (rows * bands * height + 1.2) * look.scale()
     sheet = Sheet((inches or size[0], size[1]), layout="constrained")
     sheet.panel_width, sheet.panel_height = room, height

@@ -53,7 +53,15 @@ class Subject:
         distinct = len({results.name for results in studies}) == len(studies)
         parts = {r.name if distinct else str(r.path): cls.of(r) for r in studies}
         owned = [(name, cell) for name, part in parts.items() for cell in part.cells]
-        spelt = told_apart([cell.settings | {STUDY: name} for name, cell in owned])
+        axes = list(dict.fromkeys(key for part in parts.values() for key in part.axes))
+        patchy = {name: part._patchy(axes) for name, part in parts.items()}
+        spelt = told_apart(
+            [
+                {key: x for key, x in cell.settings.items() if key not in patchy[name]}
+                | {STUDY: name}
+                for name, cell in owned
+            ]
+        )
         cells = [
             Cell(settings, cell.planned, [row | settings for row in cell.rows])
             for settings, (_, cell) in zip(spelt, owned, strict=True)
@@ -72,11 +80,16 @@ class Subject:
             " ".join(f"{name}: {part.question}" for name, part in parts.items() if part.question),
             cells,
             {key: record for part in parts.values() for key, record in part.records.items()},
-            list(dict.fromkeys([STUDY, *(key for p in parts.values() for key in p.axes), *fixed])),
+            list(dict.fromkeys([STUDY, *axes, *fixed])),
             list(dict.fromkeys(key for part in parts.values() for key in part.searched)),
             [f"{name}: {caveat}" for name, part in parts.items() for caveat in part.caveats],
             [row for part in parts.values() for row in part.failed],
         )
+
+    def _patchy(self, axes: list[str]) -> set[str]:
+        """Other studies' axes that here apply to only some cells. They would split its map."""
+        applying = {key: {key in cell.settings for cell in self.cells} for key in axes}
+        return {key for key in axes if key not in self.axes and len(applying[key]) == 2}
 
     def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
         """Those along T. There are none if T was searched: the accounts then hold the findings."""

@@ -15,6 +15,7 @@ from study.results.choosing import conditions, having
 from study.results.measures import MEASURES
 from study.results.tables import JUDGEMENTS
 from study.settings.document import Node
+from study.settings.dotted import STUDY
 from study.support.errors import StudyError, suggest
 
 MAX_VIEWS = 6
@@ -30,14 +31,16 @@ class Request:
     y: str | None = None
     where: Sequence[str] | Mapping[str, Any] = ()
 
-    def select(self, cells: list[Cell]) -> tuple[list[Cell], dict[str, Any]]:
-        """The cells that `where` keeps, and its values."""
+    def select(self, cells: list[Cell], axes: list[str]) -> tuple[list[Cell], dict[str, Any]]:
+        """The cells that `where` keeps, and its values. `axes` are the study's own."""
         cells, held = having(cells, self._conditions())
         keys = dict.fromkeys(key for cell in cells for key in cell.settings)
         for flag, axis in (("--x", self.x), ("--y", self.y)):
             if axis and len(levels(cells, axis)) < 2:
                 varying = [key for key in keys if len(levels(cells, key)) > 1]
-                raise StudyError(f"{flag}: {axis}: {_why_no_axis(axis, varying)}")
+                raise StudyError(
+                    f"{flag}: {axis}: {_why_no_axis(axis, varying, Axes.of(cells, axes).keys)}"
+                )
         if (
             self.x
             and self.y
@@ -55,21 +58,21 @@ class Request:
             node = Node(text, "--where")
             if not equals:
                 raise node.error(condition, "expected KEY=VALUE")
-            if nodes.setdefault(key, node) != node:
-                raise node.error(key, "is given twice, and a cell has only one value of it")
+            nodes[key] = Node([*nodes[key].items(), node], "--where") if key in nodes else node
         return nodes
 
 
 WHOLE = Request()
 
 
-def _why_no_axis(key: str, varying: list[str]) -> str:
-    others = ", ".join(varying) or "none"
-    if key not in MEASURES and key not in JUDGEMENTS:
-        hint = suggest(key, varying) or f"; these do: {others}"
-        return f"does not vary among the chosen cells{hint}"
-    shown = "figures/horizon.png draws it" if key == "horizon" else "results.csv has it"
-    return f"is a measurement, and the map's axes are settings (these vary: {others}); {shown}"
+def _why_no_axis(key: str, varying: list[str], axes: list[str]) -> str:
+    others = f"the axes here are {', '.join(axes)}" if axes else "they have no axis"
+    if key in MEASURES or key in JUDGEMENTS:
+        return (
+            f"is a measurement, and a map's axes are settings; {others}. results.csv has it, and "
+            "the report's menu Colour shows the main measurements"
+        )
+    return f"does not vary among the chosen cells{suggest(key, varying) or f'; {others}'}"
 
 
 @dataclass(frozen=True)
@@ -192,4 +195,5 @@ def _appeal(view: View) -> float:
     realizable = sum(any(row["realizable"] for row in cell.rows) for cell in view.cells)
     started = sum(bool(cell.rows) for cell in view.cells)
     ties = (realizable / 1000 + started / 100) / len(view.cells)
-    return view.density**2 * (2 if classic else 1) * (1 + ties)
+    joint = len(levels(view.cells, STUDY)) > 1  # That is the point of a joint report.
+    return view.density**2 * (2 if classic else 1) * (100 if joint else 1) * (1 + ties)

@@ -36,7 +36,14 @@ def short_label(key: str) -> str:
 
 def value(key: str | None, x: Any) -> str:
     if x is None:
-        return _UNSET.get(key or "", "none")
+        always_set = (
+            key
+            and key in SETTINGS
+            and not (SETTINGS[key].optional or SETTINGS[key].default is None)
+        )
+        return "n/a" if always_set else _UNSET.get(key or "", "none")
+    if isinstance(x, tuple):  # any of these
+        return " or ".join(value(key, one) for one in x)
     if key and key.endswith("family") and x in FAMILIES:
         return FAMILIES[x].label
     if isinstance(x, bool):

@@ -1,19 +1,26 @@
-"""Two cells, compared seed by seed. Trials with one seed share their teacher and their test."""
+"""Two cells, compared seed by seed. Trials with one seed share their random streams."""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from study.results.cells import Cell, all_on_tokens, grouped, is_ordered, levels
+from study.results.cells import Cell, T, all_on_tokens, grouped, is_ordered, levels
 from study.results.measures import MEASURES
+from study.results.normalized import mean
 from study.results.statistics import paired_test
 from study.results.tables import Row, frame
+from study.settings.catalog import task
 from study.settings.training import EXACT_NMSE
+from study.store.formats import Record
 from study.support.errors import StudyError, suggest
+
+Records = Mapping[str, Record]
 
 _PROBLEMS = ("teacher.family", "data.task")  # Learners of one problem are compared first.
 MOST_NAMES = 6  # of an axis whose values are all compared with each other
@@ -64,10 +71,36 @@ def usual_measure(cells: Sequence[Cell]) -> str:
     return "unseen_accuracy" if all_on_tokens(cells) else "extrapolation_nmse"
 
 
-def compare(a: Cell, b: Cell, measure: str) -> Comparison | None:
+def like_for_like(cells: Sequence[Cell], measure: str, records: Records) -> list[list[float]]:
+    """Each cell's values, by seed.
+
+    The unseen lengths start after T, so a shorter T would be scored on easier ones. Where T
+    differs, the accuracy is therefore taken again, on the unseen lengths that all were tested at.
+    """
+    values, lengths = [cell.values(measure) for cell in cells], levels(cells, T)
+    if measure != "unseen_accuracy" or len(lengths) == 1:
+        return values
+    tests = {r.id: r.measurements for c in cells for r in c.among(records) if r.measurements}
+    if not tests or all(test.pooled for test in tests.values()):
+        return values
+    shared = reduce(np.intersect1d, (test.points for test in tests.values()))
+    shared = shared[shared > lengths[-1]]
+
+    def again(row: Row, value: float) -> float:
+        if (test := tests.get(row["id"])) is None or math.isnan(value):
+            return value
+        return (
+            mean(test.test, "accuracy", np.isin(test.points, shared)) if shared.size else math.nan
+        )
+
+    return [list(map(again, cell.rows, own)) for cell, own in zip(cells, values, strict=True)]
+
+
+def compare(a: Cell, b: Cell, measure: str, records: Records) -> Comparison | None:
     """None where no seed has the measure in both. A diverged seed scores the worst."""
-    logarithmic = measure.endswith("mse") and not all_on_tokens([a, b])
-    first, second = (_by_seed(cell, measure) for cell in (a, b))
+    # A count of mistakes stays linear: from one mistake to none is no fall of many decades.
+    logarithmic = measure.endswith("mse") and all(task(x.settings).least_squares for x in (a, b))
+    first, second = map(_by_seed, (a, b), like_for_like([a, b], measure, records))
 
     def scaled(x: float) -> float:
         """Exact fits differ only by rounding, which must not count as a difference."""
@@ -84,12 +117,12 @@ def compare(a: Cell, b: Cell, measure: str) -> Comparison | None:
     return Comparison(measure, "log10" if logarithmic else "linear", by_seed, *test)
 
 
-def _by_seed(cell: Cell, measure: str) -> dict[int, float]:
-    pairs = zip(cell.rows, cell.values(measure), strict=True)
+def _by_seed(cell: Cell, values: list[float]) -> dict[int, float]:
+    pairs = zip(cell.rows, values, strict=True)
     return {row["seed"]: x for row, x in pairs if not math.isnan(x)}
 
 
-def compare_chosen(a: Cell, b: Cell, measure: str | None) -> Comparison:
+def compare_chosen(a: Cell, b: Cell, measure: str | None, records: Records) -> Comparison:
     """As `compare`, for a user who has asked for these two."""
     measure = measure or usual_measure([a, b])
     if measure not in MEASURES:
@@ -97,7 +130,7 @@ def compare_chosen(a: Cell, b: Cell, measure: str | None) -> Comparison:
         raise StudyError(f"compare: {measure} is not a measurement{hint}")
     if a is b:
         raise StudyError("compare: a and b are the same cell")
-    if not (found := compare(a, b, measure)):
+    if not (found := compare(a, b, measure, records)):
         raise StudyError(f"compare: no seed has {measure} in both cells")
     return found
 
@@ -112,16 +145,17 @@ class Neighbours:
     comparison: Comparison
 
 
-def neighbours(cells: list[Cell], keys: list[str]) -> Iterator[Neighbours]:
+def neighbours(cells: list[Cell], keys: list[str], records: Records) -> Iterator[Neighbours]:
     """Each number against the one before it, and each name against the others."""
     measure = usual_measure(cells)
     for key in sorted(keys, key=lambda key: key in _PROBLEMS):
         order, ordered = levels(cells, key), is_ordered(cells, key)
         place = {value: i for i, value in enumerate(order)}
-        for line in grouped(cells, [other for other in keys if other != key]).values():
+        having = [cell for cell in cells if key in cell.settings]
+        for line in grouped(having, [other for other in keys if other != key]).values():
             line.sort(key=lambda cell: place[cell.settings.get(key)])
             for b, a in _pairs(line, ordered):
-                if found := compare(a, b, measure):
+                if found := compare(a, b, measure, records):
                     yield Neighbours(key, a, b, found)
 
 

@@ -134,7 +134,7 @@ class Results:
             one_cell(self.cells, self.manifest.map_axes, settings, f"compare: {name}")
             for name, settings in (("a", a), ("b", b))
         )
-        return compare_chosen(first, second, measure)
+        return compare_chosen(first, second, measure, self.records)
 
     @property
     def failed(self) -> list[Row]:

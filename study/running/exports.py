@@ -16,6 +16,14 @@ from study.store.folder import MANIFEST, Folder
 from study.support.display import Display
 from study.support.errors import StudyError
 
+_VIEW = ".view"  # says what the folder's report shows
+
+
+def _described(analysis: Analysis, request: Request) -> str:
+    axes = [f"{flag} {key}" for flag, key in (("--x", request.x), ("--y", request.y)) if key]
+    held = [f"--where {key}={value}" for key, value in sorted(analysis.where.items())]
+    return " ".join([analysis.subject.name, *axes, *held])
+
 
 def export(
     paths: Sequence[Path], to: Path, request: Request, look: Look, display: Display
@@ -26,14 +34,20 @@ def export(
     if any(path.exists() and not path.is_dir() for path in (to, *to.parents)):
         raise StudyError(f"--to: {to} cannot be a folder, as a file is in its way")
     analysis = Analysis(Subject.joint([Results(Folder(path)) for path in paths]), request)
+    view = _described(analysis, request)
+    if (to / _VIEW).exists() and (earlier := (to / _VIEW).read_text("utf-8")) != view:
+        raise StudyError(
+            f"--to: {to} holds the report of {earlier}; delete it, or name another folder"
+        )
     with display.console.status("Writing the report"):
         figures = render(analysis, look)
-        files: dict[str, bytes | str] = {"report.html": page(analysis, figures)}
+        files: dict[str, bytes | str] = {_VIEW: view, "report.html": page(analysis, figures)}
         files |= {f"figures/{name}": content for name, content in files_of(figures).items()}
         files |= {name: text for name, text in cell_tables(analysis).items() if text}
         if taken := foreign(to, files):
             raise StudyError(
-                f"--to: {taken[0]} was not written by `report`; move it, or name another folder"
+                f"--to: {taken[0]} was edited, or not written by `report`; move it, or name "
+                "another folder"
             )
         replace_written(to, files)
     for finding in analysis.findings:

@@ -75,7 +75,7 @@ def publish(
         write_tables(results, whole)
         write_report(analysis, folder.path, look, tracker)
     with display.console.status("Updating MLflow"):
-        problem = tracker.sync(results, analysis.findings)
+        problem = tracker.sync(results, whole.findings)
     _close(results, analysis, tracker, display)
     if problem:
         display.warn(

@@ -1,5 +1,6 @@
 """Writing files so that a reader sees each whole, and a user's own stay."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterable, Mapping
@@ -22,24 +23,30 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _written(folder: Path) -> set[str]:
+def _digest(content: bytes | str) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def _unchanged(folder: Path) -> set[str]:
+    """The files that are as `replace_written` left them. An older listing has only their names."""
     listing = folder / _LISTING
-    return set(listing.read_text().split()) if listing.exists() else set()
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    digests = {name: digest for name, _, digest in (line.partition(" ") for line in lines)}
+    there = (*folder.glob("*"), *folder.glob("*/*"))  # A listing cannot lead out of the folder.
+    listed = {name: x for x in there if (name := x.relative_to(folder).as_posix()) in digests}
+    return {name for name, x in listed.items() if digests[name] in ("", _digest(x.read_bytes()))}
 
 
 def foreign(folder: Path, names: Iterable[str]) -> list[Path]:
-    """Those of the files that exist, and that `replace_written` did not write."""
-    return [
-        folder / name for name in sorted(set(names) - _written(folder)) if (folder / name).exists()
-    ]
+    """Those of the files that `replace_written` did not write, or that were edited since."""
+    others = (folder / name for name in sorted(set(names) - _unchanged(folder)))
+    return [path for path in others if path.exists()]
 
 
 def replace_written(folder: Path, files: Mapping[str, bytes | str]) -> None:
     """It removes the others that it wrote before, which must not pass for current ones."""
-    stale = _written(folder) - files.keys()
-    for path in (*folder.glob("*"), *folder.glob("*/*")):  # A listing cannot lead out of it.
-        if path.relative_to(folder).as_posix() in stale:
-            path.unlink()
-    write_atomically(folder / _LISTING, "\n".join(files))
+    for name in _unchanged(folder) - files.keys():
+        (folder / name).unlink()
     for name, content in files.items():
         write_atomically(folder / name, content)
+    write_atomically(folder / _LISTING, "".join(f"{k} {_digest(x)}\n" for k, x in files.items()))

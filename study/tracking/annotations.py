@@ -14,6 +14,7 @@ JUDGEMENTS = ("verdict", "convergence", "cause", "error")
 _GIVEN_NAME, _GIVEN_LINES = "given_name", "given_lines"  # what we last wrote as name and as note
 _OURS = (FINGERPRINT, UNATTACHED, *JUDGEMENTS, "pruned", "realizable", "counts")
 _LONGEST_NOTE = 5000  # that every MLflow server takes
+_INDENTED = re.compile(r"(?m)^ {4}(Of \d|No trial |Only cells ).*(\n\n {4}[^\s-].*\.$)*")
 _MARKUP = re.compile(r"[\\`*_{}\[\]<>&#|~$!@]|:(?=//)")
 
 
@@ -27,13 +28,13 @@ def inherited(tags: Tags) -> Tags:
     return {name: text for name, text in tags.items() if name not in _OURS}
 
 
-def respecting(current: Tags, wanted: Tags) -> Tags:
+def respecting(current: Tags, wanted: Tags, settings: Iterable[str]) -> Tags:
     """The tags to write. A name that the user gave stays, and so do their lines of a note."""
     tags = wanted | {_GIVEN_NAME: wanted[NAME]}
-    if NAME in current and not _has_our_name(current):
+    if NAME in current and not _has_our_name(current, settings):
         tags[NAME] = current[NAME]
     if NOTE in wanted:
-        theirs = "\n".join(_their_lines(current)).strip("\n")
+        theirs = "\n".join(_their_lines(current, wanted[NOTE])).strip("\n")
         lead = f"{theirs}\n\n" * bool(theirs)
         ours = (wanted[NOTE] + "\n")[: max(0, _LONGEST_NOTE - len(lead))].split("\n")[:-1]
         tags[NOTE] = (lead + "\n".join(ours)).rstrip("\n")
@@ -41,25 +42,24 @@ def respecting(current: Tags, wanted: Tags) -> Tags:
     return tags
 
 
-def _has_our_name(tags: Tags) -> bool:
+def _has_our_name(tags: Tags, settings: Iterable[str]) -> bool:
     if _GIVEN_NAME in tags:
         return tags[NAME] == tags[_GIVEN_NAME]
-    # Runs without that tag were named in this form.
-    family = re.escape(tags.get("family", ""))
-    return bool(
-        re.fullmatch(
-            rf"summary|{family}( \S+=\S+)* seed=\d+( \((control|candidate)\))?", tags[NAME]
-        )
-    )
+    # A run without that tag was named for its family, some of its settings, and its seed.
+    keys = {end for key in settings for end in (key, *key.split(".", 2)[1:], key.partition(".")[2])}
+    family, key = re.escape(tags.get("family", "")), "|".join(map(re.escape, ["T", *keys]))
+    form = rf"summary|{family}( ({key})=\S+)* seed=\d+( \((control|candidate)\))?"
+    return bool(re.fullmatch(form, tags[NAME]))
 
 
-def _their_lines(tags: Tags) -> list[str]:
-    lines = tags.get(NOTE, "").splitlines()
+def _their_lines(tags: Tags, note: str) -> list[str]:
+    text = tags.get(NOTE, "")
     if _GIVEN_LINES in tags:
         ours = set(tags[_GIVEN_LINES].split())
-        return [line for line in lines if _mark(line) not in ours]
-    # Without that tag, each of ours was indented as a block of code.
-    return [line for line in lines if not re.match(r" {4}\S", line)]
+        return [line for line in text.splitlines() if _mark(line) not in ours]
+    # Without that tag, our findings are indented paragraphs in a row, and the question is another.
+    lines, current = _INDENTED.sub("", text, count=1).splitlines(), note.splitlines()
+    return [x for x in lines if not (x.startswith("    ") and as_markdown([x.strip()]) in current)]
 
 
 def _mark(line: str) -> str:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
@@ -96,7 +97,7 @@ class Experiment:
         marked = self.client.search_experiments(
             ViewType.ALL, filter_string=f"tags.{_STUDY} = '{mark}'"
         )
-        found = marked[0] if marked else self.client.get_experiment_by_name(name)
+        found = marked[0] if marked else self._unmarked(name, mark)
         if found and found.tags.get(_STUDY, mark) != mark:  # Another study's was given this name.
             found, name = None, f"{name} ({mark[:6]})"
         if found is None:
@@ -110,6 +111,14 @@ class Experiment:
         if not marked:
             self.client.set_experiment_tag(found.experiment_id, _STUDY, mark)
         return str(found.experiment_id)
+
+    def _unmarked(self, name: str, mark: str) -> Any:
+        """One from before that tag. If it was renamed, its artifacts' place may still tell."""
+        found = self.client.get_experiment_by_name(name)
+        if found or not self.target.artifact_location(mark):
+            return found
+        every = self.client.search_experiments(ViewType.ALL)
+        return next((x for x in every if x.artifact_location.endswith(f"/{mark}")), None)
 
     def _all_runs(self) -> Iterator[Run]:
         """The newest first."""
@@ -134,7 +143,7 @@ class Experiment:
         """If `thorough`, it asks even a server whether the run still has its files."""
         finished = status == "FINISHED"
         run, logged = self._run(key, content, finished)
-        tags = respecting(run.tags, content.tags)
+        tags = respecting(run.tags, content.tags, content.params)
         for name in JUDGEMENTS:
             if name in run.tags and name not in tags:
                 self._untag(run, name)
@@ -159,7 +168,7 @@ class Experiment:
         if run.tags.get("counts") != content.fingerprint:
             metrics = [Metric(name, x, _now(), step) for name, x, step in content.metrics]
             self._log(run, {"counts": content.fingerprint}, metrics)
-        self._log(run, respecting(run.tags, content.tags))
+        self._log(run, respecting(run.tags, content.tags, content.params))
         self._set_status(run, "FINISHED")
 
     def abandon(self, key: str) -> None:
@@ -182,7 +191,9 @@ class Experiment:
         logged = self._still_true(run, content, finished) if run else None
         if run is None or logged is None:
             kept = inherited(run.tags) if run else {}
-            made = self.client.create_run(self.id, tags=kept | respecting(kept, content.tags))
+            made = self.client.create_run(
+                self.id, tags=kept | respecting(kept, content.tags, content.params)
+            )
             if run and not run.deleted:
                 self._remove(run)
             run = self.runs[key] = _Known.of(made)

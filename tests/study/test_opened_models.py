@@ -1,6 +1,7 @@
 """A loaded learner and teacher give the recorded error, which is computed here afresh."""
 
 import copy
+import io
 import re
 import shutil
 
@@ -141,13 +142,15 @@ def test_the_named_weights_are_those_of_the_models_equation(ssm):
     torch.testing.assert_close(learner.hidden(x), expected)
 
 
-def test_it_can_be_copied_cast_edited_and_trained_as_any_module(ssm):
+def test_it_can_be_copied_cast_edited_trained_and_saved_as_any_module(ssm):
     learner, x = ssm[0].learner(ssm[1]), torch.rand(6, 5, 3)
     before, twin = learner(x), copy.deepcopy(learner).double()
     twin(x).sum().backward()
     assert twin(x).dtype == torch.float64 and all(p.grad.any() for p in twin.parameters())
     twin.mixers[0].Lambda.weight.data.zero_()
     assert not torch.allclose(twin(x).float(), before) and torch.equal(learner(x), before)
+    torch.save(learner, saved := io.BytesIO())
+    assert torch.equal(torch.load(io.BytesIO(saved.getvalue()), weights_only=False)(x), before)
     assert not any(module.training for module in learner.modules())
 
 

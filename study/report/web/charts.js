@@ -148,6 +148,9 @@ function drawCurves(plot, cell, name, width) {
   if (name === "nmse") {
     shapes.push(guide("tolerance", { xref: "paper", x0: 0, x1: 1, y0: cell.tolerance, y1: cell.tolerance }));
   }
+  if (chart.logY && traces.some((trace) => trace.y.some((y) => y >= 0.99 * data.highest))) {
+    shapes.push(guide("this or more", { xref: "paper", x0: 0, x1: 1, y0: data.highest, y1: data.highest }));
+  }
   const along = cell.seeds.find((seed) => seed.axis)?.axis === "length" ? "Length" : "Position";
   const axis = (text) => ({ title: { text, standoff: 6, font: { size: 12 } }, automargin: true, zeroline: false, gridcolor: "#eee" });
   const drawn = [...traces.flatMap((trace) => trace.y), ...(name === "nmse" ? [cell.tolerance] : [])];

@@ -7,7 +7,7 @@ from study import StudyError
 from study.report.analysis import Analysis
 from study.report.look import Look
 from study.report.subject import Subject
-from study.report.views import Request
+from study.report.views import Request, best_with
 from study.running.exports import export
 from study.support.display import Display
 from tests.helpers import made_up_study
@@ -30,18 +30,22 @@ def exported(results, to, **request):
     return {path.relative_to(to).as_posix() for path in to.rglob("*.*")} - {".written"}
 
 
-def test_a_view_goes_to_its_own_folder_and_replaces_only_itself(two, tmp_path):
+def test_a_view_goes_to_its_own_folder_where_no_other_view_or_edit_is_lost(two, tmp_path):
     before, to = sorted(two[1].path.rglob("*")), tmp_path / "paper"
     assert {"report.html", "figures/map.pdf", "frontier.csv"} <= exported(two[1:], to)
+    with pytest.raises(StudyError, match="holds the report of long; delete it"):
+        exported(two[1:], to, where=[f"{T}=2"])
     (to / "notes.txt").write_text("mine")
-    after = exported(two[1:], to, where=[f"{T}=2"])
-    assert "notes.txt" in after and "frontier.csv" not in after
+    assert "notes.txt" in exported(two[1:], to)
+    (to / "summary.tex").write_text("with my caption")
+    with pytest.raises(StudyError, match=r"summary\.tex was edited"):
+        exported(two[1:], to)
     assert sorted(two[1].path.rglob("*")) == before
 
 
 def test_a_file_that_it_did_not_write_is_never_replaced(two, tmp_path):
     (tmp_path / "summary.csv").write_text("mine")
-    with pytest.raises(StudyError, match=r"summary\.csv was not written by `report`"):
+    with pytest.raises(StudyError, match=r"summary\.csv was edited, or not written by `report`"):
         exported(two[1:], tmp_path)
     with pytest.raises(StudyError, match="is a study's own folder"):
         exported(two[1:], two[0].path)
@@ -67,3 +71,24 @@ def test_a_joint_report_says_how_its_studies_differ_and_can_hold_one(two):
     assert len(Analysis(Subject.joint(two), Request(where=["study=long"])).cells) == 2
     with pytest.raises(StudyError, match="named twice"):
         Subject.joint([two[0], two[0]])
+
+
+def joint(root, *sources):
+    named = (
+        {"name": name, "seeds": 1} | source for name, source in zip("ab", sources, strict=True)
+    )
+    return Analysis(Subject.joint([made_up_study(root, x, lambda *_: "underfit") for x in named]))
+
+
+def test_studies_whose_grids_differ_are_drawn_together(tmp_path):
+    grids = ({"teacher.family": "ssm", "grid": {"learner.width": x}} for x in ([3, 5], [4, 6]))
+    found = joint(tmp_path, *grids)
+    assert len(found.views[0].cells) == len(best_with(found.options, ["learner.width"]).cells) == 4
+
+
+def test_an_axis_of_one_study_does_not_split_the_map_of_another(tmp_path):
+    families = {"grid": {"teacher.family": ["ssm", "transformer"], T: [2, 3]}}
+    tokens = {"data.task": "copy", "learner.family": "transformer"}
+    found = joint(tmp_path, families, tokens | {"grid": {"learner.positions": ["none", "rope"]}})
+    assert [len(view.cells) for view in found.views] == [4, 2]
+    assert not [text for text in found.findings if "leaves out" in text]

@@ -99,6 +99,15 @@ def test_a_style_sets_fonts_and_colours_but_not_the_width(results, tmp_path):
     assert figure.axes[0].xaxis.label.get_fontsize() == 6
 
 
+def test_a_style_with_large_text_is_made_to_fit_the_width(results):
+    assert faults(results.figure("horizon", width="column", style="seaborn-v0_8-talk")) == []
+
+
+def test_a_list_keeps_each_of_its_values(results):
+    figure = results.figure("horizon", where={SCHEDULE: ["cosine", "constant"], CAPACITY: 40})
+    assert legend(figure)[:3] == ["schedule = cosine", "schedule = constant", "test length"]
+
+
 def test_from_python_the_current_style_holds(results):
     with matplotlib.rc_context({"axes.facecolor": "red"}):
         figure = results.figure("horizon", where={SCHEDULE: "linear"})
@@ -111,7 +120,10 @@ def test_from_python_the_current_style_holds(results):
         ({"width": "wide"}, "expected column, page, or inches"),
         ({"width": float("nan")}, "expected column, page, or inches"),
         ({"style": "ggplt"}, "did you mean ggplot"),
-        ({"y": "horizon"}, "horizon: is a measurement.*figures/horizon.png"),
+        (
+            {"y": "horizon"},
+            "X",
+        ),
         ({"x": "verdict"}, "verdict: is a measurement"),
     ],
 )

@@ -6,11 +6,14 @@ import pytest
 from scipy import stats
 
 from study import StudyError
+from study.results import comparisons
 from study.results.cells import Cell
-from study.results.comparisons import compare, neighbours
+from study.results.comparisons import neighbours
+from study.results.results import Results
 from study.results.summary import summary_frame
 from study.running.outputs import write_tables
-from tests.helpers import made_up_study, on_tokens, trial
+from study.store.formats import Measurements
+from tests.helpers import analysed, made_up_study, on_tokens, trial
 
 T, CAPACITY, ERROR = "data.train_length", "learner.capacity", "extrapolation_nmse"
 GRID = {"teacher.family": "ssm", "grid": {CAPACITY: [10, 20, 40], T: [2, 3]}, "seeds": 3}
@@ -23,6 +26,10 @@ def cell(values, measure=ERROR, settings=None, seeds=None):
         for seed, x in zip(seeds or range(len(values)), values, strict=True)
     ]
     return Cell(settings or trial().settings, len(rows), rows)
+
+
+def compare(a, b, measure):
+    return comparisons.compare(a, b, measure, {})
 
 
 def assert_is(found, test, mean):
@@ -38,9 +45,11 @@ def test_errors_are_compared_as_scipy_compares_their_logarithms(count):
     assert (found.scale, found.a_higher, found.b_higher) == ("log10", sum(a > b), sum(a < b))
 
 
-@pytest.mark.parametrize("measure", ["unseen_accuracy", ERROR])
-def test_what_a_token_task_counts_is_compared_as_it_is(measure):
-    a, b, settings = [0.0, 0.5, 1.0, 0.25], [0.1, 0.0, 0.7, 0.25], trial(*on_tokens()).settings
+@pytest.mark.parametrize(
+    ("task", "measure"), [("copy", "unseen_accuracy"), ("copy", ERROR), ("parity", ERROR)]
+)
+def test_counted_mistakes_are_compared_as_they_are(task, measure):
+    a, b, settings = [0.0, 0.5, 1.0, 0.25], [0.1, 0.0, 0.7, 0.25], trial(*on_tokens(task)).settings
     found = compare(cell(a, measure, settings), cell(b, measure, settings), measure)
     assert_is(found, stats.ttest_rel(a, b), np.mean(a) - np.mean(b))
 
@@ -120,5 +129,26 @@ def test_the_table_compares_each_cell_with_its_neighbours(results):
 def test_named_values_are_each_compared_with_all_others():
     key = "train.schedule"
     cells = [cell([0.1], settings=trial().settings | {key: name}) for name in "abc"]
-    pairs = {pair.a.settings[key] + pair.b.settings[key] for pair in neighbours(cells, [key])}
+    pairs = {pair.a.settings[key] + pair.b.settings[key] for pair in neighbours(cells, [key], {})}
     assert pairs == {"ba", "ca", "cb"}
+
+
+def test_a_shorter_T_gains_nothing_from_its_easier_unseen_lengths(tmp_path):
+    """Each learner is right up to 4 tokens beyond its T. T = 12 skips some of T = 6's lengths."""
+    source = {"data.task": "copy", "learner.family": "gru", "eval.length": 18, "seeds": 1}
+    folder = made_up_study(tmp_path, source | {"grid": {T: [6, 12]}}, lambda *_: "fits_only").folder
+    for record in list(folder.all_records()):
+        length = record.settings[T]
+        at = np.arange(6, 19) if length == 6 else np.array([12, 15, 18])
+        right, ones = (at <= length + 4) * 1.0, np.ones(len(at))
+        test = {"accuracy": right, "error": 1 - right, "baseline": ones, "chance": 0 * ones}
+        test |= {"examples": 512 * ones}
+        fit = {name: curve[:1] for name, curve in test.items()}
+        parts = {"metric": "mismatch_rate", "scores": {}, "example": {}, "axis": "length"}
+        record.measurements = Measurements(fit=fit, test=test, test_at=at.tolist(), **parts)
+        folder.write_record(record, b"")
+    results = Results(folder)
+    assert results.table.unseen_accuracy.tolist() == pytest.approx([4 / 12, 1 / 2])
+    assert results.compare({T: 12}, {T: 6}).by_seed == {0: (0.5, 0, 0.5)}
+    (told,) = (text for text in analysed(results).findings if text.startswith("By T"))
+    assert told.endswith("that none of them saw 0.0000); 0 of 1 at 12 (0.5000).")

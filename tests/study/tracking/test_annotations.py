@@ -70,13 +70,21 @@ def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, m
 
     with monkeypatch.context() as patch:
         patch.setattr(tracker, "closing", as_released)
-        patch.setattr(tracker, "as_markdown", lambda lines: "    An old finding.")
-        patch.setattr(experiment, "respecting", lambda current, wanted: dict(wanted))
+        patch.setattr(
+            tracker, "as_markdown", lambda lines: "    Of 2 learners, none.\n\n    An old one."
+        )
+        patch.setattr(experiment, "respecting", lambda current, wanted, _: dict(wanted))
         client, summary, old = sync(root)
-    annotate(client, summary)
+    mine = "\n\n    - nested.\n```\n    print(x)\n```"
+    client.set_tag(summary.info.run_id, NOTE, f"Ask.\n{summary.data.tags[NOTE]}{mine}")
+    client.delete_experiment_tag(old.info.experiment_id, "study_digest")
+    client.rename_experiment(old.info.experiment_id, "renamed")
+    (other,) = client.search_runs([old.info.experiment_id], "metrics.train_length = 3")
+    client.update_run(other.info.run_id, name="ssm T=3 paper=fig3 seed=0")
     _, summary, run = sync(root)
+    assert client.get_run(other.info.run_id).info.run_name == "ssm T=3 paper=fig3 seed=0"
     assert (run.info.run_id, run.info.run_name) == (old.info.run_id, "T=2 seed=0 ssm")
-    assert summary.data.tags[NOTE] == "Ask about *this*.\n\n- A finding."
+    assert summary.data.tags[NOTE] == f"Ask.\n{mine}\n\n- A finding."
     for name in ("extrapolation_nmse", "fit_nmse", "train_loss", "nmse_by_position"):
         plain, logs = (client.get_metric_history(run.info.run_id, x + name) for x in ("", "log10_"))
         assert plain and [(m.step, math.log10(m.value)) for m in plain] == [
