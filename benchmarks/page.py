@@ -39,9 +39,13 @@ def main(root: Path) -> None:
         f"{report.stat().st_size / 1e6:.0f} MB"
     )
     with chromium.started(root / "profile") as browser:
-        began = time.perf_counter()
-        browser.get(report.as_uri())
-        print(f"Opening: {time.perf_counter() - began:.1f} s")
+        openings = []
+        for _ in range(5):
+            browser.get("about:blank")
+            began = time.perf_counter()
+            browser.get(report.as_uri())
+            openings.append(time.perf_counter() - began)
+        print(f"Opening: {median(openings):.1f} s, and {openings[0]:.1f} s in a new browser")
         browser.execute_script("document.getElementById('explorer').scrollIntoView()")
         for name, actions in {
             "Choosing an axis": [{"menu": "across", "index": 2 + i % 3} for i in range(9)],

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
-from cycler import cycler
 from matplotlib import font_manager, rcParams, rcParamsDefault
+from matplotlib.rcsetup import cycler
 
 from study.support.errors import StudyError, suggest
 from study.support.secrets import one_line

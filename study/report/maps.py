@@ -31,6 +31,7 @@ def map_plate(view: View, name: str) -> Plate:
     y_names = [sheets.wrap(words.value(view.y, y), 2) for y in ys] if view.y else []
     names_width = 0.07 * max(map(len, y_names), default=0)
     tall = CELL_HEIGHT * max(1, *(0.6 * len(x.split("\n")) for x in y_names or [""])) * len(ys)
+    tall *= 0.75 if look.page_width() else 1  # A paper's page is short too.
     sheet, grid = sheets.panels(
         len(strips),
         3,
