@@ -122,7 +122,7 @@ def test_from_python_the_current_style_holds(results):
         ({"style": "ggplt"}, "did you mean ggplot"),
         (
             {"y": "horizon"},
-            "X",
+            r"horizon: is a measurement.*here are learner.capacity, [\w., ]+schedule\. ",
         ),
         ({"x": "verdict"}, "verdict: is a measurement"),
     ],
