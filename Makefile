@@ -22,7 +22,7 @@ tools: .venv/tools  ## What the tests, checks and benchmarks need
 	touch $@
 
 test: test-unit
-	$(BIN)/python -m pytest -n 3 --dist loadfile tests/end_to_end
+	$(BIN)/python -m pytest -n 2 --dist loadfile tests/end_to_end
 
 test-unit: tools
 	$(BIN)/python -m pytest -n 2 --dist loadfile --ignore tests/end_to_end

@@ -1,11 +1,12 @@
 import functools
+import io
 import os
 
 import pytest
 from hypothesis import settings
 
 import study.tracking  # noqa: F401  (quiets MLflow before any test imports it)
-from study.report import look
+from study.report import plates
 from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Family
 from study.settings.schema import SETTINGS, all_settings
@@ -25,8 +26,16 @@ for name in list(os.environ):
 
 @pytest.fixture(autouse=True)
 def _coarse_figures(monkeypatch):
-    """Most of a figure's time goes to its pixels."""
-    monkeypatch.setitem(look.RC, "savefig.dpi", 30)
+    """A report's figures are drawn once, small, and without their layout, which take most of its
+    time. test_figures.py checks layouts and PDFs, and the commands that tests start write them all.
+    """
+
+    def rendered(plate):
+        plate.figure.set_layout_engine(None)
+        plate.figure.savefig(png := io.BytesIO(), format="png", dpi=30)
+        return plates.Rendered(plate.name, plate.heading, plate.caption, 8, png.getvalue(), b"")
+
+    monkeypatch.setattr(plates, "_rendered", rendered)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -52,6 +52,7 @@ def test_mlflow_holds_the_exact_match_at_each_length(folder):
 def test_the_report_has_the_figures_of_token_tasks(folder):
     drawn = {path.stem for path in folder.glob("figures/*.png")}
     assert {"accuracy", "token_accuracy", "atlas"} <= drawn
+    assert all((folder / f"figures/{x}.pdf").read_bytes().startswith(b"%PDF") for x in drawn)
 
 
 def test_the_same_command_trains_nothing_again(sandbox, folder):
