@@ -11,7 +11,7 @@ from study.report.views import MAX_LEVELS, WHOLE, Request, View, cover, possible
 from study.results.cells import FAMILIES, Axes, levels
 from study.results.classes import listed_classes
 from study.results.comparisons import Neighbours, neighbours
-from study.results.frontiers import Frontier
+from study.results.frontiers import Frontier, frontiers
 from study.settings.dotted import STUDY
 
 
@@ -37,7 +37,7 @@ class Analysis:
 
     @cached_property
     def frontiers(self) -> list[Frontier]:
-        return self.subject.frontiers(self.cells, self.axes.keys)
+        return frontiers(self.cells, self.axes.keys, self.subject.searched)
 
     @cached_property
     def neighbours(self) -> list[Neighbours]:

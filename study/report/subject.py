@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from study.results.accounts import Account
-from study.results.cells import Cell, T, levels
-from study.results.frontiers import Frontier, frontiers
+from study.results.cells import Cell, levels
 from study.results.results import Results
 from study.results.tables import Row, told_apart
 from study.settings.dotted import STUDY
@@ -90,7 +89,3 @@ class Subject:
         """Other studies' axes that here apply to only some cells. They would split its map."""
         applying = {key: {key in cell.settings for cell in self.cells} for key in axes}
         return {key for key in axes if key not in self.axes and len(applying[key]) == 2}
-
-    def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
-        """Those along T. There are none if T was searched: the accounts then hold the findings."""
-        return [] if T in self.searched else frontiers(cells, keys)

@@ -1,6 +1,7 @@
 """Where "generalizes in most seeds" changes along one setting, in a grid or in a search."""
 
 import itertools
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -97,8 +98,13 @@ def _doubt(cells: list[Cell]) -> Course | None:
     return Course.INCONCLUSIVE if any(cell.inconclusive for cell in cells) else None
 
 
-def frontiers(cells: list[Cell], keys: list[str]) -> list[Frontier]:
-    """Of a grid: one along T, for each combination of its other axes."""
+def frontiers(cells: list[Cell], keys: list[str], searched: Container[str] = ()) -> list[Frontier]:
+    """Of a grid: one along T, for each combination of its other axes.
+
+    There are none if T was searched: the search's accounts then hold the findings.
+    """
+    if T in searched:
+        return []
     found = []
     for group in grouped(cells, [key for key in keys if key != T]).values():
         if T in keys and len(group) > 1:

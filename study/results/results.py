@@ -13,6 +13,7 @@ from study.results.cells import Cell
 from study.results.choosing import one_cell
 from study.results.classes import listed_classes, members_frame
 from study.results.comparisons import Comparison, compare_chosen
+from study.results.frontiers import Frontier, frontiers
 from study.results.idle import idle_arguments
 from study.results.tables import Row, curves_frame, final_error, told_apart, trial_row, trials_frame
 from study.settings.datasets.cells import warnings_on
@@ -121,6 +122,10 @@ class Results:
     def members(self) -> pd.DataFrame:
         """One row per member of each finite class that was listed: the contents of members.csv."""
         return members_frame(listed_classes(self.cells, self.records))
+
+    def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
+        """Those along T, unless T was searched."""
+        return frontiers(cells, keys, self.manifest.search.space if self.manifest.search else ())
 
     def compare(
         self, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None = None
