@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from study.report import sheets, style, words
 from study.report.sheets import Plate
 from study.report.trends import LineLook, Lines, finish_errors
-from study.report.views import View
+from study.report.views import View, evenly
 from study.results.cells import Cell, T, grouped, is_ordered, levels
 from study.results.normalized import nmse
 from study.store.formats import Record
@@ -26,8 +26,7 @@ def position_plate(view: View, records: dict[str, Record]) -> Plate:
         grouped(view.cells, panel_keys).items(),
         key=lambda item: [order.index(x) for order, x in zip(orders, item[0], strict=True)],
     )
-    picks = np.linspace(0, len(groups) - 1, min(len(groups), MAX_PANELS)).round().astype(int)
-    shown, lines = [groups[i] for i in picks], Lines(view.cells, key)
+    shown, lines = evenly(groups, MAX_PANELS), Lines(view.cells, key)
     sheet, axes = sheets.wrapped_panels(len(shown))
     for ax, (_, cells) in zip(axes, shown, strict=True):
         ax.update_datalim([(1, 1), (max(levels(cells, "eval.length")), 1)])

@@ -5,9 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from study.report import words
+from study.report.views import evenly
 from study.results.cells import Cell, T, grouped, is_ordered, levels
 from study.results.comparisons import Records, like_for_like, usual_measure
 from study.results.verdicts import JUDGED
@@ -56,13 +55,12 @@ def _along(lines: list[list[Cell]], key: str, records: Records) -> str:
             cells, (x for line in lines for x in like_for_like(line, measure, records)), strict=True
         )
     )
-    most = MAX_VALUES if is_ordered(cells, key) else MAX_NAMES
-    picks = np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)
+    picks = evenly(values, MAX_VALUES if is_ordered(cells, key) else MAX_NAMES)
     what = "extrapolation error" if measure.endswith("mse") else "exact match on the unseen"
     if not measure.endswith("mse") and any(len(levels(line, T)) > 1 for line in lines):
         what = "exact match on lengths that none of them saw"
     parts, spelt_out = list[str](), False
-    for value in (values[i] for i in picks):
+    for value in picks:
         group, at = groups[value,], f"at {words.value(key, value)}"
         rows = [r for cell in group for r in cell.rows if r["verdict"] in (*JUDGED, "diverged")]
         if not rows:

@@ -7,7 +7,9 @@ a value that its caption states. Nothing is ever averaged over an axis.
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from study.report import words
 from study.results.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, is_ordered, levels
@@ -21,6 +23,7 @@ from study.support.errors import StudyError, suggest
 MAX_VIEWS = 6
 MAX_PANELS = 8
 MAX_LEVELS = 32  # along a side of a map; an axis with more is thinned evenly
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,12 @@ class Request:
 
 
 WHOLE = Request()
+
+
+def evenly(items: Sequence[Item], most: int) -> list[Item]:
+    """At most that many, at even steps from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)
+    return [items[place] for place in places]
 
 
 def _why_no_axis(key: str, varying: list[str], axes: list[str]) -> str:
