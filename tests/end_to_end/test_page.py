@@ -142,6 +142,23 @@ def test_a_table_that_is_too_wide_says_so_and_keeps_its_labels_in_view(report):
     assert any("sideways" in text for text in texts(report, ".more"))
 
 
+def test_the_labels_of_guides_lie_inside_their_chart(browser, tmp_path):
+    """The tolerance is the chart's lowest decade, and T is at either end of it."""
+    source = {"teacher.family": "ssm", "seeds": 1, "eval.length": 20, "grid": {T: [1, 19]}}
+    results = made_up_study(tmp_path, source, lambda *_: "underfit")
+    (path := tmp_path / "report.html").write_text(page(analysed(results), []))
+    inside = """
+        const box = (e) => e.getBoundingClientRect(), chart = document.getElementById('chart-nmse');
+        const {left, right, top, bottom} = box(chart.querySelector('.nsewdrag'));
+        const fits = b => b.left >= left && b.right <= right && b.top >= top && b.bottom <= bottom;
+        const labels = [...chart.querySelectorAll('.shape-label-text')];
+        return labels.map(e => [e.textContent, fits(box(e))])"""
+    with visiting(browser, path):
+        for column in (0, 1):
+            click_cell(browser, panel=0, column=column, row=0)
+            assert dict(browser.execute_script(inside)) == {"T": True, "tolerance": True}
+
+
 def test_a_name_or_a_token_that_ends_a_script_stays_text(browser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "net.py").write_text("class Net: ...")

@@ -111,7 +111,7 @@ function decades(values) {
   const powers = values.filter((value) => value !== null).map(Math.log10);
   const low = Math.floor(powers.reduce((a, b) => Math.min(a, b), powers[0] ?? 0));
   const high = Math.max(low + 1, Math.ceil(powers.reduce((a, b) => Math.max(a, b), low)));
-  const margin = 0.08 * (high - low); // for the label of a guide
+  const margin = 0.13 * (high - low); // for the label of a guide
   const ticks = { tick0: 0, dtick: Math.ceil((high - low) / 6), exponentformat: "power", minexponent: 1 };
   return { type: "log", range: [low - margin, high + margin], ...ticks };
 }
@@ -140,11 +140,12 @@ function drawCurves(plot, cell, name, width) {
       hovertemplate: "%{y:.2g} at %{x}",
     };
   });
-  const guide = (text, place) => ({
+  const guide = (text, place, xanchor = "right") => ({
     ...{ type: "line", line: { ...GUIDE, dash: "dot" }, ...place },
-    label: { text, textposition: "end", textangle: 0, xanchor: "right", yanchor: "top", font: { size: 10, color: GUIDE.color } },
+    label: { text, textposition: "end", textangle: 0, xanchor, yanchor: "top", font: { size: 10, color: GUIDE.color } },
   });
-  const shapes = chart.tested ? [guide("T", { x0: cell.T, x1: cell.T, yref: "paper", y0: 0, y1: 1 })] : [];
+  const anchor = traces.some((trace) => cell.T < 2 * trace.x[0]) ? "left" : "right"; // no room left of the first position
+  const shapes = chart.tested ? [guide("T", { x0: cell.T, x1: cell.T, yref: "paper", y0: 0, y1: 1 }, anchor)] : [];
   if (name === "nmse") {
     shapes.push(guide("tolerance", { xref: "paper", x0: 0, x1: 1, y0: cell.tolerance, y1: cell.tolerance }));
   }
