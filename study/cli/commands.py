@@ -68,10 +68,16 @@ def _options(
 
 
 def _split(arguments: list[str] | None) -> tuple[str, list[str]]:
-    first = arguments[0] if arguments else "="
-    if "=" in first and not first.lower().endswith((".yaml", ".yml", ".json")):
-        return "quickstart", arguments or []
-    return first, (arguments or [])[1:]
+    from study.settings.study_file import shipped
+
+    source, *overrides = arguments or ["quickstart"]
+    if "=" in source and not source.lower().endswith((".yaml", ".yml", ".json")):
+        source, overrides = "quickstart", [source, *overrides]
+    if source in shipped() and Path(f"{source}.yaml").is_file():  # as `init` writes it
+        from study.support.display import Display
+
+        Display().warn(f"this is the shipped study {source}; for your file, say {source}.yaml")
+    return source, overrides
 
 
 @app.command()

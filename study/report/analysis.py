@@ -49,9 +49,9 @@ class Analysis:
     def findings(self) -> list[str]:
         search, records = self.subject.search, self.subject.records
         if self.views and (search is None or search.mode == "tune"):
-            found = findings(self.cells, records, self.views[0], self.axes.keys)
+            found = findings(self.cells, records, self.views[0], self.axes)
             for leader in dict.fromkeys(self.axes.riders.values()):
-                moved = [key for key, other in self.axes.riders.items() if other == leader]
+                moved = self.axes.moving_with(leader)
                 names = words.listing([words.label(moved[0]), *map(words.short_label, moved[1:])])
                 verb = "changes" if len(moved) == 1 else "change"
                 found.append(f"{names} {verb} along with {words.short_label(leader)}.")
@@ -81,10 +81,12 @@ class Analysis:
             return []
         remarks = []
         for rider, leader in self.axes.riders.items():
-            pairs = dict.fromkeys(cell.at([leader, rider]) for cell in self.cells)
+            pairs = dict.fromkeys(c.at([leader, rider]) for c in self.cells if rider in c.settings)
             moves = "; ".join(
                 f"{words.value(rider, b)} at {words.value(leader, a)}" for a, b in pairs
             )
+            if len(pairs) > len(levels(self.cells, leader)):  # It also varies within a study.
+                moves = "summary.csv has its values"
             remarks.append(f"{words.label(rider)} moves with {words.short_label(leader)}: {moves}.")
         if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
             remarks.append(

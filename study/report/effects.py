@@ -2,23 +2,23 @@
 
 import math
 import statistics
-from collections.abc import Sequence
 from typing import Any
 
 from study.report import words
 from study.report.views import evenly
-from study.results.cells import Cell, T, grouped, is_ordered, levels
+from study.results.cells import Axes, Cell, T, grouped, is_ordered, levels
 from study.results.comparisons import Records, like_for_like, usual_measure
 from study.results.verdicts import JUDGED
 
 MAX_VALUES = 8  # in a sentence. An axis of numbers with more is read at even steps.
 MAX_NAMES = 32
 MAX_SENTENCES = 3  # for one axis
+MAX_RIDERS = 3  # settings that a sentence names as changing with its axis
 
 
-def effect(cells: list[Cell], keys: Sequence[str], key: str, records: Records) -> str:
+def effect(cells: list[Cell], axes: Axes, key: str, records: Records) -> str:
     """It counts only lines of cells that hold the same values of `key`, so like meets like."""
-    cells = [cell for cell in cells if key in cell.settings]
+    cells, keys = [cell for cell in cells if key in cell.settings], axes.keys
     alike = dict[frozenset[Any], list[list[Cell]]]()
     for line in grouped(cells, [other for other in keys if other != key]).values():
         if len(line) > 1:
@@ -39,12 +39,20 @@ def effect(cells: list[Cell], keys: Sequence[str], key: str, records: Records) -
                 if k in keys and len(levels(group, k)) == 1
             }
             where = f" ({words.assignments({k: held[k] for k in keys if k in held})})" * bool(held)
+            also = _also_changed(lines, axes.moving_with(key))
             sentences.append(
-                f"By {name}, with all else equal{where}: {_along(lines, key, records)}"
+                f"By {name}{also}, with all else equal{where}: {_along(lines, key, records)}"
             )
     if others := [words.value(key, x) for x in order if x in left][:MAX_NAMES]:
         sentences.append(f"That leaves out {name} = {words.listing(others)}.")
     return " ".join(sentences)
+
+
+def _also_changed(lines: list[list[Cell]], riders: list[str]) -> str:
+    moved = [words.short_label(k) for k in riders if any(len(levels(x, k)) > 1 for x in lines)]
+    if len(moved) > MAX_RIDERS:
+        moved = [f"{len(moved)} other settings"]
+    return f", which also changes {words.listing(moved)}" if moved else ""
 
 
 def _along(lines: list[list[Cell]], key: str, records: Records) -> str:

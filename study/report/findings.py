@@ -2,14 +2,14 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from study.report import words
 from study.report.causes import cause_findings
 from study.report.effects import effect
 from study.report.rules import rules_findings
 from study.report.views import View
-from study.results.cells import Cell, T, all_on_tokens, levels
+from study.results.cells import Axes, Cell, T, all_on_tokens, levels
 from study.results.frontiers import Course, Frontier, frontiers
 from study.results.horizons import within_but_for_noise
 from study.results.tables import Row
@@ -19,9 +19,9 @@ from study.store.formats import Record
 
 
 def findings(
-    cells: list[Cell], records: Mapping[str, Record], main: View | None, keys: Sequence[str] = ()
+    cells: list[Cell], records: Mapping[str, Record], main: View | None, axes: Axes | None = None
 ) -> list[str]:
-    """`keys` are the axes to speak of. Those of `main` may get a sentence for each panel."""
+    """`axes` are those to speak of. Those of `main` may get a sentence for each panel."""
     rows = [row for cell in cells for row in cell.rows]
     if not rows:
         return ["No trial of the map has finished, so there is no finding yet."]
@@ -44,9 +44,9 @@ def findings(
     main = main and main.along(T)
     # A frontier speaks of its own three axes, but on tokens it leaves out the accuracy.
     told = (main.x, main.y, main.panel) if main and main.x == T and not all_on_tokens(cells) else ()
-    sentences += filter(
-        None, (effect(cells, keys, key, records) for key in keys if key not in told)
-    )
+    if axes:
+        effects = (effect(cells, axes, key, records) for key in axes.keys if key not in told)
+        sentences += filter(None, effects)
     if main and not main.held and len(main.cells) < len(cells):
         sentences.append(
             f"What follows is of the first map: {len(main.cells)} of {len(cells)} cells."
@@ -107,29 +107,21 @@ def _attempts(rows: list[Row]) -> list[str]:
 
 
 def _criterion(cells: list[Cell]) -> str:
-    def stated(key: str, otherwise: str) -> str:
+    def stated(key: str, otherwise: str, unit: str = "") -> str:
         values = levels(cells, key)
-        return words.value(key, values[0]) if len(values) == 1 else otherwise
+        return unit + words.value(key, values[0]) if len(values) == 1 else otherwise
 
+    whole = "An example is right only if its whole answer is."
+    keep = "To generalize is to keep the normalized error"
+    within = f"within {stated('eval.tolerance', 'the tolerance')}"
     if all(cell.settings.get("data.test_file") for cell in cells):
-        return (
-            "An example is right only if its whole answer is. To generalize is to keep the "
-            f"normalized error on the test file within {stated('eval.tolerance', 'the tolerance')}."
-        )
+        return f"{whole} {keep} on the test file {within}."
     if all_on_tokens(cells):
-        return (
-            "An example is right only if its whole answer is. To generalize is to keep the "
-            f"normalized error within {stated('eval.tolerance', 'the tolerance')}, but for "
-            f"sampling noise, from T up to {'length ' * (len(levels(cells, 'eval.length')) == 1)}"
-            f"{stated('eval.length', 'the test length')}."
-        )
+        end = stated("eval.length", "the test length", "length ")
+        return f"{whole} {keep} {within}, but for sampling noise, from T up to {end}."
+    end = stated("eval.length", "the test length", "position ")
     unseen = " on unseen combinations" if levels(cells, "data.split") == ["composition"] else ""
-    return (
-        f"To generalize is to keep the normalized error within "
-        f"{stated('eval.tolerance', 'the tolerance')} from T up to "
-        f"{'position ' * (len(levels(cells, 'eval.length')) == 1)}"
-        f"{stated('eval.length', 'the test length')}{unseen}."
-    )
+    return f"{keep} {within} from T up to {end}{unseen}."
 
 
 def _by_panel(view: View) -> list[str]:

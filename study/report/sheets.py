@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from matplotlib import rc_context, rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -21,6 +22,7 @@ from study.report import look
 
 MARGIN = 0.7  # beside the panels, for the labels of y
 LINE = 0.16  # the height of a line of text
+_SAVING: tuple[Any, ...] = ("pdf.fonttype", "savefig.dpi", "savefig.bbox")
 
 
 class Sheet(Figure):
@@ -30,6 +32,7 @@ class Sheet(Figure):
     panel_height: float
     rows: int
     across: int
+    saving: dict[Any, Any]  # the settings for files that held when it was drawn
 
     @property
     def width(self) -> float:
@@ -42,8 +45,12 @@ class Sheet(Figure):
     def grow(self, inches: float) -> None:
         self.set_figheight(self.get_figheight() + inches * look.scale())
 
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with rc_context(self.saving):
+            super().savefig(*arguments, **options)
+
     def _repr_png_(self) -> bytes:
-        self.savefig(picture := io.BytesIO(), format="png")
+        self.savefig(picture := io.BytesIO(), format="png", dpi="figure")
         return picture.getvalue()
 
 
@@ -85,6 +92,7 @@ def panels(
     sheet = Sheet((inches or size[0], size[1]), layout="constrained")
     sheet.panel_width, sheet.panel_height = room, height
     sheet.rows, sheet.across = rows * bands, across
+    sheet.saving = {key: rcParams[key] for key in _SAVING}
     placed = sheet.subplots(rows * bands, across, squeeze=False, **shared)
     order = (rows, bands, across) if by_row else (bands, rows, across)
     grid = placed.reshape(order).transpose((0, 1, 2) if by_row else (1, 0, 2)).reshape(rows, -1)

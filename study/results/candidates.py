@@ -45,6 +45,7 @@ class Candidate:
         values = [
             worst
             if math.isnan(x)
+            or (self.state == "diverged" and row.get(objective) is None)
             or (row.get("verdict") == "uninformative" and objective != "parameters")
             else max(-WORST, min(x, WORST))
             for x, row in zip(cell.values(objective), self.rows, strict=True)

@@ -2,15 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from study.results.measures import MEASURES
+from study.results.measures import MEASURES, expected
 from study.results.statistics import Median, median_interval
 from study.results.tables import Row
 from study.settings.catalog import task
-from study.settings.dotted import Settings
+from study.settings.dotted import STUDY, Settings
 from study.store.formats import Record
 
 T = "data.train_length"
@@ -67,9 +67,9 @@ class Cell:
     def values(self, column: str) -> list[float]:
         """By seed. A diverged learner scores the worst: to leave it out would flatter."""
         lost = MEASURES[column].worst
-        # Every learner has an error. A score counts only in a cell whose learners have it.
+        # Every learner has an error. A score counts only where it would have been measured.
         if lost != math.inf and all(row.get(column) is None for row in self.rows):
-            lost = math.nan
+            lost = lost if column in expected(self.settings) else math.nan
         found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
         return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
 
@@ -138,4 +138,17 @@ class Axes:
                 break
             if count(*keys, key) > count(*keys):
                 keys.append(key)
+        if STUDY in keys:
+            riders |= {k: STUDY for k in _between_studies(cells, keys) if k not in riders}
         return cls(keys, riders)
+
+    def moving_with(self, axis: str) -> list[str]:
+        return [key for key, leader in self.riders.items() if leader == axis]
+
+
+def _between_studies(cells: list[Cell], keys: list[str]) -> Iterator[str]:
+    """The settings in which cells that agree on every axis but the study differ all the same."""
+    for first, *others in grouped(cells, [key for key in keys if key != STUDY]).values():
+        for key, value in first.settings.items():
+            if key != STUDY and any(cell.settings.get(key, value) != value for cell in others):
+                yield key

@@ -21,6 +21,8 @@ def having(cells: list[Cell], wanted: Mapping[str, Node]) -> tuple[list[Cell], d
     for key, node in wanted.items():
         if key in MEASURES or key in JUDGEMENTS:
             raise node.error(key, "is a measurement, and cells are chosen by their settings")
+        if key in ("seed", "seeds"):
+            raise node.error(key, "does not choose cells, as each cell holds all its seeds")
         there = levels(cells, key)
         # An argument of the user's code may itself be a list.
         whole = ".args." in key and repr(setting_named(key, node).read(node)) in there

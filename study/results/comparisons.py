@@ -167,16 +167,18 @@ def _pairs(line: list[Cell], ordered: bool) -> Iterator[tuple[Cell, Cell]]:
     return itertools.combinations(line, 2)
 
 
-def comparisons_frame(found: list[Neighbours], keys: list[str]) -> pd.DataFrame:
-    """The contents of comparisons.csv. Its columns of settings are those of the cell a."""
+def comparisons_frame(found: list[Neighbours], axes: list[str], varied: list[str]) -> pd.DataFrame:
+    """The contents of comparisons.csv. Its columns of settings are the axes of the cell a."""
 
     def row(pair: Neighbours) -> Row:
         result = pair.comparison
         names = ("measure", "scale", "difference", "low", "high", "p_value", "a_higher", "b_higher")
         a, b = (cell.settings.get(pair.key) for cell in (pair.a, pair.b))
         compared = {"setting": pair.key, "a": _text(a), "b": _text(b), "seeds": len(result.by_seed)}
-        settings = dict(zip(keys, pair.a.at(keys), strict=True))
-        return settings | compared | {name: getattr(result, name) for name in names}
+        also = (key for key in varied if key != pair.key and pair.a.at([key]) != pair.b.at([key]))
+        settings = dict(zip(axes, pair.a.at(axes), strict=True))
+        numbers = {name: getattr(result, name) for name in names}
+        return settings | compared | numbers | {"also_changed": " ".join(also)}
 
     return frame(list(map(row, found)))
 

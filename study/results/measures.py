@@ -2,8 +2,9 @@
 
 import math
 
-from study.settings.catalog import FAMILIES, TASKS
+from study.settings.catalog import FAMILIES, TASKS, family, task
 from study.settings.catalog.entries import Measure
+from study.settings.dotted import Settings
 
 
 def _error(name: str, label: str = "", summarized: bool = False) -> Measure:
@@ -40,3 +41,12 @@ MEASURES = {measure.name: measure for measure in _MEASURES}
 CURVES = list(dict.fromkeys(measure.name for kind in TASKS.values() for measure in kind.measures))
 if len(MEASURES) < len(set(_MEASURES)):
     raise ValueError("the catalog has a measure whose name another column has")
+
+
+def expected(cell: Settings) -> set[str]:
+    """The scores that a learner with these settings is sure to get, unless it diverges."""
+    kind = task(cell)
+    names = {measure.name for measure in (*kind.measures, *family(cell, "learner").measures)}
+    if not kind.least_squares:
+        names |= {"fit_accuracy", "extrapolation_accuracy", "unseen_accuracy"}
+    return names if cell.get("data.test_file") else names | {"horizon"}

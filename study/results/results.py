@@ -124,7 +124,7 @@ class Results:
         return members_frame(listed_classes(self.cells, self.records))
 
     def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
-        """Those along T, unless T was searched."""
+        """Those along T, unless T was searched. Users' programs may call this."""
         return frontiers(cells, keys, self.manifest.search.space if self.manifest.search else ())
 
     def compare(

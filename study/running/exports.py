@@ -1,5 +1,6 @@
 """A report in a folder of the user's choice. It leaves the studies' folders and MLflow alone."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,10 +20,12 @@ from study.support.errors import StudyError
 _VIEW = ".view"  # says what the folder's report shows
 
 
-def _described(analysis: Analysis, request: Request) -> str:
+def _described(paths: Sequence[Path], to: Path, analysis: Analysis, request: Request) -> str:
+    """Studies go by their paths from the report, as two roots may hold studies of one name."""
+    studies = ", ".join(os.path.relpath(path.resolve(), to.resolve()) for path in paths)
     axes = [f"{flag} {key}" for flag, key in (("--x", request.x), ("--y", request.y)) if key]
     held = [f"--where {key}={value}" for key, value in sorted(analysis.where.items())]
-    return " ".join([analysis.subject.name, *axes, *held])
+    return " ".join([studies, *axes, *held])
 
 
 def export(
@@ -34,7 +37,7 @@ def export(
     if any(path.exists() and not path.is_dir() for path in (to, *to.parents)):
         raise StudyError(f"--to: {to} cannot be a folder, as a file is in its way")
     analysis = Analysis(Subject.joint([Results(Folder(path)) for path in paths]), request)
-    view = _described(analysis, request)
+    view = _described(paths, to, analysis, request)
     if (to / _VIEW).exists() and (earlier := (to / _VIEW).read_text("utf-8")) != view:
         raise StudyError(
             f"--to: {to} holds the report of {earlier}; delete it, or name another folder"

@@ -132,10 +132,15 @@ def matching(word: str) -> list[Key]:
     def holds(text: str) -> bool:
         return all(part in plain(text) for part in plain(word).split())
 
+    def label(key: Key) -> str:
+        return SETTINGS[key.name].label if key.of_trials else ""
+
     def searched(key: Key) -> str:
-        label = SETTINGS[key.name].label if key.of_trials else ""
         choices = [*key.kind.options, *key.kind.aliases] if isinstance(key.kind, Choice) else []
-        return " ".join([key.name, key.meaning, label, *choices])
+        return " ".join([key.name, key.meaning, label(key), *choices])
+
+    def called(key: Key) -> bool:
+        return set(plain(word).split()) <= set(re.split(r"\W", plain(f"{key.name} {label(key)}")))
 
     found = [key for key in all_keys() if holds(searched(key))]
-    return sorted(found, key=lambda key: not holds(key.name))
+    return sorted(found, key=lambda key: (not called(key), not holds(key.name)))

@@ -33,6 +33,12 @@ def test_help_and_list_need_no_heavy_library(tmp_path):
     assert "quickstart" in listed.stdout
 
 
+def test_a_shipped_name_is_not_taken_silently_for_the_file_that_init_wrote(tmp_path):
+    command(tmp_path, "init", "smoke")
+    assert "for your file, say smoke.yaml" in command(tmp_path, "run", "smoke", "--dry-run").stderr
+    assert not command(tmp_path, "run", "smoke.yaml", "--dry-run").stderr
+
+
 def test_the_commands_that_explain_need_no_heavy_library(tmp_path):
     assert command(tmp_path, "--version").stdout.startswith(f"capacity-study {VERSION} ")
     assert command(tmp_path, "settings", "learning", "rate").stdout.startswith("train.lr\n")

@@ -1,9 +1,11 @@
 """Reports in a folder of the user's choice, of one study or of several."""
 
+import shutil
+
 import pandas as pd
 import pytest
 
-from study import StudyError
+from study import StudyError, load
 from study.report.analysis import Analysis
 from study.report.look import Look
 from study.report.subject import Subject
@@ -33,7 +35,7 @@ def exported(results, to, **request):
 def test_a_view_goes_to_its_own_folder_where_no_other_view_or_edit_is_lost(two, tmp_path):
     before, to = sorted(two[1].path.rglob("*")), tmp_path / "paper"
     assert {"report.html", "figures/map.pdf", "frontier.csv"} <= exported(two[1:], to)
-    with pytest.raises(StudyError, match="holds the report of long; delete it"):
+    with pytest.raises(StudyError, match=r"holds the report of \.\./long; delete it"):
         exported(two[1:], to, where=[f"{T}=2"])
     (to / "notes.txt").write_text("mine")
     assert "notes.txt" in exported(two[1:], to)
@@ -41,6 +43,13 @@ def test_a_view_goes_to_its_own_folder_where_no_other_view_or_edit_is_lost(two, 
     with pytest.raises(StudyError, match=r"summary\.tex was edited"):
         exported(two[1:], to)
     assert sorted(two[1].path.rglob("*")) == before
+
+
+def test_a_study_of_the_same_name_does_not_replace_the_report_of_another(two, tmp_path):
+    exported(two[1:], tmp_path / "paper")
+    namesake = load(shutil.copytree(two[1].path, tmp_path / "elsewhere" / "long"))
+    with pytest.raises(StudyError, match="holds the report of"):
+        exported([namesake], tmp_path / "paper")
 
 
 def test_a_file_that_it_did_not_write_is_never_replaced(two, tmp_path):
@@ -64,6 +73,7 @@ def test_several_studies_are_compared_along_an_axis_of_their_own(two, tmp_path):
     ]
     pairs = pd.read_csv(tmp_path / "both" / "comparisons.csv").query("setting == 'study'")
     assert pairs[["a", "b", "a_higher"]].values.tolist() == [["long", "short", 2]] * 2
+    assert pairs.also_changed.tolist() == ["train.steps"] * 2
 
 
 def test_a_joint_report_says_how_its_studies_differ_and_can_hold_one(two):
@@ -92,3 +102,16 @@ def test_an_axis_of_one_study_does_not_split_the_map_of_another(tmp_path):
     found = joint(tmp_path, families, tokens | {"grid": {"learner.positions": ["none", "rope"]}})
     assert [len(view.cells) for view in found.views] == [4, 2]
     assert not [text for text in found.findings if "leaves out" in text]
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [({"eval.length": 30}, "test length"), ({"teacher.attention": "relu"}, "attention")],
+)
+def test_all_else_is_not_called_equal_where_the_studies_differ(tmp_path, change, name):
+    """Attention applies to only some of the cells."""
+    families = {"grid": {"teacher.family": ["ssm", "transformer"]}}
+    found = joint(tmp_path, families, families | change)
+    (sentence,) = (text for text in found.findings if text.startswith("By study"))
+    assert name in sentence.partition(", with all else equal")[0]
+    assert change.keys() <= found.axes.riders.keys()

@@ -150,7 +150,7 @@ function drawCell(cell) {
   const waiting = cell.waiting ? ` (seeds that have not run: ${cell.waiting})` : "";
   byId("cell").querySelector("h3").textContent = `The seeds${cell.title && " at "}${cell.title}${waiting}`;
   const holder = byId("charts");
-  const names = Object.keys(CHARTS).filter((name) => cell.seeds.some((seed) => seed[name]?.[1].length));
+  const names = Object.keys(CHARTS).filter((name) => cell.seeds.some((seed) => seed[name]?.[1].some((value) => value !== null)));
   const abreast = Math.max(1, Math.min(names.length, Math.floor(holder.clientWidth / 320)));
   clear(holder);
   for (const name of names) {

@@ -99,6 +99,14 @@ def test_a_style_sets_fonts_and_colours_but_not_the_width(results, tmp_path):
     assert figure.axes[0].xaxis.label.get_fontsize() == 6
 
 
+def test_a_figure_that_the_user_saves_is_fit_for_print(results):
+    figure = results.figure("horizon", width="column")
+    figure.savefig(pdf := io.BytesIO(), format="pdf")
+    figure.savefig(png := io.BytesIO(), format="png")
+    assert b"/Type3" not in pdf.getvalue() and b"/CIDFontType2" in pdf.getvalue()
+    assert int.from_bytes(png.getvalue()[16:20]) == 3.25 * 300  # the width in a PNG's header
+
+
 def test_a_style_with_large_text_is_made_to_fit_the_width(results):
     assert faults(results.figure("horizon", width="column", style="seaborn-v0_8-talk")) == []
 

@@ -105,6 +105,7 @@ def test_cells_are_named_by_their_settings_as_a_study_file_would(results):
         ({CAPACITY: 40}, None, r"a: 2 cells match; also give data.train_length \(2, 3\)"),
         ({CAPACITY: 30, T: 2}, None, "no cell has 30; there is 10, 20, 40"),
         ({"capacity": 40}, None, "did you mean learner.capacity"),
+        ({"seed": 0}, None, "each cell holds all its seeds"),
         ({"horizon": 100}, None, "is a measurement"),
         ({CAPACITY: 10, T: 2}, None, "the same cell"),
         ({CAPACITY: 40, T: 2}, "horizn", "did you mean horizon"),
@@ -152,3 +153,18 @@ def test_a_shorter_T_gains_nothing_from_its_easier_unseen_lengths(tmp_path):
     assert results.compare({T: 12}, {T: 6}).by_seed == {0: (0.5, 0, 0.5)}
     (told,) = (text for text in analysed(results).findings if text.startswith("By T"))
     assert told.endswith("that none of them saw 0.0000); 0 of 1 at 12 (0.5000).")
+
+
+@pytest.mark.parametrize(
+    ("task", "measure"),
+    [("copy", "unseen_accuracy"), ("copy", "token_accuracy"), ("parity", "horizon")],
+)
+def test_a_cell_whose_seeds_all_diverged_scores_the_worst(task, measure):
+    settings = trial(*on_tokens(task)).settings
+    lost, kept = (cell(x, measure, settings) for x in (["diverged"] * 2, [0.5, 1.0]))
+    assert compare(lost, kept, measure).difference == -0.75
+    assert summary_frame([lost], [])[f"{measure}_mean"].item() == 0
+
+
+def test_a_diverged_cell_gets_no_score_that_its_task_lacks():
+    assert math.isnan(cell(["diverged"]).median("unseen_accuracy").value)

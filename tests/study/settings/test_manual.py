@@ -51,6 +51,7 @@ def test_the_table_of_recipes_is_what_they_give():
     ("word", "first"),
     [
         ("LR", "train.lr"),
+        ("T", "data.train_length"),
         ("learning rate", "train.lr"),
         ("state-dim", "teacher.state_dim"),
         ("rope", "teacher.positions"),
