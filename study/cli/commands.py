@@ -3,12 +3,15 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from study.support.errors import StudyError
 from study.support.exits import FAILED, with_exit_codes
+
+if TYPE_CHECKING:
+    from study.settings.study_file import Study
 
 app = typer.Typer(
     help="Map where sequence models generalize, against capacity, depth, training length and gap.",
@@ -67,8 +70,8 @@ def _options(
     pass
 
 
-def _split(arguments: list[str] | None) -> tuple[str, list[str]]:
-    from study.settings.study_file import shipped
+def _study(arguments: list[str] | None) -> "Study":
+    from study.settings.study_file import read_study, shipped
 
     source, *overrides = arguments or ["quickstart"]
     if "=" in source and not source.lower().endswith((".yaml", ".yml", ".json")):
@@ -77,7 +80,7 @@ def _split(arguments: list[str] | None) -> tuple[str, list[str]]:
         from study.support.display import Display
 
         Display().warn(f"this is the shipped study {source}; for your file, say {source}.yaml")
-    return source, overrides
+    return read_study(source, overrides)
 
 
 @app.command()
@@ -94,9 +97,7 @@ def run(
     ] = False,
 ) -> None:
     """Run the trials that have no record, then write the outputs."""
-    from study.settings.study_file import read_study
-
-    study = read_study(*_split(arguments))
+    study = _study(arguments)
 
     from study.support.display import Display
 
@@ -124,9 +125,7 @@ def sample(
     ] = 3,
 ) -> None:
     """Print a few training examples, with the scored tokens marked."""
-    from study.settings.study_file import read_study
-
-    study = read_study(*_split(arguments))
+    study = _study(arguments)
 
     from study.cli.sample import print_examples
 
@@ -264,9 +263,7 @@ def submit(
     storage: Storage = None,
 ) -> None:
     """Run a study as a Ray job. Submitting it again resumes it."""
-    from study.settings.study_file import read_study
-
-    study = read_study(*_split(arguments))
+    study = _study(arguments)
 
     from study.cluster import commands
     from study.support.display import Display

@@ -82,11 +82,12 @@ class Analysis:
         remarks = []
         for rider, leader in self.axes.riders.items():
             pairs = dict.fromkeys(c.at([leader, rider]) for c in self.cells if rider in c.settings)
-            moves = "; ".join(
-                f"{words.value(rider, b)} at {words.value(leader, a)}" for a, b in pairs
-            )
             if len(pairs) > len(levels(self.cells, leader)):  # It also varies within a study.
                 moves = "summary.csv has its values"
+            else:
+                moves = "; ".join(
+                    f"{words.value(rider, b)} at {words.value(leader, a)}" for a, b in pairs
+                )
             remarks.append(f"{words.label(rider)} moves with {words.short_label(leader)}: {moves}.")
         if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
             remarks.append(

@@ -42,10 +42,11 @@ class Candidate:
         if objective == "share":
             return cell.verdicts["generalizes"] / cell.planned
         worst = WORST if direction == "minimize" else -WORST
+        diverged = self.state == "diverged"  # It ranks below even a horizon or an accuracy of 0.
         values = [
             worst
             if math.isnan(x)
-            or (self.state == "diverged" and row.get(objective) is None)
+            or (diverged and row.get(objective) is None)
             or (row.get("verdict") == "uninformative" and objective != "parameters")
             else max(-WORST, min(x, WORST))
             for x, row in zip(cell.values(objective), self.rows, strict=True)

@@ -68,8 +68,9 @@ class Cell:
         """By seed. A diverged learner scores the worst: to leave it out would flatter."""
         lost = MEASURES[column].worst
         # Every learner has an error. A score counts only where it would have been measured.
-        if lost != math.inf and all(row.get(column) is None for row in self.rows):
-            lost = lost if column in expected(self.settings) else math.nan
+        absent = all(row.get(column) is None for row in self.rows)
+        if lost != math.inf and absent and column not in expected(self.settings):
+            lost = math.nan
         found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
         return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
 

@@ -7,11 +7,13 @@ from scipy import stats
 
 from study import StudyError
 from study.results import comparisons
+from study.results.candidates import Candidate
 from study.results.cells import Cell
 from study.results.comparisons import neighbours
 from study.results.results import Results
 from study.results.summary import summary_frame
 from study.running.outputs import write_tables
+from study.running.plans import map_entries
 from study.store.formats import Measurements
 from tests.helpers import analysed, made_up_study, on_tokens, trial
 
@@ -168,3 +170,8 @@ def test_a_cell_whose_seeds_all_diverged_scores_the_worst(task, measure):
 
 def test_a_diverged_cell_gets_no_score_that_its_task_lacks():
     assert math.isnan(cell(["diverged"]).median("unseen_accuracy").value)
+
+
+def test_a_diverged_candidate_ranks_below_a_horizon_of_zero():
+    (entry,) = map_entries([trial().settings], [0])
+    assert Candidate(entry, [{"verdict": "diverged"}]).value("horizon", "maximize") == -1e30
