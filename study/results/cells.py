@@ -149,7 +149,9 @@ class Axes:
 
 def _between_studies(cells: list[Cell], keys: list[str]) -> Iterator[str]:
     """The settings in which cells that agree on every axis but the study differ all the same."""
-    for first, *others in grouped(cells, [key for key in keys if key != STUDY]).values():
-        for key, value in first.settings.items():
-            if key != STUDY and any(cell.settings.get(key, value) != value for cell in others):
-                yield key
+    for line in grouped(cells, [key for key in keys if key != STUDY]).values():
+        seen: Settings = {}
+        for cell in line:
+            for key, value in cell.settings.items():
+                if key != STUDY and seen.setdefault(key, value) != value:
+                    yield key

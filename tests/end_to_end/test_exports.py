@@ -84,9 +84,7 @@ def test_a_joint_report_says_how_its_studies_differ_and_can_hold_one(two):
 
 
 def joint(root, *sources):
-    named = (
-        {"name": name, "seeds": 1} | source for name, source in zip("ab", sources, strict=True)
-    )
+    named = ({"name": "abc"[i], "seeds": 1} | source for i, source in enumerate(sources))
     return Analysis(Subject.joint([made_up_study(root, x, lambda *_: "underfit") for x in named]))
 
 
@@ -115,3 +113,11 @@ def test_all_else_is_not_called_equal_where_the_studies_differ(tmp_path, change,
     (sentence,) = (text for text in found.findings if text.startswith("By study"))
     assert name in sentence.partition(", with all else equal")[0]
     assert change.keys() <= found.axes.riders.keys()
+
+
+def test_a_setting_that_the_first_study_lacks_is_named_where_the_others_differ(tmp_path):
+    softmax = {"teacher.family": "transformer"}
+    found = joint(
+        tmp_path, {"teacher.family": "ssm"}, softmax, softmax | {"teacher.attention": "relu"}
+    )
+    assert "Teacher attention moves with study: softmax at b; relu at c." in found.remarks
