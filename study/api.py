@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from study.results import results
@@ -13,6 +12,7 @@ from study.settings.study_file import Overrides, Source, read_study
 from study.store.folder import Folder
 from study.support.display import Display
 from study.support.errors import StudyError
+from study.support.paths import typed_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,13 +78,13 @@ def run(
     """
     read = read_study(study, overrides)
     return Results(
-        run_study(read, Path(out), address, tracking_uri, storage, Display(quiet)).folder
+        run_study(read, typed_path(out), address, tracking_uri, storage, Display(quiet)).folder
     )
 
 
 def load(path: PathLike) -> Results:
     """The results in a study's folder, such as "results/quickstart". It may still be running."""
-    return Results(Folder(Path(path)))
+    return Results(Folder(typed_path(path)))
 
 
 def figure(

@@ -8,7 +8,7 @@ from study.results.results import Results
 from study.store.folder import MANIFEST, Folder, studies_in
 from study.support.display import Display
 from study.support.errors import StudyError
-from study.tracking.target import HOST, Target
+from study.tracking.target import HOST, Target, root_of
 from study.tracking.tracker import Tracker
 from study.tracking.ui import check_port, link, serving
 
@@ -17,7 +17,7 @@ _MODE = 'If MLflow turns to its GenAI mode, click "Model training" at the top le
 
 def browse(root: Path, port: int, display: Display) -> None:
     if (root / MANIFEST).exists():  # one study's folder was named
-        root = root.resolve().parent
+        root = root_of(root, Folder(root).manifest().name)
     if not (folders := studies_in(root)):
         raise StudyError(f"{root}: holds no study; run one first, or name its results folder")
     check_port(port)

@@ -9,6 +9,7 @@ import typer
 
 from study.support.errors import StudyError
 from study.support.exits import FAILED, with_exit_codes
+from study.support.paths import typed_path
 
 if TYPE_CHECKING:
     from study.settings.study_file import Study
@@ -28,8 +29,10 @@ StudyArguments = Annotated[
         help="A study file or a shipped name (default: quickstart), then overrides.",
     ),
 ]
-StudyFolder = Annotated[Path, typer.Argument(metavar="ROOT/NAME", help="A study's results.")]
-Out = Annotated[Path, typer.Option(metavar="ROOT", help="Where results go.")]
+StudyFolder = Annotated[
+    Path, typer.Argument(metavar="ROOT/NAME", parser=typed_path, help="A study's results.")
+]
+Out = Annotated[Path, typer.Option(metavar="ROOT", parser=typed_path, help="Where results go.")]
 TrackingUri = Annotated[
     str | None,
     typer.Option(
@@ -183,7 +186,10 @@ def schema() -> None:
 @app.command()
 def report(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="ROOT/NAME...", help="A study's results, or several.")
+        list[Path],
+        typer.Argument(
+            metavar="ROOT/NAME...", parser=typed_path, help="A study's results, or several."
+        ),
     ],
     x: Annotated[str | None, typer.Option("--x", metavar="KEY", help="Across the map.")] = None,
     y: Annotated[str | None, typer.Option("--y", metavar="KEY", help="Up the map.")] = None,
@@ -198,7 +204,11 @@ def report(
     ] = None,
     to: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Write the report there, and change nothing else."),
+        typer.Option(
+            metavar="FOLDER",
+            parser=typed_path,
+            help="Write the report there, and change nothing else.",
+        ),
     ] = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
@@ -217,7 +227,7 @@ def report(
     request, look = Request(x, y, where or ()), Look(width, style and os.path.expanduser(style))
     look.check()
     if to:
-        failed = export(folders, to.expanduser(), request, look, Display()).failed
+        failed = export(folders, to, request, look, Display()).failed
     else:
         failed = rebuild(folders[0], Display(), request, look, tracking_uri).failed
     if failed:
@@ -243,7 +253,9 @@ def evaluate(
 
 @app.command()
 def ui(
-    root: Annotated[Path, typer.Argument(metavar="[ROOT]", help="Results.")] = Path("results"),
+    root: Annotated[
+        Path, typer.Argument(metavar="[ROOT]", parser=typed_path, help="Results.")
+    ] = Path("results"),
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve the MLflow UI on loopback."""
@@ -317,7 +329,7 @@ def _name(argument: str) -> str:
     from study.settings.kinds import FolderName
     from study.settings.study_file import read_study
 
-    if os.path.isfile(argument):
+    if os.path.isfile(typed_path(argument)):
         return read_study(argument).name
     return str(FolderName().read("NAME", Node(argument, "command line", quoted=True)))
 

@@ -32,6 +32,7 @@ from study.store.formats import Failure, Record
 from study.support.copies import as_on_the_users_machine
 from study.support.display import Display
 from study.support.errors import StudyError
+from study.support.paths import typed_path
 from study.support.secrets import one_line
 
 _FIGURES = ("accuracy", "horizon", "position")
@@ -64,7 +65,7 @@ def evaluate(
         for name, x in asked.items()
         if x is not None
     }
-    results, display = Results(Folder(Path(path))), Display(quiet)
+    results, display = Results(Folder(typed_path(path))), Display(quiet)
     planned = list(_planned(results, changes))
     if not planned:
         raise StudyError(f"{path}: no trial has finished, so there is nothing to evaluate")

@@ -22,7 +22,7 @@ from study.results.verdicts import VERDICTS
 from study.store.files import replace_written, write_atomically
 from study.store.folder import Folder
 from study.support.display import Display
-from study.tracking.target import Target
+from study.tracking.target import Target, root_of
 from study.tracking.tracker import Tracker
 
 if TYPE_CHECKING:  # matplotlib is imported only to draw, and an interrupted run draws nothing.
@@ -134,7 +134,7 @@ def rebuild(
     """Publishes a study that is not running, as the `report` command does."""
     folder = Folder(path)
     manifest = folder.manifest()
-    target = Target.of(path.parent if path.name not in ("", "..") else path / "..", tracking_uri)
+    target = Target.of(root_of(path, manifest.name), tracking_uri)
     with folder.lock():
         tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
         return publish(folder, tracker, display, request, look)

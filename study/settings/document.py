@@ -5,7 +5,9 @@ Scalars stay as they were typed. The setting that receives one decides what it m
 """
 
 import codecs
+import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +27,14 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# Word processors and web pages put these where a space was typed. To YAML they are letters.
+_NO_BREAK = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{FIGURE SPACE}]"
+
+
+def on_spaces(text: str) -> str:
+    """A clause for an error about this text, if it holds a no-break space."""
+    found = re.search(_NO_BREAK, text)
+    return "; it holds a no-break space, so type it again" if found else ""
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,7 @@ class Node:
     size: int = 1
     depth: int = 1
     quoted_key: bool = False  # whether its key in a mapping was in quotes
+    run: str = ""  # such as "1,500", for either of those items in [1,500, 2,500]
 
     @property
     def is_null(self) -> bool:
@@ -46,6 +57,9 @@ class Node:
         return self.value if isinstance(self.value, list) else [self]
 
     def error(self, key: str, cause: str) -> StudyError:
+        typed = key + (self.value if isinstance(self.value, str) else "")
+        if hint := on_spaces(typed):
+            cause = cause.partition("; ")[0] + hint  # Any other hint would mislead.
         return StudyError(f"{self.place}: {key}: {cause}")
 
 
@@ -73,12 +87,16 @@ def _decode(raw: bytes, path: Path) -> str:
 
 
 def parse(text: str, source: str, numbered: bool = True) -> Node:
+    text = re.sub(rf"(?m)^( |{_NO_BREAK})+", lambda indent: " " * len(indent[0]), text)
     builder = _Builder(text, source, numbered)
     try:
         return builder.document()
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        if odd := re.search(f"[-:,]{_NO_BREAK}", text):
+            line = text.count("\n", 0, odd.start())
+            cause = "a no-break space stands where a plain one is needed"
         raise StudyError(f"{builder.place(line)}: not valid YAML: {cause}") from None
     # ruamel asserts on an unknown %YAML version, and lets chr() fail on a bad escape.
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
@@ -91,7 +109,7 @@ class _Builder:
 
     def __init__(self, text: str, source: str, numbered: bool) -> None:
         self.events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
-        self.source, self.numbered = source, numbered
+        self.text, self.source, self.numbered = text, source, numbered
         self.anchors: dict[str, Node] = {}
 
     def place(self, line: int) -> str:
@@ -123,13 +141,25 @@ class _Builder:
             quoted = bool(event.style) or str(tag).endswith(":str")
             node = Node(event.value, place, quoted)
         else:
-            children = []
+            children, starts = [], []
             while not isinstance(child := next(self.events), events.CollectionEndEvent):
                 children.append(self.node(child, level + 1))
+                starts.append(child.start_mark.index)
+            if isinstance(event, events.SequenceStartEvent):
+                children = _with_runs(children, [self.text[i - 1] == "," for i in starts])
             node = _collection(children, place, isinstance(event, events.MappingStartEvent))
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
+
+
+def _with_runs(items: list[Node], after_bare_comma: list[bool]) -> list[Node]:
+    """Where only some commas of a list have a space after them, the others may lie in a number."""
+    starts = [i for i, bare in enumerate(after_bare_comma) if not bare]
+    if len(starts) in (1, len(items)):
+        return items
+    runs = (items[start:end] for start, end in itertools.pairwise([*starts, len(items)]))
+    return [replace(item, run=",".join(str(x.value) for x in run)) for run in runs for item in run]
 
 
 def _check_depth(depth: int, place: str) -> None:
@@ -187,7 +217,10 @@ def flatten(node: Node, prefix: str = "") -> dict[str, Node]:
     where dotted names could not stand for it.
     """
     if not isinstance(node.value, dict):
-        raise StudyError(f"{node.place}: expected keys and values, such as teacher.family: ssm")
+        raise StudyError(
+            f"{node.place}: expected keys and values, such as teacher.family: ssm"
+            + on_spaces(str(node.value))
+        )
     flat: dict[str, Node] = {}
     for name, child in node.value.items():
         key = prefix + name

@@ -42,6 +42,16 @@ class Real(Kind):
     low: float = 0
     high: float = 1e9
     excluded: float | None = None  # an end that is open
+    _ONE_NUMBER = r"[-+]?\d+,\d+|[1-9]\d{0,2}(,\d{3})+"  # as some would write it
+
+    def read(self, key: str, node: Node) -> Any:
+        if re.fullmatch(self._ONE_NUMBER, node.run):
+            raise node.error(
+                key,
+                f"{shown(node.run)} is ambiguous (one number, or several?); write numbers without "
+                "commas, and put a space after each comma of a list",
+            )
+        return super().read(key, node)
 
     def parse(self, text: str) -> float:
         text = text.replace("\N{MINUS SIGN}", "-")
@@ -60,6 +70,8 @@ class Real(Kind):
 
 
 class Integer(Real):
+    _ONE_NUMBER = r"[1-9]\d{0,2}(,\d{3})+"
+
     def parse(self, text: str) -> int:
         value = super().parse(text)
         if re.fullmatch(r"[1-9]\d{0,2}\.000", text):

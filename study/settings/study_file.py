@@ -9,7 +9,7 @@ from typing import Any
 
 from study.settings import document
 from study.settings.attachments import Attachment, check_size, declare, needing
-from study.settings.document import Node, flatten
+from study.settings.document import Node, flatten, on_spaces
 from study.settings.dotted import typed
 from study.settings.grid import (
     CAPACITY,
@@ -31,6 +31,7 @@ from study.settings.schema import MAX_SEED
 from study.settings.search import Search, check_objectives, read_search
 from study.settings.trials import controls
 from study.support.errors import StudyError, suggest
+from study.support.paths import typed_path
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -39,6 +40,7 @@ SHIPPED = Path(__file__).resolve().parents[2] / "search_spaces"
 DEFAULT_SEEDS = 3
 _SECTIONS = ("teacher", "learner", "data", "train", "eval", "grid", "resources", "search")
 _OPTIONS = ("name", "question", "seeds", "files", *RESOURCE_KINDS)
+_QUOTE = "a shell cuts an override at a space, so put it in quotes, as 'learner.width=[8, 16]'"
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,15 @@ class Study:
     @property
     def size(self) -> int:
         """Its trials. For a search, about as many as it will need."""
+        cells = [cell.settings for cell in self.cells]
+        mapped, controlled = (len(x) * len(self.seeds) for x in (cells, controls(cells)))
         if (search := self.search) is None:
-            cells = [cell.settings for cell in self.cells]
-            return (len(cells) + len(controls(cells))) * len(self.seeds)
+            return mapped + controlled
         if search.mode == "frontier":
-            return len(self.cells) * search.budget * len(self.seeds)
+            shared = "data.train_length" in search.space  # Every T has the same control.
+            return mapped * search.budget + controlled * (1 if shared else search.budget)
         finalists = 1 if len(search.objectives) == 1 else max(1, search.budget // 4)
-        return len(self.cells) * (search.budget * search.seeds + finalists * len(self.seeds))
+        return len(cells) * search.budget * search.seeds + finalists * (mapped + controlled)
 
     @property
     def axes(self) -> list[str]:
@@ -145,9 +149,10 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     if search:
         check_objectives(search, [cell.settings for cell in cells], origin)
     study = Study(name, question, cells, seeds, resources, context, search)
-    if search and study.size > MAX_TRIALS:
+    if study.size > MAX_TRIALS:
+        counted = "search" if search else "grid and its controls"
         raise StudyError(
-            f"{origin}: search: {study.size:,} trials, above the limit of {MAX_TRIALS:,}"
+            f"{origin}: {counted}: {study.size:,} trials, above the limit of {MAX_TRIALS:,}"
         )
     return study
 
@@ -201,12 +206,13 @@ def _grids(written: dict[str, Node]) -> list[dict[str, Node]]:
 
 
 def _locate(source: str | os.PathLike[str]) -> Path:
-    path, name = Path(source).expanduser(), os.fspath(source)
+    path, name = typed_path(source), os.fspath(source)
     if os.path.isfile(path):
         return path
     if name in shipped():
         return shipped()[name]
-    raise StudyError(f"{name}: no such file or shipped study{suggest(path.stem, shipped())}")
+    hint = on_spaces(name) or suggest(path.stem, shipped())
+    raise StudyError(f"{name}: no such file or shipped study{hint}")
 
 
 def _read_overrides(overrides: Overrides) -> dict[str, Node]:
@@ -217,14 +223,23 @@ def _read_overrides(overrides: Overrides) -> dict[str, Node]:
     for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals:
-            raise StudyError(f"{place}: {shown(override)}: expected key=value")
+            raise StudyError(f"{place}: {shown(override)}: expected key=value; {_QUOTE}")
         if key in nodes:
             raise nodes[key].error(key, "duplicate key")
         structured = text.startswith(("[", "{")) and key not in ("name", "question")
-        nodes[key] = (
-            document.parse(text, place, numbered=False) if structured else Node(text, place)
-        )
+        nodes[key] = _parse_override(override, text, place) if structured else Node(text, place)
     return flatten(Node(nodes, place))
+
+
+def _parse_override(override: str, text: str, place: str) -> Node:
+    try:
+        return document.parse(text, place, numbered=False)
+    except StudyError:
+        if sum(map(text.count, "[{")) > sum(map(text.count, "]}")):
+            raise StudyError(
+                f"{place}: {shown(override)}: a bracket is not closed; {_QUOTE}"
+            ) from None
+        raise
 
 
 def _read_seeds(node: Node) -> list[int]:

@@ -186,4 +186,7 @@ class Folder:
 
 
 def studies_in(root: Path) -> list[Folder]:
-    return [Folder(path.parent) for path in sorted(root.glob(f"*/{MANIFEST}"))]
+    """Each once, though a link may give it a second name."""
+    paths = sorted(path.parent for path in root.glob(f"*/{MANIFEST}"))
+    distinct = {path.resolve(): path for path in sorted(paths, key=Path.is_symlink, reverse=True)}
+    return [Folder(path) for path in sorted(distinct.values())]

@@ -37,6 +37,9 @@ UNTIDY = {
     "UTF-16, unmarked": CLEAN.encode("utf-16-le"),
     "JSON": json.dumps(AS_JSON).encode(),
     "JSON with tabs": json.dumps(AS_JSON, indent="\t").encode(),
+    "no-break indents": CLEAN.replace("\n  ", "\n\xa0\xa0").encode(),
+    "a list without spaces": CLEAN.replace("8, 16", "8,16").encode(),
+    "a list with some spaces": CLEAN.replace("8, 16", "8,16, 8").encode(),
     "one value": CLEAN.replace("[3]", "3").encode(),
     "spelling": CLEAN.replace("deepset", "Deep_Set").encode(),
     "markers and comments": f"%YAML 1.1\n---\n# é\n{CLEAN}...\n".encode(),
@@ -74,6 +77,17 @@ HUNDRED = list(range(1, 101))
         ("train.steps: 010", ":2: train.steps: .*leading zero is ambiguous"),
         ("train.steps: 2.000", ":2: train.steps: .*point is ambiguous"),
         ("train.lr: 0,01", ":2: train.lr: .*write decimals as 0.5"),
+        ("grid: {train.steps: [500, 1,500]}", ":2: train.steps: '1,500' is ambiguous"),
+        ("grid: {train.lr: [0,5, 0,25]}", ":2: train.lr: '0,5' is ambiguous"),
+        ("seeds: [1,500, 2]", ":2: seeds: '1,500' is ambiguous"),
+        ("seeds:\xa02\nname: a", ":2: not valid YAML: a no-break space"),
+        ("train: {steps:\xa03}", ":2: .*no-break space"),
+        ("train.steps: 1\u202f000", ":2: train.steps: .*no-break space"),
+        ("eval.control: true\nseeds: 50001", "controls: 100,002 trials, above the limit"),
+        (
+            "eval.control: true\nseeds: 50000\nsearch: {train.lr: [0.1, 0.2], budget: 2}",
+            "search: 100,002 trials, above the limit",
+        ),
         ("teacher: {family: rnn}", ":2: teacher.family: duplicate key"),
         ("---\nseeds: 1", ":3: a second document"),
         ("seeds: !!python/object:os.system 1", ":2: the tag"),
@@ -94,6 +108,28 @@ HUNDRED = list(range(1, 101))
 def test_what_is_ambiguous_or_past_a_limit_is_refused(ids, text, message):
     with pytest.raises(StudyError, match=message):
         ids(f"teacher.family: ssm\n{text}".encode())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["smoke", "train.steps=[1,500, 2,500]"], "train.steps: '1,500' is ambiguous"),
+        (["smoke", "learner.width=[8,", "16]"], "not closed; a shell cuts .* quotes"),
+        (["smoke", "learner.args.sizes=[[1,2],", "[3]]"], "not closed; a shell cuts"),
+        (["smoke", "question=Why", "not?"], "'not\\?': expected key=value; a shell cuts"),
+        (["smoke", "seeds=2\xa0train.steps=3"], "seeds: .*no-break space"),
+        (["smoke\xa0seeds=2"], "no such file .*no-break space"),
+    ],
+    ids=ascii,
+)
+def test_a_misread_command_line_is_refused_with_its_cause(arguments, message):
+    with pytest.raises(StudyError, match=message):
+        read_study(arguments[0], arguments[1:])
+
+
+def test_a_list_without_any_space_is_a_list():
+    cells = read_study({"teacher.family": "ssm"}, ["train.steps=[100,200,300]"]).cells
+    assert [cell.settings["train.steps"] for cell in cells] == [100, 200, 300]
 
 
 WORDS = [
