@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import anatomy, exact, page, recipes, residual, search, studies, throughput
+from benchmarks import anatomy, exact, page, recipes, records, residual, search, studies, throughput
 
 BENCHMARKS = {
     "training": lambda root: throughput.main(),
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "scale": studies.scale,
     "search": search.main,
     "page": page.main,
+    "records": records.main,
 }
 
 if __name__ == "__main__":

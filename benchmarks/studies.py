@@ -141,5 +141,5 @@ def scale(root: Path) -> None:
     for count in (1000, 10_000):
         rates = [(i + 1) * 1e-5 for i in range(count // TINY["seeds"])]
         file = written(root, f"tiny_{count}", TINY | {"grid": {"train.lr": rates}})
-        usage = watch(*COMMAND, "run", file, "--out", root)
+        usage = watch(*COMMAND, "run", file, "--out", root / f"scale_{count}")
         print(f"{count:,} trials: {usage.wall:.0f} s, driver {usage.driver_gb:.2f} GB", flush=True)

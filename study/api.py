@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from study.results import results
+from study.results.index import Index
 from study.running.evaluate import evaluate
 from study.running.run import run_study
 from study.running.stored import opened
@@ -77,14 +78,17 @@ def run(
     crashes does not, and has the verdict "failed".
     """
     read = read_study(study, overrides)
-    return Results(
-        run_study(read, typed_path(out), address, tracking_uri, storage, Display(quiet)).folder
+    return load(
+        run_study(read, typed_path(out), address, tracking_uri, storage, Display(quiet)).path
     )
 
 
 def load(path: PathLike) -> Results:
     """The results in a study's folder, such as "results/quickstart". It may still be running."""
-    return Results(Folder(typed_path(path)))
+    index = Index(folder := Folder(typed_path(path)))
+    loaded = Results(folder, index)
+    index.save()
+    return loaded
 
 
 def figure(

@@ -9,13 +9,14 @@ from study.report.views import Request
 from study.results.results import Results
 from study.results.tables import trial_row
 from study.running.plans import map_entries
+from study.running.stock import Stock
 from study.running.vetting import vet
 from study.settings import catalog
 from study.settings.spec import Spec
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
-from study.store.formats import Failure, Manifest, Measurements, Record
+from study.store.formats import Failure, Finished, Manifest, Measurements, Record
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.trial import rehearse, run_stack
@@ -60,7 +61,7 @@ class _InThisProcess:
 
 def vetted(study, folder=None):
     """The study's trials of seed 0, once it has passed its rehearsal."""
-    vet(study, _InThisProcess(), Display(quiet=True), folder)
+    vet(study, _InThisProcess(), Display(quiet=True), folder and Stock(folder))
     return [Trial(cell.settings, 0).carrying(study.context.attachments) for cell in study.cells]
 
 
@@ -81,6 +82,7 @@ def built(*args, **kwargs):
 def computed_by(record):
     """A record as text, without what tells how and where it came about."""
     how = {"train_seconds", "test_seconds", "host", "resumed_at", "weights_from"}
+    how |= {"weights_sha256", "copied_from"}
     return record.model_dump_json(exclude=how)
 
 
@@ -144,7 +146,7 @@ def stored_study(root, study, trials):
         )
     )
     for made in trials:
-        folder.write_record(*run_stack([made])[0])
+        folder.write_record(*run_stack([made])[0].checksummed())
     return Results(Folder(folder.path))
 
 
@@ -171,5 +173,7 @@ def made_up_study(root, source, verdict_of):
             if verdict == "failed":
                 folder.write_failure(Failure(id=made.id, cause="RuntimeError: <b>made up</b>"))
             elif verdict:
-                folder.write_record(made_up_record(made, **OUTCOMES[verdict]), b"weights")
+                folder.write_record(
+                    *Finished(made_up_record(made, **OUTCOMES[verdict]), b"weights").checksummed()
+                )
     return Results(Folder(folder.path))

@@ -221,7 +221,7 @@ def report(
     from study.report.look import Look
     from study.report.views import Request
     from study.running.exports import export
-    from study.running.outputs import rebuild
+    from study.running.rebuild import rebuild
     from study.support.display import Display
 
     request, look = Request(x, y, where or ()), Look(width, style and os.path.expanduser(style))
@@ -229,7 +229,8 @@ def report(
     if to:
         failed = export(folders, to, request, look, Display()).failed
     else:
-        failed = rebuild(folders[0], Display(), request, look, tracking_uri).failed
+        asked = look if width or style else None
+        failed = rebuild(folders[0], Display(), request, asked, tracking_uri).failed
     if failed:
         raise typer.Exit(FAILED)
 

@@ -1,7 +1,7 @@
 """What would run, without running it: `list`, and `run --dry-run`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -12,19 +12,19 @@ from rich.text import Text
 
 from study.report import words
 from study.running.costs import Costs
+from study.running.leaving import leaving, on_leaving, still_wanted
 from study.running.scheduling.memory import WORKER_GIGABYTES, room
 from study.running.starts import Starts
+from study.running.stock import Stock, listed
 from study.running.understudy import Understudy
 from study.running.vetting import vet
 from study.settings import footprint
 from study.settings.dotted import Settings, section
 from study.settings.grid import changed_cell
-from study.settings.schema import SETTINGS
 from study.settings.study_file import Study, read_study, shipped
 from study.settings.training import MAX_FINISHED, forgoes_finish
-from study.settings.trials import Trial, computed, controls, digest
+from study.settings.trials import Trial, controls, digest
 from study.store.folder import Folder
-from study.store.formats import Entry
 from study.support import machine
 from study.support.display import Display, duration
 
@@ -49,14 +49,16 @@ def catalogue(display: Display) -> None:
 
 def preview(study: Study, root: Path, display: Display) -> None:
     folder = Folder(root / study.name)
+    folder.refuse_if_foreign()
+    stock = Stock(folder)
     with closing(Understudy(study.resources.check_seconds)) as understudy:
-        vet(study, understudy, display, folder)
-        work, trials = (_preview_search if study.search else _preview_grid)(study, folder, display)
+        vet(study, understudy, display, stock)
+        work, trials = (_preview_search if study.search else _preview_grid)(study, stock, display)
         _estimate(study, work, trials, Costs(study, understudy, display), display)
 
 
-def _preview_grid(study: Study, folder: Folder, display: Display) -> tuple[list[_Work], int]:
-    """Returns what is left to do, and the number of missing trials."""
+def _preview_grid(study: Study, stock: Stock, display: Display) -> tuple[list[_Work], int]:
+    """Returns what is left to do, and the number of trials that must run."""
     axes = study.axes
     cells = [cell.settings for cell in study.cells]
     table = Table(*axes, "missing", box=box.SIMPLE_HEAD)
@@ -65,7 +67,7 @@ def _preview_grid(study: Study, folder: Folder, display: Display) -> tuple[list[
     everything, missing = set[str](), dict[str, Trial]()
     for number, cell in enumerate(cells + controls(cells)):
         trials = [Trial(cell, seed) for seed in study.seeds]
-        lacking = {t.id: t for t in trials if not folder.record(t.id)}
+        lacking = {t.id: t for t in trials if not stock.has(t.id)}
         everything.update(trial.id for trial in trials)
         missing |= lacking
         if number < MAX_ROWS:
@@ -78,29 +80,46 @@ def _preview_grid(study: Study, folder: Folder, display: Display) -> tuple[list[
         f"{study.name}: {words.counted(len(cells), 'cell')}{cut}, "
         f"{words.counted(len(everything), 'trial')}, {len(missing):,} missing."
     )
-    starts = Starts(folder, display.warn)
-    stages = [(trial, starts.claim(trial)) for trial in missing.values()]
+    _warn_of_losses(study, stock, everything, missing, display)
+    due = [trial for trial in missing.values() if not stock.elsewhere(trial.id)]
+    if copied := len(missing) - len(due):
+        display.say(f"Of the missing, {copied:,} can be copied from other studies under this root.")
+    starts = Starts(stock, display.warn)
+    stages = [(trial, starts.claim(trial)) for trial in due]
     if tests := sum(stage.trained for _, stage in stages):
         display.say(f"Of the missing, {tests:,} can skip training: another trial has the learner.")
     if resumed := sum(bool(stage.step) for _, stage in stages):
         display.say(f"Of the missing, {resumed:,} can go on from a checkpoint.")
     work = [_Work(t.settings, 1 - stage.share(t), not stage.trained) for t, stage in stages]
-    return work, len(missing)
+    return work, len(due)
 
 
-def _preview_search(study: Study, folder: Folder, display: Display) -> tuple[list[_Work], int]:
+def _warn_of_losses(
+    study: Study, stock: Stock, planned: set[str], missing: Iterable[str], display: Display
+) -> None:
+    folder = stock.folder
+    if flaws := list(filter(None, map(stock.flaw, missing))):
+        display.warn(listed(flaws))
+    if left := leaving(study, folder, folder.earlier_entries(), planned):
+        display.warn(on_leaving(len(left), folder))
+
+
+def _preview_search(study: Study, stock: Stock, display: Display) -> tuple[list[_Work], int]:
     """Its trials depend on its results, so the counts are rough."""
     assert study.search
     for cell in study.cells[:MAX_ROWS] if study.axes else []:
         display.say(words.assignments({k: cell.given[k] for k in study.axes if k in cell.given}))
-    current = _still_wanted(folder.earlier_entries(), study)
-    done = sum(bool(folder.record(i)) for entry in current for i in entry.ids)
-    missing = max(0, study.size - done)
+    current = [
+        i for entry in still_wanted(stock.folder.earlier_entries(), study) for i in entry.ids
+    ]
+    lacking = [i for i in current if not stock.has(i)]
+    missing = max(0, study.size - len(current) + len(lacking))
     display.say(
         f"{study.name}: a search of {', '.join(study.search.space)} in "
         f"{words.counted(len(study.cells), 'cell')}, about {study.size:,} trials, "
         f"{missing:,} missing."
     )
+    _warn_of_losses(study, stock, set(), lacking, display)
     ends = [
         changed_cell(cell, {key: end}, study.context).settings
         for cell in study.cells
@@ -108,23 +127,6 @@ def _preview_search(study: Study, folder: Folder, display: Display) -> tuple[lis
         for end in dimension.ends
     ]
     return [_Work(cell, missing / len(ends)) for cell in ends], missing
-
-
-def _still_wanted(entries: list[Entry], study: Study) -> Iterator[Entry]:
-    """Those of the last run's entries that have the values which the study now gives some cell."""
-    assert study.search
-    cells = [(cell.given, computed(cell.settings)) for cell in study.cells]
-    for entry in entries:
-        theirs, free = computed(entry.settings), set(study.search.space)
-        if entry.role == "control":
-            free.add("data.train_length")
-        if entry.tuning:
-            free.update(key for key in SETTINGS if key.startswith("eval."))
-        if any(
-            all(theirs.get(k) == ours.get(k) for k in given if k not in free)
-            for given, ours in cells
-        ):
-            yield entry
 
 
 def _estimate(study: Study, work: list[_Work], trials: int, known: Costs, display: Display) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from study.cluster import courier, standing
 from study.cluster.order import Order
+from study.running.leaving import finished, on_leaving
 from study.running.scheduling.bundle import copy_code
 from study.running.scheduling.jobs import Cluster, Job
 from study.running.understudy import Understudy
@@ -116,26 +117,21 @@ def fetch(
     path: Path, address: str | None, root: str | None, storage: str | None, display: Display
 ) -> "Results":
     """Brings the files that the folder at `path` lacks, and writes its outputs."""
-    from study.running.outputs import rebuild
+    from study.running.rebuild import rebuild
 
-    before = _finished(Folder(path))
+    folder = Folder(path)
+    folder.refuse_if_foreign()
+    before = finished(folder, folder.earlier_entries())
     if storage:
-        count = _from_storage(Folder(path), storage)
+        count = _from_storage(folder, storage)
     elif address:
-        count = _from_head(Folder(path), address, root)
+        count = _from_head(folder, address, root)
     else:
         raise StudyError("fetch: say from where, with --address or --storage")
     display.say(f"Fetched {count:,} new record{'s' * (count != 1)}")
-    if hidden := len(before - _finished(Folder(path))):
-        display.warn(
-            f"{hidden:,} trials of this folder are no part of the fetched study, and leave its "
-            "tables. Their records are kept: the study file that made them lists them again"
-        )
+    if left := before - finished(folder, folder.earlier_entries()):
+        display.warn(on_leaving(len(left), folder))
     return rebuild(path, display)
-
-
-def _finished(folder: Folder) -> set[str]:
-    return {i for entry in folder.earlier_entries() for i in entry.ids if folder.record(i)}
 
 
 def _from_storage(folder: Folder, storage: str) -> int:

@@ -11,7 +11,7 @@ from study.cluster.standing import marked
 LIBRARIES = (
     *("torch", "pytorch_lightning", "safetensors", "scipy", "mlflow", "optuna", "pandas"),
     *("pyarrow", "matplotlib", "jinja2", "pydantic", "ruamel", "rich", "typer", "filelock"),
-    "threadpoolctl",
+    *("threadpoolctl", "plotly", "psutil"),
 )
 OLDEST_PYTHON = (3, 11)
 

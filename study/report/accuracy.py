@@ -1,5 +1,6 @@
 """Figures of token tasks: accuracy against length, and every task against every learner."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def _line_keys(cells: list[Cell], keys: list[str]) -> list[str]:
 
 
 def accuracy_plate(
-    cells: list[Cell], keys: list[str], records: dict[str, Record], curve: str
+    cells: list[Cell], keys: list[str], records: Mapping[str, Record], curve: str
 ) -> Plate | None:
     if not cells:
         return None
@@ -72,14 +73,14 @@ def accuracy_plate(
     return Plate(curve, f"{CURVES[curve]} against length", caption, sheet)
 
 
-def _draw_chance(ax: Axes, cells: list[Cell], records: dict[str, Record]) -> None:
+def _draw_chance(ax: Axes, cells: list[Cell], records: Mapping[str, Record]) -> None:
     stored = (record.measurements for cell in cells for record in cell.among(records))
     if measured := next(filter(None, stored), None):
         ax.plot(measured.points, measured.test["chance"], color=_PALE, lw=3, zorder=0)
 
 
 def _draw_seeds(
-    ax: Axes, cell: Cell, records: dict[str, Record], curve: str, look: dict[str, Any]
+    ax: Axes, cell: Cell, records: Mapping[str, Record], curve: str, look: dict[str, Any]
 ) -> None:
     """A diverged seed counts as getting nothing right."""
     stored = [record.measurements for record in cell.among(records)]

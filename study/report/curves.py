@@ -1,5 +1,6 @@
 """Error against position, or against length, for each seed."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ MAX_PANELS = 24
 _AT_T: dict[str, Any] = {"ls": "", "marker": "o", "ms": 5, "mec": "black", "mew": 0.7}
 
 
-def position_plate(view: View, records: dict[str, Record]) -> Plate:
+def position_plate(view: View, records: Mapping[str, Record]) -> Plate:
     """A setting with named values gets the colours, and the view's other two get the panels."""
     key = view.y if view.y and not is_ordered(view.cells, view.y) else view.x
     panel_keys = [other for other in (view.panel, view.y, view.x) if other and other != key]
@@ -46,7 +47,7 @@ def position_plate(view: View, records: dict[str, Record]) -> Plate:
     return Plate("position", f"Error against {axis}", caption, sheet)
 
 
-def _draw_seeds(ax: Axes, cell: Cell, records: dict[str, Record], look: LineLook) -> None:
+def _draw_seeds(ax: Axes, cell: Cell, records: Mapping[str, Record], look: LineLook) -> None:
     points, curves = _curves(cell, records)
     if not curves.size:
         return
@@ -58,7 +59,7 @@ def _draw_seeds(ax: Axes, cell: Cell, records: dict[str, Record], look: LineLook
     ax.plot(at, np.interp(at, points, median), color=look["color"], zorder=3, **_AT_T)
 
 
-def _curves(cell: Cell, records: dict[str, Record]) -> tuple[np.ndarray, np.ndarray]:
+def _curves(cell: Cell, records: Mapping[str, Record]) -> tuple[np.ndarray, np.ndarray]:
     """The points of the axis, and the errors as (seeds, points). A diverged seed's are infinite."""
     stored = [record.measurements for record in cell.among(records)]
     every = np.arange(cell.settings["eval.length"]) + 1

@@ -1,5 +1,8 @@
 """Figures of single learners: identification, and one test sequence."""
 
+import itertools
+from collections.abc import Mapping
+
 import numpy as np
 
 from study.report import sheets, style, words
@@ -54,14 +57,16 @@ def identification_plate(view: View) -> Plate | None:
     return Plate("identification", "R² against extrapolation error", caption, sheet)
 
 
-def sequence_plate(view: View, records: dict[str, Record], keys: list[str]) -> Plate | None:
+def sequence_plate(view: View, records: Mapping[str, Record], keys: list[str]) -> Plate | None:
     """For each panel and each of the first three verdicts, the learner of median error."""
-    drawable = {
-        i for i, r in records.items() if r.measurements and "label" in r.measurements.example
-    }
+
+    def drawable(cell: Cell) -> bool:
+        """Its task decides that, so one of its records tells."""
+        tested = (records[row["id"]].measurements for row in _rows([cell], "horizon"))
+        return any(first and "label" in first.example for first in itertools.islice(tested, 1))
+
     strips = [
-        (title, [row for row in _rows(cells, "horizon") if row["id"] in drawable])
-        for title, cells in view.panels()
+        (title, _rows(list(filter(drawable, cells)), "horizon")) for title, cells in view.panels()
     ]
     strips = [(title, rows) for title, rows in strips if rows]
     present = {row["verdict"] for _, rows in strips for row in rows}

@@ -1,5 +1,6 @@
 """Real wrong answers on token tasks, for the page."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from study.results.cells import Cell
@@ -16,7 +17,7 @@ class Shown(NamedTuple):
     pairs: list[tuple[str, str]]  # each token of the answer, and the learner's
 
 
-def mistakes(cells: list[Cell], records: dict[str, Record]) -> list[Shown]:
+def mistakes(cells: list[Cell], records: Mapping[str, Record]) -> list[Shown]:
     """For each cell, those of the seed of median error among the seeds that made any."""
     shown = []
     for cell in cells[:MAX_CELLS]:

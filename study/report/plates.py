@@ -100,8 +100,11 @@ def render(analysis: Analysis, look: Look, only: Container[str] | None = None) -
 
 
 def files_of(figures: list[Rendered], suffix: str = "") -> dict[str, bytes]:
+    """By their paths in a study's folder."""
     return {
-        f"{f.name}{suffix}.{kind}": getattr(f, kind) for f in figures for kind in ("png", "pdf")
+        f"figures/{f.name}{suffix}.{kind}": getattr(f, kind)
+        for f in figures
+        for kind in ("png", "pdf")
     }
 
 

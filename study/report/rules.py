@@ -1,6 +1,7 @@
 """What the report says of rule-based learners: which rule serves which operation, and frames."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def rules_findings(cells: list[Cell]) -> list[str]:
     return [f"In {complete:,} of {counted}, no rule serves more than one operation."] * bool(rows)
 
 
-def rules_plate(cells: list[Cell], records: dict[str, Record], keys: list[str]) -> Plate | None:
+def rules_plate(cells: list[Cell], records: Mapping[str, Record], keys: list[str]) -> Plate | None:
     strips = [(cell, [row for row in cell.rows if "segregation" in row]) for cell in cells]
     if not (strips := [(cell, rows[:MAX_SEEDS]) for cell, rows in strips if rows][:MAX_CELLS]):
         return None
@@ -59,7 +60,7 @@ def rules_plate(cells: list[Cell], records: dict[str, Record], keys: list[str]) 
     return Plate("rules", "Rule against operation", caption, sheet)
 
 
-def frames_plate(cells: list[Cell], records: dict[str, Record]) -> Plate | None:
+def frames_plate(cells: list[Cell], records: Mapping[str, Record]) -> Plate | None:
     drawn = [
         (row, measured.example)
         for cell in cells

@@ -1,6 +1,6 @@
 """What a report is about: one study, several together, or one under another test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from study.results.accounts import Account
@@ -18,7 +18,7 @@ class Subject:
     name: str
     question: str
     cells: list[Cell]
-    records: dict[str, Record]
+    records: Mapping[str, Record]
     axes: list[str]  # that the study declares for its map
     searched: list[str]
     caveats: list[str]

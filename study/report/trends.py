@@ -1,6 +1,6 @@
 """A measurement against one setting. Dots are seeds, and lines join their medians."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,7 @@ def finish_errors(sheet: Sheet, axes: list[Axes], view: View, entries: list[Line
     sheets.set_title(sheet, view.held_text)
 
 
-def parameters_plate(view: View, records: dict[str, Record]) -> Plate:
+def parameters_plate(view: View, records: Mapping[str, Record]) -> Plate:
     sheet, axes = sheets.wrapped_panels(len(view.panels()))
     lines, extra = Lines(view.cells, view.y), {}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from study.results.cells import Cell, grouped
 from study.results.tables import Row, frame
 from study.settings.dotted import Settings
+from study.settings.training import lists
 from study.store.formats import Census, Record
 
 _DEFINING = ("learner.", "data.dim", "train.compared_length")  # the settings that decide a census
@@ -48,13 +50,13 @@ class ListedClass:
         return rows
 
 
-def listed_classes(cells: list[Cell], records: dict[str, Record]) -> list[ListedClass]:
+def listed_classes(cells: list[Cell], records: Mapping[str, Record]) -> list[ListedClass]:
     """Every record of a class holds the same census, whatever its teacher and its T."""
     censuses = {
         cell: census
         for cell in cells
         for row in cell.rows
-        if row["id"] in records and (census := records[row["id"]].census)
+        if lists(row) and row["id"] in records and (census := records[row["id"]].census)
     }
     keys = [
         k for k in dict.fromkeys(k for c in censuses for k in c.settings) if k.startswith(_DEFINING)

@@ -1,5 +1,6 @@
 """One row per trial, and one row per trial and position."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -22,13 +23,22 @@ _LAST = ("control_nmse", "role", "numerics", "error")
 _CURVES = ("mse", "label_variance", "nmse", *CURVES)
 
 
-def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
-    row: Row = {"id": stored.id, "seed": seed, "role": role, "realizable": realizable(settings)}
+def judged(settings: Settings, seed: int, stored: Record | Failure) -> Row:
+    """A trial's row, but for its role and its settings."""
+    row: Row = {"id": stored.id, "seed": seed, "realizable": realizable(settings)}
     if isinstance(stored, Failure):
-        row |= settings | {"verdict": "failed", "error": stored.cause}
+        row |= {"verdict": "failed", "error": stored.cause}
     else:
-        row |= settings | outcome(stored, settings) | {"numerics": stored.numerics}
+        row |= outcome(stored, settings) | {"numerics": stored.numerics}
     return row | {"cause": cause(row)}
+
+
+def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
+    return settings | judged(settings, seed, stored) | {"role": role}
+
+
+def _names(rows: Iterable[Row]) -> dict[str, None]:
+    return dict.fromkeys(itertools.chain.from_iterable(rows))
 
 
 def told_apart(cells: list[Settings]) -> list[Settings]:
@@ -38,7 +48,7 @@ def told_apart(cells: list[Settings]) -> list[Settings]:
     code takes such values, or a list or a mapping, all its values are given as text, so that no
     two cells are merged.
     """
-    arguments = {key for cell in cells for key in cell if ".args." in key}
+    arguments = [key for key in _names(cells) if ".args." in key]
     spelt = [key for key in arguments if confusable(cell.get(key) for cell in cells)]
     if not spelt:
         return cells
@@ -50,22 +60,39 @@ def final_error(row: Row) -> float | None:
 
 
 def trials_frame(rows: list[Row]) -> pd.DataFrame:
-    """Every column is always there. One that cannot apply to a trial is empty."""
-    rows = told_apart(rows)
-    arguments = dict.fromkeys(key for row in rows for key in row if ".args." in key)
+    return joined_frame([(row, [{}]) for row in rows])
+
+
+def joined_frame(groups: list[tuple[Row, list[Row]]]) -> pd.DataFrame:
+    """Each group has what its trials share, and their own rows.
+
+    Every column is always there. One that cannot apply to a trial is empty.
+    """
+    shared = told_apart([common for common, rows in groups if rows])
+    group_of = np.arange(len(shared)).repeat([len(rows) for _, rows in groups if rows])
+    own = [row for _, rows in groups for row in rows]
+    own_names = _names(own)
+    given = _names(shared) | own_names
     measures = (name for name in MEASURES if name not in _LAST)
+    arguments = (name for name in given if ".args." in name)
     first = ("id", "seed", *SETTINGS, *arguments, *JUDGEMENTS, *measures)
-    further = {key: None for row in rows for key in row if key not in first and key not in _LAST}
-    return frame(rows, (*first, *further, *_LAST))
+    further = (name for name in given if name not in first and name not in _LAST)
+
+    def column(name: str) -> "pd.Series[Any]":
+        if name in own_names:
+            return _column([row.get(name) for row in own])
+        values = _column([row.get(name) for row in shared] if name in given else [None])
+        return values.take(group_of * (name in given)).reset_index(drop=True)
+
+    return pd.DataFrame({name: column(name) for name in (*first, *further, *_LAST)}, copy=False)
 
 
-def frame(rows: list[Row], names: Iterable[str] = ()) -> pd.DataFrame:
-    names = names or dict.fromkeys(name for row in rows for name in row)
-    return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in names})
+def frame(rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in _names(rows)})
 
 
 def _column(values: list[Any]) -> "pd.Series[Any]":
-    types = {type(value) for value in values}
+    types = set(map(type, values))
     if types == {int, type(None)}:
         return pd.Series(values, dtype="Int64")  # or 20 would be written as 20.0
     return pd.Series(values, dtype=float if types <= {float, type(None)} else None)

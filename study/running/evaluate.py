@@ -26,9 +26,9 @@ from study.settings.resolve import check_region, has_regions
 from study.settings.resources import Resources
 from study.settings.schema import SETTINGS
 from study.settings.trials import Trial, control_of, digest
-from study.store.files import write_atomically
 from study.store.folder import Folder
 from study.store.formats import Failure, Record
+from study.store.written import Files, Written
 from study.support.copies import as_on_the_users_machine
 from study.support.display import Display
 from study.support.errors import StudyError
@@ -102,9 +102,11 @@ def evaluate(
     lengths = "_".join(map(str, sorted(set(table["eval.length"]))))
     suffix = f"_at_{lengths}" + (f"_{changes['eval.region']}" if region else "")
     suffix += f"_{changes['eval.sequences']}_sequences" if sequences else ""
-    write_atomically(results.path / f"results{suffix}.csv", to_csv(table))
-    curves = curves_frame(records.values()).to_parquet(index=False)
-    write_atomically(results.path / f"curves{suffix}.parquet", curves)
+    tables: Files = {
+        f"results{suffix}.csv": to_csv(table),
+        f"curves{suffix}.parquet": curves_frame(records.values()).to_parquet(index=False),
+    }
+    Written(results.path, f"tables{suffix}").replace(tables, display.warn)
     display.say(f"Wrote {results.path / f'results{suffix}.csv'} and curves{suffix}.parquet")
     _draw(_under_the_new_test(results, rows, records, changes), results.path, suffix, display)
     return table
@@ -137,8 +139,7 @@ def _draw(subject: Subject, path: Path, suffix: str, display: Display) -> None:
 
     analysis = Analysis(subject)
     figures = render(analysis, Look(), only=_FIGURES)
-    for name, content in files_of(figures, suffix).items():
-        write_atomically(path / "figures" / name, content)
+    Written(path, f"figures{suffix}").replace(files_of(figures, suffix), display.warn)
     if figures:
         names = words.listing(f"{figure.name}{suffix}.png" for figure in figures)
         display.say(f"Drew {names} in {path / 'figures'}, each also as a PDF")
@@ -194,11 +195,9 @@ def _retested(folder: Folder, plan: _Plan, display: Display) -> Record | Failure
     record = plan.record
     if plan.refusal:
         return Failure(id=plan.id, cause=plan.refusal)
-    if record.diverged:
-        return record.model_copy(update={"id": plan.id})
     try:
-        with with_weights(folder, record) as stored:
-            measurements = retest(plan.trial, stored, display.warn)
+        stored = with_weights(folder, record)
+        measurements = None if record.diverged else retest(plan.trial, stored, display.warn)
     except StudyError as error:
         return Failure(id=plan.id, cause=str(error))
     except Exception as error:  # One learner's test must not take the others' with it.

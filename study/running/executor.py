@@ -1,20 +1,23 @@
 """Finding the trials of a study that have no record, and having them run."""
 
+from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from study.report import words
 from study.results.tables import Row, trial_row
 from study.running.costs import Costs
+from study.running.leaving import finished, leaving, on_leaving
 from study.running.plans import Plan, map_entries
 from study.running.progress import Progress
 from study.running.starts import Stage, Starts
+from study.running.stock import Stock, listed
 from study.running.understudy import Understudy
 from study.settings.footprint import Cost
 from study.settings.study_file import Study
 from study.settings.trials import Trial, digest
 from study.store.checkpoints import Checkpoint, Start
-from study.store.folder import Folder
+from study.store.folder import DAMAGED
 from study.store.formats import Entry, Failure, Finished, Manifest, Record
 from study.support.display import Display
 from study.support.imports import importing
@@ -58,12 +61,16 @@ class Executor:
     def __init__(
         self,
         study: Study,
-        folder: Folder,
+        stock: Stock,
         tracker: Tracker,
         understudy: Understudy,
         display: Display,
     ) -> None:
-        self.study, self.folder, self.tracker, self.display = study, folder, tracker, display
+        self.study, self.tracker, self.display = study, tracker, display
+        self.stock, self.folder = stock, stock.folder
+        self._earlier = self.folder.earlier_entries()
+        self._flaws: list[str] = []  # that are yet to be named
+        self._copied = Counter[str]()  # trials by the study that had them, likewise
         self._plans = list(map(_Following, self._make_plans()))
         self._ready = list(self._plans)
         self._tried: dict[str, tuple[Entry, Trial]] = {}  # by id, until they end
@@ -71,7 +78,7 @@ class Executor:
         self._untested: dict[str, Finished] = {}  # by trial id, while its test runs
         self._known: set[str] = set()
         self._began = False
-        self._progress, self._starts = Progress(display), Starts(folder, display.warn)
+        self._progress, self._starts = Progress(display), Starts(stock, display.warn)
         self._costs = Costs(study, understudy, display)
         self._due: list[Trial] = []  # that the scheduler has yet to hear of
         self._stages: list[Stage] = []  # of this run's trials, when they became due
@@ -82,7 +89,7 @@ class Executor:
             return [iter([map_entries((cell.settings for cell in study.cells), study.seeds)])]
         from study.running.search.plans import search_plans
 
-        return search_plans(study, self._rows, self.folder.earlier_entries())
+        return search_plans(study, self._rows, self._earlier)
 
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
@@ -90,8 +97,18 @@ class Executor:
             self._costs.close()  # A head tells nothing of its workers' time and memory.
         with self.folder.manifest_kept_unless(lambda: self._began), closing(self._costs):
             self._starts.drop_spent_checkpoints()
-            if missing := self.more():
+            missing = self.more()
+            self.stock.save()
+            left = self._say_leaving(leaving(self.study, self.folder, self._earlier, self._known))
+            if missing:
                 self._run(missing, address)
+            if self.study.search:
+                self._say_leaving(finished(self.folder, self._earlier) - self._known - left)
+
+    def _say_leaving(self, ids: set[str]) -> set[str]:
+        if ids:
+            self.display.warn(on_leaving(len(ids), self.folder))
+        return ids
 
     def _run(self, missing: list[Trial], address: str | None) -> None:
         unplanned = max(0, self.study.size - len(self._known)) if self.study.search else 0
@@ -121,12 +138,18 @@ class Executor:
                 if following.awaited:
                     break
         self._write_manifest()
-        for path, aside in self.folder.set_damaged_aside():
-            self.display.warn(f"{path} is damaged; it was moved to {aside}, and runs again")
+        if flaws := self._flaws:
+            self.display.warn(
+                f"{listed(flaws)}. What is left went to {self.folder.path / DAMAGED}, and "
+                f"{words.counted(len(flaws), 'trial')} will run again"
+            )
+        for name, count in self._copied.items():
+            self.display.say(f"Copied {words.counted(count, 'trial')} that {name} has already run")
+        self._flaws, self._copied = [], Counter()
 
     def _follow(self, entry: Entry, following: _Following) -> None:
         for trial, trial_id in zip(entry.trials(), entry.ids, strict=True):
-            if trial_id not in self._known and not self.folder.record(trial_id):
+            if trial_id not in self._known and not self._procure(trial_id):
                 carrying = trial.carrying(self.study.context.attachments)
                 self._tried[trial_id], self._awaiting[trial_id] = (entry, carrying), []
                 self._admit(carrying)
@@ -134,6 +157,17 @@ class Executor:
             if trial_id in self._awaiting:
                 self._awaiting[trial_id].append(following)
                 following.awaited += 1
+
+    def _procure(self, trial_id: str) -> bool:
+        """Whether the trial is whole in the folder, or could be copied there."""
+        if self.stock.has(trial_id):
+            return True
+        if flaw := self.stock.flaw(trial_id):
+            self._flaws.append(flaw)
+            self.folder.set_aside(trial_id)
+        if other := self.stock.copy(trial_id):
+            self._copied[other.path.name] += 1
+        return bool(other)
 
     def _admit(self, trial: Trial) -> None:
         stage = self._starts.claim(trial)
@@ -217,18 +251,19 @@ class Executor:
         self.display.warn(text)
 
     def finished(self, record: Record, weights: bytes) -> None:
-        self.folder.write_record(record, weights)
-        self.folder.drop_checkpoint(self._tried[record.id][1].training_id)
-        self._starts.offer(record)
+        self._store(Finished(record, weights), self._tried[record.id][1].training_id)
         self._ended(record.id)
+
+    def _store(self, learner: Finished, training_id: str) -> None:
+        self.folder.write_record(*learner.checksummed())
+        self.folder.drop_checkpoint(training_id)
+        self.stock.offer(training_id, learner.record)
 
     def failed(self, failure: Failure) -> None:
         if untested := self._untested.get(failure.id):
             training_id = self._tried[failure.id][1].training_id
             record = untested.record.model_copy(update={"id": training_id})
-            self.folder.write_record(record, untested.weights)
-            self.folder.drop_checkpoint(training_id)
-            self._starts.offer(record)
+            self._store(Finished(record, untested.weights), training_id)
             cause = f"its test failed, and its weights are kept: {failure.cause}"
             failure = failure.model_copy(update={"cause": cause})
         self.folder.write_failure(failure)

@@ -12,8 +12,8 @@ from study.report.plates import files_of, render
 from study.report.subject import Subject
 from study.report.views import Request
 from study.results.results import Results
-from study.store.files import foreign, replace_written
 from study.store.folder import MANIFEST, Folder
+from study.store.written import Written
 from study.support.display import Display
 from study.support.errors import StudyError
 
@@ -45,14 +45,14 @@ def export(
     with display.console.status("Writing the report"):
         figures = render(analysis, look)
         files: dict[str, bytes | str] = {_VIEW: view, "report.html": page(analysis, figures)}
-        files |= {f"figures/{name}": content for name, content in files_of(figures).items()}
+        files |= files_of(figures)
         files |= {name: text for name, text in cell_tables(analysis).items() if text}
-        if taken := foreign(to, files):
+        if taken := (written := Written(to, "export")).foreign(files):
             raise StudyError(
-                f"--to: {taken[0]} was edited, or not written by `report`; move it, or name "
+                f"--to: {to / taken[0]} was edited, or not written by `report`; move it, or name "
                 "another folder"
             )
-        replace_written(to, files)
+        written.replace(files, display.warn)
     for finding in analysis.findings:
         display.paragraph(finding)
     display.say()

@@ -1,15 +1,13 @@
 """What a trial without a record can go on from, instead of training from its first step."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
+from study.running.stock import Stock
 from study.settings import footprint
-from study.settings.schema import SETTINGS
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
-from study.store.folder import Folder
-from study.store.formats import NUMERICS, Damaged, Finished, Record
+from study.store.formats import Damaged
 from study.support.versions import code_digest
 
 
@@ -32,8 +30,8 @@ class Starts:
     Either may come from a trial that differs from it only in its test.
     """
 
-    def __init__(self, folder: Folder, warn: Callable[[str], None]) -> None:
-        self.folder, self.warn = folder, warn
+    def __init__(self, stock: Stock, warn: Callable[[str], None]) -> None:
+        self.stock, self.folder, self.warn = stock, stock.folder, warn
         # By training id, for each learner in training: the trials that wait to test it.
         self._waiting: dict[str, list[Trial]] = {}
 
@@ -48,6 +46,8 @@ class Starts:
             self._waiting[trial.training_id].append(trial)
             return Stage(trained=True, held=True)
         self._waiting[trial.training_id] = []
+        for flaw in self.stock.flaws_of_learner(trial.training_id):
+            self.warn(f"{flaw}, so its learner trains again")
         return stage
 
     def release(self, ended: Trial) -> list[Trial]:
@@ -57,46 +57,17 @@ class Starts:
     def stage(self, trial: Trial) -> Stage:
         if checkpoint := self._checkpoint(trial):
             return Stage(checkpoint.step, attempt=checkpoint.attempt)
-        return Stage(trained=trial.training_id in self._trained)
+        return Stage(trained=self.stock.has_learner(trial.training_id))
 
     def load(self, trial: Trial) -> Start | None:
-        if checkpoint := self._checkpoint(trial):
-            return checkpoint
-        source = self._trained.get(trial.training_id)
-        if source and (record := self.folder.record(source)):
-            return Finished(record, self.folder.weights_path(source).read_bytes())
-        return None
-
-    def offer(self, record: Record) -> None:
-        """Lets other trials take the weights of this new record."""
-        self._trained.update(self._by_training(record))
+        return self._checkpoint(trial) or self.stock.learner(trial.training_id)
 
     def drop_spent_checkpoints(self) -> None:
         """Those of learners with a record, which a run leaves if it is killed on writing one."""
         for training_id in self.folder.checkpointed():
             # A candidate of tuning has no test, so its training id is its id.
-            if training_id in self._trained or self.folder.record(training_id):
+            if self.stock.has_learner(training_id) or self.stock.has(training_id):
                 self.folder.drop_checkpoint(training_id)
-
-    @cached_property
-    def _trained(self) -> dict[str, str]:
-        """From a training id to the id of a record with that learner."""
-        records = self.folder.all_records()
-        return {key: i for record in records for key, i in self._by_training(record).items()}
-
-    def _by_training(self, record: Record) -> dict[str, str]:
-        """Empty for a record whose learner is not the one that training would give today."""
-        known = all(key in SETTINGS for key in record.settings)
-        if not known or record.numerics < NUMERICS:
-            return {}
-        trial = Trial(record.settings, record.seed)
-        # A learner whose test failed is kept under its training id. A candidate of tuning has yet
-        # another, and may have been stopped early.
-        usable = (
-            record.id in (trial.id, trial.training_id)
-            and self.folder.weights_path(record.id).exists()
-        )
-        return {trial.training_id: record.id} if usable else {}
 
     def _checkpoint(self, trial: Trial) -> Checkpoint | None:
         try:

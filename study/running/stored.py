@@ -1,15 +1,13 @@
 """Finding a study's trained learners, and their weights."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from safetensors import SafetensorError
-
+from study.results.index import distrust_index
 from study.results.results import Results
 from study.settings.trials import Trial
 from study.store.folder import Folder
-from study.store.formats import Finished, Record
+from study.store.formats import Damaged, Finished, Record
 from study.support.errors import StudyError, suggest
 
 if TYPE_CHECKING:
@@ -34,19 +32,14 @@ def trained(results: Results, only: str | None = None) -> Iterator[Trained]:
                 yield Trained(trial_id, entry.role, trial, record)
 
 
-@contextmanager
-def with_weights(folder: Folder, record: Record) -> Iterator[Finished]:
-    """Raises `StudyError` if the weights are missing, or if its body cannot read them."""
-    path = folder.weights_path(record.id)
-    lost = StudyError(
-        f"{path} is missing or damaged; delete {record.id}.json beside it and run the study again"
-    )
-    if not path.exists():
-        raise lost
+def with_weights(folder: Folder, record: Record) -> Finished:
+    """Raises `StudyError` unless the weights are sound."""
     try:
-        yield Finished(record, path.read_bytes())
-    except SafetensorError:
-        raise lost from None
+        return Finished(record, folder.weights(record.id, record.weights_sha256))
+    except Damaged:
+        distrust_index(folder)
+        path = folder.weights_path(record.id)
+        raise StudyError(f"{path} is missing or damaged; `run` trains it again") from None
 
 
 def opened(results: Results, trial_id: str) -> "Opened":
@@ -62,5 +55,4 @@ def opened(results: Results, trial_id: str) -> "Opened":
         raise StudyError(f"{trial_id}: {results.name} has no such trial{suggest(trial_id, ids)}")
     from study.trial import Opened
 
-    with with_weights(results.folder, found.record) as stored:
-        return Opened(found.trial, stored)
+    return Opened(found.trial, with_weights(results.folder, found.record))

@@ -6,15 +6,14 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import IO, Any, cast
 
 from study.settings.footprint import Profile
 from study.settings.trials import Trial
 from study.support.environment import search_path
 from study.support.imports import ROOT
+from study.support.scratch import belonging, scratch_folder
 
 SHOWN_BYTES = 4000  # of what the user's code has printed
 
@@ -72,7 +71,7 @@ class _Process:
         try:
             # Its start does not count against the limit.
             self._ready = self._ready or pickle.load(process.stdout) == "ready"
-            pickle.dump((work, (trial, *more), self.seconds), process.stdin)
+            pickle.dump((work, (trial, *more)), process.stdin)
             process.stdin.flush()
             if select.select([process.stdout], [], [], self.seconds)[0]:
                 answer = pickle.load(process.stdout)
@@ -91,12 +90,12 @@ class _Process:
         return answer, printed
 
     def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
-        scratch = self._cleaning.enter_context(tempfile.TemporaryDirectory())
-        log = Path(scratch, "printed").open("a+b", buffering=0)  # noqa: SIM115
+        scratch = self._cleaning.enter_context(scratch_folder())
+        log = (scratch / "printed").open("a+b", buffering=0)
         self._cleaning.callback(log.close)
         surroundings = {
             "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
-            "TMPDIR": scratch,  # so that killing it leaves nothing behind
+            **belonging(scratch),
             "PYTHONHASHSEED": str(self.hash_seed),
             "CUDA_VISIBLE_DEVICES": "",
             # It forks, which a pool of threads would not survive.

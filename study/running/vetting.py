@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from study.running.starts import Starts
+from study.running.stock import Stock
 from study.running.understudy import Understudy
 from study.settings.attachments import DIGEST_KEYS
 from study.settings.datasets.cells import warnings_on
@@ -11,7 +12,6 @@ from study.settings.grid import changed_cell
 from study.settings.study_file import Study
 from study.settings.training import lists
 from study.settings.trials import Trial, controls, digest
-from study.store.folder import Folder
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.secrets import redact
@@ -26,15 +26,13 @@ _DECISIVE = (
 _OUTSIDE = ("teacher.digest", "learner.digest", "data.digest", "data.digits")
 
 
-def vet(
-    study: Study, understudy: Understudy, display: Display, folder: Folder | None = None
-) -> None:
-    """Raises `StudyError`. A cell whose trials all have their records in `folder` is left out."""
+def vet(study: Study, understudy: Understudy, display: Display, stock: Stock | None = None) -> None:
+    """Raises `StudyError`. A cell whose trials are all in `stock` is left out."""
     cells, attachments = _cells(study), study.context.attachments
     for warning in warnings_on(cells, attachments):
         display.warn(warning)
     distinct: dict[str, tuple[Trial, bool]] = {}
-    for trial, trains in _due(study, cells, folder, display):
+    for trial, trains in _due(study, cells, stock, display):
         key = digest(_decisive(trial.settings))
         if key not in distinct or trains > distinct[key][1]:
             distinct[key] = trial.carrying(attachments), trains
@@ -56,13 +54,13 @@ def _decisive(cell: Settings) -> object:
 
 
 def _due(
-    study: Study, cells: list[Settings], folder: Folder | None, display: Display
+    study: Study, cells: list[Settings], stock: Stock | None, display: Display
 ) -> Iterator[tuple[Trial, bool]]:
     """The trials that are to run, and whether each trains. A search's are not known in advance."""
-    starts = Starts(folder, display.warn) if folder and not study.search else None
+    starts = Starts(stock, display.warn) if stock and not study.search else None
     for cell in (cell for cell in cells if lists(cell) or cell.keys() & _OUTSIDE):
         for trial in (Trial(cell, seed) for seed in study.seeds):
-            if not (starts and starts.folder.record(trial.id)):
+            if not (starts and (starts.stock.has(trial.id) or starts.stock.elsewhere(trial.id))):
                 yield trial, not (starts and starts.stage(trial).trained)
 
 

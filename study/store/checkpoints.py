@@ -4,11 +4,11 @@ A file has a line with the SHA-256 of the rest, a line of JSON, and the state's 
 safetensors format. After a restart, the record and the weights of the best earlier attempt follow.
 """
 
-import hashlib
 import itertools
 import json
 from dataclasses import dataclass, field
 
+from study.store.files import sealed, unsealed
 from study.store.formats import Damaged, Finished, Record
 
 
@@ -32,14 +32,12 @@ class Checkpoint:
         parts = [self.state, *([self.best.record.dump(), self.best.weights] if self.best else [])]
         header = {name: x for name, x in vars(self).items() if name not in ("state", "best")}
         header["cuts"] = list(itertools.accumulate(map(len, parts[:-1])))
-        body = json.dumps(header).encode() + b"\n" + b"".join(parts)
-        return _checksum(body) + b"\n" + body
+        return sealed(json.dumps(header).encode() + b"\n" + b"".join(parts))
 
     @staticmethod
     def parse(content: bytes) -> "Checkpoint":
         """Raises `Damaged` if any byte has changed."""
-        checksum, _, body = content.partition(b"\n")
-        if checksum != _checksum(body):
+        if (body := unsealed(content)) is None:
             raise Damaged
         line, _, rest = body.partition(b"\n")
         try:
@@ -52,10 +50,6 @@ class Checkpoint:
             return Checkpoint(**header, state=state, best=best)
         except (ValueError, TypeError) as error:  # A later release may write another header.
             raise Damaged from error
-
-
-def _checksum(body: bytes) -> bytes:
-    return hashlib.sha256(body).hexdigest().encode()
 
 
 # What a trial can go on from: its own checkpoint, or the same learner as another trial trained it.

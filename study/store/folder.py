@@ -6,23 +6,27 @@ records/ID.json            a finished trial, with its weights beside it in ID.sa
 checkpoints/ID.checkpoint  a learner that is partly trained, by its training id
 failures/ID.json           a trial that crashed
 logs/ID.log                what the user's code printed in a trial
-damaged/                   records that could not be read, set aside
+damaged/                   records and weights that could not be trusted, set aside
 """
 
+import os
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import safetensors
 from filelock import FileLock, Timeout
 
 from study.store.checkpoints import Checkpoint
-from study.store.files import PARTIAL, write_atomically
+from study.store.files import checksum, remove_partial_files, write_atomically
 from study.store.formats import Damaged, Entry, Failure, Manifest, Record
 from study.support.errors import StudyError
 
-MANIFEST = "manifest.json"
+MANIFEST, DAMAGED = "manifest.json", "damaged"
+_RECORD = re.compile(r"[0-9a-f]{16}\.json")
 
 
 class Folder:
@@ -30,7 +34,20 @@ class Folder:
         self.path = path
         self.damaged: dict[str, Path] = {}  # by trial id, as found so far
         self.on_write: Callable[[str], object] = lambda name: None
-        self._records: dict[str, Record] = {}
+
+    def refuse_if_foreign(self) -> None:
+        """A folder is ours if it has our manifest or our records, or only hidden files."""
+        if not self.path.is_dir() or self.recorded() or self.checkpointed():
+            return
+        with suppress(OSError, Damaged):
+            Manifest.parse((self.path / MANIFEST).read_bytes(), str(self.path / MANIFEST))
+            return
+        files = (x.relative_to(self.path) for x in self.path.rglob("*") if not x.is_dir())
+        if theirs := next((x for x in files if not any(p[0] == "." for p in x.parts)), None):
+            raise StudyError(
+                f"{self.path}: holds files of yours, such as {theirs}, and no study; choose "
+                "another folder with --out ROOT or name=NAME"
+            )
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -39,6 +56,7 @@ class Folder:
         On a file system without locks, filelock writes a marker, which names the process. That
         outlasts a killed run, and no other machine can tell whether its process lives.
         """
+        self.refuse_if_foreign()
         lock = FileLock(file := self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -56,8 +74,7 @@ class Folder:
         except OSError as error:
             raise StudyError(f"{self.path}: cannot be written: {error.strerror}") from None
         try:
-            for leftover in self.path.rglob(f".*{PARTIAL}"):
-                leftover.unlink()
+            remove_partial_files(self.path)
             yield
         finally:
             lock.release()
@@ -78,27 +95,40 @@ class Folder:
             return self.manifest().entries
         return []
 
-    def record(self, trial_id: str) -> Record | None:
-        """None where the record is missing or damaged."""
-        if trial_id not in self._records:
-            path = self.record_path(trial_id)
-            try:
-                record = Record.parse(path.read_bytes(), str(path))
-                if record.id != trial_id:
-                    raise Damaged(path)
-                self._records[trial_id] = record
-            except FileNotFoundError:
-                return None
-            except Damaged:
-                self.damaged[trial_id] = path
-                return None
-        return self._records[trial_id]
+    def record(self, trial_id: str, expected: str | None = None) -> Record | None:
+        """None where the record is missing or damaged, or lacks the `expected` checksum."""
+        try:
+            return self.parsed(trial_id, self.record_path(trial_id).read_bytes(), expected)
+        except FileNotFoundError:
+            return None
 
-    def all_records(self) -> Iterator[Record]:
-        """Also those outside the manifest. One that cannot be read is passed over."""
-        for path in sorted(self.path.glob("records/*.json")):
-            with suppress(Damaged, StudyError):
-                yield self._records.get(path.stem) or Record.parse(path.read_bytes(), str(path))
+    def parsed(self, trial_id: str, content: bytes, expected: str | None = None) -> Record | None:
+        """As `record`, from the content of its file."""
+        path = self.record_path(trial_id)
+        with suppress(Damaged):
+            record = Record.parse(content, str(path))
+            if record.id == trial_id:
+                return record if not expected or expected == checksum(content) else None
+        self.damaged[trial_id] = path
+        return None
+
+    def recorded(self) -> list[str]:
+        """The ids that have a record's file, also those outside the manifest."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return sorted(x[:-5] for x in os.listdir(self.path / "records") if _RECORD.fullmatch(x))
+        return []
+
+    def weights(self, trial_id: str, sha256: str | None) -> bytes:
+        """Raises `Damaged`, also if they are missing. Without a checksum, it checks their form."""
+        try:
+            content = self.weights_path(trial_id).read_bytes()
+            if sha256 is None:
+                safetensors.deserialize(content)
+        except (FileNotFoundError, safetensors.SafetensorError) as error:
+            raise Damaged from error
+        if sha256 not in (None, checksum(content)):
+            raise Damaged
+        return content
 
     def checkpoint(self, training_id: str) -> Checkpoint | None:
         """None where there is none. Raises `Damaged`."""
@@ -133,10 +163,13 @@ class Folder:
         return self.path / "failures" / f"{trial_id}.json"
 
     def write_manifest(self, manifest: Manifest) -> None:
-        if (path := self.path / MANIFEST).exists():
-            with suppress(Damaged):  # but a newer release's is refused, not overwritten
-                Manifest.parse(path.read_bytes(), str(path))
-        self._write(path, manifest.dump())
+        content = manifest.dump()
+        if (path := self.path / MANIFEST).exists() and (before := path.read_bytes()) != content:
+            try:
+                Manifest.parse(before, str(path))  # A newer release's is refused.
+            except Damaged:
+                self._set_aside(path)
+        self._write(path, content)
 
     @contextmanager
     def manifest_kept_unless(self, began: Callable[[], bool]) -> Iterator[None]:
@@ -154,7 +187,6 @@ class Folder:
         # The record goes last: once it exists, the trial is whole.
         self._write(self.weights_path(record.id), weights)
         self._write(self.record_path(record.id), record.dump())
-        self._records[record.id] = record
         self._failure_path(record.id).unlink(missing_ok=True)
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
@@ -170,15 +202,15 @@ class Folder:
     def write_log(self, trial_id: str, text: str) -> None:
         self._write(self.path / "logs" / f"{trial_id}.log", text.encode())
 
-    def set_damaged_aside(self) -> list[tuple[Path, Path]]:
-        """Each record found damaged so far, and where it went."""
-        moves = []
-        while self.damaged:
-            trial_id, path = self.damaged.popitem()
-            target = self.path / "damaged" / f"{trial_id}.{time.time_ns()}.json"
-            target.parent.mkdir(exist_ok=True)
-            moves.append((path, path.replace(target)))
-        return moves
+    def set_aside(self, trial_id: str) -> None:
+        """Moves a trial's record and weights to `damaged`."""
+        self._set_aside(self.record_path(trial_id), self.weights_path(trial_id))
+
+    def _set_aside(self, *paths: Path) -> None:
+        (self.path / DAMAGED).mkdir(exist_ok=True)
+        now = time.time_ns()
+        for path in filter(Path.exists, paths):
+            path.replace(self.path / DAMAGED / f"{path.stem}.{now}{path.suffix}")
 
     def _write(self, path: Path, content: bytes) -> None:
         write_atomically(path, content)

@@ -12,6 +12,7 @@ from study.settings.attachments import Attachment
 from study.settings.dotted import Settings
 from study.settings.search import Search
 from study.settings.trials import Trial
+from study.store.files import checksum
 from study.support.errors import StudyError
 
 # Raise it when an earlier release could not read what is written, and migrate in `Stored.parse`.
@@ -141,6 +142,10 @@ class Record(Stored):
 class Finished(NamedTuple):
     record: Record
     weights: bytes  # safetensors, with names under "learner." and "task."
+
+    def checksummed(self) -> "Finished":
+        noted = {"weights_sha256": checksum(self.weights)}
+        return Finished(self.record.model_copy(update=noted), self.weights)
 
 
 class Failure(Stored):

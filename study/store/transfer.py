@@ -1,8 +1,9 @@
-"""Taking in a study's files from elsewhere. A sound record that is here is never replaced."""
+"""Taking in a study's files from elsewhere. A whole trial that is here is never replaced."""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from study.store.files import write_atomically
 from study.store.folder import MANIFEST, Folder
@@ -18,21 +19,26 @@ def is_stored(name: str) -> bool:
 
 def held(folder: Folder) -> set[str]:
     """The files of the trials that are whole."""
-    ids = (path.stem for path in folder.path.glob("records/*.safetensors"))
-    return {
-        f"records/{i}.{kind}" for i in ids if folder.record(i) for kind in ("json", "safetensors")
-    }
+    names = set[str]()
+    for trial_id in folder.recorded():
+        with suppress(Damaged):
+            if record := folder.record(trial_id):
+                folder.weights(trial_id, record.weights_sha256)
+                names.update(f"records/{trial_id}.{kind}" for kind in ("json", "safetensors"))
+    return names
 
 
 def receive(folder: Folder, files: Iterable[tuple[str, bytes]]) -> int:
     """Weights must come before their record. Returns the number of records."""
     count = 0
-    folder.set_damaged_aside()
     for name, content in files:
         if name == MANIFEST:
             with suppress(Damaged):
                 folder.write_manifest(Manifest.parse(content, name))
         elif is_stored(name):
+            trial_id = Path(name).stem
+            if name.startswith("records/") and folder.record_path(trial_id).exists():
+                folder.set_aside(trial_id)  # It was not `held`, so it is not whole.
             write_atomically(folder.path / name, content)
             count += name.startswith("records/") and name.endswith(".json")
     return count

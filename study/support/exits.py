@@ -1,11 +1,13 @@
 """How a program of ours ends."""
 
 import atexit
+import errno
 import gc
 import io
 import signal
 import sys
 from collections.abc import Callable
+from typing import Any, TextIO
 
 from study.support.environment import collect_garbage_rarely
 from study.support.errors import StudyError
@@ -20,13 +22,38 @@ def _to_stderr(line: str) -> None:
     print(line, file=sys.stderr)
 
 
+class _Outlet(io.FileIO):
+    """It drops what no one is left to read, as after `| head` or in a closed terminal."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+            return len(content)
+
+
+def _forgiving(stream: TextIO) -> TextIO:
+    """Neither a reader that has gone nor an ASCII terminal may end a study."""
+    if stream not in (sys.__stdout__, sys.__stderr__) or not stream:
+        return stream
+    raw = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """Only once: a closed terminal and its shell each send theirs, and the ending takes a while."""
+    signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def with_exit_codes(
     program: Callable[[], object], complain: Callable[[str], None] = _to_stderr
 ) -> None:
     """`complain` shows the line that says why the program failed."""
     collect_garbage_rarely()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII terminal must not end a study.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdout, sys.stderr = _forgiving(sys.stdout), _forgiving(sys.stderr)
     spare_loopback()
     atexit.register(gc.freeze)  # Python's last collection would take a second, and free nothing.
     try:
@@ -34,7 +61,7 @@ def with_exit_codes(
         # A scheduler's SIGTERM, or a closed terminal, ends a study as tidily as Ctrl-C does.
         for stop in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(stop) == signal.SIG_DFL:  # nohup's choice stands
-                signal.signal(stop, signal.default_int_handler)
+                signal.signal(stop, _interrupt)
         program()
     except StudyError as error:
         complain(f"error: {redact(' '.join(str(error).splitlines()))}")

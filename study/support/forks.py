@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -46,14 +47,20 @@ def forked_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
 
 def _fork(work: Callable[[Item], object], item: Item) -> tuple[Connection, int]:
     receiving, sending = multiprocessing.Pipe(duplex=False)
-    # Python warns of forking beside other threads. The fork takes none of their locks.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        process = os.fork()
-    if not process:
-        try:
-            receiving.close()
-            sending.send(work(item))
-        finally:
-            os._exit(0)
+    # An interruption must not reach the fork, which would then run the rest of our program.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        # Python warns of forking beside other threads. The fork takes none of their locks.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            process = os.fork()
+        if not process:
+            try:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                receiving.close()
+                sending.send(work(item))
+            finally:
+                os._exit(0)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     sending.close()
     return receiving, process

@@ -13,9 +13,19 @@ VERSION = "0.1.0"
 @cache
 def code_digest() -> str:
     """Of the source that computes a trial. Unlike a commit's hash, it needs no git checkout."""
+    return _digest_of([*INTERNAL, "study/settings", "study/trial"], [".py"])
+
+
+@cache
+def package_digest() -> str:
+    """Of the source that makes the outputs from the records."""
+    return _digest_of(["study"], [".py", ".html", ".js", ".css"])
+
+
+def _digest_of(packages: list[str], suffixes: list[str]) -> str:
     code = hashlib.sha256()
-    for package in (*INTERNAL, "study/settings", "study/trial"):
-        for path in sorted((ROOT / package).rglob("*.py")):
+    for package in packages:
+        for path in sorted(x for x in (ROOT / package).rglob("*") if x.suffix in suffixes):
             code.update(path.read_bytes())
     return code.hexdigest()[:12]
 

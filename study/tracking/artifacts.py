@@ -1,5 +1,6 @@
 """Storing a run's files, and noticing which of them are gone."""
 
+import filecmp
 import os
 import shutil
 from pathlib import Path
@@ -34,7 +35,7 @@ class Artifacts:
     def restore(self, run_id: str, uri: str, files: list[Path], ask_server: bool) -> None:
         """Stores those that the run lacks. To ask a server takes a request for each run."""
         if folder := self._folder(uri):
-            held = {path.name for path in files if (folder / path.name).exists()}
+            held = {path.name for path in files if _is_copy(folder / path.name, path)}
         elif ask_server and not self.refusal:
             try:
                 held = {found.path for found in self.client.list_artifacts(run_id)}
@@ -65,8 +66,12 @@ class Artifacts:
 _hidden = shutil.ignore_patterns(".*")
 
 
+def _is_copy(copy: Path, source: Path) -> bool:
+    return copy.exists() and source.exists() and filecmp.cmp(copy, source)
+
+
 def _link(source: str | Path, copy: str | Path) -> None:
-    """Our files are replaced and never edited, so a hard link is as safe as a copy."""
+    """We replace files and never edit them, so a hard link serves as well as a copy."""
     Path(copy).unlink(missing_ok=True)
     try:
         os.link(source, copy)

@@ -3,11 +3,11 @@
 Every method may be repeated, or cut short at any point: the next call finds what is there.
 """
 
+import itertools
 import math
 import os
-import tempfile
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,18 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from study.settings.schema import SETTINGS
 from study.settings.trials import digest
 from study.support.errors import StudyError
+from study.support.scratch import scratch_folder
 from study.tracking.annotations import FINGERPRINT, JUDGEMENTS, UNATTACHED, inherited, respecting
 from study.tracking.artifacts import Artifacts
 from study.tracking.content import Content, is_ours
+from study.tracking.database import Database, Listed
 from study.tracking.target import Target, sqlite_uri
 from study.tracking.trouble import Trouble
 
 SUMMARY = "summary"
 _STUDY = "study_digest"  # the tag of an experiment that holds a digest of its study's name
-_PAGE = 500
+_SYNCED = "synced"  # its tag for `Experiment.synced`
+_PAGE = 500  # runs that are read or added at once
 
 
 @dataclass
@@ -35,16 +38,22 @@ class _Known:
     artifact_uri: str
     started: int
     status: str
-    params: str  # a digest
     tags: dict[str, str]
-    deleted: bool = False
+    deleted: bool
+    params: str | None = None  # a digest, if they were read
+
+    @classmethod
+    def listed(cls, run: Listed) -> "_Known":
+        return cls(
+            run.id, run.artifact_uri, run.started, run.status, run.tags, run.stage != "active"
+        )
 
     @classmethod
     def of(cls, run: Run) -> "_Known":
         info, deleted = run.info, run.info.lifecycle_stage != "active"
         params, tags = digest(run.data.params), dict(run.data.tags)
         return cls(
-            info.run_id, info.artifact_uri, info.start_time, info.status, params, tags, deleted
+            info.run_id, info.artifact_uri, info.start_time, info.status, tags, deleted, params
         )
 
 
@@ -52,8 +61,8 @@ def create_database(target: Target) -> None:
     """Made aside and linked into place, as MLflow's migrations survive no race and no kill."""
     if target.database.exists():
         return
-    with tempfile.TemporaryDirectory(dir=target.root, prefix=".mlflow") as scratch:
-        fresh = Path(scratch, "mlflow.db")
+    with scratch_folder(target.root) as scratch:
+        fresh = scratch / "mlflow.db"
         MlflowClient(sqlite_uri(fresh)).search_experiments(max_results=1)
         try:
             os.link(fresh, target.database)
@@ -80,16 +89,39 @@ class Experiment:
         self.client = MlflowClient(target.uri)
         self.id = self._open(target.experiment_name(name))
         self.artifacts = Artifacts(target, self.client)
-        self.runs: dict[str, _Known] = {}  # by trial id, or SUMMARY
-        for run in self._all_runs():
-            key = SUMMARY if run.data.tags.get("role") == SUMMARY else run.data.tags.get("trial_id")
-            if key is None:
-                continue  # someone else's run
-            known, rival = _Known.of(run), self.runs.get(key)
-            if rival is None or (rival.deleted and not known.deleted):
-                self.runs[key] = known
-            elif not known.deleted:  # made twice, by a request whose answer was lost
-                self._remove(known)
+        self._database = None if target.remote else Database.if_familiar(target.database, self.id)
+        self._runs: dict[str, _Known] | None = None
+
+    @property
+    def synced(self) -> str:
+        """What the runs were last made to mirror, unless they may have changed since."""
+        return str(self.client.get_experiment(self.id).tags.get(_SYNCED, ""))
+
+    @synced.setter
+    def synced(self, source: str) -> None:
+        self.client.set_experiment_tag(self.id, _SYNCED, source)
+
+    @property
+    def runs(self) -> dict[str, _Known]:
+        """By trial id, or SUMMARY. Every change starts here, so asking for them voids `synced`."""
+        if self._runs is None:
+            self.synced, runs = "no", dict[str, _Known]()
+            for known in self._all_runs():
+                key = SUMMARY if known.tags.get("role") == SUMMARY else known.tags.get("trial_id")
+                if key is None:
+                    continue  # someone else's run
+                if (rival := runs.get(key)) is None or (rival.deleted and not known.deleted):
+                    runs[key] = known
+                elif not known.deleted:  # made twice, by a request whose answer was lost
+                    self._remove(known)
+            self._runs = runs
+        return self._runs
+
+    def abandon_running(self) -> None:
+        """If the runs were never asked for, we started none."""
+        for key, run in (self._runs or {}).items():
+            if run.status == "RUNNING":
+                self.abandon(key)
 
     def _open(self, name: str) -> str:
         """It is found by a tag, so that the user may rename it."""
@@ -120,12 +152,15 @@ class Experiment:
         every = self.client.search_experiments(ViewType.ALL)
         return next((x for x in every if x.artifact_location.endswith(f"/{mark}")), None)
 
-    def _all_runs(self) -> Iterator[Run]:
+    def _all_runs(self) -> Iterator[_Known]:
         """The newest first."""
+        if self._database:
+            yield from map(_Known.listed, self._database.runs())
+            return
         token = None
         while True:
             page = self.client.search_runs([self.id], "", ViewType.ALL, _PAGE, page_token=token)
-            yield from page
+            yield from map(_Known.of, page)
             if not (token := page.token):
                 return
 
@@ -161,6 +196,28 @@ class Experiment:
             tags[FINGERPRINT] = content.fingerprint
         self._log(run, tags, metrics)
         self._set_status(run, status)
+
+    def add(self, new: Iterable[tuple[str, Content, list[Path]]]) -> None:
+        """As `complete`, for finished trials that have no run yet."""
+        new, location = iter(new), self.client.get_experiment(self.id).artifact_location
+        if not self._database:
+            for key, content, files in new:
+                self.complete(key, content, "FINISHED", files)
+            return
+        while batch := list(itertools.islice(new, _PAGE)):
+            added = self._database.add([_as_finished(x) for _, x, _ in batch], location)
+            for (key, _, files), listed in zip(batch, added, strict=True):
+                run = self.runs[key] = _Known.listed(listed)
+                if not self.artifacts.store(run.id, run.artifact_uri, files):
+                    self._log(run, {UNATTACHED: "true"})
+
+    def restore(self, key: str, files: list[Path]) -> bool:
+        """Gives a finished run the files that it lacks. False if it needs more than that."""
+        run = self.runs.get(key)
+        if not run or run.deleted or run.status != "FINISHED" or UNATTACHED in run.tags:
+            return False
+        self.artifacts.restore(run.id, run.artifact_uri, files, ask_server=True)
+        return True
 
     def summarize(self, content: Content, files: list[Path]) -> None:
         run, _ = self._run(SUMMARY, content, finished=False)
@@ -200,7 +257,8 @@ class Experiment:
         elif run.deleted:
             self.client.restore_run(run.id)
             run.deleted = False
-        if run.params != params and content.params:
+        is_whole = run.tags.get(FINGERPRINT) == content.fingerprint
+        if content.params and run.params != params and not is_whole:
             self.client.log_batch(run.id, params=[Param(*item) for item in content.params.items()])
             run.params = params
         return run, logged or set()
@@ -255,6 +313,11 @@ class Experiment:
             self._set_status(run, "KILLED")
         self.client.delete_run(run.id)
         run.deleted = True
+
+
+def _as_finished(content: Content) -> Content:
+    tags = respecting({}, content.tags, content.params) | {FINGERPRINT: content.fingerprint}
+    return Content(content.params, tags, content.metrics)
 
 
 def _alike(logged: dict[int, float], wanted: dict[int, float]) -> bool:

@@ -29,7 +29,7 @@ class RunsPage(NamedTuple):
 def root_of(path: Path, name: str) -> Path:
     """The results folder that holds the study of this name, which `path` may only link to.
 
-    A root may itself hold a link to a study on another disk, and `run --out` then logs in that root.
+    A root may itself link to a study on another disk, and `run --out` then logs in that root.
     """
     logged_here = path.name == name and Target(path.parent).database.exists()
     plain = path.name not in ("", "..") and not path.is_symlink()

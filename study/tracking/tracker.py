@@ -8,13 +8,16 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from study.results.causes import CAUSES
 from study.results.results import Results
 from study.results.tables import Row
 from study.results.verdicts import VERDICTS
+from study.settings.trials import digest
 from study.store.folder import Folder
+from study.store.formats import Record
 from study.tracking.annotations import NAME, NOTE, as_markdown
 from study.tracking.content import Content, closing, opening
 from study.tracking.target import RunsPage, Target
@@ -42,8 +45,8 @@ class Tracker:
         warn: Callable[[str], None] = lambda text: None,
         thorough: bool = False,
     ) -> None:
-        """`warn` hears at once of the first update that fails. If `thorough`, even a server is
-        asked whether each run still has its files.
+        """`warn` hears at once of the first update that fails. If `thorough`, it looks at each
+        run although the study has not changed, and asks even a server for the run's files.
         """
         self._thorough = thorough
         self._warn: Callable[[str], None] | None = warn
@@ -104,24 +107,41 @@ class Tracker:
 
     def ended(self, row: Row) -> None:
         self._live.pop(row["id"], None)
-        self._later(lambda experiment: self._complete(experiment, row))
+        self._later(
+            lambda experiment: self._complete(experiment, row, self.folder.record(row["id"]))
+        )
 
-    def _complete(self, experiment: "Experiment", row: Row) -> None:
-        trial_id, record = row["id"], self.folder.record(row["id"])
+    def _content(self, row: Row, record: Record | None) -> Content:
         settings = {key: value for key, value in row.items() if "." in key}
-        start = opening(trial_id, settings, row["seed"], row["role"], self.axes)
-        files = [self.folder.weights_path(trial_id), self.folder.record_path(trial_id)]
-        status = "FINISHED" if record else "FAILED"
-        experiment.complete(trial_id, closing(start, row, record), status, files, self._thorough)
+        return closing(
+            opening(row["id"], settings, row["seed"], row["role"], self.axes), row, record
+        )
+
+    def _files(self, trial_id: str) -> list[Path]:
+        return [self.folder.weights_path(trial_id), self.folder.record_path(trial_id)]
+
+    def _complete(self, experiment: "Experiment", row: Row, record: Record | None) -> None:
+        content, status = self._content(row, record), "FINISHED" if record else "FAILED"
+        experiment.complete(row["id"], content, status, self._files(row["id"]), self._thorough)
 
     def sync(self, results: Results, findings: list[str]) -> Trouble | None:
         """Makes MLflow hold one run for each result, and a summary. Returns why it could not."""
+        files = [results.path / name for name in SUMMARY_FILES]
+        dates = [path.stat().st_mtime_ns for path in files if path.exists()]
+        source = digest([results.digest, findings, self.axes, dates])
 
         def reconcile(experiment: "Experiment") -> None:
+            if (unchanged := experiment.synced == source) and not self._thorough:
+                return
             experiment.artifacts.refusal = None  # It may have passed.
-            rows = {row["id"]: row for row in reversed(results.rows)}
-            for row in reversed(rows.values()):
-                self._complete(experiment, row)
+            rows, records = dict[str, Row](), results.records
+            for row in results.rows:
+                rows.setdefault(row["id"], row)
+            new = {i: row for i, row in rows.items() if i in records and i not in experiment.runs}
+            experiment.add((i, self._content(new[i], records[i]), self._files(i)) for i in new)
+            for i, row in rows.items():
+                if i not in new and not (unchanged and experiment.restore(i, self._files(i))):
+                    self._complete(experiment, row, records.get(i))
             planned = {trial_id for _, _, trial_id in results.manifest.trials()}
             for key, run in experiment.runs.items():
                 if key in rows or "trial_id" not in run.tags:
@@ -131,26 +151,22 @@ class Tracker:
                 # On a shared server, a finished run without a record here is someone else's.
                 elif run.status != "FINISHED" or self.folder.record_path(key).exists():
                     experiment.retire(key)
-            files = [results.path / name for name in SUMMARY_FILES]
             experiment.summarize(_summary(results, findings), files)
             if experiment.artifacts.refusal:
                 raise ArtifactsRefused(experiment.artifacts.refusal)
+            experiment.synced = source
 
         return self._last(reconcile)
 
     def interrupt(self) -> None:
         """Drops the waiting updates, and marks the runs that were training as killed."""
         self._paused_until = float("inf")
-
-        def mark(experiment: "Experiment") -> None:
-            for key, run in experiment.runs.items():
-                if run.status == "RUNNING":
-                    experiment.abandon(key)
-
-        self._last(mark) if self._experiment else self._thread.shutdown(cancel_futures=True)
+        self._thread.shutdown(cancel_futures=True)
+        if self._experiment:
+            self._last(lambda experiment: experiment.abandon_running())
 
     def _last(self, update: Callable[["Experiment"], None]) -> Trouble | None:
-        self._thread.shutdown()
+        self._thread.shutdown(cancel_futures=True)  # `sync` does the rest, and sooner.
         problem = None
         for _ in range(2):  # The first try may only find that the connection has gone stale.
             try:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from study.support.errors import StudyError
+from study.support.scratch import belonging, scratch_folder
 from study.tracking.target import HOST, Target, sqlite_uri
 
 STARTUP_SECONDS = 180
@@ -44,9 +45,14 @@ def serving(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
+    with scratch_folder() as scratch, tempfile.TemporaryFile() as log:
         server = subprocess.Popen(
-            command, cwd=scratch, env=env, stdout=log, stderr=log, start_new_session=True
+            command,
+            cwd=scratch,
+            env=env | belonging(scratch),
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
         try:
             if not _answers(server, port):

@@ -5,12 +5,15 @@ import time
 import warnings
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 
+from study.settings.resolve import completed
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.store.formats import Finished, Measurements, Record
+from study.support.errors import StudyError
 from study.trial import host, phases
 from study.trial.devices import CPU, GPU, why_no_gpu
 from study.trial.evaluations.measure import measure
@@ -30,12 +33,19 @@ def holding(trial: Trial, finished: Finished, device: torch.device) -> State:
 
 
 def is_recorded(state: State, record: Record) -> bool:
-    """Whether the state's learner has the validation error of the record."""
-    if math.isinf(record.validation_nmse):  # It says nothing of the weights.
+    """Whether the state's learner has the validation error of the record.
+
+    An infinite one says nothing of the weights. If they have no checksum, their fit must tell.
+    """
+    if math.isfinite(stored := record.validation_nmse):
+        found = float(validation_nmse(state))
+    elif record.weights_sha256 or not record.measurements:
         return True
-    found = float(validation_nmse(state))
+    else:
+        (again,) = measure(state, EvalSpec.of(Trial(completed(record.settings), record.seed)))
+        found, stored = (np.nansum(x.fit["error"]) for x in (again, record.measurements))
     rounding = 1e-10 if state.dtype == torch.float32 else 1e-24
-    return math.isclose(found, record.validation_nmse, rel_tol=0.01, abs_tol=rounding)
+    return math.isclose(found, stored, rel_tol=0.01, abs_tol=rounding)
 
 
 def reproducing(trial: Trial, stored: Finished, device: torch.device) -> State | None:
@@ -49,7 +59,7 @@ def reproducing(trial: Trial, stored: Finished, device: torch.device) -> State |
 
 def unlike_record(record: Record) -> str:
     return (
-        f"the weights of trial {record.id} do not give the validation error in its record: they "
+        f"the weights of trial {record.id} do not give the errors in its record: they "
         "are damaged, or its model has changed or keeps state outside its state_dict"
     )
 
@@ -64,8 +74,13 @@ def retest(
     on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
     with host.tuned_process(threads=1), surroundings(trial):
         state = holding(trial, stored, GPU if on_gpu else CPU)
-        if not is_recorded(state, stored.record):
-            warn(f"{unlike_record(stored.record)}. Its new numbers are not the trained learner's")
+        if not is_recorded(state, record := stored.record):
+            if not record.weights_sha256:  # Then nothing else can show that they are damaged.
+                raise StudyError(
+                    f"{unlike_record(record)}. Delete records/{record.id}.safetensors, and `run` "
+                    "trains it again"
+                )
+            warn(f"{unlike_record(record)}. Its new numbers are not the trained learner's")
         return measure(state, EvalSpec.of(trial))[0]
 
 
@@ -84,6 +99,7 @@ def adopt(trial: Trial, source: Finished, device: torch.device) -> Finished | No
         "settings": trial.settings,
         "measurements": measurements,
         "test_seconds": time.perf_counter() - began,
+        "copied_from": None,
         "weights_from": record.weights_from or (record.id if record.id != trial.id else None),
     }
     return Finished(record.model_copy(update=changes), source.weights)

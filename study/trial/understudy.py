@@ -4,10 +4,8 @@ Its input holds pickled requests, and it answers each with a pickled result. Its
 all that the user's code prints.
 """
 
-import math
 import os
 import pickle
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +14,6 @@ from study.support.environment import collect_garbage_rarely, widen_path
 from study.support.errors import StudyError
 from study.trial.profiling import profile
 from study.trial.rehearsal import fingerprint, rehearse
-
-GRACE_SECONDS = 10  # beyond its limit, after which it ends itself in case the driver has gone
 
 
 def _rehearsed(*arguments: Any) -> list[str] | str:
@@ -46,11 +42,8 @@ def main() -> None:
 
     answer("ready")
     while questions.peek():
-        work, arguments, seconds = pickle.load(questions)
-        signal.alarm(math.ceil(seconds) + GRACE_SECONDS)
-        result = WORK[work](*arguments)
-        signal.alarm(0)
-        answer(result)
+        work, arguments = pickle.load(questions)
+        answer(WORK[work](*arguments))
 
 
 if __name__ == "__main__":

@@ -130,7 +130,7 @@ def test_a_grown_study_trains_only_what_is_missing(grown):
 
 def test_a_truncated_record_is_named_and_set_aside(study, grown):
     assert f"{grown.truncated} is damaged" in grown.output
-    assert len(list(study.folder.glob("damaged/*"))) == 1
+    assert len(list(study.folder.glob("damaged/*.json"))) == 1
 
 
 def test_the_study_ends_whole_although_a_worker_was_killed(study, grown):

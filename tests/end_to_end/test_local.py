@@ -32,6 +32,7 @@ def test_both_studies_finish_whole(twins):
 
 
 def test_both_studies_give_the_same_numbers(twins):
+    assert "Copied" not in "".join(twins.outputs)
     pd.testing.assert_frame_equal(numbers(twins.first), numbers(twins.second), check_exact=True)
 
 

@@ -45,8 +45,9 @@ def watched(sandbox, name, prefix, env):
     file = write_study(sandbox.path, name, grid={"learner.width": [2, 3, 4, 5, 6, 7]}, seeds=1)
     notes = sandbox.path / f"{name}.notes"
     env = env | sandbox.at_startup(NOTES_EACH_STACK) | {"NOTES": str(notes)}
-    output = sandbox.start([*prefix, *command_line("run", file, "train.steps=600")], env).finish()
-    assert_whole(sandbox.path / "results" / name, 6)
+    command = command_line("run", file, "train.steps=600", "--out", f"{name} root")
+    output = sandbox.start([*prefix, *command], env).finish()
+    assert_whole(sandbox.path / f"{name} root" / name, 6)
     workers, times, visible = zip(*sorted(map(json.loads, notes.open())), strict=True)
     spans = list(zip(times[::2], times[1::2], strict=True))
     assert len(spans) == 6

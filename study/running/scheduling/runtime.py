@@ -7,7 +7,6 @@ import signal
 import site
 import socket
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,9 +26,9 @@ from study.support import machine
 from study.support.environment import environment, replaced
 from study.support.errors import StudyError
 from study.support.imports import ROOT
+from study.support.scratch import belonging, scratch_folder
 from study.support.secrets import one_line, redact
 
-MAX_TEMP_DIR = 24  # characters; Ray's socket paths, built under it, may have 107
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
 START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
@@ -48,9 +47,7 @@ def connected(address: str | None) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        short = len(tempfile.gettempdir()) <= MAX_TEMP_DIR
-        scratch = tempfile.TemporaryDirectory("", "cs", None if short else "/tmp", True)
-        folder = Path(stack.enter_context(scratch))
+        folder = stack.enter_context(scratch_folder())
         stack.callback(ray.shutdown)
         if address:
             _join(address, folder)
@@ -113,7 +110,7 @@ def _start_local(folder: Path) -> None:
     inherited = {
         "HOME": str(folder),
         USERS_HOME: str(Path.home()),
-        "TMPDIR": str(folder),  # so that a killed worker leaves nothing behind
+        **belonging(folder),
         # These two would otherwise move with HOME.
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),

@@ -5,7 +5,6 @@ records and checkpoints, which the listener keeps.
 """
 
 import logging
-import tempfile
 import time
 import warnings
 from collections import deque
@@ -29,6 +28,7 @@ from study.settings.trials import Trial
 from study.store.formats import Failure, Record
 from study.support.environment import environment, search_path
 from study.support.errors import StudyError
+from study.support.scratch import scratch_folder
 from study.support.secrets import redact
 
 _TUNE_SETTINGS = {
@@ -222,7 +222,7 @@ def _tune(queue: _Queue) -> None:
     allotment = queue.allotment
     # Tune reads it once, so it must allow for every node that may yet come.
     pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(allotment.pending)}
-    with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
+    with scratch_folder() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
         tuner = tune.Tuner(
             tune.with_resources(worker.train, allotment.request()),
             tune_config=tune.TuneConfig(
@@ -233,7 +233,7 @@ def _tune(queue: _Queue) -> None:
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
             run_config=tune.RunConfig(
-                storage_path=scratch, callbacks=[_Overseer(queue), _Silence()], verbose=0
+                storage_path=str(scratch), callbacks=[_Overseer(queue), _Silence()], verbose=0
             ),
         )
         try:

@@ -84,6 +84,7 @@ def test_results_come_in_parts_and_replace_only_what_is_damaged(tmp_path, monkey
     there = made_up_study(tmp_path / "head", "smoke", lambda *_: "generalizes")
     here = made_up_study(tmp_path, "smoke", lambda s, _: s["learner.width"] == 2 and "underfit")
     here.folder.record_path(here.rows[0]["id"]).write_text("{")
+    here.folder.weights_path(here.rows[1]["id"]).write_text("torn")
     folder = Folder(here.path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(courier, "MAX_BYTES", 2000)
@@ -95,11 +96,11 @@ def test_results_come_in_parts_and_replace_only_what_is_damaged(tmp_path, monkey
 
     monkeypatch.setattr(commands, "Cluster", lambda address: None)
     monkeypatch.setattr(commands, "_send_courier", send)
-    assert commands._from_head(folder, "", str(there.path.parent)) == 5
-    assert sorted(type(here)(Folder(here.path)).table.verdict) == 5 * ["generalizes"] + 3 * [
+    assert commands._from_head(folder, "", str(there.path.parent)) == 6
+    assert sorted(type(here)(Folder(here.path)).table.verdict) == 6 * ["generalizes"] + 2 * [
         "underfit"
     ]
-    assert len(list(folder.path.glob("damaged/*"))) == 1
+    assert len(list(folder.path.glob("damaged/*.json"))) == 2
 
 
 def test_a_name_from_elsewhere_cannot_lead_outside_the_folder(tmp_path):

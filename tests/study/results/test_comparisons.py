@@ -140,7 +140,7 @@ def test_a_shorter_T_gains_nothing_from_its_easier_unseen_lengths(tmp_path):
     """Each learner is right up to 4 tokens beyond its T. T = 12 skips some of T = 6's lengths."""
     source = {"data.task": "copy", "learner.family": "gru", "eval.length": 18, "seeds": 1}
     folder = made_up_study(tmp_path, source | {"grid": {T: [6, 12]}}, lambda *_: "fits_only").folder
-    for record in list(folder.all_records()):
+    for record in map(folder.record, folder.recorded()):
         length = record.settings[T]
         at = np.arange(6, 19) if length == 6 else np.array([12, 15, 18])
         right, ones = (at <= length + 4) * 1.0, np.ones(len(at))

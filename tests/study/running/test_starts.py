@@ -1,83 +1,18 @@
-"""What due trials go on from, with the real executor and folder, and trials run in this process."""
+"""What due trials go on from."""
 
-import math
 import shutil
 from dataclasses import replace
 
 import pytest
 
 from study.cli.preview import preview
-from study.results.results import Results
-from study.running.executor import Executor
-from study.running.understudy import Understudy
 from study.settings.study_file import read_study
 from study.store.folder import Folder
-from study.store.formats import Failure
 from study.support.display import Display
 from study.support.imports import ROOT
-from study.tracking.target import Target
-from study.tracking.tracker import Tracker
-from study.trial import Observer, run_stack, stack
-from study.trial.phases.descent import Descent
-from tests.helpers import SMALL, computed_by
-
-SOURCE = SMALL | {"teacher.family": "rnn", "train.steps": 70, "seeds": 1}
-SOURCE |= {"data.split": "composition"}
-
-
-class Killed(BaseException):
-    pass
-
-
-class InProcess(Executor):
-    """Stands in for the scheduler. With `until`, the driver dies on keeping that step."""
-
-    until = math.inf
-
-    def _run(self, missing, address):
-        executor = self
-
-        class Reporter(Observer):
-            checkpoint_seconds, warn, trained = 0, self.warn, self.trained
-
-            def saved(self, checkpoints):
-                executor.saved(checkpoints)
-                if checkpoints[0].step >= executor.until:
-                    raise Killed
-
-        self.display.announce(self._headline(0))
-        while missing:
-            for trial in missing:
-                try:
-                    (finished,) = run_stack([trial], {trial.id: self.start(trial)}, Reporter())
-                    self.finished(*finished)
-                except ZeroDivisionError:
-                    self.failed(Failure(id=trial.id, cause="made up"))
-            missing = self.more()
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    """The steps that the last run trained, a round at a time."""
-    rounds, take = [], Descent.round
-    monkeypatch.setattr(Descent, "round", lambda self, n: rounds.append(n) or take(self, n))
-    return rounds
-
-
-@pytest.fixture
-def run(tmp_path, steps):
-    def run(changes=None, root=tmp_path, until=math.inf, source=SOURCE):
-        study = read_study(source, changes or {})
-        folder = Folder(root / study.name)
-        tracker = Tracker(Target(root), folder, study.name, study.axes)
-        tracker._paused_until = math.inf
-        executor = InProcess(study, folder, tracker, Understudy(1), Display())
-        executor.until = until
-        steps.clear()
-        executor.execute(None)
-        return Results(Folder(folder.path))
-
-    return run
+from study.trial import stack
+from tests.helpers import computed_by
+from tests.study.running.in_process import SOURCE, Killed
 
 
 @pytest.fixture
@@ -196,7 +131,7 @@ def test_damaged_weights_are_trained_again_with_a_warning(run, steps, capsys, da
     path.write_bytes(damage(path.read_bytes()))
     (found,) = run({"eval.length": 30}).records.values()
     assert (sum(steps), found.weights_from) == (70, None)
-    assert f"the weights of trial {source} do not give" in capsys.readouterr().err
+    assert f"{path} is damaged, so its learner trains again" in capsys.readouterr().err
 
 
 def test_missing_weights_are_trained_again(run, steps):
@@ -208,7 +143,7 @@ def test_missing_weights_are_trained_again(run, steps):
 
 def test_weights_from_before_a_correction_are_not_taken(run, steps, monkeypatch):
     run()
-    monkeypatch.setattr("study.running.starts.NUMERICS", 2)
+    monkeypatch.setattr("study.running.stock.NUMERICS", 2)
     run({"eval.length": 30})
     assert sum(steps) == 70
 

@@ -35,8 +35,9 @@ def test_a_damaged_record_is_named_left_out_and_kept(results, damage):
     again = Results(Folder(results.path))
     assert (len(again.rows), again.missing) == (2, 1)
     assert f"{path.name} is damaged and left out." in again.caveats
-    ((source, target),) = again.folder.set_damaged_aside()
-    assert (source, target.read_bytes(), path.exists()) == (path, damaged, False)
+    again.folder.set_aside(path.stem)
+    (target,) = results.path.glob("damaged/*.json")
+    assert (target.read_bytes(), path.exists()) == (damaged, False)
 
 
 def test_a_record_from_a_newer_format_is_refused_by_name_and_left_untouched(results):
@@ -57,9 +58,10 @@ def test_a_second_writer_is_refused_until_the_first_is_done(results):
     second = Folder(results.path)
     with results.folder.lock(), pytest.raises(StudyError, match="already running"), second.lock():
         pass
-    (partial := results.path / "records" / ".cut.partial").write_text("{")
+    (partial := results.path / "records" / f".{'0' * 32}.partial").write_text("{")
+    (theirs := results.path / ".download.partial").write_text("mine")
     with second.lock():
-        assert not partial.exists()
+        assert (partial.exists(), theirs.exists()) == (False, True)
 
 
 def test_where_there_are_no_locks_a_mark_from_another_machine_gets_advice(results, monkeypatch):

@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 from study import StudyError
 from study.support.secrets import redact
 from study.tracking.content import opening
+from study.tracking.database import Database
 from study.tracking.experiment import Experiment, check_database
 from study.tracking.target import Target, sqlite_uri
 from study.tracking.tracker import Tracker
@@ -139,3 +140,46 @@ def test_a_database_given_by_its_uri_keeps_its_artifacts_beside_it(root, tmp_pat
 
 def test_databricks_gets_a_path_as_the_experiments_name(tmp_path):
     assert Target.of(tmp_path, "databricks://profile").experiment_name("map") == "/Shared/map"
+
+
+def test_a_run_that_was_added_in_bulk_is_what_mlflows_client_would_write(root, monkeypatch):
+    def described(client, run):
+        found, run_id = run.to_dictionary(), run.info.run_id
+        info = {k: x for k, x in found["info"].items() if not k.endswith(("_id", "_time", "_uri"))}
+        location = client.get_experiment(run.info.experiment_id).artifact_location
+        assert run.info.artifact_uri == f"{location}/{run_id}/artifacts" and run.info.end_time
+        names = run.data.metrics
+        series = {
+            n: [(m.step, m.value) for m in client.get_metric_history(run_id, n)] for n in names
+        }
+        return info, found["data"], series
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Experiment, "complete", None)
+        client, in_bulk, _ = sync(root)
+    with closing(sqlite3.connect(root / "mlflow.db")) as database, database:
+        database.execute("alter table params add column of_a_later_mlflow text")
+    monkeypatch.setattr(Database, "add", None)
+    _, one_by_one, _ = sync(root, SOURCE | {"name": "other"})
+    name = "capacity=10 seed=0 ssm"
+    assert described(client, in_bulk[name]) == described(client, one_by_one[name])
+
+
+def test_only_what_changed_is_sent(root, monkeypatch):
+    before = sync(root)[1]
+    for call in ("get_run", "log_batch", "set_terminated"):
+        real = getattr(MlflowClient, call)
+
+        def only_the_summary(client, run_id, *more, real=real, **options):
+            assert run_id == before["summary"].info.run_id
+            return real(client, run_id, *more, **options)
+
+        monkeypatch.setattr(MlflowClient, call, only_the_summary)
+    assert len(sync(root, SOURCE | {"seeds": 2})[1]) == 5
+
+
+def test_a_run_that_was_cut_short_is_put_right_although_the_study_is_as_before(root):
+    _, before, results = sync(root)
+    stray = opening("0" * 16, results.cells[0].settings, 7, "map", [])
+    Experiment(Target(root), results.name).begin("0" * 16, stray)
+    assert sync(root)[1].keys() == before.keys()

@@ -170,7 +170,9 @@ def test_past_the_limit_the_finish_is_skipped_and_nothing_restarts(tmp_path):
     record = finished.record
     assert record.parameters > 6000
     assert (record.finish.ending, record.attempts) == ("skipped", 1)
-    folder = made_up_study(tmp_path, {"teacher.family": "ssm", "seeds": 1}, lambda *_: None).folder
+    folder = made_up_study(
+        tmp_path, EXACT | {"teacher.family": "ssm", "seeds": 1}, lambda *_: None
+    ).folder
     (trial_id,) = folder.manifest().entries[0].ids
     folder.write_record(record.model_copy(update={"id": trial_id}), b"")
     assert "skipped for 1 of the learners, as they have over 6,000" in Results(folder).caveats[0]

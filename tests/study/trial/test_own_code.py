@@ -98,7 +98,7 @@ def test_stored_weights_that_are_not_the_whole_learner_are_tested_with_a_warning
     (made,) = own({"models.py": ANNEALED})
     (finished,) = run_stack([made])
     with pytest.warns(UserWarning, match="keeps state outside its state_dict"):
-        retest(made, finished)
+        retest(made, finished.checksummed())
 
 
 def test_editing_the_file_or_one_that_it_imports_makes_a_new_trial(own):

@@ -13,6 +13,7 @@ from study.results.results import Results
 from study.running.executor import Executor
 from study.running.outputs import write_report, write_tables
 from study.running.search.plans import next_probes
+from study.running.stock import Stock
 from study.running.understudy import Understudy
 from study.settings.study_file import read_study
 from study.store.folder import Folder
@@ -33,7 +34,7 @@ def follow(root, search, train, most=math.inf, **more):
     folder, display, ran = Folder(root / study.name), Display(quiet=True), []
     tracker = Tracker(Target(root), folder, study.name, study.axes)
     tracker._paused_until = math.inf
-    executor = Executor(study, folder, tracker, Understudy(1), display)
+    executor = Executor(study, Stock(folder), tracker, Understudy(1), display)
     while len(ran) < most and (due := executor.more()):
         for trial in due[: min(len(due), most - len(ran))]:
             ran.append(trial)

@@ -1,0 +1,63 @@
+"""Leaving a study's folder tidy when a command is cut short."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from study.results.index import Index
+from study.results.results import Results
+from study.store.written import Written
+from study.support.display import Display
+from study.support.errors import StudyError
+from study.tracking.tracker import Tracker
+
+STALE = "STALE.txt"
+# Each group of outputs, with a file that it always has, and what users call it.
+_GROUPS = {
+    "tables": ("results.csv", "results.csv and the other tables"),
+    "report": ("report.html", "report.html and the figures"),
+}
+
+
+@contextmanager
+def ending_tidily(index: Index, tracker: Tracker, display: Display) -> Iterator[None]:
+    """However its body is cut short, the tables match the records and what is stale is named."""
+    try:
+        yield
+    except BaseException as cause:
+        if isinstance(cause, KeyboardInterrupt):
+            display.warn("interrupted; finished trials are kept, and the same command resumes")
+        tracker.interrupt()
+        # It may have no manifest yet, or no room. The first error is the one to report.
+        with suppress(StudyError, OSError):
+            _catch_up(index, display)
+        raise
+
+
+def _catch_up(index: Index, display: Display) -> None:
+    path, current = index.folder.path, None
+    try:
+        current = (results := Results(index.folder, index)).digest
+        index.save()
+        if not Written(path, "tables").holds(current):
+            from study.running.outputs import write_tables
+
+            write_tables(results, warn=display.warn)
+    finally:  # also after a second Ctrl-C
+        stale = [
+            called
+            for group, (file, called) in _GROUPS.items()
+            if (path / file).exists() and Written(path, group).source.partition(" ")[0] != current
+        ]
+        name_stale(stale, path, display)
+
+
+def name_stale(stale: list[str], path: Path, display: Display) -> None:
+    """In a file too, as the terminal may be gone."""
+    text = (
+        f"{', and '.join(stale)} are of an earlier run; "
+        f"`capacity-study report {display.quoted(path)}` brings them up to date"
+    )
+    if stale:
+        display.warn(text)
+    Written(path, "stale").replace({STALE: f"{text}.\n"} if stale else {}, display.warn)

@@ -1,0 +1,47 @@
+"""The finished trials that leave a study's tables when its file changes."""
+
+from collections.abc import Container, Iterable, Iterator
+
+from study.report import words
+from study.settings.schema import SETTINGS
+from study.settings.study_file import Study
+from study.settings.trials import computed
+from study.store.folder import Folder
+from study.store.formats import Entry
+
+
+def finished(folder: Folder, entries: Iterable[Entry]) -> set[str]:
+    return {i for entry in entries for i in entry.ids}.intersection(folder.recorded())
+
+
+def leaving(
+    study: Study, folder: Folder, earlier: list[Entry], planned: Container[str]
+) -> set[str]:
+    """A search plans as it goes, so further trials may turn out to have left when it ends."""
+    possible = {i for e in still_wanted(earlier, study) for i in e.ids} if study.search else ()
+    return {i for i in finished(folder, earlier) if i not in planned and i not in possible}
+
+
+def on_leaving(count: int, folder: Folder) -> str:
+    return (
+        f"{folder.path} loses {words.counted(count, 'finished trial')} from its tables and from "
+        "MLflow, as the study no longer asks for them. Their records stay, and the earlier study "
+        "file lists them again. To keep two studies, give one another name, as with name=NEW"
+    )
+
+
+def still_wanted(entries: list[Entry], study: Study) -> Iterator[Entry]:
+    """Those of the last run's entries that have the values which the search now gives some cell."""
+    assert study.search
+    cells = [(cell.given, computed(cell.settings)) for cell in study.cells]
+    for entry in entries:
+        theirs, free = computed(entry.settings), set(study.search.space)
+        if entry.role == "control":
+            free.add("data.train_length")
+        if entry.tuning:
+            free.update(key for key in SETTINGS if key.startswith("eval."))
+        if any(
+            all(theirs.get(k) == ours.get(k) for k in given if k not in free)
+            for given, ours in cells
+        ):
+            yield entry

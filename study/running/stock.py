@@ -1,0 +1,105 @@
+"""The finished trials that a run can draw on: its folder's, and those of the studies beside it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from study.results.index import Index
+from study.store.folder import Folder, studies_in
+from study.store.formats import NUMERICS, Damaged, Finished, Record
+from study.support.errors import StudyError
+
+MOST_NAMED = 5  # damaged files, in one warning
+
+
+class Stock:
+    """Nothing is taken from a record that predates a correction, or whose weights are unsound."""
+
+    def __init__(self, folder: Folder, anew: bool = False) -> None:
+        self.folder, self.index = folder, Index(folder, anew)
+        self._offered: dict[str, str] = {}  # by training id, the records of this run
+
+    @cached_property
+    def _others(self) -> list[Index]:
+        own = self.folder.path.resolve()
+        return [Index(x) for x in studies_in(self.folder.path.parent) if x.path.resolve() != own]
+
+    def has(self, trial_id: str) -> bool:
+        return self.index.is_whole(trial_id)
+
+    def flaw(self, trial_id: str) -> str | None:
+        """Of a trial that the folder does not have: the file that is to blame, if any is."""
+        if not (record := self.folder.record_path(trial_id)).exists():
+            return None
+        weights = self.folder.weights_path(trial_id)
+        blamed = weights if self.index.get(trial_id) else record
+        return f"{blamed} is {'damaged' if blamed.exists() else 'missing'}"
+
+    def elsewhere(self, trial_id: str) -> Folder | None:
+        """Another study that has run this very trial."""
+        return next((index.folder for index in self._others if _serves(index, trial_id)), None)
+
+    def copy(self, trial_id: str) -> Folder | None:
+        """Copies the trial from another study, and returns that. So each folder stands alone."""
+        if (other := self.elsewhere(trial_id)) and (found := _read(other, trial_id)):
+            origin = {"copied_from": found.record.copied_from or other.path.name}
+            self.folder.write_record(found.record.model_copy(update=origin), found.weights)
+            return other
+        return None
+
+    def offer(self, training_id: str, record: Record) -> None:
+        """Lets other trials take the learner of this new record."""
+        self._offered[training_id] = record.id
+
+    def has_learner(self, training_id: str) -> bool:
+        return any(self._sources(training_id))
+
+    def flaws_of_learner(self, training_id: str) -> list[str]:
+        """Of the folder's own records that should have held this learner."""
+        own = (i for index, i in self._by_training.get(training_id, ()) if index is self.index)
+        return [flaw for i in own if not self.has(i) and (flaw := self.flaw(i))]
+
+    def learner(self, training_id: str) -> Finished | None:
+        found = (_read(folder, trial_id) for folder, trial_id in self._sources(training_id))
+        return next(filter(None, found), None)
+
+    def save(self) -> None:
+        """The others' indexes too, or every run would read all their records."""
+        for index in (self.index, *self._others):
+            index.save()
+
+    def _sources(self, training_id: str) -> Iterator[tuple[Folder, str]]:
+        if training_id in self._offered:
+            yield self.folder, self._offered[training_id]
+        for index, trial_id in self._by_training.get(training_id, ()):
+            if _serves(index, trial_id):
+                yield index.folder, trial_id
+
+    @cached_property
+    def _by_training(self) -> dict[str | None, list[tuple[Index, str]]]:
+        found = defaultdict(list)
+        for index in (self.index, *self._others):
+            with suppress(PermissionError):  # It may be someone else's study.
+                for trial_id, entry in index.everything():
+                    found[entry.training_id].append((index, trial_id))
+        return found
+
+
+def _serves(index: Index, trial_id: str) -> bool:
+    with suppress(PermissionError, StudyError):  # Someone else's, or a later release's.
+        entry = index.get(trial_id)
+        return bool(entry and entry.numerics >= NUMERICS and index.is_whole(trial_id))
+    return False
+
+
+def _read(folder: Folder, trial_id: str) -> Finished | None:
+    with suppress(Damaged):
+        if record := folder.record(trial_id):
+            return Finished(record, folder.weights(trial_id, record.weights_sha256))
+    return None
+
+
+def listed(flaws: list[str]) -> str:
+    more = len(flaws) - MOST_NAMED
+    return "; ".join(flaws[:MOST_NAMED]) + f"; and so are {more:,} more files" * (more > 0)

@@ -1,0 +1,74 @@
+"""Temporary folders that go, with the processes that use them, even if we are killed.
+
+A janitor process waits beside each folder for its owner to die. If it is killed too, the next
+`sweep` finds a folder whose lock no one holds.
+"""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+
+from study.support import janitor
+
+MAX_PARENT = 24  # characters; Ray's socket paths, built under a folder, may have 107
+_OWNER = ".capacity-study"  # a file that names its owner's machine, and that the owner has locked
+
+
+def _usual_parent() -> Path:
+    return Path(usual if len(usual := tempfile.gettempdir()) <= MAX_PARENT else "/tmp")
+
+
+def _lock(file: TextIO, wait: bool) -> None:
+    import fcntl  # Windows lacks it, and must get as far as being told so.
+
+    fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A process belongs to the folder if it was started with `belonging(folder)`."""
+    folder = (parent or _usual_parent()).absolute() / f"cs{secrets.token_hex(4)}"
+    watcher = subprocess.Popen(
+        [sys.executable, "-P", janitor.__file__, folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env=os.environ | {janitor.MARK: ""},  # No other folder's janitor may end it.
+        start_new_session=True,  # so that a signal to our group spares it
+    )
+    try:
+        folder.mkdir(0o700)
+        with (folder / _OWNER).open("w") as owner:
+            with suppress(OSError):  # Without locks, only the janitor cleans up.
+                _lock(owner, wait=True)
+            print(socket.gethostname(), end="", file=owner, flush=True)
+            try:
+                yield folder
+            finally:
+                janitor.clean(str(folder))
+    finally:
+        watcher.kill()
+        watcher.communicate()
+
+
+def belonging(folder: Path) -> dict[str, str]:
+    """For the environment of a process. It and its children end when the folder goes."""
+    return {janitor.MARK: str(folder), "TMPDIR": str(folder)}
+
+
+def sweep(parent: Path) -> None:
+    """Cleans up after this machine's killed runs, in that folder and in the usual one."""
+    pattern = f"cs{'[0-9a-f]' * 8}/{_OWNER}"
+    for path in (*parent.absolute().glob(pattern), *_usual_parent().glob(pattern)):
+        with suppress(OSError), path.open("r+") as owner:
+            _lock(owner, wait=False)
+            if owner.read() == socket.gethostname() and path.stat().st_uid == os.getuid():
+                janitor.clean(str(path.parent))

@@ -1,0 +1,93 @@
+"""Reading and adding many runs at once, in our own mlflow.db.
+
+MLflow's client takes 3 ms to read a run and 60 ms to write one, and has no call for many. So these
+two jobs go straight to its tables, as long as they have the very columns that we know.
+"""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from study.tracking.annotations import NAME, Tags
+from study.tracking.content import Content
+
+BUSY_SECONDS = 60  # that it waits for another study's write
+_COLUMNS = {
+    "runs": "run_uuid name source_type source_name entry_point_name user_id status start_time "
+    "end_time source_version lifecycle_stage artifact_uri experiment_id deleted_time",
+    "tags": "key value run_uuid",
+    "params": "key value run_uuid",
+    "metrics": "key value timestamp step is_nan run_uuid",
+    "latest_metrics": "key value timestamp step is_nan run_uuid",
+}
+
+
+class Listed(NamedTuple):
+    id: str
+    artifact_uri: str
+    started: int
+    status: str
+    stage: str
+    tags: Tags
+
+
+class Database:
+    def __init__(self, path: Path, experiment: str) -> None:
+        self.path, self.experiment = path, experiment
+
+    @classmethod
+    def if_familiar(cls, path: Path, experiment: str) -> Self | None:
+        database = cls(path, experiment)
+        with database._connect() as connection:
+            for table, known in _COLUMNS.items():
+                columns = connection.execute("select name from pragma_table_info(?)", [table])
+                if {name for (name,) in columns} != set(known.split()):
+                    return None
+        return database
+
+    def _connect(self) -> closing[sqlite3.Connection]:
+        existing = f"{self.path.resolve().as_uri()}?mode=rw"
+        return closing(sqlite3.connect(existing, BUSY_SECONDS, uri=True))
+
+    def runs(self) -> Iterator[Listed]:
+        """The newest first."""
+        with self._connect() as connection:
+            found = connection.execute(
+                "select run_uuid, artifact_uri, start_time, status, lifecycle_stage from runs "
+                "where experiment_id = ? order by start_time desc, run_uuid",
+                [self.experiment],
+            )
+            for fields in found.fetchall():
+                tags = connection.execute(
+                    "select key, value from tags where run_uuid = ?", fields[:1]
+                )
+                yield Listed._make([*fields, dict(tags)])
+
+    def add(self, contents: list[Content], artifacts: str) -> list[Listed]:
+        """Finished runs, all or none. Their artifacts lie under the experiment's."""
+        now, added = int(time.time() * 1000), []
+        rows: dict[str, list[tuple[object, ...]]] = {table: [] for table in _COLUMNS}
+        for content in contents:
+            # Ids that rise keep the writes to each of the tables' indexes together.
+            run = f"{time.time_ns():016x}{secrets.token_hex(8)}"
+            uri = f"{artifacts}/{run}/artifacts"
+            source, rest = ("UNKNOWN", "", "", "unknown"), ("active", uri, self.experiment, None)
+            rows["runs"].append((run, content.tags[NAME], *source, "FINISHED", now, now, "", *rest))
+            rows["tags"] += [(*item, run) for item in content.tags.items()]
+            rows["params"] += [(*item, run) for item in content.params.items()]
+            for name, series in content.series.items():
+                points = [(name, x, now, step, False, run) for step, x in sorted(series.items())]
+                rows["metrics"] += points
+                rows["latest_metrics"].append(points[-1])
+            added.append(Listed(run, uri, now, "FINISHED", "active", content.tags))
+        with self._connect() as connection, connection:
+            for table, values in rows.items():
+                names = _COLUMNS[table].split()
+                marks = ", ".join("?" * len(names))
+                statement = f"insert into {table} ({', '.join(names)}) values ({marks})"
+                connection.executemany(statement, values)
+        return added

@@ -1,0 +1,148 @@
+"""Whole runs of a study whose made-up records are all there, with a real MLflow database."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+import study
+from study.cli.preview import preview
+from study.report import plates
+from study.running import outputs
+from study.running.ending import STALE
+from study.running.rebuild import rebuild
+from study.settings.study_file import read_study
+from study.store.folder import studies_in
+from study.support.display import Display
+from study.tracking.experiment import Experiment
+from study.tracking.target import root_of
+from tests.end_to_end.harness import assert_whole
+from tests.helpers import made_up_study
+
+SOURCE = {"teacher.family": "ssm", "seeds": 2}
+
+
+@pytest.fixture(autouse=True)
+def _one_figure(monkeypatch):
+    drawn = [plates.Rendered("map", "", "", 8, b"png", b"pdf")]
+    monkeypatch.setattr(plates, "render", lambda *_, **only: drawn)
+
+
+@pytest.fixture
+def folder(root):
+    made_up_study(root, SOURCE, lambda *_: "generalizes")
+    return study.run(SOURCE, out=root, quiet=True).path
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "name", ["results.csv", "frontier.csv", "manifest.json", "figures/map.png", "records/a.json"]
+)
+def test_a_folder_of_the_users_is_refused_and_left_as_it_is(tmp_path, name):
+    (theirs := tmp_path / "study" / name).parent.mkdir(parents=True)
+    theirs.write_text('{"name": "mine"}')
+    with pytest.raises(study.StudyError, match=f"files of yours, such as {name}, and no study"):
+        study.run(SOURCE, out=tmp_path)
+    with pytest.raises(study.StudyError, match="files of yours"):
+        preview(read_study(SOURCE), tmp_path, Display())
+    assert contents(tmp_path) == {theirs: b'{"name": "mine"}'}
+
+
+def test_a_study_whose_manifest_is_damaged_is_still_ours_and_keeps_a_copy(folder):
+    (folder / "manifest.json").write_text("{ oops")
+    assert len(study.run(SOURCE, out=folder.parent, quiet=True).table) == 2
+    assert [path.read_text() for path in folder.glob("damaged/*")] == ["{ oops"]
+
+
+def test_edited_outputs_are_kept_and_written_anew(folder, capsys):
+    names = ("results.csv", "report.html", "figures/map.pdf")
+    before = [(folder / name).read_bytes() for name in names]
+    for name in names:
+        (folder / name).write_text("my notes")
+    study.run(SOURCE, out=folder.parent, quiet=True)
+    (place,) = folder.glob("edited/*")
+    assert contents(place) == {place / name: b"my notes" for name in names}
+    assert f"results.csv may hold changes of yours, and went to {place}" in capsys.readouterr().err
+    assert [(folder / name).read_bytes() for name in names] == before
+
+
+def test_a_run_with_nothing_due_writes_and_sends_nothing_and_says_the_same(
+    folder, monkeypatch, capsys
+):
+    rebuild(folder, Display())
+    said = capsys.readouterr().out
+    for name in ("write_tables", "write_report", "Analysis"):
+        monkeypatch.setattr(outputs, name, None)
+    before = (folder.parent / "mlflow.db").read_bytes()
+    monkeypatch.setattr(Experiment, "_all_runs", None)
+    (folder / ".index").unlink()
+    study.run(SOURCE, out=folder.parent)
+    assert capsys.readouterr() == (said, "")
+    assert (folder.parent / "mlflow.db").read_bytes() == before
+
+
+def test_a_run_with_nothing_due_fills_a_database_that_was_replaced(folder, empty_database):
+    shutil.copy(empty_database, folder.parent)
+    study.run(SOURCE, out=folder.parent, quiet=True)
+    assert_whole(folder, 2)
+
+
+def test_report_names_damaged_weights(folder, capsys):
+    (path := next(folder.glob("records/*.safetensors"))).write_text("weighty")
+    rebuild(folder, Display(quiet=True))
+    assert f"{path} is damaged. `run` trains 1 trial again" in capsys.readouterr().err
+
+
+def interrupt(*arguments, **options):
+    raise KeyboardInterrupt
+
+
+def test_ctrl_c_while_drawing_leaves_true_tables_and_names_the_rest(folder, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(plates, "render", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            study.run(SOURCE, {"seeds": 1}, out=folder.parent)
+    assert len(pd.read_csv(folder / "results.csv")) == 1
+    for said in (capsys.readouterr().err.splitlines()[-1], (folder / STALE).read_text()):
+        assert "report.html and the figures are of an earlier" in said and "tables" not in said
+    study.run(SOURCE, {"seeds": 1}, out=folder.parent)
+    assert not (folder / STALE).exists()
+    assert_whole(folder, 1)
+
+
+def test_ctrl_c_among_the_tables_finishes_them(folder, monkeypatch):
+    answers = iter([interrupt, outputs.cell_tables])
+    monkeypatch.setattr(outputs, "cell_tables", lambda analysis: next(answers)(analysis))
+    with pytest.raises(KeyboardInterrupt):
+        study.run(SOURCE, {"seeds": 1}, out=folder.parent)
+    assert pd.read_csv(folder / "summary.csv").seeds.tolist() == [1]
+
+
+def test_a_second_ctrl_c_names_the_tables_too(folder, monkeypatch):
+    monkeypatch.setattr(outputs, "cell_tables", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        study.run(SOURCE, {"seeds": 1}, out=folder.parent)
+    assert "results.csv and the other tables, and report.html" in (folder / STALE).read_text()
+
+
+def test_report_on_a_link_logs_to_the_studys_own_database(folder, tmp_path):
+    (link := tmp_path / "study").symlink_to(folder)
+    rebuild(link, Display(quiet=True))
+    assert sorted(tmp_path.iterdir()) == sorted([folder.parent, link])
+
+
+def test_a_root_that_links_to_its_study_keeps_its_database(root, tmp_path):
+    far = made_up_study(tmp_path / "other disk", SOURCE, lambda *_: None).path
+    for name in ("study", "latest"):
+        (root / name).symlink_to(far)
+    assert root_of(root / "study", "study") == root
+    assert len(studies_in(root)) == 1
+
+
+def test_a_tilde_is_the_home_folder(folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    monkeypatch.chdir(tmp_path)
+    assert study.run(SOURCE, out="~", quiet=True).path == study.load("~/study").path == folder

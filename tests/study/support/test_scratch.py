@@ -1,0 +1,53 @@
+"""Temporary folders, and their processes, after their owner is killed."""
+
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from study.support.imports import ROOT
+from study.support.scratch import scratch_folder, sweep
+from tests.end_to_end.harness import wait_for
+
+OWNER = """
+import os, pathlib, subprocess, sys
+from study.support.scratch import belonging, scratch_folder
+with scratch_folder(pathlib.Path(sys.argv[1])) as folder:
+    idle = subprocess.Popen(["sleep", "600"], env=os.environ | belonging(folder))
+    print(idle.pid, flush=True)
+    input()
+"""
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("with_janitor", [False, True])
+def test_a_killed_owner_leaves_no_process_and_no_folder(tmp_path, with_janitor):
+    command, pipe = [sys.executable, "-c", OWNER, tmp_path], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=ROOT) as owner:
+        idle = psutil.Process(int(owner.stdout.readline()))
+        (janitor,) = set(psutil.Process(owner.pid).children()) - {idle}
+        if with_janitor:
+            janitor.kill()
+        owner.kill()
+    if with_janitor:
+        assert len(list(tmp_path.iterdir())) == 1
+        sweep(tmp_path)
+    wait_for(lambda: has_ended(janitor), "the janitor to end")
+    assert has_ended(idle) and not list(tmp_path.iterdir())
+
+
+def test_a_sweep_spares_folders_in_use_and_those_of_others(tmp_path):
+    (theirs := tmp_path / "cs0123abcd").mkdir()
+    (far := tmp_path / "cs0000abcd").mkdir()
+    (far / ".capacity-study").write_text("another machine")
+    with scratch_folder(tmp_path) as ours:
+        sweep(tmp_path)
+        assert set(tmp_path.iterdir()) == {theirs, far, ours}
+    assert not ours.exists()
