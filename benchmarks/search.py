@@ -1,6 +1,5 @@
 """What searching gains: tuning, Optuna against random search, and bisection against the grid."""
 
-import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -85,10 +84,8 @@ def frontier(run: Run) -> None:
 
 
 def main(root: Path) -> None:
-    roots = (root / f"search_{n}" for n in itertools.count())  # so that they share no trial
-
     def run(source: Any, **overrides: Any) -> study.Results:
-        return study.run(source, overrides, out=next(roots), quiet=True)
+        return study.run(source, overrides, out=root, quiet=True)
 
     for comparison in (tuning, samplers, frontier):
         comparison(run)

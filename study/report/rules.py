@@ -64,6 +64,7 @@ def frames_plate(cells: list[Cell], records: Mapping[str, Record]) -> Plate | No
     drawn = [
         (row, measured.example)
         for cell in cells
+        if catalog.task(cell.settings).operations
         for row in cell.rows
         if "horizon" in row
         and (measured := records[row["id"]].measurements)

@@ -24,7 +24,8 @@ from study.settings.trials import Trial, control_of, digest
 from study.store.files import checksum
 from study.store.folder import Folder
 from study.store.formats import Entry
-from study.support.versions import package_digest
+from study.support.environment import without_collection
+from study.support.versions import code_digest, package_digest
 
 if TYPE_CHECKING:
     import optuna
@@ -39,11 +40,12 @@ class _Read(NamedTuple):
 class Results:
     """Read from the records, never from the tables that were written from them."""
 
+    @without_collection()
     def __init__(self, folder: Folder, index: Index | None = None) -> None:
         self.folder = folder
         self.manifest = folder.manifest()
         entries, index = self.manifest.entries, index or Index(folder)
-        for entry in entries:
+        for entry in entries if self.manifest.code != code_digest() else ():
             entry.settings = completed(entry.settings)
         checksums: dict[str, str] = {}
         self._read = [

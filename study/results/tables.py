@@ -110,13 +110,12 @@ def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
             ids.append(record.id)
             parts.append(test | {"nmse": nmse(measured), measured.axis: measured.points})
     lengths = [len(part["nmse"]) for part in parts]
+    blank = np.full(max(lengths, default=0), np.nan)
     columns: dict[str, Any] = {"id": pd.Series(ids, dtype="str").repeat(lengths).array}
     for name in dict.fromkeys(("position", *_CURVES, *(name for part in parts for name in part))):
-        pieces = [
-            part.get(name, np.full(n, np.nan)) for part, n in zip(parts, lengths, strict=True)
-        ]
+        pieces = [part.get(name, blank[:n]) for part, n in zip(parts, lengths, strict=True)]
         columns[name] = np.concatenate(pieces) if pieces else np.empty(0)
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -21,6 +21,7 @@ from study.store.folder import DAMAGED
 from study.store.formats import Entry, Failure, Finished, Manifest, Record
 from study.support.display import Display
 from study.support.imports import importing
+from study.support.versions import code_digest
 from study.tracking.content import opening
 from study.tracking.tracker import Tracker
 
@@ -192,6 +193,7 @@ class Executor:
                 search=study.search,
                 attachments=study.context.attachments,
                 entries=list(entries.values()),
+                code=code_digest(),
             )
         )
 

@@ -198,6 +198,7 @@ class Manifest(Stored):
     search: Search | None = None
     attachments: dict[str, Attachment] = {}
     entries: list[Entry]
+    code: str = ""  # the digest of the code that resolved their settings
 
     @property
     def varied(self) -> list[str]:

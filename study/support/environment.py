@@ -12,6 +12,18 @@ def collect_garbage_rarely() -> None:
     gc.set_threshold(100_000, 20, 100)
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """While many lasting objects are made. Python would search them for cycles again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def search_path() -> list[str]:
     """Where this process finds modules, which a notebook may have added to."""
     return [os.path.abspath(folder) for folder in sys.path]

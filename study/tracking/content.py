@@ -118,7 +118,7 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
             for (i, j), count in np.ndenumerate(measured.tables.get(tally.name, [])):
                 points.append((f"{tally.name}/{tally.entry(row, i, j)}", count, 0))
     metrics = [
-        (name, float(np.clip(x, -LARGEST, LARGEST)), step)
+        (name, float(max(-LARGEST, min(x, LARGEST))), step)
         for name, x, step in points
         if not math.isnan(x)
     ]
