@@ -38,7 +38,7 @@ class Stock:
 
     def elsewhere(self, trial_id: str) -> Folder | None:
         """Another study that has run this very trial."""
-        return next((index.folder for index in self._others if _serves(index, trial_id)), None)
+        return next((index.folder for index in self._others if self._serves(index, trial_id)), None)
 
     def copy(self, trial_id: str) -> Folder | None:
         """Copies the trial from another study, and returns that. So each folder stands alone."""
@@ -73,8 +73,14 @@ class Stock:
         if training_id in self._offered:
             yield self.folder, self._offered[training_id]
         for index, trial_id in self._by_training.get(training_id, ()):
-            if _serves(index, trial_id):
+            if self._serves(index, trial_id):
                 yield index.folder, trial_id
+
+    def _serves(self, index: Index, trial_id: str) -> bool:
+        with suppress(PermissionError, StudyError):  # Someone else's, or a later release's.
+            if (entry := index.get(trial_id)) and (entry.self_contained or index is self.index):
+                return entry.numerics >= NUMERICS and index.is_whole(trial_id)
+        return False
 
     @cached_property
     def _by_training(self) -> dict[str | None, list[tuple[Index, str]]]:
@@ -84,13 +90,6 @@ class Stock:
                 for trial_id, entry in index.everything():
                     found[entry.training_id].append((index, trial_id))
         return found
-
-
-def _serves(index: Index, trial_id: str) -> bool:
-    with suppress(PermissionError, StudyError):  # Someone else's, or a later release's.
-        entry = index.get(trial_id)
-        return bool(entry and entry.numerics >= NUMERICS and index.is_whole(trial_id))
-    return False
 
 
 def _read(folder: Folder, trial_id: str) -> Finished | None:

@@ -93,6 +93,11 @@ def has_own_model(cell: Settings) -> bool:
     return "teacher.digest" in cell or "learner.digest" in cell
 
 
+def is_self_contained(cell: Settings) -> bool:
+    """False with the user's code, which may read anything, and with a file known only by name."""
+    return not (has_own_model(cell) or ":" in cell["data.task"] or cell.get("data.digits"))
+
+
 def controls(cells: list[Settings]) -> list[Settings]:
     """Of the cells that ask for one. Cells that differ only in T share theirs."""
     wanted = (control_of(cell) for cell in cells if cell["eval.control"])

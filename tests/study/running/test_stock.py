@@ -157,3 +157,13 @@ def test_a_study_that_only_grows_or_is_judged_anew_loses_nothing(run, capsys):
     run(BRIEF)
     run(BRIEF | {"seeds": 2, "eval.tolerance": 0.5})
     assert capsys.readouterr().err == ""
+
+
+def test_a_trial_with_the_users_code_stays_within_its_study(run, steps, tmp_path):
+    """The code may read a file that the study does not declare, and that has changed since."""
+    (tmp_path / "label.py").write_text("def label(x):\n    return x.cumsum(1)")
+    source = {key: x for key, x in SOURCE.items() if not key.startswith("teacher.")} | BRIEF
+    source |= {"learner.family": "ssm", "data.task": f"{tmp_path}/label.py:label"}
+    run({"name": "first"}, source=source)
+    run(source=source)
+    assert sum(steps) == 5
