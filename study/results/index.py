@@ -16,7 +16,7 @@ from pydantic_core import from_json, to_json
 from study.results.tables import Row, judged
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
-from study.settings.trials import Trial, is_self_contained
+from study.settings.trials import Trial, has_own_code
 from study.store.files import checksum, sealed, unsealed, write_atomically
 from study.store.folder import Folder
 from study.store.formats import Damaged, Record
@@ -34,7 +34,7 @@ class Indexed:
     numerics: int
     training_id: str | None  # None where no other trial could take its learner
     weights_sha256: str | None
-    self_contained: bool  # whether its id covers all that it read
+    own_code: bool
     rows: dict[str, Row]  # without the settings, by tolerance: the id fixes all else that they need
     stamp: str = ""  # that the record's file had when it was last read
     weights_stamp: str = ""  # that the weights' file had when it was last found sound
@@ -138,11 +138,11 @@ def _stamp(path: str) -> str:
 
 
 def _indexed(record: Record, digest: str) -> Indexed:
-    training_id, contained = None, is_self_contained(record.settings)
+    training_id, own_code = None, has_own_code(record.settings)
     if all(key in SETTINGS for key in record.settings):
         trial = Trial(record.settings, record.seed)
         # A learner whose test failed is kept under its training id. A candidate of tuning has yet
         # another, and may have been stopped early.
         if record.id in (trial.id, trial.training_id):
             training_id = trial.training_id
-    return Indexed(digest, record.numerics, training_id, record.weights_sha256, contained, {})
+    return Indexed(digest, record.numerics, training_id, record.weights_sha256, own_code, {})

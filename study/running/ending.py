@@ -27,15 +27,18 @@ def ending_tidily(index: Index, tracker: Tracker, display: Display) -> Iterator[
     except BaseException as cause:
         if isinstance(cause, KeyboardInterrupt):
             display.warn("interrupted; finished trials are kept, and the same command resumes")
-        tracker.interrupt()
-        # It may have no manifest yet, or no room. The first error is the one to report.
-        with suppress(StudyError, OSError):
-            _catch_up(index, display)
+        try:
+            # It may have no manifest yet, or no room. The first error is the one to report.
+            with suppress(StudyError, OSError):
+                _catch_up(index, display)
+        finally:
+            tracker.interrupt()
         raise
 
 
 def _catch_up(index: Index, display: Display) -> None:
     path, current = index.folder.path, None
+    index.folder.manifest()  # A study that this release cannot read is left alone.
     try:
         current = (results := Results(index.folder, index)).digest
         index.save()

@@ -77,8 +77,9 @@ class Stock:
                 yield index.folder, trial_id
 
     def _serves(self, index: Index, trial_id: str) -> bool:
+        """The user's code may read files that no id covers, so it stays within its study."""
         with suppress(PermissionError, StudyError):  # Someone else's, or a later release's.
-            if (entry := index.get(trial_id)) and (entry.self_contained or index is self.index):
+            if (entry := index.get(trial_id)) and (index is self.index or not entry.own_code):
                 return entry.numerics >= NUMERICS and index.is_whole(trial_id)
         return False
 

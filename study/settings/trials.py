@@ -93,9 +93,8 @@ def has_own_model(cell: Settings) -> bool:
     return "teacher.digest" in cell or "learner.digest" in cell
 
 
-def is_self_contained(cell: Settings) -> bool:
-    """False with the user's code, which may read anything, and with a file known only by name."""
-    return not (has_own_model(cell) or ":" in cell["data.task"] or cell.get("data.digits"))
+def has_own_code(cell: Settings) -> bool:
+    return has_own_model(cell) or ":" in cell["data.task"]
 
 
 def controls(cells: list[Settings]) -> list[Settings]:

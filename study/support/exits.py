@@ -4,8 +4,10 @@ import atexit
 import errno
 import gc
 import io
+import math
 import signal
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, TextIO
 
@@ -16,6 +18,7 @@ from study.support.proxies import spare_loopback
 from study.support.secrets import redact
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+ECHO_SECONDS = 5  # after a signal, in which another counts as the same
 
 
 def _to_stderr(line: str) -> None:
@@ -42,10 +45,15 @@ def _forgiving(stream: TextIO) -> TextIO:
     return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
 
 
-def _interrupt(number: int, frame: object) -> None:
-    """Only once: a closed terminal and its shell each send theirs, and the ending takes a while."""
-    signal.signal(number, lambda *_: None)
-    raise KeyboardInterrupt
+class _Interrupter:
+    """A closed terminal and its shell each send a signal, and the second must spare the ending."""
+
+    last = -math.inf
+
+    def __call__(self, number: int, frame: object) -> None:
+        if time.monotonic() - self.last > ECHO_SECONDS:
+            self.last = time.monotonic()
+            raise KeyboardInterrupt
 
 
 def with_exit_codes(
@@ -59,9 +67,10 @@ def with_exit_codes(
     try:
         check_platform()
         # A scheduler's SIGTERM, or a closed terminal, ends a study as tidily as Ctrl-C does.
+        interrupter = _Interrupter()
         for stop in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(stop) == signal.SIG_DFL:  # nohup's choice stands
-                signal.signal(stop, _interrupt)
+                signal.signal(stop, interrupter)
         program()
     except StudyError as error:
         complain(f"error: {redact(' '.join(str(error).splitlines()))}")

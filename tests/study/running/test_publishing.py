@@ -146,3 +146,12 @@ def test_a_tilde_is_the_home_folder(folder, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(folder.parent))
     monkeypatch.chdir(tmp_path)
     assert study.run(SOURCE, out="~", quiet=True).path == study.load("~/study").path == folder
+
+
+def test_a_study_of_a_later_release_is_refused_and_left_as_it_is(folder):
+    (folder / "manifest.json").write_text('{"format": 99}')
+    before = contents(folder)
+    with pytest.raises(study.StudyError, match="written in format 99"):
+        study.run(SOURCE, out=folder.parent)
+    after = contents(folder)
+    assert after | {folder / ".index": b""} == before | {folder / ".index": b""}
