@@ -44,7 +44,10 @@ class Cost(NamedTuple):
 
 
 def make_up(root: Path, count: int) -> Path:
-    """Writes a study file and its records, with numbers of full length. Returns the file."""
+    """Writes a study file and its records, with numbers of full length. Returns the file.
+
+    Records that an earlier call has left stay as they are.
+    """
     root.mkdir(exist_ok=True)
     rates = [(i + 1) / 1000 for i in range(count // (1000 * SEEDS))]
     file = written(root, "large", {"grid": GRID | {"train.lr": rates}, "seeds": SEEDS})
@@ -81,10 +84,8 @@ def cost(code: Path, *arguments: object, times: int = 1) -> Cost:
 
 
 def measure(code: Path, root: Path, count: int) -> tuple[Cost, Cost]:
-    """A folder that an earlier call has left is taken as it is."""
     run = ("run_study.py", "run", make_up(root, count), "--out", root)
-    if not (root / "large" / "report.html").exists():
-        print(f"{root.name}: tables, report and MLflow anew: {cost(code, *run)}", flush=True)
+    print(f"{root.name}: the first run, for the outputs: {cost(code, *run)}", flush=True)
     idle = cost(code, *run, times=3)
     table = cost(code, "-c", LOAD, root / "large", count, times=3)
     print(f"{root.name}: the table: {table}. A run with nothing due: {idle}", flush=True)

@@ -51,3 +51,14 @@ class Records(Mapping[str, Record]):
 
     def __len__(self) -> int:
         return len(self.checksums)
+
+    # In the first release it was a dict, and programs may use it as one.
+
+    def copy(self) -> dict[str, Record]:
+        return dict(self)
+
+    def __or__(self, other: Mapping[str, Record]) -> dict[str, Record]:
+        return {**self, **other}
+
+    def __ror__(self, other: Mapping[str, Record]) -> dict[str, Record]:
+        return {**other, **self}

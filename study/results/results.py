@@ -112,7 +112,13 @@ class Results:
         crashes = [(row["id"], row["error"]) for row in self.failed]
         damaged = sorted(path.name for path in self.damaged)
         manifest = checksum(self.manifest.dump())
-        return digest([package_digest(), manifest, self.records.checksums, crashes, damaged])
+        return digest([package_digest(), manifest, self.trials_digest, crashes, damaged])
+
+    @cached_property
+    def trials_digest(self) -> str:
+        """It changes only with the records and with their tolerances."""
+        tolerances = sorted({x.settings["eval.tolerance"] for x in self._read})
+        return digest([self.records.checksums, tolerances])
 
     @property
     def name(self) -> str:

@@ -106,7 +106,7 @@ def evaluate(
         f"results{suffix}.csv": to_csv(table),
         f"curves{suffix}.parquet": curves_frame(records.values()).to_parquet(index=False),
     }
-    Written(results.path, f"tables{suffix}").replace(tables, display.warn)
+    Written(results.path, f"tables{suffix}").replace(tables, display.warn, results.trials_digest)
     display.say(f"Wrote {results.path / f'results{suffix}.csv'} and curves{suffix}.parquet")
     _draw(_under_the_new_test(results, rows, records, changes), results.path, suffix, display)
     return table

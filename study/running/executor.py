@@ -142,7 +142,7 @@ class Executor:
         if flaws := self._flaws:
             self.display.warn(
                 f"{listed(flaws)}. What is left went to {self.folder.path / DAMAGED}, and "
-                f"{words.counted(len(flaws), 'trial')} will run again"
+                f"{words.counted(len(flaws), 'trial')} will be replaced"
             )
         for name, count in self._copied.items():
             self.display.say(f"Copied {words.counted(count, 'trial')} that {name} has already run")

@@ -24,9 +24,9 @@ def leaving(
 
 def on_leaving(count: int, folder: Folder) -> str:
     return (
-        f"{folder.path} loses {words.counted(count, 'finished trial')} from its tables and from "
-        "MLflow, as the study no longer asks for them. Their records stay, and the earlier study "
-        "file lists them again. To keep two studies, give one another name, as with name=NEW"
+        f"{folder.path} no longer asks for {words.counted(count, 'finished trial')}, which its "
+        "tables and MLflow will leave out. The records stay, so the earlier command brings them "
+        "back. To keep both studies, give one another name, as with name=NEW"
     )
 
 

@@ -98,9 +98,20 @@ def publish(
     with display.console.status("Updating MLflow"):
         problem = tracker.sync(results, whole().findings if view else closing.findings)
     closing.show(path, tracker.target, display)
+    _name_stale_evaluations(results, display)
     if problem:
         display.warn(
             f"{problem.told(tracker.target)} No result is lost: "
             f"`capacity-study report {display.quoted(path)}` brings it up to date"
         )
     return results
+
+
+def _name_stale_evaluations(results: Results, display: Display) -> None:
+    for group in Written.matching(results.path, "tables_at_*"):
+        there = [name for name in group.names if (results.path / name).exists()]
+        if there and group.source != results.trials_digest:
+            display.warn(
+                f"{' and '.join(there)}, with their figures, are from before the study's trials "
+                "changed; `evaluate` again, or delete them"
+            )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from study.results.index import Index
+from study.results.index import Index, Indexed
 from study.store.folder import Folder, studies_in
 from study.store.formats import NUMERICS, Damaged, Finished, Record
 from study.support.errors import StudyError
@@ -37,14 +37,19 @@ class Stock:
         return f"{blamed} is {'damaged' if blamed.exists() else 'missing'}"
 
     def elsewhere(self, trial_id: str) -> Folder | None:
-        """Another study that has run this very trial."""
-        return next((index.folder for index in self._others if self._serves(index, trial_id)), None)
+        """Another study that has run this very trial.
+
+        Weights without a checksum count only as a `learner`, which a worker checks by its errors.
+        """
+        for index in self._others:
+            if (entry := self._serving(index, trial_id)) and entry.weights_sha256:
+                return index.folder
+        return None
 
     def copy(self, trial_id: str) -> Folder | None:
         """Copies the trial from another study, and returns that. So each folder stands alone."""
-        if (other := self.elsewhere(trial_id)) and (found := _read(other, trial_id)):
-            origin = {"copied_from": found.record.copied_from or other.path.name}
-            self.folder.write_record(found.record.model_copy(update=origin), found.weights)
+        if (other := self.elsewhere(trial_id)) and (found := self._read(other, trial_id)):
+            self.folder.write_record(*found)
             return other
         return None
 
@@ -61,7 +66,7 @@ class Stock:
         return [flaw for i in own if not self.has(i) and (flaw := self.flaw(i))]
 
     def learner(self, training_id: str) -> Finished | None:
-        found = (_read(folder, trial_id) for folder, trial_id in self._sources(training_id))
+        found = (self._read(folder, trial_id) for folder, trial_id in self._sources(training_id))
         return next(filter(None, found), None)
 
     def save(self) -> None:
@@ -73,31 +78,32 @@ class Stock:
         if training_id in self._offered:
             yield self.folder, self._offered[training_id]
         for index, trial_id in self._by_training.get(training_id, ()):
-            if self._serves(index, trial_id):
+            if self._serving(index, trial_id):
                 yield index.folder, trial_id
 
-    def _serves(self, index: Index, trial_id: str) -> bool:
+    def _serving(self, index: Index, trial_id: str) -> Indexed | None:
         """The user's code may read files that no id covers, so it stays within its study."""
-        with suppress(PermissionError, StudyError):  # Someone else's, or a later release's.
+        with suppress(OSError, StudyError):  # It may be someone else's, or a later release's.
             if (entry := index.get(trial_id)) and (index is self.index or not entry.own_code):
-                return entry.numerics >= NUMERICS and index.is_whole(trial_id)
-        return False
+                return entry if entry.numerics >= NUMERICS and index.is_whole(trial_id) else None
+        return None
+
+    def _read(self, folder: Folder, trial_id: str) -> Finished | None:
+        with suppress(Damaged):
+            if record := folder.record(trial_id):
+                if folder is not self.folder:
+                    record.copied_from = record.copied_from or folder.path.name
+                return Finished(record, folder.weights(trial_id, record.weights_sha256))
+        return None
 
     @cached_property
     def _by_training(self) -> dict[str | None, list[tuple[Index, str]]]:
         found = defaultdict(list)
         for index in (self.index, *self._others):
-            with suppress(PermissionError):  # It may be someone else's study.
+            with suppress(OSError):  # It may be someone else's study.
                 for trial_id, entry in index.everything():
                     found[entry.training_id].append((index, trial_id))
         return found
-
-
-def _read(folder: Folder, trial_id: str) -> Finished | None:
-    with suppress(Damaged):
-        if record := folder.record(trial_id):
-            return Finished(record, folder.weights(trial_id, record.weights_sha256))
-    return None
 
 
 def listed(flaws: list[str]) -> str:

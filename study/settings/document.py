@@ -94,9 +94,11 @@ def parse(text: str, source: str, numbered: bool = True) -> Node:
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
-        if odd := re.search(f"[-:,]{_NO_BREAK}", text):
-            line = text.count("\n", 0, odd.start())
-            cause = "a no-break space stands where a plain one is needed"
+        first = error.context_mark.line if error.context_mark else max(0, line - 1)
+        for number, typed in enumerate(text.split("\n")[first : line + 1], first):
+            if re.search(f"[-:]{_NO_BREAK}", typed):
+                line, cause = number, "a no-break space stands where a plain one is needed"
+                break
         raise StudyError(f"{builder.place(line)}: not valid YAML: {cause}") from None
     # ruamel asserts on an unknown %YAML version, and lets chr() fail on a bad escape.
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:

@@ -26,7 +26,7 @@ from study.store.formats import Damaged, Entry, Failure, Manifest, Record
 from study.support.errors import StudyError
 
 MANIFEST, DAMAGED = "manifest.json", "damaged"
-_RECORD = re.compile(r"[0-9a-f]{16}\.json")
+_ID = re.compile(r"[0-9a-f]{16}")
 
 
 class Folder:
@@ -114,8 +114,12 @@ class Folder:
 
     def recorded(self) -> list[str]:
         """The ids that have a record's file, also those outside the manifest."""
+        return self._ids("records", ".json")
+
+    def _ids(self, folder: str, suffix: str) -> list[str]:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return sorted(x[:-5] for x in os.listdir(self.path / "records") if _RECORD.fullmatch(x))
+            names = map(os.path.splitext, os.listdir(self.path / folder))
+            return sorted(stem for stem, end in names if end == suffix and _ID.fullmatch(stem))
         return []
 
     def weights(self, trial_id: str, sha256: str | None) -> bytes:
@@ -142,7 +146,7 @@ class Folder:
 
     def checkpointed(self) -> list[str]:
         """The training ids that have a checkpoint."""
-        return [path.stem for path in self.path.glob("checkpoints/*.checkpoint")]
+        return self._ids("checkpoints", ".checkpoint")
 
     def failure(self, trial_id: str) -> Failure | None:
         path = self._failure_path(trial_id)

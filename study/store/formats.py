@@ -131,7 +131,7 @@ class Record(Stored):
     resumed_at: int | None = None  # the step of the last checkpoint from which it went on
     weights_from: str | None = None  # the trial that trained it, if this one only tested it
     weights_sha256: str | None = None  # of the weights' file; the first release noted none
-    copied_from: str | None = None  # the study under the same root that ran this trial
+    copied_from: str | None = None  # the study under the same root that trained its learner
     attempts: int = 1  # the starts that it used
     kept_attempt: int = 0  # from 0: the one whose weights, training curve and finish these are
     finish: FinishLog | None = None

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel
 
 from study.store.files import checksum, write_atomically
 
 EDITED = "edited"
+_LISTING = ".written-"  # and then the name of a group
 Files = Mapping[str, bytes | str | None]  # by path within the folder; None must not be there
 
 
@@ -29,10 +31,15 @@ class Written:
     """A group of files that are made together, from one source."""
 
     def __init__(self, folder: Path, group: str) -> None:
-        self.folder, self._path = folder, folder / f".written-{group}"
+        self.folder, self._path = folder, folder / f"{_LISTING}{group}"
         self._listing = _Listing()
         with suppress(FileNotFoundError, ValueError):  # Then no file is known to be ours.
             self._listing = _Listing.model_validate_json(self._path.read_bytes())
+
+    @classmethod
+    def matching(cls, folder: Path, pattern: str) -> list[Self]:
+        listings = sorted(folder.glob(f"{_LISTING}{pattern}"))
+        return [cls(folder, path.name.removeprefix(_LISTING)) for path in listings]
 
     @property
     def source(self) -> str:
@@ -61,7 +68,10 @@ class Written:
         either = {name: old.get(name, []) + new.get(name, []) for name in old | new}
         self._list(_Listing(checksums=either))
         if in_the_way := self.foreign(filter(_is_inside, either.keys() | files.keys())):
-            warn(self._move_aside(in_the_way))
+            why = "may hold changes of yours" + ", as no checksum was kept" * (not old)
+            shown = ", ".join(in_the_way[:3])
+            more = f" and {len(in_the_way) - 3} more" * (len(in_the_way) > 3)
+            warn(f"{shown}{more} {why}, and went to {self._move_aside(in_the_way)}")
         for name in either:
             if (content := files.get(name)) is None:
                 (self.folder / name).unlink(missing_ok=True)
@@ -83,12 +93,11 @@ class Written:
         else:
             self._path.unlink(missing_ok=True)
 
-    def _move_aside(self, names: list[str]) -> str:
+    def _move_aside(self, names: list[str]) -> Path:
         today = time.strftime("%Y-%m-%d")
         places = (self.folder / EDITED / f"{today}_{n}" for n in itertools.count(1))
         place = next(x for x in places if not any((x / name).exists() for name in names))
         for name in names:
             (place / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).rename(place / name)
-        shown = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
-        return f"{shown} may hold changes of yours, and went to {place}"
+        return place

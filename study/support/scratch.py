@@ -61,7 +61,8 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 def belonging(folder: Path) -> dict[str, str]:
     """For the environment of a process. It and its children end when the folder goes."""
-    return {janitor.MARK: str(folder), "TMPDIR": str(folder)}
+    # Without the last, a process of Ray's wipes its environment, and so the mark, to set its title.
+    return {janitor.MARK: str(folder), "TMPDIR": str(folder), "SPT_NOENV": "1"}
 
 
 def sweep(parent: Path) -> None:

@@ -16,7 +16,7 @@ from study.results.results import Results
 from study.results.tables import Row
 from study.results.verdicts import VERDICTS
 from study.settings.trials import digest
-from study.store.folder import Folder
+from study.store.folder import DAMAGED, Folder
 from study.store.formats import Record
 from study.tracking.annotations import NAME, NOTE, as_markdown
 from study.tracking.content import Content, closing, opening
@@ -127,7 +127,8 @@ class Tracker:
     def sync(self, results: Results, findings: list[str]) -> Trouble | None:
         """Makes MLflow hold one run for each result, and a summary. Returns why it could not."""
         files = [results.path / name for name in SUMMARY_FILES]
-        dates = [path.stat().st_mtime_ns for path in files if path.exists()]
+        # A trial that was set aside may be back with the same record, and yet other weights.
+        dates = [x.stat().st_mtime_ns for x in (*files, results.path / DAMAGED) if x.exists()]
         source = digest([results.digest, findings, self.axes, dates])
 
         def reconcile(experiment: "Experiment") -> None:

@@ -99,7 +99,6 @@ def adopt(trial: Trial, source: Finished, device: torch.device) -> Finished | No
         "settings": trial.settings,
         "measurements": measurements,
         "test_seconds": time.perf_counter() - began,
-        "copied_from": None,
         "weights_from": record.weights_from or (record.id if record.id != trial.id else None),
     }
     return Finished(record.model_copy(update=changes), source.weights)

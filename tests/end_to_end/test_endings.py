@@ -23,6 +23,7 @@ from tests.end_to_end.harness import (
     WIDTHS,
     assert_whole,
     command_line,
+    has_ended,
     numbers,
     recorded,
     records,
@@ -120,10 +121,11 @@ def killed_again_and_again(sandbox):
             run = sandbox.cli("run", file, env={"TMPDIR": temporary})
             run.wait_until(landmark, "its landmark")
             time.sleep(rng.uniform(0, seconds))
+            started_by_it = psutil.Process(run.process.pid).children(recursive=True)
             run.process.kill()
             code, deadline = run.process.wait(), time.monotonic() + FEW_SECONDS
-            while run.family():
-                assert time.monotonic() < deadline, [x.cmdline() for x in run.family()]
+            while alive := run.family() + [x for x in started_by_it if not has_ended(x)]:
+                assert time.monotonic() < deadline, [x.cmdline() for x in alive]
                 time.sleep(0.1)
             assert records(folder).items() >= kept.items()
             assert not [*Path(temporary).glob("cs*"), *folder.parent.glob("cs*")]

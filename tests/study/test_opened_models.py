@@ -64,8 +64,8 @@ def test_a_learner_and_its_teacher_give_the_recorded_error(tmp_path, source):
     assert last_error(results, row.id) == pytest.approx(row.extrapolation_mse, rel=1e-4)
 
 
-def test_so_do_those_of_the_first_release():
-    results = study.load(ROOT / "tests" / "fixtures" / "format_1" / "kept")
+def test_so_do_those_of_the_first_release(tmp_path):
+    results = study.load(shutil.copytree(ROOT / "tests/fixtures/format_1/kept", tmp_path / "kept"))
     assert len(results.table) == 4
     for row in results.table.itertuples():
         assert last_error(results, row.id) == pytest.approx(row.extrapolation_mse, rel=1e-4)

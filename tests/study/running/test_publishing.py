@@ -39,7 +39,15 @@ def contents(folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["results.csv", "frontier.csv", "manifest.json", "figures/map.png", "records/a.json"]
+    "name",
+    [
+        "results.csv",
+        "frontier.csv",
+        "manifest.json",
+        "figures/map.png",
+        "records/a.json",
+        "checkpoints/a.checkpoint",
+    ],
 )
 def test_a_folder_of_the_users_is_refused_and_left_as_it_is(tmp_path, name):
     (theirs := tmp_path / "study" / name).parent.mkdir(parents=True)
@@ -93,7 +101,7 @@ def test_a_run_with_nothing_due_fills_a_database_that_was_replaced(folder, empty
 def test_report_names_damaged_weights(folder, capsys):
     (path := next(folder.glob("records/*.safetensors"))).write_text("weighty")
     rebuild(folder, Display(quiet=True))
-    assert f"{path} is damaged. `run` trains 1 trial again" in capsys.readouterr().err
+    assert f"{path} is damaged. `run` replaces 1 trial" in capsys.readouterr().err
 
 
 def interrupt(*arguments, **options):
@@ -155,3 +163,19 @@ def test_a_study_of_a_later_release_is_refused_and_left_as_it_is(folder):
         study.run(SOURCE, out=folder.parent)
     after = contents(folder)
     assert after | {folder / ".index": b""} == before | {folder / ".index": b""}
+
+
+def test_what_evaluate_wrote_is_named_once_the_trials_have_changed(folder, capsys):
+    study.evaluate(folder, 30, quiet=True)
+    study.run(SOURCE, {"question": "Another?"}, out=folder.parent, quiet=True)
+    assert "_at_30" not in capsys.readouterr().err
+    study.run(SOURCE, {"seeds": 1}, out=folder.parent, quiet=True)
+    assert "results_at_30.csv and curves_at_30.parquet, with their" in capsys.readouterr().err
+
+
+def test_mlflow_gets_the_weights_that_replace_damaged_ones(folder):
+    copy = study.run(SOURCE, {"name": "copy"}, out=folder.parent, quiet=True).path
+    (path := next(copy.glob("records/*.safetensors"))).write_text("weighty")
+    study.run(SOURCE, {"name": "copy"}, out=folder.parent, quiet=True)
+    stored = folder.parent.glob(f"mlartifacts/**/{path.name}")
+    assert [x.read_bytes() for x in stored] == [b"weights"] * 2

@@ -140,9 +140,9 @@ def test_nothing_unsound_is_taken_from_another_study(run, steps, flaw):
 def test_run_and_its_preview_say_when_trials_leave(run, tmp_path, capsys, before, after, count):
     run(before)
     preview(read_study(SOURCE, after), tmp_path, Display())
-    assert f"loses {count}" in capsys.readouterr().err
+    assert f"no longer asks for {count}" in capsys.readouterr().err
     run(after)
-    assert capsys.readouterr().err.count(f"loses {count}") == 1
+    assert capsys.readouterr().err.count(f"no longer asks for {count}") == 1
     run(after)
     assert capsys.readouterr().err == ""
 
@@ -150,7 +150,7 @@ def test_run_and_its_preview_say_when_trials_leave(run, tmp_path, capsys, before
 def test_a_search_says_at_its_end_which_further_trials_have_left(run, capsys):
     run(SEARCH | {"seeds": 2})
     run(SEARCH)
-    assert "loses 1 finished trial" in capsys.readouterr().err
+    assert "no longer asks for 1 finished trial" in capsys.readouterr().err
 
 
 def test_a_study_that_only_grows_or_is_judged_anew_loses_nothing(run, capsys):
@@ -167,3 +167,20 @@ def test_a_trial_with_the_users_code_stays_within_its_study(run, steps, tmp_path
     run({"name": "first"}, source=source)
     run(source=source)
     assert sum(steps) == 5
+
+
+@pytest.mark.parametrize(("harm", "trained"), [(os.stat, 0), (zero_the_learner, 5)])
+def test_another_studys_weights_without_a_checksum_are_checked_first(run, steps, harm, trained):
+    as_released(first := run(BRIEF | {"name": "first"}))
+    harm(only_weights(first))
+    (ours,) = run(BRIEF).records.values()
+    assert (sum(steps), ours.copied_from) == (trained, None if trained else "first")
+    assert ours.weights_sha256
+
+
+def test_a_neighbour_that_is_no_study_is_passed_over(run, tmp_path):
+    (tmp_path / "web").mkdir()
+    for name in ("manifest.json", "records"):
+        (tmp_path / "web" / name).write_text("{}")
+    assert run(BRIEF).missing == 0
+    assert len(list((tmp_path / "web").iterdir())) == 2

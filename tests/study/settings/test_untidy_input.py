@@ -81,6 +81,7 @@ HUNDRED = list(range(1, 101))
         ("grid: {train.lr: [0,5, 0,25]}", ":2: train.lr: '0,5' is ambiguous"),
         ("seeds: [1,500, 2]", ":2: seeds: '1,500' is ambiguous"),
         ("seeds:\xa02\nname: a", ":2: not valid YAML: a no-break space"),
+        ("question: a:\xa0b\nseeds: 1\ngrid: {a", ":4: not valid YAML: expected"),
         ("train: {steps:\xa03}", ":2: .*no-break space"),
         ("train.steps: 1\u202f000", ":2: train.steps: .*no-break space"),
         ("eval.control: true\nseeds: 50001", "controls: 100,002 trials, above the limit"),

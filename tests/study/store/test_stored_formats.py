@@ -37,6 +37,7 @@ def test_results_keep_every_name_of_the_first_release(folder):
     results = study.load(folder)
     assert set(released.split()) <= set(dir(results))
     assert results.frontiers(results.cells, results.manifest.map_axes) == []
+    assert ({} | results.records).keys() == (results.records | results.records.copy()).keys()
 
 
 def test_stored_weights_give_their_stored_numbers(folder):

@@ -8,7 +8,7 @@ import pytest
 
 from study.support.imports import ROOT
 from study.support.scratch import scratch_folder, sweep
-from tests.end_to_end.harness import wait_for
+from tests.end_to_end.harness import has_ended, wait_for
 
 OWNER = """
 import os, pathlib, subprocess, sys
@@ -18,13 +18,6 @@ with scratch_folder(pathlib.Path(sys.argv[1])) as folder:
     print(idle.pid, flush=True)
     input()
 """
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("with_janitor", [False, True])
