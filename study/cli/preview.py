@@ -12,7 +12,7 @@ from rich.text import Text
 
 from study.report import words
 from study.running.costs import Costs
-from study.running.leaving import leaving, on_leaving, still_wanted
+from study.running.leaving import at_risk, on_leaving, still_wanted
 from study.running.scheduling.memory import WORKER_GIGABYTES, room
 from study.running.starts import Starts
 from study.running.stock import Stock, listed
@@ -100,7 +100,7 @@ def _warn_of_losses(
     folder = stock.folder
     if flaws := list(filter(None, map(stock.flaw, missing))):
         display.warn(listed(flaws))
-    if left := leaving(study, folder, folder.earlier_entries(), planned):
+    if left := at_risk(study, folder, folder.earlier_entries()) - planned:
         display.warn(on_leaving(len(left), folder))
 
 

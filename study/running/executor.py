@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from study.report import words
 from study.results.tables import Row, trial_row
 from study.running.costs import Costs
-from study.running.leaving import finished, leaving, on_leaving
+from study.running.leaving import at_risk, finished, on_leaving
 from study.running.plans import Plan, map_entries
 from study.running.progress import Progress
 from study.running.starts import Stage, Starts
@@ -69,10 +69,12 @@ class Executor:
     ) -> None:
         self.study, self.tracker, self.display = study, tracker, display
         self.stock, self.folder = stock, stock.folder
-        self._earlier = self.folder.earlier_entries()
+        earlier = self.folder.earlier_entries()
+        self._listed_before = finished(self.folder, earlier)
+        self._at_risk = at_risk(study, self.folder, earlier)
         self._flaws: list[str] = []  # that are yet to be named
         self._copied = Counter[str]()  # trials by the study that had them, likewise
-        self._plans = list(map(_Following, self._make_plans()))
+        self._plans = list(map(_Following, self._make_plans(earlier)))
         self._ready = list(self._plans)
         self._tried: dict[str, tuple[Entry, Trial]] = {}  # by id, until they end
         self._awaiting: dict[str, list[_Following]] = {}  # by trial id
@@ -84,13 +86,13 @@ class Executor:
         self._due: list[Trial] = []  # that the scheduler has yet to hear of
         self._stages: list[Stage] = []  # of this run's trials, when they became due
 
-    def _make_plans(self) -> list[Plan]:
+    def _make_plans(self, earlier: list[Entry]) -> list[Plan]:
         study = self.study
         if study.search is None:
             return [iter([map_entries((cell.settings for cell in study.cells), study.seeds)])]
         from study.running.search.plans import search_plans
 
-        return search_plans(study, self._rows, self._earlier)
+        return search_plans(study, self._rows, earlier)
 
     def execute(self, address: str | None) -> None:
         """Returns once every plan has ended."""
@@ -99,17 +101,15 @@ class Executor:
         with self.folder.manifest_kept_unless(lambda: self._began), closing(self._costs):
             self._starts.drop_spent_checkpoints()
             missing = self.more()
+            self._say_leaving(self._at_risk)
             self.stock.save()
-            left = self._say_leaving(leaving(self.study, self.folder, self._earlier, self._known))
             if missing:
                 self._run(missing, address)
-            if self.study.search:
-                self._say_leaving(finished(self.folder, self._earlier) - self._known - left)
+            self._say_leaving(self._listed_before - self._at_risk)
 
-    def _say_leaving(self, ids: set[str]) -> set[str]:
-        if ids:
-            self.display.warn(on_leaving(len(ids), self.folder))
-        return ids
+    def _say_leaving(self, ids: set[str]) -> None:
+        if count := len(ids - self._known):
+            self.display.warn(on_leaving(count, self.folder))
 
     def _run(self, missing: list[Trial], address: str | None) -> None:
         unplanned = max(0, self.study.size - len(self._known)) if self.study.search else 0

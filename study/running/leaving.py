@@ -1,6 +1,6 @@
 """The finished trials that leave a study's tables when its file changes."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from study.report import words
 from study.settings.schema import SETTINGS
@@ -14,12 +14,13 @@ def finished(folder: Folder, entries: Iterable[Entry]) -> set[str]:
     return {i for entry in entries for i in entry.ids}.intersection(folder.recorded())
 
 
-def leaving(
-    study: Study, folder: Folder, earlier: list[Entry], planned: Container[str]
-) -> set[str]:
-    """A search plans as it goes, so further trials may turn out to have left when it ends."""
-    possible = {i for e in still_wanted(earlier, study) for i in e.ids} if study.search else ()
-    return {i for i in finished(folder, earlier) if i not in planned and i not in possible}
+def at_risk(study: Study, folder: Folder, earlier: list[Entry]) -> set[str]:
+    """The finished trials that leave unless the study plans them at its start.
+
+    A search plans as it goes, so further ones may turn out to have left when it ends.
+    """
+    possible = still_wanted(earlier, study) if study.search else []
+    return finished(folder, earlier) - {i for entry in possible for i in entry.ids}
 
 
 def on_leaving(count: int, folder: Folder) -> str:

@@ -14,7 +14,7 @@ MOST_NAMED = 5  # damaged files, in one warning
 
 
 class Stock:
-    """Nothing is taken from a record that predates a correction, or whose weights are unsound."""
+    """No learner is taken from a record that predates a correction, or has unsound weights."""
 
     def __init__(self, folder: Folder, anew: bool = False) -> None:
         self.folder, self.index = folder, Index(folder, anew)
