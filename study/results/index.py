@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pydantic_core import from_json, to_json
 
-from study.results.tables import Row, judged
+from study.results.outcomes import judged
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
 from study.settings.trials import Trial, has_own_code
@@ -22,6 +23,9 @@ from study.store.folder import Folder
 from study.store.formats import Damaged, Record
 from study.support.errors import StudyError
 from study.support.versions import package_digest
+
+if TYPE_CHECKING:  # A dry run reads the index, and needs no pandas.
+    from study.results.tables import Row
 
 INDEX = ".index"
 # A file's times may be this coarse, so a younger one could change again and keep them.
@@ -35,7 +39,9 @@ class Indexed:
     training_id: str | None  # None where no other trial could take its learner
     weights_sha256: str | None
     own_code: bool
-    rows: dict[str, Row]  # without the settings, by tolerance: the id fixes all else that they need
+    rows: dict[
+        str, "Row"
+    ]  # by tolerance, as the id fixes every other setting that they need
     stamp: str = ""  # that the record's file had when it was last read
     weights_stamp: str = ""  # that the weights' file had when it was last found sound
 
@@ -95,7 +101,7 @@ class Index:
                 if entry := self.get(trial_id):
                     yield trial_id, entry
 
-    def row(self, trial_id: str, entry: Indexed, settings: Settings, seed: int) -> Row | None:
+    def row(self, trial_id: str, entry: Indexed, settings: Settings, seed: int) -> "Row | None":
         """Without its role and its settings. None if the record has gone this very moment."""
         if (tolerance := repr(settings["eval.tolerance"])) not in entry.rows:
             just_read = self._last and self._last[0] == entry.checksum and self._last[1]

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from study.results.causes import convergence
+from study.results.causes import cause, convergence
 from study.results.horizons import horizon, sampled_horizon
 from study.results.measures import CURVES
 from study.results.normalized import baseline, fit_nmse, informative, last_varying, mean, nmse
 from study.settings.dotted import Settings
-from study.store.formats import Measurements, Record
+from study.settings.realizability import realizable
+from study.store.formats import Failure, Measurements, Record
 
 
 def _horizon(measured: Measurements, T: int, tolerance: float) -> int:
@@ -15,6 +16,16 @@ def _horizon(measured: Measurements, T: int, tolerance: float) -> int:
         curves = measured.test | {"baseline": baseline(measured)}
         return sampled_horizon(curves, measured.points, T, tolerance)
     return horizon(nmse(measured), measured.points, T, tolerance)
+
+
+def judged(settings: Settings, seed: int, stored: Record | Failure) -> dict[str, Any]:
+    """A trial's row, but for its role and its settings."""
+    row: dict[str, Any] = {"id": stored.id, "seed": seed, "realizable": realizable(settings)}
+    if isinstance(stored, Failure):
+        row |= {"verdict": "failed", "error": stored.cause}
+    else:
+        row |= outcome(stored, settings) | {"numerics": stored.numerics}
+    return row | {"cause": cause(row)}
 
 
 def outcome(record: Record, settings: Settings) -> dict[str, Any]:

@@ -16,8 +16,9 @@ from study.results.classes import listed_classes, members_frame
 from study.results.comparisons import Comparison, compare_chosen
 from study.results.frontiers import Frontier, frontiers
 from study.results.index import Index
+from study.results.outcomes import judged
 from study.results.records import Records
-from study.results.tables import Row, curves_frame, final_error, joined_frame, judged, told_apart
+from study.results.tables import Row, curves_frame, final_error, joined_frame, told_apart
 from study.settings.dotted import Settings
 from study.settings.resolve import completed
 from study.settings.trials import Trial, control_of, digest

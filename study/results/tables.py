@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from study.results.causes import cause
 from study.results.measures import CURVES, MEASURES
 from study.results.normalized import nmse
-from study.results.outcomes import outcome
+from study.results.outcomes import judged
 from study.settings.dotted import Settings, confusable
-from study.settings.realizability import realizable
 from study.settings.schema import SETTINGS
 from study.store.formats import Failure, Record
 
@@ -21,16 +19,6 @@ Row = dict[str, Any]
 JUDGEMENTS = ("verdict", "realizable", "convergence", "cause")
 _LAST = ("control_nmse", "role", "numerics", "error")
 _CURVES = ("mse", "label_variance", "nmse", *CURVES)
-
-
-def judged(settings: Settings, seed: int, stored: Record | Failure) -> Row:
-    """A trial's row, but for its role and its settings."""
-    row: Row = {"id": stored.id, "seed": seed, "realizable": realizable(settings)}
-    if isinstance(stored, Failure):
-        row |= {"verdict": "failed", "error": stored.cause}
-    else:
-        row |= outcome(stored, settings) | {"numerics": stored.numerics}
-    return row | {"cause": cause(row)}
 
 
 def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:

@@ -157,7 +157,8 @@ def bereft(sandbox, cluster, grown):
     """As under KubeRay, the head does not know its kinds of worker. All are removed mid-study."""
     cluster.launcher_file.write_text(NO_NODE_TYPES)
     file = write_study(sandbox.path, "bereft", grid=WIDTHS, resources={"retries": 1})
-    submit, folder = cluster.ask("submit", file, *SLOW), cluster.results / "bereft"
+    own_trials = "train.lr=0.005"  # It would copy those of the study before it.
+    submit, folder = cluster.ask("submit", file, *SLOW, own_trials), cluster.results / "bereft"
     submit.wait_until(lambda: recorded(folder), "a record")
     removed, kept = remove_every_worker(cluster), records(folder)
     return SimpleNamespace(removed=removed, kept=kept, folder=folder, output=submit.finish())

@@ -135,7 +135,9 @@ def longer(sandbox, story):
 
 
 def test_a_new_test_trains_nothing(story, longer):
-    assert longer.output.splitlines()[:3] == [
+    said = longer.output.splitlines()
+    assert "no longer asks for 3 finished trials" in said.pop(2)
+    assert said[:3] == [
         "Rehearsing your code",
         "Measuring the time and memory of your model in each cell",
         "Testing 3 stored learners again",
