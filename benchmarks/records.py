@@ -113,10 +113,12 @@ def main(root: Path) -> None:
     root = root.resolve()
     small, large = (measure(ROOT, root / f"ours_{n}", n) for n in (10_000, 100_000))
     without_the_index(root / "ours_100000", 100_000)
-    released = measure(released_code(root), root / f"release_{RELEASE_COUNT}", RELEASE_COUNT)
+    code = released_code(root)
+    released = measure(code, root / f"release_{RELEASE_COUNT}", RELEASE_COUNT)
+    start = cost(code, "-c", "import study; study.load", times=3).seconds  # It does not scale.
     for name, few, many, old in zip(("Table", "Run"), small, large, released, strict=True):
+        scaled = start + (old.seconds - start) * 100_000 / RELEASE_COUNT
         print(
-            f"{name}: {old.seconds * 100_000 / RELEASE_COUNT / many.seconds:.1f} times as fast as "
-            f"the release. Ten times the records take {many.seconds / few.seconds:.1f} times the "
-            "time."
+            f"{name}: {scaled / many.seconds:.1f} times as fast as the release's {scaled:.0f} s. "
+            f"Ten times the records take {many.seconds / few.seconds:.1f} times as long."
         )

@@ -39,9 +39,7 @@ class Indexed:
     training_id: str | None  # None where no other trial could take its learner
     weights_sha256: str | None
     own_code: bool
-    rows: dict[
-        str, "Row"
-    ]  # by tolerance, as the id fixes every other setting that they need
+    rows: dict[str, "Row"]  # by tolerance, as the id fixes every other setting that they need
     stamp: str = ""  # that the record's file had when it was last read
     weights_stamp: str = ""  # that the weights' file had when it was last found sound
 

@@ -35,7 +35,15 @@ if TYPE_CHECKING:
 class _Read(NamedTuple):
     entry: Entry
     settings: Settings  # as the tables show them
-    rows: list[Row]  # of the seeds that have run, without the settings
+    rows: list[Row]  # of the seeds that have run, without the role and the settings
+
+    @property
+    def shared(self) -> Row:
+        return self.settings | {"role": self.entry.role}
+
+    def whole_rows(self) -> list[Row]:
+        shared = self.shared
+        return [shared | row for row in self.rows]
 
 
 class Results:
@@ -66,22 +74,23 @@ class Results:
             found = index.get(trial_id)
             if found and (row := index.row(trial_id, found, entry.settings, seed)):
                 checksums[trial_id] = found.checksum
-                yield row | {"role": entry.role}
+                yield row
             elif failure := self.folder.failure(trial_id):
-                yield judged(entry.settings, seed, failure) | {"role": entry.role}
+                yield judged(entry.settings, seed, failure)
 
     def _add_controls(self) -> None:
-        errors = {row["id"]: final_error(row) for read in self._read for row in read.rows}
+        controls = (row for x in self._read if x.entry.role == "control" for row in x.rows)
+        errors = {row["id"]: final_error(row) for row in controls}
         for entry, _, rows in self._read:
-            for row in rows if entry.role == "map" and entry.settings["eval.control"] else []:
-                row["control_nmse"] = errors.get(Trial(control_of(entry.settings), row["seed"]).id)
+            if entry.role == "map" and entry.settings["eval.control"]:
+                ids = (Trial(control_of(entry.settings), row["seed"]).id for row in rows)
+                rows[:] = [
+                    row | {"control_nmse": errors.get(i)} for row, i in zip(rows, ids, strict=True)
+                ]
 
     @cached_property
     def _by_entry(self) -> list[tuple[Entry, Cell]]:
-        return [
-            (entry, Cell(settings, len(entry.ids), [settings | row for row in rows]))
-            for entry, settings, rows in self._read
-        ]
+        return [(x.entry, Cell(x.settings, len(x.entry.ids), x.whole_rows())) for x in self._read]
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -130,11 +139,10 @@ class Results:
         return self.folder.path
 
     @cached_property
+    @without_collection()
     def table(self) -> pd.DataFrame:
         """One row per trial: the contents of results.csv."""
-        return joined_frame(
-            [(x.settings, x.rows) for x in self._read if x.entry.role != "candidate"]
-        )
+        return joined_frame([(x.shared, x.rows) for x in self._read if x.entry.role != "candidate"])
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -183,7 +191,7 @@ class Results:
     def failed(self) -> list[Row]:
         """The rows of the trials that crashed."""
         return [
-            x.settings | row for x in self._read for row in x.rows if row.get("verdict") == "failed"
+            x.shared | row for x in self._read for row in x.rows if row.get("verdict") == "failed"
         ]
 
     @property

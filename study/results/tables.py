@@ -1,7 +1,7 @@
 """One row per trial, and one row per trial and position."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ _CURVES = ("mse", "label_variance", "nmse", *CURVES)
 
 
 def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
-    return settings | judged(settings, seed, stored) | {"role": role}
+    return settings | {"role": role} | judged(settings, seed, stored)
 
 
 def _names(rows: Iterable[Row]) -> dict[str, None]:
@@ -56,34 +56,45 @@ def joined_frame(groups: list[tuple[Row, list[Row]]]) -> pd.DataFrame:
 
     Every column is always there. One that cannot apply to a trial is empty.
     """
-    shared = told_apart([common for common, rows in groups if rows])
-    group_of = np.arange(len(shared)).repeat([len(rows) for _, rows in groups if rows])
-    own = [row for _, rows in groups for row in rows]
-    own_names = _names(own)
-    given = _names(shared) | own_names
+    groups = [group for group in groups if group[1]]
+    group_of = np.arange(len(groups)).repeat([len(rows) for _, rows in groups])
+    shared = _transposed(told_apart([common for common, _ in groups]))
+    own = _transposed([row for _, rows in groups for row in rows])
+    given = shared | own
     measures = (name for name in MEASURES if name not in _LAST)
     arguments = (name for name in given if ".args." in name)
     first = ("id", "seed", *SETTINGS, *arguments, *JUDGEMENTS, *measures)
     further = (name for name in given if name not in first and name not in _LAST)
 
     def column(name: str) -> "pd.Series[Any]":
-        if name in own_names:
-            return _column([row.get(name) for row in own])
-        values = _column([row.get(name) for row in shared] if name in given else [None])
-        return values.take(group_of * (name in given)).reset_index(drop=True)
+        if name in own:
+            return _column(own[name])
+        if name in shared:
+            return _column(shared[name]).take(group_of).reset_index(drop=True)
+        return pd.Series(np.full(len(group_of), np.nan), copy=False)
 
     return pd.DataFrame({name: column(name) for name in (*first, *further, *_LAST)}, copy=False)
 
 
 def frame(rows: list[Row]) -> pd.DataFrame:
-    return pd.DataFrame({name: _column([row.get(name) for row in rows]) for name in _names(rows)})
+    return pd.DataFrame({name: _column(values) for name, values in _transposed(rows).items()})
 
 
-def _column(values: list[Any]) -> "pd.Series[Any]":
+def _transposed(rows: list[Row]) -> dict[str, Sequence[Any]]:
+    """It visits each row once, which is far quicker than once for each column."""
+    names = _names(rows)
+    return dict(
+        zip(names, zip(*([*map(row.get, names)] for row in rows), strict=True), strict=True)
+    )
+
+
+def _column(values: Sequence[Any]) -> "pd.Series[Any]":
     types = set(map(type, values))
     if types == {int, type(None)}:
         return pd.Series(values, dtype="Int64")  # or 20 would be written as 20.0
-    return pd.Series(values, dtype=float if types <= {float, type(None)} else None)
+    if types <= {float, type(None)}:
+        return pd.Series(np.array(values, dtype=float), copy=False)
+    return pd.Series(list(values))
 
 
 def curves_frame(records: Iterable[Record]) -> pd.DataFrame:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import pandas as pd
 
 from study.report import words
-from study.report.analysis import Analysis
 from study.report.subject import Subject
 from study.results.cells import Cell
 from study.results.results import Results
@@ -134,6 +133,7 @@ def _under_the_new_test(
 
 
 def _draw(subject: Subject, path: Path, suffix: str, display: Display) -> None:
+    from study.report.analysis import Analysis
     from study.report.look import Look
     from study.report.plates import files_of, render
 
