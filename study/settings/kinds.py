@@ -147,6 +147,10 @@ class Text(Kind):
         return "text"
 
 
+class FileName(Text):
+    """The path of a file of the user's."""
+
+
 class Argument(Kind):
     """Of the user's own code: a list, a mapping, a number, true or false, or else text.
 

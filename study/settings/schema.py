@@ -20,6 +20,7 @@ from study.settings.kinds import (
     Argument,
     Choice,
     ChoiceOrCode,
+    FileName,
     Flag,
     Integer,
     Real,
@@ -121,8 +122,8 @@ def _data_set() -> list[Setting]:
 
     tested = above_zero("data.test_file")
     return [
-        Setting("data.file", Text(), "Data set", REQUIRED, _DATA_SET),
-        Setting("data.test_file", Text(), "Test file", None, _DATA_SET),
+        Setting("data.file", FileName(), "Data set", REQUIRED, _DATA_SET),
+        Setting("data.test_file", FileName(), "Test file", None, _DATA_SET),
         Setting("data.held_out", Real(0, 0.5), "Share held out for the fit", 0.1, _DATA_SET),
         Setting("data.file_digest", Text(), "Data set digest", None, _DATA_SET, derived=True),
         Setting("data.test_file_digest", Text(), "Test file digest", None, tested, derived=True),
