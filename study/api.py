@@ -28,24 +28,27 @@ PathLike = str | os.PathLike[str]
 class Results(results.Results):
     """A study's tables, figures and trained models. Ids are those of the column `id`."""
 
-    def learner(self, id: str) -> "Module":
+    def learner(self, id: str, *, trust_code: bool = False) -> "Module":
         """The trained learner, as a plain torch module in eval mode that takes raw tokens.
 
         It maps (batch, time, features), or on a token task integers of (batch, time), to
-        (batch, time, outputs). Its method `hidden` gives the hidden state.
+        (batch, time, outputs). Its method `hidden` gives the hidden state. If the study has code
+        that this user has not run before, it runs only with `trust_code`.
         """
-        return opened(self, id).learner()
+        return opened(self, id, trust_code).learner()
 
-    def teacher(self, id: str) -> "Module":
+    def teacher(self, id: str, *, trust_code: bool = False) -> "Module":
         """As `learner`, for the model that gave that trial its labels, with any gap."""
-        return opened(self, id).teacher()
+        return opened(self, id, trust_code).teacher()
 
-    def sequences(self, id: str, length: int | None = None) -> "Sequences":
+    def sequences(
+        self, id: str, length: int | None = None, *, trust_code: bool = False
+    ) -> "Sequences":
         """The very tokens and labels of that trial's test.
 
         On a token task they are those of one tested length, by default the greatest.
         """
-        return opened(self, id).sequences(length)
+        return opened(self, id, trust_code).sequences(length)
 
     def figure(
         self,

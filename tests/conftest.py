@@ -39,6 +39,14 @@ def _coarse_figures(monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _own_state(tmp_path_factory):
+    """The developer's notes of trusted code stay as they are."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _no_syncing():
     """The tests write thousands of small files, and none needs to outlive a power cut."""
     with pytest.MonkeyPatch.context() as patch:

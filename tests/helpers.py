@@ -12,6 +12,7 @@ from study.running.plans import map_entries
 from study.running.stock import Stock
 from study.running.vetting import vet
 from study.settings import catalog
+from study.settings.concealment import for_storing
 from study.settings.spec import Spec
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
@@ -20,8 +21,9 @@ from study.store.formats import Discarded, Failure, Finished, Manifest, Measurem
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.versions import code_digest
-from study.trial import can_finish, rehearse, run_stack
+from study.trial import can_finish, own_code, rehearse, run_stack
 from study.trial.build import build_learner, build_task
+from study.trial.reads import Reads, watching
 
 FAMILIES = [name for name, family in catalog.FAMILIES.items() if family.teaches]
 SMALL = {
@@ -55,16 +57,32 @@ class _InThisProcess:
     printed = ""
     can_finish = staticmethod(can_finish)
 
+    def __init__(self):
+        self.close()
+
+    def close(self):
+        self._reads = Reads()
+        own_code._loaded.clear()
+
+    def reads(self, made, named):
+        return self._reads.paths(named)
+
     def rehearse(self, made, trains):
         try:
-            return rehearse(made, trains)
+            with watching(self._reads):
+                return rehearse(made, trains)
         except StudyError as error:
             return str(error)
 
 
+def rehearsed(study, folder=None):
+    """The study as it would run."""
+    return vet(study, _InThisProcess(), Display(quiet=True), folder and Stock(folder))
+
+
 def vetted(study, folder=None):
     """The study's trials of seed 0, once it has passed its rehearsal."""
-    study = vet(study, _InThisProcess(), Display(quiet=True), folder and Stock(folder))
+    study = rehearsed(study, folder)
     return [Trial(cell.settings, 0).carrying(study.context.attachments) for cell in study.cells]
 
 
@@ -168,7 +186,7 @@ def stored_study(root, study, trials):
             name=study.name,
             question="",
             axes=study.axes,
-            attachments=study.context.attachments,
+            attachments=for_storing(study.context.attachments),
             entries=entries,
         )
     )

@@ -243,11 +243,14 @@ def evaluate(
         str | None, typer.Option(metavar="outside|corners", help="The test region.")
     ] = None,
     sequences: Annotated[int | None, typer.Option(metavar="N", help="Test sequences.")] = None,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run its code, though you have not run it before.")
+    ] = False,
 ) -> None:
     """Test stored learners at another length or region, without training."""
     from study.running.evaluate import evaluate as test_again
 
-    table = test_again(folder, length, region=region, sequences=sequences)
+    table = test_again(folder, length, region=region, sequences=sequences, trust_code=trust_code)
     if (table["verdict"] == "failed").any():
         raise typer.Exit(FAILED)
 

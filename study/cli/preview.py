@@ -12,7 +12,14 @@ from rich.text import Text
 
 from study.report import words
 from study.running.costs import Costs
-from study.running.leaving import at_risk, earlier_command, on_leaving, on_outdated, still_wanted
+from study.running.leaving import (
+    at_risk,
+    earlier_command,
+    leaving,
+    on_leaving,
+    on_outdated,
+    still_wanted,
+)
 from study.running.provenance import CodeCheck
 from study.running.scheduling.memory import WORKER_GIGABYTES, room
 from study.running.starts import Starts
@@ -110,7 +117,7 @@ def _warn_of_losses(
     if outdated := sum(map(stock.is_outdated, missing)):
         display.warn(on_outdated(outdated, folder))
     earlier = folder.earlier_entries()
-    if left := at_risk(study, folder, earlier) - planned:
+    if left := leaving(at_risk(study, folder, earlier), planned, earlier):
         display.warn(on_leaving(len(left), folder, earlier_command(study, earlier)))
 
 

@@ -35,12 +35,14 @@ def check() -> None:
 def run() -> None:
     from study.cluster.order import Order
     from study.running.run import run_study
+    from study.running.scheduling.bundle import close_to_others
     from study.support.display import Display
 
     class JobLog(Display):
         def announce(self, text: str) -> None:
             announce(text)
 
+    close_to_others()
     order = Order.read(Path.cwd())
     # A node that shares the head's temporary folder deletes the job's folder and unpacks it anew,
     # and Tune fails in a working folder that is gone.

@@ -147,14 +147,23 @@ def _stamp(path: str) -> str:
     return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 
+def training_id_of(record: Record) -> str | None:
+    """Return today's training id of a record's learner, or None if no other trial may take it.
+
+    A candidate of tuning may have been stopped early. It has an id of its own and, unless it
+    diverged, rungs. Any other learner serves, even if an earlier release gave it another id.
+    """
+    if not all(key in SETTINGS for key in record.settings):
+        return None
+    trial = Trial(record.settings, record.seed)
+    # A learner whose test failed is kept under its training id.
+    if record.id in (trial.id, trial.training_id) or not (record.rungs or record.diverged):
+        return trial.training_id
+    return None
+
+
 def _indexed(record: Record, digest: str) -> Indexed:
-    training_id, own_code = None, has_own_code(record.settings)
-    if all(key in SETTINGS for key in record.settings):
-        trial = Trial(record.settings, record.seed)
-        # A learner whose test failed is kept under its training id. A candidate of tuning has yet
-        # another, and may have been stopped early.
-        if record.id in (trial.id, trial.training_id):
-            training_id = trial.training_id
+    training_id, own_code = training_id_of(record), has_own_code(record.settings)
     # A learner that diverged or was never tested shows less of the code than the others do.
     kind = kind_of(
         record.settings | {"diverged": record.diverged, "untested": not record.measurements}

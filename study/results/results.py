@@ -83,8 +83,12 @@ class Results:
                 yield judged(entry.settings, seed, failure)
 
     def _add_controls(self) -> None:
-        controls = (row for x in self._read if x.entry.role == "control" for row in x.rows)
-        errors = {row["id"]: final_error(row) for row in controls}
+        errors = {
+            Trial(entry.settings, row["seed"]).id: final_error(row)
+            for entry, _, rows in self._read
+            if entry.role == "control"
+            for row in rows
+        }
         for entry, _, rows in self._read:
             if entry.role == "map" and entry.settings["eval.control"]:
                 ids = (Trial(control_of(entry.settings), row["seed"]).id for row in rows)

@@ -16,8 +16,9 @@ from study.results.cells import Cell
 from study.results.results import Results
 from study.results.tables import Row, curves_frame, final_error, to_csv, trial_row, trials_frame
 from study.running.progress import Progress
-from study.running.stored import trained, with_weights
+from study.running.stored import allow_code, trained, with_weights
 from study.settings import footprint
+from study.settings.concealment import scrubbed
 from study.settings.datasets.cells import check_split
 from study.settings.document import from_python
 from study.settings.dotted import Impossible, Settings
@@ -52,12 +53,13 @@ def evaluate(
     *,
     region: str | None = None,
     sequences: int | None = None,
+    trust_code: bool = False,
     quiet: bool = False,
 ) -> pd.DataFrame:
     """Returns the rows of results.csv under the new test, and writes them with their curves.
 
     What is left out stays as each trial had it. A learner whose test fails gets a warning, and a
-    row with the verdict "failed".
+    row with the verdict "failed". Code that this user has not run before needs `trust_code`.
     """
     asked = {"length": length, "region": region, "sequences": sequences}
     changes = {
@@ -71,6 +73,7 @@ def evaluate(
         raise StudyError(f"{path}: no trial has finished, so there is nothing to evaluate")
     if all(plan.refusal for plan in planned):
         raise StudyError(f"evaluate: {planned[0].refusal}")
+    allow_code(results, [plan.trial for plan in planned], trust_code)
 
     rows, records = [], {}
     progress = Progress(display)
@@ -84,6 +87,7 @@ def evaluate(
             if isinstance(tested, Failure):
                 name = f"{trial.settings['learner.family']}, seed {trial.seed}"
                 display.warn(f"the test of {plan.id} ({name}) failed: {tested.cause}")
+                tested = tested.model_copy(update={"cause": scrubbed(tested.cause, Path())})
             else:
                 records[plan.id] = tested
             rows.append(trial_row(plan.role, trial.settings, trial.seed, tested))
@@ -92,7 +96,8 @@ def evaluate(
     by_trial = [(plan.trial.settings, [row]) for plan, row in zip(planned, rows, strict=True)]
     among_seeds(by_trial)
     rows = [row for _, (row,) in by_trial]
-    errors = {row["id"]: final_error(row) for row in rows}
+    stored_ids = (Trial(plan.record.settings, plan.record.seed).id for plan in planned)
+    errors = dict(zip(stored_ids, map(final_error, rows), strict=True))
     for row, plan in zip(rows, planned, strict=True):
         role, record = plan.role, plan.record
         # A control is a learner trained at the test length, so it serves at that length alone.

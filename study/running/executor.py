@@ -3,16 +3,25 @@
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from study.report import words
 from study.results.tables import Row, trial_row
 from study.running.costs import Costs
-from study.running.leaving import at_risk, earlier_command, finished, on_leaving, on_outdated
+from study.running.leaving import (
+    at_risk,
+    earlier_command,
+    finished,
+    leaving,
+    on_leaving,
+    on_outdated,
+)
 from study.running.plans import Plan, map_entries
 from study.running.progress import Progress
 from study.running.starts import Stage, Starts
 from study.running.stock import Stock, listed
 from study.running.understudy import Understudy
+from study.settings.concealment import for_storing, scrubbed
 from study.settings.footprint import Cost
 from study.settings.study_file import Study
 from study.settings.trials import Trial, digest, tolerances
@@ -69,7 +78,7 @@ class Executor:
     ) -> None:
         self.study, self.tracker, self.display = study, tracker, display
         self.stock, self.folder = stock, stock.folder
-        earlier = self.folder.earlier_entries()
+        self._earlier = earlier = self.folder.earlier_entries()
         self._listed_before = finished(self.folder, earlier)
         self._at_risk = at_risk(study, self.folder, earlier)
         self._earlier_command = earlier_command(study, earlier)
@@ -85,6 +94,7 @@ class Executor:
         self._over: set[str] = set()  # the trials that this run has seen end
         self._tolerances = tolerances(cell.settings for cell in study.cells)
         self._began = False
+        self._attachments = for_storing(study.context.attachments)
         self._progress, self._starts = Progress(display), Starts(stock, display.warn)
         self._costs = Costs(study, understudy, display)
         self._due: list[Trial] = []  # that the scheduler has yet to hear of
@@ -112,7 +122,7 @@ class Executor:
             self._say_leaving(self._listed_before - self._at_risk)
 
     def _say_leaving(self, ids: set[str]) -> None:
-        if count := len(ids - self._known):
+        if count := len(leaving(ids, self._known, self._earlier)):
             self.display.warn(on_leaving(count, self.folder, self._earlier_command))
 
     def _run(self, missing: list[Trial], address: str | None) -> None:
@@ -206,10 +216,10 @@ class Executor:
         self.folder.write_manifest(
             Manifest(
                 name=study.name,
-                question=study.question,
+                question=scrubbed(study.question, Path()),
                 axes=study.axes,
                 search=study.search,
-                attachments=study.context.attachments,
+                attachments=self._attachments,
                 entries=list(entries.values()),
                 code=code_digest(),
                 study_file=study.text,
@@ -267,7 +277,7 @@ class Executor:
 
     def printed(self, stack: list[Trial], text: str) -> None:
         for trial in stack:
-            self.folder.write_log(trial.id, text)
+            self.folder.write_log(trial.id, scrubbed(text, trial.folder))
 
     def warn(self, text: str) -> None:
         self.display.warn(text)
@@ -288,7 +298,9 @@ class Executor:
             self._store(Finished(record, untested.weights), training_id)
             cause = f"its test failed, and its weights are kept: {failure.cause}"
             failure = failure.model_copy(update={"cause": cause})
-        self.folder.write_failure(failure)
+        folder = self._tried[failure.id][1].folder
+        texts = {name: scrubbed(getattr(failure, name), folder) for name in ("cause", "details")}
+        self.folder.write_failure(failure.model_copy(update=texts))
         self._ended(failure.id)
 
     def _ended(self, trial_id: str) -> None:

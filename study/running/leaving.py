@@ -17,6 +17,15 @@ def finished(folder: Folder, entries: Iterable[Entry]) -> set[str]:
     return {i for entry in entries for i in entry.ids}.intersection(folder.recorded())
 
 
+def leaving(ids: set[str], planned: set[str], earlier: list[Entry]) -> set[str]:
+    """Return those of the earlier trials that are not planned, even under the id of today."""
+    gone = ids - planned
+    for entry in (entry for entry in earlier if gone.intersection(entry.ids)):
+        if all(key in SETTINGS for key in entry.settings):
+            gone -= {i for i, t in zip(entry.ids, entry.trials(), strict=True) if t.id in planned}
+    return gone
+
+
 def at_risk(study: Study, folder: Folder, earlier: list[Entry]) -> set[str]:
     """The finished trials that leave unless the study plans them at its start.
 

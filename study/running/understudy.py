@@ -45,6 +45,13 @@ class Understudy:
         answer, self.printed = self._second.ask("can_finish", trial)
         return cast(bool | str, answer)
 
+    def reads(self, trial: Trial, named: set[str]) -> set[str]:
+        """Return the files of the user's that any code has read since the process started.
+
+        The `named` files count as read, unless they were written.
+        """
+        return set(self._main.ask("reads", trial, named)[0]) if self._main.running else set()
+
     def computes_the_same(self, trial: Trial, stored: Finished) -> bool | str:
         return cast(bool | str, self._main.ask("computes_the_same", trial, stored)[0])
 
@@ -68,6 +75,10 @@ class _Process:
         self._running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
         self._ready = False
         self._cleaning = ExitStack()
+
+    @property
+    def running(self) -> bool:
+        return self._running is not None
 
     def start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
         self._running = self._running or self._start()

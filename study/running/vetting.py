@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
+from study.report import words
 from study.running.starts import Starts
 from study.running.stock import Stock
+from study.running.tracing import Tracing, reference_of
+from study.running.trust import note_as_own
 from study.running.understudy import Understudy
 from study.settings.attachments import DIGEST_KEYS
 from study.settings.datasets.cells import warnings_on
@@ -13,8 +17,10 @@ from study.settings.grid import GridPoint, changed_cell
 from study.settings.study_file import Study
 from study.settings.training import lists, on_mixed_recipes
 from study.settings.trials import Trial, controls, digest, has_own_code
+from study.settings.undeclared import present
 from study.support.display import Display
 from study.support.errors import StudyError
+from study.support.placeholders import shortened
 from study.support.secrets import redact
 
 # Cells that differ in none of these, and in no argument, share a rehearsal.
@@ -24,33 +30,51 @@ _DECISIVE = (
     *("learner.max_positions", "learner.random_at_test", "eval.length", "train.batch_size"),
     *("train.optimizer", "train.hidden_weight", "train.finish_steps", "train.keep_best"),
 )
+MAX_NAMED = 3  # undeclared files
 _OUTSIDE = ("teacher.digest", "learner.digest", "data.digest", "data.digits")
 
 
 def vet(
     study: Study, understudy: Understudy, display: Display, stock: Stock | None = None
 ) -> Study:
-    """Return the study with the recipes that the user's code allows, or raise `StudyError`.
+    """Return the study with the recipes and ids that the user's code gives, or raise `StudyError`.
 
-    A cell whose trials are all in `stock` is not tried out.
+    A cell whose trials are all in `stock` is not tried out, once it is known what its code reads.
     """
-    study = _with_possible_recipes(study, understudy, display, stock)
+    tracing = Tracing(study, stock.folder if stock else None, understudy)
+    study = _with_possible_recipes(tracing.applied(study), understudy, display, stock)
     cells, attachments = _cells(study), study.context.attachments
     for warning in warnings_on(cells, attachments) + on_mixed_recipes(cells):
         display.warn(warning)
     distinct: dict[str, tuple[Trial, bool]] = {}
-    for trial, trains in _due(study, cells, stock, display):
+    for trial, trains in _due(study, cells, stock, tracing, display):
         key = digest(_decisive(trial.settings))
         if key not in distinct or trains > distinct[key][1]:
             distinct[key] = trial.carrying(attachments), trains
     if any(trial.own_code for trial, _ in distinct.values()):
         display.say("Rehearsing your code")
-    for trial, trains in distinct.values():
+    for trial, trains in sorted(distinct.values(), key=lambda due: reference_of(due[0])):
+        tracing.before_rehearsal(trial)
         if isinstance(answer := understudy.rehearse(trial, trains), str):
             raise _refusal(answer, study, understudy, display)
+        tracing.after_rehearsal(trial)
         for warning in answer:
             display.warn(warning)
+    study = tracing.applied(study)
+    _name_undeclared(study, display)
+    note_as_own(study.context.attachments, display.warn)
     return study
+
+
+def _name_undeclared(study: Study, display: Display) -> None:
+    for name, code in study.context.attachments.items():
+        if paths := [shortened(path, Path(code.folder)) for path in present(code.reads or {})]:
+            if len(paths) > MAX_NAMED:
+                paths[MAX_NAMED:] = [f"{len(paths) - MAX_NAMED:,} more files"]
+            display.say(
+                f"{name} also reads {words.listing(paths)}. An edit there trains again, but only "
+                "what the study lists under files goes to a cluster and into the results."
+            )
 
 
 def _refusal(cause: str, study: Study, understudy: Understudy, display: Display) -> StudyError:
@@ -99,14 +123,16 @@ def _decisive(cell: Settings) -> object:
 
 
 def _due(
-    study: Study, cells: list[Settings], stock: Stock | None, display: Display
+    study: Study, cells: list[Settings], stock: Stock | None, tracing: Tracing, display: Display
 ) -> Iterator[tuple[Trial, bool]]:
     """The trials that are to run, and whether each trains. A search's are not known in advance."""
     starts = Starts(stock, display.warn) if stock and not study.search else None
     for cell in (cell for cell in cells if lists(cell) or cell.keys() & _OUTSIDE):
         for trial in (Trial(cell, seed) for seed in study.seeds):
-            if not (starts and (starts.stock.has(trial.id) or starts.stock.elsewhere(trial.id))):
-                yield trial, not (starts and starts.stage(trial).trained)
+            if not starts or tracing.is_new(trial):
+                yield trial, True
+            elif not (starts.stock.has(trial.id) or starts.stock.elsewhere(trial.id)):
+                yield trial, not starts.stage(trial).trained
 
 
 def _with_ends(study: Study, cell: GridPoint) -> list[Settings]:

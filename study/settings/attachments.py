@@ -15,6 +15,7 @@ from pathlib import Path
 from study.settings import sources
 from study.settings.datasets.reading import read_examples
 from study.settings.packing import packed, read_limited
+from study.support.placeholders import Values, located, shortened
 
 MAX_PACKED = 32_000_000  # characters, for all the data sets and declared files of a study
 # Each setting that may refer to something, and the setting that holds the digest.
@@ -53,7 +54,10 @@ class Attachment:
     folder: str = "/code"
     home: str = ""
     local: bool = False  # whether the code also sees the files there that were not declared
-    declared: list[Declared] = field(default_factory=list)  # `Trial.carrying` gives them to code
+    declared: list[Declared] = field(default_factory=list)  # `with_declared` gives them to code
+    # The digests of the other files that code reads, by path. None before its rehearsal.
+    reads: dict[str, str] | None = None
+    values: Values = field(default_factory=dict)  # of the placeholders in the arguments of code
     content: str = ""  # of a data set: its examples, as packed JSON
     path: str = ""  # of a file of data that does not travel, and that each node must have
 
@@ -67,36 +71,51 @@ def attach(key: str, reference: str, base: Path) -> Attachment:
     """Paths start at `base`. Raises ValueError with the cause."""
     with _explained():
         if key == "data.digits":
-            path = (base / Path(reference).expanduser()).resolve()
+            path = located(reference, base).resolve()
             return Attachment(file_digest(path), path=str(path))
         if key in _DATA_SETS:
             # The same examples give the same trials, however their file is saved or ordered.
-            text = json.dumps(sorted(read_examples(base / Path(reference).expanduser())))
-            return Attachment(_digest(text), content=packed(text.encode()))
+            text = json.dumps(sorted(read_examples(located(reference, base))))
+            return Attachment(text_digest(text), content=packed(text.encode()))
         module, _, name = reference.rpartition(":")
         return _code(module, name, base)
 
 
-def declare(names: Iterable[str], base: Path) -> Attachment:
-    """The files that the user's code needs. A folder stands for all that is not hidden in it."""
+def declare(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
+    """Read the files that the user's code needs. A folder stands for all that is not hidden in it.
+
+    The digest takes in each file's path from `study_folder` or, if it lies outside, only its name.
+    """
     found: dict[str, Declared] = {}
     with _explained():
         for name in names:
-            for inner in _files_in(top := base / Path(name).expanduser()):
+            for inner in _files_in(top := located(name, base)):
                 content, place = read_limited(top / inner), os.path.abspath(top / inner)
-                spelt = Path(name, inner).as_posix()
-                found[place] = Declared(spelt, place, _digest(content), packed(content))
+                spelt = Path(shortened(name, base), inner).as_posix()
+                found[place] = Declared(spelt, place, text_digest(content), packed(content))
                 check_size(file.content for file in found.values())
-    digests = sorted((file.name, file.digest) for file in found.values())
-    return Attachment(_digest(json.dumps(digests)), declared=list(found.values()))
+
+    def name_of(place: str) -> str:
+        path = os.path.relpath(place, study_folder)
+        return os.path.basename(path) if path.startswith("../") else path
+
+    digests = [(name_of(place), file.digest) for place, file in sorted(found.items())]
+    digests.sort(key=lambda file: file[0])
+    return Attachment(text_digest(json.dumps(digests)), declared=list(found.values()))
 
 
 def needing(declared: Attachment, attachments: dict[str, Attachment]) -> dict[str, Attachment]:
     """With the declared files among them, and in the digest of all code."""
     return {DECLARED: declared} | {
-        key: replace(a, digest=_digest(a.digest + declared.digest)) if a.module else a
+        key: replace(a, digest=text_digest(a.digest + declared.digest)) if a.module else a
         for key, a in attachments.items()
     }
+
+
+def with_declared(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+    """Give each piece of code the declared files, which a study holds only once."""
+    declared = attachments[DECLARED].declared if DECLARED in attachments else []
+    return {key: replace(a, declared=declared) if a.module else a for key, a in attachments.items()}
 
 
 def travelling(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
@@ -117,10 +136,9 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _digest(content: str | bytes) -> str:
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[
-        :16
-    ]
+def text_digest(content: str | bytes) -> str:
+    data = content.encode() if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 @contextmanager
@@ -143,12 +161,12 @@ def _files_in(top: Path) -> list[Path]:
 
 def _code(module: str, name: str, base: Path) -> Attachment:
     if module.endswith(".py"):
-        found = sources.of_file(base / Path(module).expanduser())
+        found = sources.of_file(located(module, base))
     else:
         found = sources.of_module(module, base)
     texts: list[str | bytes] = list(found.files.values())
     if texts:
-        digest = _digest(json.dumps(found.files, sort_keys=True))
+        digest = text_digest(json.dumps(found.files, sort_keys=True))
     elif origin := sources.installed(module):
         digest, texts = file_digest(origin), [origin.read_bytes()] * (origin.suffix == ".py")
     else:

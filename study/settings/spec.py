@@ -18,6 +18,7 @@ from study.settings.kinds import as_python
 from study.settings.resolve import resolve
 from study.settings.schema import SETTINGS
 from study.settings.trials import Trial
+from study.support.placeholders import learn, revealed
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class _Reader:
 
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
+        for code in trial.own_code:
+            learn(code.values)
         self.unread = {key: x for key, x in trial.settings.items() if SETTINGS[key].in_id}
 
     def take(self, prefix: str, *names: str) -> dict[str, Any]:
@@ -176,7 +179,7 @@ class _Reader:
                 if not isinstance(place.get(part), dict):
                     place[part] = {}
                 place = place[part]
-            place[last] = as_python(value)
+            place[last] = revealed(as_python(value))
         return {name: x for name, x in nested.items() if x is not None}
 
     def model(self, model: str) -> ModelSpec:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from study.settings import document
 from study.settings.attachments import Attachment, check_size, declare, needing
+from study.settings.concealment import concealed, hidden_values, scrubbed, stored_text
 from study.settings.document import Node, flatten, on_spaces
 from study.settings.dotted import typed
 from study.settings.grid import (
@@ -52,7 +53,7 @@ class Study:
     resources: Resources
     context: Context
     search: Search | None = None
-    text: str = ""  # of its file, or of what stood for one
+    text: str = ""  # of its file, or of what stood for one, without secrets or absolute paths
     overrides: list[str] = field(default_factory=list)  # as on the command line
 
     @property
@@ -88,14 +89,16 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
         path = _locate(source)
         base, text = path.parent, document.text_of(path)
         origin, stem, root = str(path), path.stem, document.parse(text, str(path))
+    root, as_typed = concealed(root, base), root
+    text = stored_text(text, as_typed, root, base)
     written = {
         key: node
         for key, node in flatten(root).items()
         if not key.startswith(("x-", "_"))  # places to define anchors
         and not (key in _SECTIONS and node.is_null)
     }
-    changes = _read_overrides(overrides)
-    typed_out = [f"{key}={_as_override(node)}" for key, node in changes.items()]
+    changes = {k: concealed(x, Path(), f".{k}") for k, x in _read_overrides(overrides).items()}
+    typed_out = [f"{key}={scrubbed(_as_override(x), Path())}" for key, x in changes.items()]
     searching = _take_search(written, changes)
     options = {key: node for key, node in (written | changes).items() if key in _OPTIONS}
     name = FolderName().read("name", options.get("name", Node(stem, origin, quoted=True)))
@@ -117,9 +120,10 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     kept = [{key: axis for key, axis in b.items() if key not in replaced} for b in as_written]
     attachments = read_attachments([*kept, extremes], base) | read_attachments([replaced], Path())
     if "files" in options and not options["files"].is_null:
-        attachments = _with_files(
-            attachments, options["files"], Path() if "files" in changes else base
-        )
+        start = Path() if "files" in changes else base
+        attachments = _with_files(attachments, options["files"], start, base)
+    values = hidden_values([*blocks, extremes])
+    attachments = {k: replace(a, values=values) if a.module else a for k, a in attachments.items()}
     _check_attached_size(attachments, origin)
     lengths = {T.value for block in (*blocks, extremes) for T in block.get("data.train_length", ())}
     context = Context(
@@ -160,10 +164,12 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     return study
 
 
-def _with_files(found: dict[str, Attachment], node: Node, base: Path) -> dict[str, Attachment]:
+def _with_files(
+    found: dict[str, Attachment], node: Node, start: Path, study_folder: Path
+) -> dict[str, Attachment]:
     names = [Text().read("files", item) for item in node.items()]
     try:
-        return needing(declare(names, base), found) if names else found
+        return needing(declare(names, start, study_folder), found) if names else found
     except ValueError as error:
         raise node.error("files", str(error)) from None
 

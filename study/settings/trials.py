@@ -5,8 +5,9 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
-from study.settings.attachments import DECLARED, DIGEST_KEYS, Attachment
+from study.settings.attachments import DIGEST_KEYS, Attachment, with_declared
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
 
@@ -18,9 +19,12 @@ def digest(value: object) -> str:
 
 
 def computed(cell: Settings) -> Settings:
-    """The settings that change what is computed."""
+    """Return the settings that change what is computed.
+
+    A file counts by its name and its digest, so the spelling of its path changes nothing.
+    """
     return {
-        key: value
+        key: value.rpartition("/")[2] if key in DIGEST_KEYS else value
         for key, value in cell.items()
         if SETTINGS[key].in_id and value is not None and value != SETTINGS[key].neutral
     }
@@ -44,21 +48,23 @@ class Trial:
     def carrying(self, attachments: dict[str, Attachment]) -> "Trial":
         """With those that its settings refer to."""
         used = {self.settings.get(key) for key in DIGEST_KEYS}
-        declared = attachments[DECLARED].declared if DECLARED in attachments else []
-        carried = {
-            key: replace(a, declared=declared) if a.module else a
-            for key, a in attachments.items()
-            if key in used
-        }
+        carried = {key: a for key, a in with_declared(attachments).items() if key in used}
         return replace(self, attachments=carried)
 
     @property
+    def references(self) -> list[str]:
+        """The names of the user's code that the trial runs, the learner's first."""
+        keys = ("learner.family", "teacher.family", "data.task")
+        return [self.settings[key] for key in keys if ":" in self.settings.get(key, "")]
+
+    @property
     def own_code(self) -> list[Attachment]:
-        """The user's code that it runs, the learner's first."""
-        named = (
-            self.settings.get(key) for key in ("learner.family", "teacher.family", "data.task")
-        )
-        return [self.attachments[name] for name in named if name in self.attachments]
+        return [self.attachments[name] for name in self.references if name in self.attachments]
+
+    @property
+    def folder(self) -> Path:
+        """The folder in which the user's code runs, or else the current one."""
+        return Path(self.own_code[0].folder if self.own_code else "")
 
     @property
     def teacher_seed(self) -> int:

@@ -18,6 +18,7 @@ with own_packages():
     from study.trial.examples import examples
     from study.trial.observer import Observer
     from study.trial.opening import Opened, Sequences
+    from study.trial.reads import guarded
     from study.trial.rehearsal import can_finish, parameter_count, rehearse
     from study.trial.stack import run_stack
     from study.trial.stored import retest
@@ -31,6 +32,7 @@ __all__ = [
     "Sequences",
     "can_finish",
     "examples",
+    "guarded",
     "parameter_count",
     "rehearse",
     "retest",

@@ -1,78 +1,143 @@
-"""Noticing the files that the user's code reads without their study having declared them."""
+"""Watching which files the user's code reads, beyond those in its private copy."""
 
+import json
 import os
-import site
+import re
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from importlib.metadata import PathDistribution
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from study.settings.trials import Trial
+from study.settings.undeclared import digests
 from study.support.copies import PREFIX, as_on_the_users_machine
 from study.support.imports import INTERNAL, ROOT
+from study.support.janitor import MARK
 
-MAX_NAMED = 3
-_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", sys.prefix, sys.base_prefix)
+_OURS = tuple(f"{ROOT / name}/" for name in ("study", *INTERNAL))
+_SYSTEM = (
+    *("/proc/", "/sys/", "/dev/", "/etc/", f"{sysconfig.get_path('stdlib')}/"),
+    *(f"{top}/{name}/" for top in ("/usr", sys.base_prefix) for name in ("lib", "share")),
+)
+# What these load for the user's code is their own: generated modules, caches and metadata.
+_COMPILERS = ("/torch/_inductor/", "/triton/")
+_MACHINERY = (*_COMPILERS, "/torch/_dynamo/", "<frozen importlib", "/importlib/metadata/")
 
-_listening: list[set[str]] = []
+_EVENTS = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect", "exec", "import"))
+
+Listener = Callable[[str, bool], None]  # hears a path, and whether the file is written
+_listeners: list[Listener] = []
+
+
+class Reads:
+    """The files that the user's code has read. Those that it has written are its own output."""
+
+    def __init__(self) -> None:
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+
+    def __call__(self, path: str, writes: bool) -> None:
+        (self._written if writes else self._read).add(as_on_the_users_machine(path))
+
+    def paths(self, named: set[str]) -> set[str]:
+        """Return the files that were read, and those of `named` that were not written."""
+        return (self._read | named) - self._written
+
+
+def guarded(trial: Trial) -> AbstractContextManager[None]:
+    """Fail the trial if its code meanwhile reads something that its id does not cover."""
+    expected = {path: x for code in trial.own_code for path, x in (code.reads or {}).items()}
+    settled = set[str]()
+
+    def listener(path: str, writes: bool) -> None:
+        if (original := as_on_the_users_machine(path)) in settled:
+            return
+        settled.add(original)
+        if writes:
+            return
+        if original not in expected and original != path:
+            raise RuntimeError(
+                f"your code reads {original}, and did not in its rehearsal, so the trial's id does "
+                "not cover that file; list it under files"
+            )
+        if original in expected and digests([original]).get(original) != expected[original]:
+            raise RuntimeError(f"{original} was edited while the study ran; run the study again")
+
+    return watching(listener) if trial.own_code else nullcontext()
+
+
+@contextmanager
+def watching(listener: Listener) -> Iterator[None]:
+    """Tell the listener of each file of the user's that Python opens or imports meanwhile."""
+    _install_hook()
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 @cache
-def _listen() -> None:
-    """Once, as a hook cannot be taken away again."""
+def _install_hook() -> None:
+    """Add the audit hook once, as it cannot be taken away again."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _listening and isinstance(arguments[0], str | os.PathLike):
-            reads = arguments[2] & os.O_ACCMODE == os.O_RDONLY
-            if reads and _asked_by_the_user(sys._getframe()):
-                _listening[-1].add(os.path.abspath(arguments[0]))
+        if event not in _EVENTS or not _listeners:
+            return
+        name, imports = arguments[0], event in ("exec", "import")
+        if imports:  # The event "import" names the file of a compiled module.
+            name = arguments[1] if event == "import" else getattr(name, "co_filename", None)
+        if not isinstance(name, str | bytes | os.PathLike):
+            return
+        path = os.path.abspath(os.fsdecode(name))
+        if not _is_for_the_user(sys._getframe(1), imports) or _is_library(f"{path}/"):
+            return
+        writes = event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY
+        # A file that travels lies in the copy, and any other is reached through a link.
+        if (writes or os.path.exists(path)) and PREFIX not in os.path.realpath(path):
+            _listeners[-1](path, writes)
 
     sys.addaudithook(hook)
 
 
-def _asked_by_the_user(frame: FrameType | None) -> bool:
-    """Whether their code is in the call, and has not merely imported a library that reads."""
-    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
-        if PREFIX in frame.f_code.co_filename:
+def _is_for_the_user(frame: FrameType | None, imports: bool) -> bool:
+    """Return whether the user's code asked for a file, and not a library for its own needs."""
+    while frame:
+        source = frame.f_code.co_filename
+        if any(part in source for part in (_COMPILERS if imports else _MACHINERY)):
+            return False
+        if source.startswith(_OURS):
+            return imports  # We import an installed module that a study names.
+        if PREFIX in source or not (source.startswith("<") or _is_library(source)):
             return True
         frame = frame.f_back
     return False
 
 
-@contextmanager
-def undeclared_reads(trial: Trial, warn: Callable[[str], None]) -> Iterator[None]:
-    """It sees what is opened through Python, and not what a compiled library opens by itself."""
-    _listen()
-    _listening.append(opened := set[str]())
-    known = set(sys.modules)
-    try:
-        yield
-    finally:
-        _listening.pop()
-    if any(code.files for code in trial.own_code):
-        opened |= {path for name in sys.modules.keys() - known if (path := _source(name))}
-    # A file that travels lies in the copy of the code, and any other is reached through a link.
-    outside = (path for path in opened if PREFIX not in os.path.realpath(path))
-    found = sorted(as_on_the_users_machine(path) for path in outside if _is_theirs(Path(path)))
-    if found:
-        named = ", ".join(found[:MAX_NAMED]) + " and more" * (len(found) > MAX_NAMED)
-        warn(
-            f"your code reads {named}, so editing that goes unnoticed and a cluster may lack it. "
-            "List it under `files:` in the study, and open it by a relative path or from ~"
-        )
+def _is_library(path: str) -> bool:
+    """Return whether a file is the system's, ours, a cache's or a published package's."""
+    if inner := re.search("/(?:site|dist)-packages/", path):
+        top = path[inner.end() :].partition("/")[0]
+        return path.startswith(_OURS) or top not in _built_from_source(path[: inner.end()])
+    scratch = os.environ.get(MARK)
+    if scratch and path.startswith(scratch) and PREFIX not in path:
+        return True
+    return path.startswith((*_SYSTEM, *_OURS)) or "/.cache/" in path
 
 
-def _source(module: str) -> str | None:
-    """From its dictionary, as a lazy module imports more when it is asked for a name."""
-    path = getattr(sys.modules[module], "__dict__", {}).get("__file__")
-    return path if isinstance(path, str) else None
-
-
-def _is_theirs(path: Path) -> bool:
-    ours = (str(ROOT / name) for name in ("study", *INTERNAL))
-    real, libraries = path.resolve(), (*_SYSTEM, site.getusersitepackages(), *ours)
-    installed = "site-packages" in real.parts or any(map(real.is_relative_to, libraries))
-    return real.is_file() and not installed and ".cache" not in real.parts
+@cache
+def _built_from_source(packages: str) -> set[str]:
+    """Return the top names of the packages there that were installed from a folder or from git."""
+    names = set[str]()
+    for note in Path(packages).glob("*.dist-info/direct_url.json"):
+        origin, package = json.loads(note.read_bytes()), PathDistribution(note.parent)
+        editable = origin.get("dir_info", {}).get("editable")  # Then its files lie elsewhere.
+        by_conda = "conda" in (package.read_text("INSTALLER") or "")
+        if origin.keys() & {"dir_info", "vcs_info"} and not editable and not by_conda:
+            names.update(file.parts[0] for file in package.files or ())
+    return names

@@ -28,7 +28,6 @@ from study.trial.devices import CPU
 from study.trial.least_squares.residuals import Residuals
 from study.trial.observer import Observer
 from study.trial.own_code import load, seeded, surroundings
-from study.trial.reads import undeclared_reads
 from study.trial.stack import run_stack
 from study.trial.state import State
 from study.trial.stored import holding, is_recorded
@@ -59,23 +58,22 @@ def rehearse(trial: Trial, trains: bool = True, elsewhere: Fingerprint | None = 
     # For messages: the key that the user would have to change.
     keys = ("teacher.family", "data.digits", "data.file", "data.task")
     labeller = next(key for key in keys if trial.settings.get(key))
-    with undeclared_reads(trial, heard.warn):
-        with host.tuned_process(threads=1), seeded(0, "checks"):
-            _import(trial)
-            with surroundings(trial), torch.no_grad():
-                with _blaming(labeller, trial):
-                    task = _checked_task(trial, elsewhere, heard)
-                    widest = _widest(trial, task)
-                with _blaming(LEARNER, trial):
-                    learner = _checked_learner(trial, task, widest)
-                if spec.train.finish_steps:
-                    _check_float64(trial, task, learner, labeller)
-                if spec.train.optimizer == "listing" and spec.learner.grid:
-                    with _blaming("learner.weight_step", trial):
-                        FiniteClass(learner, weight_grid(spec.learner.grid))
-        if trains and trial.own_code and spec.train.optimizer != "listing":
-            with _blaming(LEARNER if isinstance(learner, Adapter) else labeller, trial):
-                _short_trial(trial, _size(learner), heard)
+    with host.tuned_process(threads=1), seeded(0, "checks"):
+        _import(trial)
+        with surroundings(trial), torch.no_grad():
+            with _blaming(labeller, trial):
+                task = _checked_task(trial, elsewhere, heard)
+                widest = _widest(trial, task)
+            with _blaming(LEARNER, trial):
+                learner = _checked_learner(trial, task, widest)
+            if spec.train.finish_steps:
+                _check_float64(trial, task, learner, labeller)
+            if spec.train.optimizer == "listing" and spec.learner.grid:
+                with _blaming("learner.weight_step", trial):
+                    FiniteClass(learner, weight_grid(spec.learner.grid))
+    if trains and trial.own_code and spec.train.optimizer != "listing":
+        with _blaming(LEARNER if isinstance(learner, Adapter) else labeller, trial):
+            _short_trial(trial, _size(learner), heard)
     return heard.texts
 
 

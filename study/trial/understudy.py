@@ -16,6 +16,7 @@ from study.support.errors import StudyError
 from study.support.secrets import one_line
 from study.trial.profiling import profile
 from study.trial.provenance import computes_the_same, trains_the_same
+from study.trial.reads import Reads, watching
 from study.trial.rehearsal import can_finish, fingerprint, rehearse
 
 
@@ -33,10 +34,12 @@ def _compared(check: Callable[..., bool | None], *arguments: Any) -> bool | str 
         return one_line(error)
 
 
+_READS = Reads()
 WORK: dict[str, Callable[..., object]] = {
     "rehearse": _rehearsed,
     "fingerprint": fingerprint,
     "profile": profile,
+    "reads": lambda trial, named: _READS.paths(named),
     "can_finish": can_finish,
     "computes_the_same": partial(_compared, computes_the_same),
     "trains_the_same": partial(_compared, trains_the_same),
@@ -54,9 +57,10 @@ def main() -> None:
         answers.flush()
 
     answer("ready")
-    while questions.peek():
-        work, arguments = pickle.load(questions)
-        answer(WORK[work](*arguments))
+    with watching(_READS):
+        while questions.peek():
+            work, arguments = pickle.load(questions)
+            answer(WORK[work](*arguments))
 
 
 if __name__ == "__main__":

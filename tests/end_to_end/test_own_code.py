@@ -94,9 +94,9 @@ def test_the_message_of_an_exit_is_the_trials_error(story):
     assert "out of patience" in story.first.output
 
 
-def test_a_traceback_names_the_users_own_file(story, project):
+def test_a_traceback_names_the_users_own_file(story):
     failure = story.folder / "failures" / f"{story.first.table.index[2]}.json"
-    assert f'File \\"{project}/net.py\\"' in failure.read_text()
+    assert 'File \\"net.py\\"' in failure.read_text()
 
 
 def test_prints_are_kept_by_trial_and_the_run_says_where(story):

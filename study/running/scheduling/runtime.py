@@ -132,10 +132,12 @@ def _start_local(folder: Path) -> None:
         # Ray would start a worker for each core in advance, and wait for them.
         "_system_config": {"prestart_worker_first_driver": False, "enable_worker_prestart": False},
     }
+    # Ray opens its own folder to all users. Ours holds the copies of the user's files.
+    rays = folder / "ray"
     with environment(inherited), _bare():
         for _ in range(START_TRIES):
             try:
-                return _init(address="local", _temp_dir=str(folder), **options)
+                return _init(address="local", _temp_dir=str(rays), **options)
             except Exception as error:  # Ray raises no narrower kind.
                 if "timed out during startup" not in str(error):
                     raise

@@ -14,6 +14,7 @@ from typing import Any, Self
 import ray
 from ray import tune
 
+from study.running.scheduling.bundle import close_to_others
 from study.running.scheduling.prints import captured
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
@@ -78,6 +79,7 @@ def train(config: dict[str, Assignment]) -> None:
     """
     assignment = config["assignment"]
     collect_garbage_rarely()
+    close_to_others()
     if not assignment.on_gpu:  # Ray leaves every GPU in view of a worker that was granted none.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if USERS_HOME in os.environ:
@@ -100,7 +102,7 @@ def _train(assignment: Assignment) -> None:
         postponed("scipy.signal", hamming=None),
         postponed("transformers", AutoModel=None, AutoTokenizer=None),
     ):
-        from study.trial import CPU, GPU, Observer, run_stack, why_no_gpu
+        from study.trial import CPU, GPU, Observer, guarded, run_stack, why_no_gpu
     widen_path(assignment.path)
     if assignment.on_gpu and (cause := why_no_gpu()):
         return _send("unusable", cause)
@@ -129,7 +131,7 @@ def _train(assignment: Assignment) -> None:
 
     _send("started")
     reporter, device = Reporter(), GPU if assignment.on_gpu else CPU
-    with captured() if trials[0].own_code else nullcontext(str) as printed:
+    with captured() if trials[0].own_code else nullcontext(str) as printed, guarded(trials[0]):
         try:
             finished = run_stack(trials, starts, reporter, assignment.threads, device)
         except Exception:

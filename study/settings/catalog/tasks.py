@@ -3,7 +3,7 @@
 from study.settings.catalog.entries import Measure, Option, Solution, TaskKind
 from study.settings.catalog.token_tasks import DATA_SET, OWN_TOKEN_TASK, TOKEN_TASKS
 from study.settings.dotted import Settings, section
-from study.settings.kinds import Text
+from study.settings.kinds import FileName
 
 
 def _the_teacher(cell: Settings) -> Settings | None:
@@ -51,7 +51,7 @@ TASKS = {
     ),
     "mnist": TaskKind(
         "data.mnist:transformations",
-        options=(Option("digits", Text(), "digits"),),
+        options=(Option("digits", FileName(), "digits"),),
         defaults={"data.train_length": 4, "eval.length": 8},
         operations=("rotate left", "rotate right", "up", "down"),
         least_squares=False,

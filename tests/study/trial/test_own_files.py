@@ -6,11 +6,12 @@ import pytest
 
 import study
 from study import StudyError
+from study.results.index import training_id_of
 from study.settings import attachments, packing
 from study.settings.attachments import travelling
 from study.settings.trials import Trial
 from study.trial import rehearse, run_stack
-from tests.helpers import SHORT, stored_study, vetted
+from tests.helpers import SHORT, made_up_record, stored_study, vetted
 
 MODEL = """
 import os, pathlib
@@ -74,9 +75,10 @@ def test_a_file_in_a_package_that_imports_its_neighbour_plainly_still_can(own):
 
 
 @pytest.mark.parametrize(("declared", "place", "path"), PLACES)
-def test_a_file_that_is_not_declared_is_found_with_a_warning(own, capsys, declared, place, path):
-    assert size_of(*own(reading(path) | {place: "5"}, NET)) == 5
-    assert f"{place}, so editing that goes unnoticed" in capsys.readouterr().err
+def test_a_file_that_is_not_declared_is_found_and_counts_for_the_id(own, declared, place, path):
+    (first,), (same,) = (own(reading(path) | {place: "5", "x.txt": x}, NET) for x in "ab")
+    assert size_of(first) == 5
+    assert first.id == same.id != own({place: "6"}, NET)[0].id
 
 
 @pytest.mark.parametrize(("declared", "place", "path"), PLACES)
@@ -133,18 +135,33 @@ def test_a_package_named_as_one_of_ours_finds_its_own_modules_in_a_function(own)
     assert size_of(*own(files, STUDY.format("models/net.py:Net"))) == 5
 
 
-def test_a_module_that_is_found_through_sys_path_gets_the_warning_too(own, capsys):
-    top = "import sys\nsys.path.append(os.path.dirname(__file__) + '/lib')\nimport aside\n"
-    files = {"nets/net.py": MODEL.format(top=top + "sys.path.pop()", size="aside.SIZE")}
-    own(files | {"nets/lib/aside.py": "SIZE = 5"}, NET)
-    assert "nets/lib/aside.py, so editing that goes unnoticed" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    "spelling", ["./nets/net.py", "nets/../nets/net.py", "{}/nets/net.py", "~/../nets/net.py"]
+)
+def test_the_spelling_of_a_path_changes_no_id(written, tmp_path, spelling):
+    def id_of(path):
+        text = STUDY.format(f"{path}:Net") + f"files: [{path.replace('net.py', 'size.txt')}]"
+        files = reading(0) | {"nets/size.txt": "5", "home/x": ""}
+        return Trial(written(files, text).cells[0].settings, 0).id
+
+    assert id_of(spelling.format(tmp_path)) == id_of("nets/net.py")
 
 
-def test_own_code_keeps_the_trial_id_that_the_first_release_gave_it(written):
+def test_an_override_from_another_folder_changes_no_id(written, tmp_path, monkeypatch):
+    plain = written(reading(0), NET)
+    monkeypatch.chdir(tmp_path / "nets")
+    again = written({}, NET, "learner.family=net.py:Net")
+    assert Trial(again.cells[0].settings, 0).id == Trial(plain.cells[0].settings, 0).id
+
+
+def test_a_learner_of_the_first_release_keeps_its_training_id(written):
     files = {"nets/net.py": "import parts\nclass Net: ...", "nets/__init__.py": ""}
     files |= {"nets/parts.py": "K = 1", "task.py": "def label(x): ..."}
     text = "data.task: task.py:label\nlearner: {family: nets/net.py:Net, args: {a: 1}}"
-    assert (
-        Trial(written(files, text, "train.recipe=quick").cells[0].settings, 0).id
-        == "c72396003e78dfb9"
-    )
+    made = Trial(written(files, text, "train.recipe=quick").cells[0].settings, 0)
+    released = made.settings | {
+        "learner.digest": "aa161323a9989e65",
+        "data.digest": "b445645d4bcbc87d",
+    }
+    record = made_up_record(made, id="c72396003e78dfb9", settings=released)
+    assert training_id_of(record) == made.training_id
