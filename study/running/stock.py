@@ -106,7 +106,7 @@ class Stock:
                 yield index.folder, trial_id
 
     def _serving(self, index: Index, trial_id: str) -> Indexed | None:
-        """The user's code may read files that no id covers, so it stays within its study."""
+        """Trials of the user's code stay within their study, as no id covers all that it sees."""
         with suppress(OSError, StudyError):  # It may be someone else's, or a later release's.
             if (entry := index.get(trial_id)) and (index is self.index or not entry.own_code):
                 sound = entry.numerics >= NUMERICS and self._is_current(index, trial_id)

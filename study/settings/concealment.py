@@ -17,7 +17,7 @@ from study.support.secrets import is_secret, redact
 
 Attachments = dict[str, Attachment]
 
-_ASSIGNMENT = re.compile(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*["']?(?=([^\s"',{}\[\]]+))""")
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[:=][ \t]*["']?(?=([^\s"',{}\[\]]+))""")
 
 
 def concealed(node: Node, base: Path, key: str = "") -> Node:
@@ -96,7 +96,7 @@ def for_storing(attachments: Attachments) -> Attachments:
         names = (placeholders.for_folder(str(x)) if x in hidden else x.name for x in steps)
         return "/" + "/".join(names)
 
-    return {key: replace(_moved(a, stored), values={}) for key, a in attachments.items()}
+    return {key: _moved(a, stored) for key, a in attachments.items()}
 
 
 def on_this_machine(attachments: Attachments) -> Attachments:
@@ -123,10 +123,12 @@ def paths_in(attachments: Attachments) -> Iterator[str]:
 
 
 def _moved(a: Attachment, move: Callable[[str], str]) -> Attachment:
+    """Return the attachment with each path moved, and without the values of its placeholders."""
     if a.module:
         a = replace(a, root=move(a.root), folder=move(a.folder), home=a.home and move(a.home))
     return replace(
         a,
+        values={},
         path=a.path and move(a.path),
         declared=[replace(file, path=move(file.path)) for file in a.declared],
         reads=a.reads and {move(path): digest for path, digest in a.reads.items()},

@@ -15,6 +15,7 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from study.settings.schema import SETTINGS
 from study.settings.trials import digest
@@ -36,7 +37,7 @@ from study.tracking.annotations import (
 from study.tracking.artifacts import Artifacts
 from study.tracking.content import Content, is_ours, live_metrics
 from study.tracking.database import Database, Listed
-from study.tracking.target import Target, sqlite_uri
+from study.tracking.target import PROXIED, Target, sqlite_uri
 from study.tracking.trouble import Trouble
 
 SUMMARY = "summary"
@@ -76,7 +77,8 @@ def create_database(target: Target) -> None:
         return
     with scratch_folder(target.root) as scratch:
         fresh = scratch / "mlflow.db"
-        MlflowClient(sqlite_uri(fresh)).search_experiments(max_results=1)
+        # The client would store the current folder, as the place of the default experiment's files.
+        SqlAlchemyStore(sqlite_uri(fresh), PROXIED).search_experiments(max_results=1)
         try:
             os.link(fresh, target.database)
         except OSError:  # another study was first, or this file system has no links

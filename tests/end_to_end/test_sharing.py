@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from study.support.imports import ROOT
 from tests.end_to_end.harness import numbers, write_study
 
 SECRET = "pl4nted-s3cret-v4lue"
@@ -69,11 +70,11 @@ def test_the_code_gets_the_secret_and_the_path(story):
     assert f"given {SECRET[::-1]} *** rows" in log_of(story)
 
 
-@pytest.mark.parametrize("private", [SECRET, "the_author"])
-def test_no_stored_file_holds_the_secret_or_the_home_folder(story, private):
+def test_no_stored_file_holds_the_secret_or_an_absolute_path(story, sandbox):
     files = [path for path in story.root.rglob("*") if path.is_file()]
     assert {"mlflow.db", "manifest.json", "report.html"} <= {path.name for path in files}
-    assert [path.name for path in files if private.encode() in path.read_bytes()] == []
+    for private in (SECRET, "the_author", sandbox.path.name, str(ROOT)):
+        assert [path.name for path in files if private.encode() in path.read_bytes()] == []
 
 
 def test_a_failure_still_says_what_went_wrong(story):

@@ -108,6 +108,16 @@ def test_a_file_that_the_code_writes_does_not_count(own, tmp_path):
     assert own(net(log) | {"log": ""}, NET)[0].id == own({}, NET)[0].id
 
 
+def test_what_torchs_compiler_reads_is_no_file_of_the_users(own, tmp_path):
+    (tmp_path / "generated.py").write_text("SIZE = 2")
+    load = (
+        f"torch._inductor.codecache.PyCodeCache.load_by_key_path('key', {str(tmp_path)!r} + NAME)"
+    )
+    top = "import torch._inductor.codecache\nNAME = '/generated.py'"
+    (made,) = own(net(f"{load}.SIZE", top), NET)
+    assert made.own_code[0].reads == {}
+
+
 def test_one_models_files_do_not_count_for_another(own):
     files = net("int(open('size').read())") | {"other.py": net(2)["net.py"]}
     text = STUDY + "grid.learner.family: [net.py:Net, other.py:Net]"
