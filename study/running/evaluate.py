@@ -87,7 +87,7 @@ def evaluate(
             if isinstance(tested, Failure):
                 name = f"{trial.settings['learner.family']}, seed {trial.seed}"
                 display.warn(f"the test of {plan.id} ({name}) failed: {tested.cause}")
-                tested = tested.model_copy(update={"cause": scrubbed(tested.cause, Path())})
+                tested.cause = scrubbed(tested.cause, results.path)
             else:
                 records[plan.id] = tested
             rows.append(trial_row(plan.role, trial.settings, trial.seed, tested))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from study.support import secrets
+from study.support.imports import ROOT
 from study.support.paths import typed_path
 from study.support.user_state import read_note, write_note
 
@@ -22,7 +23,10 @@ Values = dict[str, Any]  # by placeholder
 _PLACEHOLDER = re.compile(r"_secret_[0-9a-f]{6}|_folder_[0-9a-f]{12}")
 _START = r"(?:(?<=file://)|(?<![\w/.~*<)\]-]))"  # of an absolute path in a text
 _FOLDERS = re.compile(rf"""{_START}(?:/[^\s/"',:;]+)+(?=/)""")
-_LIBRARIES = re.compile(rf"""{_START}/[^\s"']*/(?=(?:site|dist)-packages/)""")
+_LIBRARIES = re.compile(
+    rf"""{_START}/[^\s"']*/(?=(?:site|dist)-packages/)"""
+    rf'|(?<=File "){re.escape(str(ROOT))}/'  # Our own packages, in a traceback.
+)
 
 _values: Values = {}
 

@@ -63,7 +63,7 @@ def test_evaluate_gives_no_number_from_damaged_weights(run):
     zero_the_learner(path := only_weights(results := run(BRIEF)))
     (row,) = study.evaluate(results.path, quiet=True).itertuples()
     assert (row.verdict, math.isnan(row.fit_nmse)) == ("failed", True)
-    assert row.error == f"{path} is missing or damaged; `run` trains it again"
+    assert row.error == f"records/{path.name} is missing or damaged; `run` trains it again"
 
 
 def test_damage_that_leaves_no_trace_is_mended_once_evaluate_has_met_it(run, steps, monkeypatch):
