@@ -28,7 +28,7 @@ class Examples:
 
     def __init__(self, examples: Sequence[Example], words: Sequence[str]) -> None:
         symbol = {word: i for i, word in enumerate(words)}
-        ordered = sorted(examples, key=lambda pair: (pair[0].count(" "), -len(pair[1].split())))
+        ordered = sorted(examples, key=lambda x: (len(x[0].split()), -len(x[1].split())))
         self.targets = [wanted for _, wanted in ordered]
         texts = list(chain.from_iterable(ordered))
         symbols = np.fromiter((symbol[x] for text in texts for x in text.split()), np.int32)

@@ -13,6 +13,7 @@ from study.report import sheets, style, words
 from study.report.sheets import Plate
 from study.results.cells import Cell, T, grouped, is_ordered, levels
 from study.settings.catalog import task
+from study.settings.datasets.cells import fits_on_training
 from study.store.formats import Record
 
 MAX_LINES, MAX_PANELS, MAX_SIDE = 14, 24, 40
@@ -67,11 +68,18 @@ def accuracy_plate(
     if curve == "accuracy":
         marks.append(style.key_entry("best fixed answer", _PALE, lw=3))
     sheets.add_legend(sheet, (entries if line_keys else []) + marks)
-    caption = (
-        "On fresh examples of each length. Thin lines are seeds, and thick lines their medians."
-    )
+    caption = f"{_examples(cells)} Thin lines are seeds, and thick lines their medians."
     caption += words.some_panels(len(axes), len(panels))
     return Plate(curve, f"{CURVES[curve]} against length", caption, sheet)
+
+
+def _examples(cells: list[Cell]) -> str:
+    settings = [cell.settings for cell in cells]
+    if any(x.get("eval.overlap") for x in settings):
+        return "On the test's examples of each length, some of which are also in training."
+    if any(fits_on_training(x) and not x["data.test_file"] for x in settings):
+        return "On fresh examples beyond T. Where none are held out, those up to T also trained."
+    return "On fresh examples of each length."
 
 
 def _draw_chance(ax: Axes, cells: list[Cell], records: Mapping[str, Record]) -> None:

@@ -7,6 +7,7 @@ from study.results.causes import CAUSES, short_of_data
 from study.results.classes import ListedClass
 from study.results.tables import Row
 from study.settings.catalog import task
+from study.settings.datasets.cells import fits_on_training
 from study.settings.training import MAX_FINISHED
 from study.settings.trials import has_own_code
 
@@ -32,8 +33,16 @@ _UNJUDGED = {
 def _remedy(row: Row) -> str:
     if row["verdict"] in _UNJUDGED:
         return _UNJUDGED[row["verdict"]]
+    if row.get("eval.overlap"):
+        return "run the study again, which tests only inputs that are not in training"
+    if fits_on_training(row):
+        if row["verdict"] == "fits_only":
+            return "measure the fit on unseen examples, with data.validation_file or data.held_out"
+        return "raise train.steps or tune train.lr"
     if row.get("learner.weight_step"):
         return "list the class, if it is small, with train.recipe=listed"
+    if row.get("data.validation_file") and row["decided"] is False:
+        return "give the data set more examples"
     if "data.file" in row and row["decided"] is False:
         return "give the data set more examples, or raise data.held_out"
     if row.get("fit_accuracy") is not None and row["verdict"] == "fits_only":

@@ -16,6 +16,7 @@ from study.results.differences import names_task
 from study.results.ranking import ranking
 from study.results.tables import Row
 from study.results.verdicts import JUDGED, TRIED, VERDICTS
+from study.settings.datasets.cells import fits_on_training
 from study.store.formats import Record
 
 
@@ -140,16 +141,30 @@ def _criterion(cells: list[Cell]) -> str:
         return unit + words.value(key, values[0]) if len(values) == 1 else otherwise
 
     whole = "An example is right only if its whole answer is."
+    if on_training := sum(fits_on_training(cell.settings) for cell in cells):
+        where = "The" if on_training == len(cells) else "Where no example is held out, the"
+        whole += f" {where} fit is measured on the training examples."
     keep = "To generalize is to keep the normalized error"
     within = f"within {stated('eval.tolerance', 'the tolerance')}"
     if all(cell.settings.get("data.test_file") for cell in cells):
-        return f"{whole} {keep} on the test file {within}."
+        return f"{whole} {keep} on the test file {within}.{_left_out(cells)}"
     if all_on_tokens(cells):
         end = stated("eval.length", "the test length", "length ")
         return f"{whole} {keep} {within} from T up to {end}."
     end = stated("eval.length", "the test length", "position ")
     unseen = " on unseen combinations" if levels(cells, "data.split") == ["composition"] else ""
     return f"{keep} {within} from T up to {end}{unseen}."
+
+
+def _left_out(cells: list[Cell]) -> str:
+    """Return a sentence on the test examples that do not count, after a space, if there are any."""
+    counts = levels(cells, "eval.left_out")
+    if not any(counts):
+        return ""
+    most = words.counted(max(counts), "example")
+    return (
+        f" The test leaves out {'up to ' if len(counts) > 1 else ''}{most} whose input is not new."
+    )
 
 
 def _controls(cells: list[Cell]) -> list[str]:

@@ -47,7 +47,10 @@ class Candidate:
             worst
             if math.isnan(x)
             or (diverged and row.get(objective) is None)
-            or (row.get("verdict") == "uninformative" and objective != "parameters")
+            or (
+                row.get("verdict") in ("uninformative", "contaminated")
+                and objective != "parameters"
+            )
             else max(-WORST, min(x, WORST))
             for x, row in zip(cell.values(objective), self.rows, strict=True)
         ]

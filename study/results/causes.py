@@ -16,6 +16,7 @@ from study.scores.sampling import (
     fails_in_training,
 )
 from study.settings.catalog import task
+from study.settings.datasets.cells import fits_on_training
 from study.settings.dotted import Settings
 from study.settings.training import EXACT_NMSE, PATIENCE
 from study.settings.trials import computed
@@ -105,6 +106,9 @@ def cause(row: Row, settings: Settings, record: Record | None) -> str | None:
     if verdict in (None, "generalizes"):
         return None
     if verdict not in JUDGED or not (record and record.measurements):
+        return "unsettled"
+    # A fit to the training examples alone may be memory, and a test that repeats them is no test.
+    if fits_on_training(settings) or settings.get("eval.overlap"):
         return "unsettled"
     if counts_mistakes(record.measurements):
         return _from_counts(verdict, record.measurements, settings)

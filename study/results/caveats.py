@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from study.results.classes import listed_classes
 from study.results.idle import idle_arguments
 from study.results.tables import Row
-from study.settings.datasets.cells import warnings_on
+from study.settings.datasets.cells import fits_on_training
+from study.settings.datasets.notes import warnings_on
 from study.settings.training import MAX_FINISHED, forgoes_finish, on_mixed_recipes
 from study.store.formats import NUMERICS
 
@@ -26,7 +27,8 @@ def caveats(results: "Results", rows: list[Row]) -> list[str]:
     tuned = results.manifest.search is not None and results.manifest.search.mode == "tune"
     helped = sum(
         any(map(row.get, ("data.train_size", "data.label_noise", "data.file")))
-        and (row.get("train.keep_best") or tuned)
+        and not fits_on_training(row)
+        and bool(row.get("train.keep_best") or tuned)
         for row in rows
         if row["role"] != "candidate"
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from study.results.cells import SIZES, Cell
 
 TASK_SIDE = ("data.", "teacher.", "eval.")  # The other settings describe the learner.
+_OF_THE_TEST = ("eval.length", "eval.left_out", "eval.overlap")
 
 
 def differing(cells: Sequence[Cell]) -> list[str]:
@@ -23,8 +24,8 @@ def names_task(key: str, cells: Iterable[Cell]) -> bool:
 
 
 def same_test(cells: Sequence[Cell]) -> bool:
-    """Whether the cells have one task and one test length, so that their scores can be ranked."""
-    return not any(key == "eval.length" or names_task(key, cells) for key in differing(cells))
+    """Whether the cells have one task and one test, so that their scores can be ranked."""
+    return not any(key in _OF_THE_TEST or names_task(key, cells) for key in differing(cells))
 
 
 def also_changed(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from study.results.measures import CURVES
 from study.scores.horizons import horizon, pooled_horizon
 from study.scores.normalized import baseline, final_points, fit_nmse, informative, mean, nmse, ratio
 from study.scores.sampling import counts_mistakes, undecided
+from study.settings.datasets.cells import fits_on_training
 from study.settings.dotted import Settings
 from study.settings.realizability import realizable
 from study.store.formats import Failure, Measurements, Record
@@ -55,7 +56,7 @@ def outcome(record: Record, settings: Settings) -> dict[str, Any]:
     if counts_mistakes(measured):
         row["decided"] = not undecided(measured, T, [tolerance])
     row["horizon"] = None if measured.pooled else _horizon(measured, settings)
-    verdict = _verdict(measured, row, T, tolerance)
+    verdict = _for_data_set(_verdict(measured, row, T, tolerance), settings)
     if length < T + (settings["data.split"] == "length") and not measured.pooled:
         fits = verdict in ("generalizes", "fits_only")  # Nothing unseen was tested.
         return row | {"horizon": None, "verdict": None if fits else verdict}
@@ -88,6 +89,13 @@ def _verdict(measured: Measurements, row: dict[str, Any], T: int, tolerance: flo
     # A wrong answer is a mistake even where all answers are the same.
     has_mistakes = "examples" in measured.test and verdict != "generalizes"
     return verdict if has_mistakes or informative(measured, T) else "uninformative"
+
+
+def _for_data_set(verdict: str, settings: Settings) -> str:
+    """Return the verdict without any claim about new examples that were not new."""
+    if verdict == "overfit" and fits_on_training(settings):
+        return "underfit"
+    return "contaminated" if verdict == "generalizes" and settings.get("eval.overlap") else verdict
 
 
 def _by_errors(measured: Measurements, row: dict[str, Any], tolerance: float) -> str:

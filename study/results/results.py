@@ -20,7 +20,7 @@ from study.results.index import Index
 from study.results.outcomes import judged
 from study.results.records import Records
 from study.results.tables import Row, curves_frame, final_error, joined_frame, told_apart
-from study.settings.datasets.cells import contradicted, split_of
+from study.settings.datasets.cells import with_overlap
 from study.settings.dotted import Settings
 from study.settings.resolve import completed
 from study.settings.trials import Trial, control_of, digest
@@ -57,7 +57,7 @@ class Results:
         self.manifest = folder.manifest()
         entries, index = self.manifest.entries, index or Index(folder)
         for entry in entries if self.manifest.code != code_digest() else ():
-            entry.settings = completed(entry.settings)
+            entry.settings = with_overlap(completed(entry.settings), self.manifest.attachments)
         checksums: dict[str, str] = {}
         self._read = [
             _Read(entry, settings, list(self._rows_of(entry, index, checksums)))
@@ -70,7 +70,6 @@ class Results:
         absent = {i for entry in entries for i in entry.ids if i not in checksums}
         self.damaged = [path for i, path in folder.damaged.items() if i in absent]  # records
         self._add_controls()
-        self._unsettle_contradicted()
         among_seeds((x.entry.settings, x.rows) for x in self._read)
 
     def _rows_of(self, entry: Entry, index: Index, checksums: dict[str, str]) -> Iterator[Row]:
@@ -91,13 +90,6 @@ class Results:
                 rows[:] = [
                     row | {"control_nmse": errors.get(i)} for row, i in zip(rows, ids, strict=True)
                 ]
-
-    def _unsettle_contradicted(self) -> None:
-        """A test that contradicts training is refused by `run`, but stored results may hold one."""
-        for entry, _, rows in self._read:
-            settings, files = entry.settings, self.manifest.attachments
-            if settings.get("data.test_file") and contradicted(split_of(settings, files)):
-                rows[:] = [row | {"cause": row["cause"] and "unsettled"} for row in rows]
 
     @cached_property
     def _by_entry(self) -> list[tuple[Entry, Cell]]:

@@ -61,6 +61,15 @@ _TABLE = (  # best first
         judged=False,
     ),
     Verdict(
+        "contaminated",
+        label="test overlaps training",
+        one="passed a test that overlaps training, so shows nothing",
+        many="passed a test that overlaps training, so show nothing",
+        colour="#56B4E9",
+        meaning="It passed a stored test that counted inputs of training. `run` leaves those out",
+        judged=False,
+    ),
+    Verdict(
         "diverged",
         label="diverged",
         one="diverged",

@@ -18,7 +18,7 @@ from study.results.tables import Row, curves_frame, final_error, to_csv, trial_r
 from study.running.progress import Progress
 from study.running.stored import trained, with_weights
 from study.settings import footprint
-from study.settings.datasets.cells import check_split
+from study.settings.datasets.checks import check_test_length
 from study.settings.document import from_python
 from study.settings.dotted import Impossible, Settings
 from study.settings.lengths import check_lengths
@@ -176,7 +176,7 @@ def _changed(trial: Trial, changes: Settings) -> Settings:
     stored, settings = trial.settings, trial.settings | changes
     with _about("--length"):
         check_lengths(settings)
-        check_split(settings, trial.attachments)
+        check_test_length(settings, trial.attachments)
     if "eval.sequences" in changes and "eval.sequences" not in stored:
         raise Impossible("--sequences: a data set is tested whole")
     if "eval.region" in changes:

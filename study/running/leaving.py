@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from study.report import words
+from study.settings.datasets.files import PARTS
 from study.settings.schema import SETTINGS
 from study.settings.study_file import Study
 from study.settings.training import DEFAULT
@@ -58,7 +59,8 @@ def on_outdated(count: int, folder: Folder) -> str:
 def still_wanted(entries: list[Entry], study: Study) -> Iterator[Entry]:
     """Those of the last run's entries that have the values which the search now gives some cell."""
     assert study.search
-    cells = [(cell.given, computed(cell.settings)) for cell in study.cells]
+    digests = [part.digest for part in PARTS]  # They stand for the files that a cell names.
+    cells = [([*cell.given, *digests], computed(cell.settings)) for cell in study.cells]
     for entry in _with_todays_default(entries, study):
         theirs, free = computed(entry.settings), set(study.search.space)
         if entry.role == "control":

@@ -7,7 +7,8 @@ from study.running.starts import Starts
 from study.running.stock import Stock
 from study.running.understudy import Understudy
 from study.settings.attachments import DIGEST_KEYS
-from study.settings.datasets.cells import warnings_on
+from study.settings.datasets.files import PARTS
+from study.settings.datasets.notes import warnings_on
 from study.settings.dotted import Settings, section
 from study.settings.grid import GridPoint, changed_cell
 from study.settings.study_file import Study
@@ -20,6 +21,7 @@ from study.support.secrets import redact
 # Cells that differ in none of these, and in no argument, share a rehearsal.
 _DECISIVE = (
     *DIGEST_KEYS,
+    *(part.digest for part in PARTS),
     *("data.dim", "data.train_length", "data.vocabulary", "data.split", "teacher.gap_family"),
     *("learner.max_positions", "learner.random_at_test", "eval.length", "train.batch_size"),
     *("train.optimizer", "train.hidden_weight", "train.finish_steps", "train.keep_best"),

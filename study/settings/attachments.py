@@ -13,7 +13,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from study.settings import sources
-from study.settings.datasets.reading import read_examples
 from study.settings.packing import packed, read_limited
 
 MAX_PACKED = 32_000_000  # characters, for all the data sets and declared files of a study
@@ -23,10 +22,7 @@ DIGEST_KEYS = {
     "learner.family": "learner.digest",
     "data.digits": "data.digest",
     "data.task": "data.digest",
-    "data.file": "data.file_digest",
-    "data.test_file": "data.test_file_digest",
 }
-_DATA_SETS = ("data.file", "data.test_file")
 DECLARED = ""  # the place of the declared files among a study's attachments
 
 
@@ -59,7 +55,7 @@ class Attachment:
 
 
 def refers(key: str, value: object) -> bool:
-    names_file = key in (*_DATA_SETS, "data.digits")
+    names_file = key == "data.digits"
     return key in DIGEST_KEYS and isinstance(value, str) and (":" in value or names_file)
 
 
@@ -69,10 +65,6 @@ def attach(key: str, reference: str, base: Path) -> Attachment:
         if key == "data.digits":
             path = (base / Path(reference).expanduser()).resolve()
             return Attachment(file_digest(path), path=str(path))
-        if key in _DATA_SETS:
-            # The same examples give the same trials, however their file is saved or ordered.
-            text = json.dumps(sorted(read_examples(base / Path(reference).expanduser())))
-            return Attachment(_digest(text), content=packed(text.encode()))
         module, _, name = reference.rpartition(":")
         return _code(module, name, base)
 

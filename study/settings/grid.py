@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from study.settings import footprint
 from study.settings.attachments import DIGEST_KEYS, Attachment, attach, refers
 from study.settings.catalog.token_tasks import LONGEST_T
-from study.settings.datasets.cells import check_split, sizes
+from study.settings.datasets.cells import from_files, leaving_out_seen
+from study.settings.datasets.checks import check_data_set
 from study.settings.document import Node
 from study.settings.dotted import Impossible, Settings, typed
 from study.settings.resolve import check, resolve
@@ -81,7 +82,7 @@ def read_axis(key: str, node: Node) -> list[Given]:
     setting = setting_named(key, node)
     if not node.items():
         raise node.error(key, "an axis needs at least one value")
-    axis = (Given(setting.read(item), item.place) for item in node.items())
+    axis = (Given(setting.read(item), item.place) for item in setting.kind.values(node))
     return list({typed(given.value): given for given in axis}.values())
 
 
@@ -91,7 +92,7 @@ def _known(given: Settings, context: Context) -> Settings:
     known: Settings = {DIGEST_KEYS[key]: attachment.digest for key, attachment in attached.items()}
     if "data.task" in attached and attached["data.task"].is_class:
         known["data.task_kind"] = "class"
-    return known | sizes(given, context.attachments) | {LONGEST_T: context.longest_training}
+    return known | from_files(given, context.attachments) | {LONGEST_T: context.longest_training}
 
 
 def make_cell(point: dict[str, Given], context: Context, descends: bool = False) -> GridPoint:
@@ -100,9 +101,10 @@ def make_cell(point: dict[str, Given], context: Context, descends: bool = False)
     chosen = {key: x for key, x in given.items() if (key, x) != (RECIPE, DEFAULT)}
     try:
         usual = {RECIPE: "quick"} if descends else {}
-        cell = GridPoint(given, resolve(usual | chosen | _known(given, context)), descends)
-        settings = cell.settings
-        check_split(settings, context.attachments)
+        settings = resolve(usual | chosen | _known(given, context))
+        settings = leaving_out_seen(settings, context.attachments)
+        cell = GridPoint(given, settings, descends)
+        check_data_set(settings, context.attachments)
         check(settings)
         if (needed := footprint.cost(settings).peak()) > context.memory_gb:
             if cell.is_exact_by_default:

@@ -5,7 +5,7 @@ It describes the usual spellings. The reader takes more, and also checks what go
 
 from typing import Any
 
-from study.settings.kinds import Argument, Choice, ChoiceOrCode, Flag, Integer, Kind, Real
+from study.settings.kinds import Argument, Choice, ChoiceOrCode, Columns, Flag, Integer, Kind, Real
 from study.settings.manual import Key, all_keys
 from study.settings.schema import MAX_SEED
 from study.settings.search import OBJECTIVES
@@ -27,6 +27,9 @@ def _of_kind(kind: Kind | None) -> list[Schema]:
     if isinstance(kind, Choice):
         own = [{"type": "string", "pattern": r"^.+:\w+$"}] * isinstance(kind, ChoiceOrCode)
         return [{"enum": [*kind.options, *kind.aliases]}, *own]
+    if isinstance(kind, Columns):
+        field = {"anyOf": [{"type": "string"}, {"type": "integer", "minimum": 1}]}
+        return [{"type": "array", "items": field, "minItems": 2, "maxItems": 2}]
     if isinstance(kind, Flag):
         return [{"type": "boolean"}]
     return [{}] if isinstance(kind, Argument) else [{"type": ["string", "number"]}]

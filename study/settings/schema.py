@@ -20,9 +20,11 @@ from study.settings.kinds import (
     Argument,
     Choice,
     ChoiceOrCode,
+    Columns,
     FileName,
     Flag,
     Integer,
+    Kind,
     Real,
     Text,
     positive,
@@ -116,20 +118,67 @@ _DATA_SET = for_tasks(lambda kind: kind.data_set)
 _SAMPLED = When(lambda cell: not _DATA_SET.holds(cell), "outside data sets, which are tested whole")
 
 
-def _data_set() -> list[Setting]:
-    def size(name: str, label: str) -> Setting:
-        return Setting(f"data.{name}", Integer(), label, when=_DATA_SET, in_id=False, derived=True)
+def _with_file(key: str) -> When:
+    return When(lambda cell: bool(cell.get(key)), f"with {key}")
 
-    tested = above_zero("data.test_file")
+
+def _usual_held_out(cell: Settings, given: Settings) -> float:
+    """Return 0 with a test file, as a compositional split may rest on any single row."""
+    return 0.0 if cell["data.test_file"] else 0.1
+
+
+def _data_set() -> list[Setting]:
+    """Return the settings of a data set. Its digests stand for its files in a trial's id."""
+
+    def reading(
+        name: str, kind: Kind, label: str, default: Any = None, when: When = _DATA_SET
+    ) -> Setting:
+        return Setting(f"data.{name}", kind, label, default, when, in_id=False)
+
+    def digest(name: str, label: str, when: When) -> Setting:
+        return Setting(f"data.{name}_digest", Text(), label, None, when, derived=True)
+
+    def size(name: str, label: str, when: When = _DATA_SET) -> Setting:
+        return Setting(f"data.{name}", Integer(), label, when=when, in_id=False, derived=True)
+
+    tested, validated = _with_file("data.test_file"), _with_file("data.validation_file")
+    unvalidated = When(
+        lambda cell: _DATA_SET.holds(cell) and not validated.holds(cell),
+        f"{_DATA_SET.text}, without data.validation_file",
+    )
+    file, units = FileName(), Choice(("words", "characters"))
     return [
-        Setting("data.file", FileName(), "Data set", REQUIRED, _DATA_SET),
-        Setting("data.test_file", FileName(), "Test file", None, _DATA_SET),
-        Setting("data.held_out", Real(0, 0.5), "Share held out for the fit", 0.1, _DATA_SET),
-        Setting("data.file_digest", Text(), "Data set digest", None, _DATA_SET, derived=True),
-        Setting("data.test_file_digest", Text(), "Test file digest", None, tested, derived=True),
+        reading("file", file, "Data set", REQUIRED),
+        reading("target_file", file, "Target file"),
+        reading("test_file", file, "Test file"),
+        reading("test_target_file", file, "Test target file", when=tested),
+        reading("validation_file", file, "Validation file"),
+        reading("validation_target_file", file, "Validation target file", when=validated),
+        reading("columns", Columns(), "Columns"),
+        reading("header", Flag(), "Header"),
+        reading("csv_quoting", Flag(), "CSV quoting"),
+        reading("tokens", units, "Tokens", "words"),
+        reading(
+            "target_tokens",
+            units,
+            "Tokens of the targets",
+            lambda cell, given: given["usual target tokens"],
+            where("data.tokens", "characters"),
+        ),
+        Setting(
+            "data.held_out",
+            Real(0, 0.5),
+            "Share held out for the fit",
+            _usual_held_out,
+            unvalidated,
+        ),
+        digest("file", "Data set digest", _DATA_SET),
+        digest("test_file", "Test file digest", tested),
+        digest("validation_file", "Validation file digest", validated),
         size("file_symbols", "Symbols of the data set"),
         size("file_tokens", "Tokens of the longest example"),
         size("file_examples", "Examples of the file that tests"),
+        size("validation_left_out", "Validation examples left out", validated),
     ]
 
 
@@ -222,6 +271,10 @@ def _models() -> list[Setting]:
 
 
 def _test() -> list[Setting]:
+    def count(name: str, label: str, **more: Any) -> Setting:
+        when = _with_file("data.test_file")
+        return Setting(f"eval.{name}", Integer(), label, 0, when, derived=True, **more)
+
     return [
         Setting("eval.length", Integer(1, MAX_LENGTH), "Test length", default_test_length),
         Setting(
@@ -230,6 +283,9 @@ def _test() -> list[Setting]:
         Setting("eval.sequences", Integer(16, 10**6), "Test sequences", 1024, _SAMPLED),
         Setting("eval.tolerance", positive(1), "Tolerance", 0.01, in_id=False),
         Setting("eval.control", Flag(), "Control", False, in_id=False),
+        # Of the test examples whose input is not new: those left out, and those that counted.
+        count("left_out", "Test examples left out", neutral=0),
+        count("overlap", "Test examples that are not new", in_id=False),
     ]
 
 

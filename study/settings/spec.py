@@ -206,8 +206,9 @@ class _Reader:
         )
 
     def split(self) -> Split:
-        self.take("data", "file", "test_file", "file_digest", "test_file_digest")
+        self.take("data", "file_digest", "validation_file_digest", "test_file_digest")
         self.take("data", "held_out", "train_size")
+        self.take("eval", "left_out")
         return split_of(self.trial.settings, self.trial.attachments)
 
     def teacher(self) -> TeacherSpec:

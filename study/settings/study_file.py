@@ -9,6 +9,7 @@ from typing import Any
 
 from study.settings import document
 from study.settings.attachments import Attachment, check_size, declare, needing
+from study.settings.datasets.files import read_data_sets
 from study.settings.document import Node, flatten, on_spaces
 from study.settings.dotted import typed
 from study.settings.grid import (
@@ -116,6 +117,9 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     # A path typed as an override starts where the user is. Those of a file start at the file.
     kept = [{key: axis for key, axis in b.items() if key not in replaced} for b in as_written]
     attachments = read_attachments([*kept, extremes], base) | read_attachments([replaced], Path())
+    attachments |= read_data_sets(
+        [block | extremes for block in blocks], lambda key: Path() if key in replaced else base
+    )
     if "files" in options and not options["files"].is_null:
         attachments = _with_files(
             attachments, options["files"], Path() if "files" in changes else base

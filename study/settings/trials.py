@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from study.settings.attachments import DECLARED, DIGEST_KEYS, Attachment
+from study.settings.datasets.files import is_used
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
 
@@ -48,7 +49,7 @@ class Trial:
         carried = {
             key: replace(a, declared=declared) if a.module else a
             for key, a in attachments.items()
-            if key in used
+            if key in used or is_used(a, self.settings)
         }
         return replace(self, attachments=carried)
 

@@ -10,14 +10,15 @@ from data.tokens.vocabulary import END, FIRST_SYMBOL, SEPARATOR, START
 from study import StudyError
 from study.results.tables import trial_row
 from study.running.outputs import write_report, write_tables
-from study.settings.datasets.cells import split_of, warnings_on
+from study.settings.datasets.cells import split_of
+from study.settings.datasets.notes import warnings_on
 from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.store.formats import Finished
 from study.support.imports import ROOT
 from study.trial import CPU, run_stack
 from study.trial.stored import holding
-from tests.helpers import analysed, row_of, stored_study, vetted
+from tests.helpers import analysed, counted_record, row_of, stored_study, vetted
 
 
 def tsv(rows):
@@ -34,6 +35,7 @@ ROWS, TEST_ROWS = rows_of(range(1, 6)), rows_of([2], "ad") + rows_of([6], "ab")
 FILES = {"set.tsv": tsv(ROWS), "test.tsv": tsv(TEST_ROWS)}
 ALONE = "data.file: set.tsv\nlearner: {family: gru, capacity: 8, blocks: 1}\ntrain.steps: 25\n"
 TESTED = ALONE + "data.test_file: test.tsv\n"
+NEW_ROWS = [row for row in TEST_ROWS if row not in ROWS]
 
 
 def parts(read):
@@ -70,7 +72,7 @@ def test_what_a_compositional_split_rests_on_is_never_held_out(written):
 
 
 def test_a_smaller_training_set_is_a_part_of_a_larger_one(written):
-    small, large = parts(written(FILES, TESTED, "data.train_size=[20, 100]"))
+    small, large = parts(written(FILES, TESTED, "data.train_size=[20, 100]", "data.held_out=0.1"))
     assert (len(set(small.training)), len(set(large.training))) == (20, 100)
     assert set(small.training) < set(large.training) and small.fit == large.fit
 
@@ -107,11 +109,12 @@ def trained(written, tmp_path):
     return trained
 
 
-def test_with_a_test_file_the_accuracy_is_that_of_decoding_all_of_it(trained):
-    results, made, split = trained(TESTED)
+def test_with_a_test_file_the_accuracy_is_that_of_decoding_its_new_examples(trained):
+    results, made, split = trained(TESTED, "data.held_out=0.1")
     (row,) = results.rows
     assert 0 < row["unseen_accuracy"] < 1
-    assert row["unseen_accuracy"] == pytest.approx(greedy_accuracy(results, made, TEST_ROWS))
+    assert row["unseen_accuracy"] == pytest.approx(greedy_accuracy(results, made, NEW_ROWS))
+    assert results.table["eval.left_out"].tolist() == [1]
     assert row["extrapolation_accuracy"] == row["unseen_accuracy"]
     assert row["fit_accuracy"] == pytest.approx(greedy_accuracy(results, made, split.fit))
     assert row["horizon"] is None
@@ -134,15 +137,95 @@ def test_stored_results_keep_their_examples_and_get_a_report(trained, tmp_path):
     write_report(analysed(results), results.path)
     page = (results.path / "report.html").read_text()
     assert "error on the test file within 0.01" in page and "no training example has" in page
+    assert "The test leaves out 1 example whose" in page
+    assert "The fit is measured on the training examples." in page
     for flag in ("length", "sequences"):
         with pytest.raises(StudyError, match=f"evaluate: --{flag}: .* (all of|whole)"):
             study.evaluate(results.path, **{flag: 20})
 
 
 def test_a_learner_that_only_memorizes_is_overfit(written):
-    changes = ("data.train_size=3", "train.steps=60", "train.lr=0.05")
+    changes = ("data.train_size=3", "train.steps=60", "train.lr=0.05", "data.held_out=0.1")
     row = row_of(*vetted(written(FILES, TESTED, *changes)))
     assert (row["train_nmse"], row["verdict"], row["cause"]) == (0, "overfit", "estimation")
+
+
+def test_a_fit_to_the_training_examples_alone_gives_no_cause(written):
+    (cell,) = written(FILES, TESTED).cells
+    record = counted_record(Trial(cell.settings, 0), {5: (0, 2000)}, {6: (900, 1000)})
+    record.measurements.pooled = True
+
+    def judged(held_out):
+        row = trial_row("map", cell.settings | {"data.held_out": held_out}, 0, record)
+        return row["verdict"], row["cause"]
+
+    assert judged(0.1) == ("fits_only", "identification")
+    assert judged(0.0) == ("fits_only", "unsettled")
+
+
+def test_mistakes_on_the_training_examples_are_not_called_overfitting(written):
+    (cell,) = written(FILES, TESTED).cells
+    made = Trial(cell.settings, 0)
+    record = counted_record(made, {5: (30, 2000)}, {6: (900, 1000)}, train_nmse=0.009)
+    assert trial_row("map", cell.settings, 0, record)["verdict"] == "underfit"
+
+
+def test_with_a_test_file_every_row_trains_and_measures_the_fit(written):
+    (split,) = parts(written(FILES, TESTED))
+    assert sorted(split.training) == sorted(split.fit) == sorted(ROWS)
+
+
+@pytest.mark.parametrize("held_out", [0, 0.5])
+def test_a_test_with_nothing_new_is_refused(written, held_out):
+    with pytest.raises(StudyError, match=r"data\.test_file: no test example is new"):
+        written(FILES | {"test.tsv": tsv(ROWS[::3])}, TESTED, f"data.held_out={held_out}")
+
+
+def test_a_row_that_is_too_long_to_train_is_new_to_the_test(written):
+    files = FILES | {"test.tsv": tsv(rows_of([4, 5]))}
+    (split,) = parts(written(files, TESTED, "data.train_length=4"))
+    assert sorted(split.test) == sorted(rows_of([5]))
+
+
+VALIDATED = TESTED + "data.validation_file: dev.tsv\n"
+
+
+def test_a_validation_file_measures_the_fit_on_its_new_inputs_up_to_T(written):
+    new = [("d b", "d"), ("d d", "d")]
+    read = written(FILES | {"dev.tsv": tsv(new + ROWS[:3] + rows_of([7], "a"))}, VALIDATED)
+    (split,), settings = parts(read), read.cells[0].settings
+    assert (sorted(split.training), split.fit) == (sorted(ROWS), new)
+    assert sorted(split.test) == sorted(set(NEW_ROWS) - set(new))
+    assert (settings["data.validation_left_out"], settings["eval.left_out"]) == (3, 2)
+    assert "3 of the 6 validation examples of dev.tsv are left out" in warnings(read)
+    assert "1 of the 6 validation examples of dev.tsv are left out" in warnings(read)
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "cause"),
+    [
+        (ROWS[:9], [], "no validation example is new"),
+        ([("d b", "d"), ("a b", "c")], [], "the validation file contradicts training: 1 of"),
+        ([("d d", "c")], [], "the test contradicts training: 1 of .* set.tsv or dev.tsv"),
+        (rows_of([7], "a"), [], "no input of dev.tsv is up to 5 tokens long"),
+        ([("d b", "d")], ["data.held_out=0.1"], "applies only .* without data.validation_file"),
+    ],
+)
+def test_a_validation_file_that_cannot_measure_the_fit_is_refused(written, rows, changes, cause):
+    with pytest.raises(StudyError, match=cause):
+        written(FILES | {"dev.tsv": tsv(rows)}, VALIDATED, *changes)
+
+
+def test_the_empty_input_trains_and_is_tested_at_length_0(written, tmp_path):
+    read = written({"set.tsv": tsv([("", "c c"), *ROWS])}, ALONE, "data.held_out=0")
+    assert parts(read)[0].training[0] == ("", "c c")
+    files = FILES | {"test.tsv": tsv([("", "a"), *NEW_ROWS])}
+    read = written(files, TESTED)
+    (made,) = vetted(read)
+    results = stored_study(tmp_path / "results", read, [made])
+    assert results.curves[["length", "examples"]].values.tolist() == [[0, 1], [2, 3], [6, 64]]
+    assert results.curves.accuracy[0] == greedy_accuracy(results, made, [("", "a")])
+    assert study.load(results.path).sequences(made.id).tokens[0, :2].tolist() == [START, SEPARATOR]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -154,9 +237,9 @@ def test_editing_a_file_makes_new_trials(written, name):
 
 def test_the_warnings_count_what_the_test_shares_with_training_and_what_it_alone_has(written):
     text = warnings(written(FILES, TESTED, "data.held_out=0"))
-    assert "1 of the 68 test examples of test.tsv have an input that is also in training" in text
+    assert "1 of the 68 test examples of test.tsv are left out of the test" in text
     assert "tokens that no training example has (1: 'd')" in text
-    assert "the fit is measured on the training examples themselves" in text
+    assert "The fit is measured on the training examples themselves" in text
 
 
 def test_an_input_with_two_targets_gets_a_warning(written):
@@ -183,7 +266,7 @@ def test_the_rehearsal_meets_the_one_example_that_a_model_has_no_room_for(writte
         (ALONE, "data.train_length=1", "too few different inputs of up to 1 tokens"),
         (ALONE, "data.file=gone.tsv", "data.file: gone.tsv cannot be read"),
         (TESTED, "eval.length=4", "the test is all of test.tsv"),
-        (TESTED, "data.train_size=1000", "has only 327 examples"),
+        (TESTED, "data.train_size=1000", "has only 363 examples"),
         (TESTED, "eval.sequences=64", "applies only outside data sets"),
         (TESTED, "eval.control=true", "would train on the very examples"),
         (TESTED, "data.file_symbols=3", "is computed from the file"),
@@ -228,6 +311,9 @@ def test_a_test_that_contradicts_training_is_refused(written):
         written(files, TESTED)
 
 
-def test_inputs_without_spaces_are_refused_with_the_cause(written):
-    with pytest.raises(StudyError, match="is one token; text is split at spaces"):
-        written({"set.tsv": tsv((a.replace(" ", ""), b) for a, b in ROWS)}, ALONE)
+@pytest.mark.parametrize("text", [ALONE, TESTED])
+def test_inputs_without_spaces_are_refused_with_the_setting_that_splits_them(written, text):
+    rows = {"set.tsv": ROWS, "test.tsv": TEST_ROWS}
+    files = {name: tsv((a.replace(" ", ""), b) for a, b in rows[name]) for name in rows}
+    with pytest.raises(StudyError, match=r"is one token; .* set data\.tokens: characters"):
+        written(files, text)

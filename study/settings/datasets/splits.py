@@ -11,6 +11,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from statistics import median
+from typing import NamedTuple
 
 from study.settings.datasets.reading import Example
 from study.settings.packing import unpacked
@@ -19,11 +20,19 @@ STRESSED = 10  # An input with this many times the usual number of rows was repe
 
 
 def length(example: Example) -> int:
-    return example[0].count(" ") + 1
+    return _length(example[0])
+
+
+def _length(given: str) -> int:
+    return given.count(" ") + 1 if given else 0
 
 
 def tokens_in(examples: list[Example]) -> set[str]:
     return {token for example in set(examples) for text in example for token in text.split()}
+
+
+def answer_tokens(examples: list[Example]) -> set[str]:
+    return {token for _, wanted in set(examples) for token in wanted.split()}
 
 
 def _shuffled(text: str) -> bytes:
@@ -37,6 +46,10 @@ class DataFile:
         self.examples = sorted(examples, key=lambda example: (length(example), example))
         self.lengths = Counter(map(length, self.examples))
         self.words = tokens_in(self.examples)
+
+    @cached_property
+    def target_words(self) -> set[str]:
+        return answer_tokens(self.examples)
 
     @cached_property
     def most_tokens(self) -> int:
@@ -57,7 +70,7 @@ class DataFile:
                 needed.add(given)
         most = STRESSED * median(rows.values())
         spare = (given for given, count in rows.items() if count < most and given not in needed)
-        return sorted(spare, key=lambda given: (given.count(" "), _shuffled(given)))
+        return sorted(spare, key=lambda given: (_length(given), _shuffled(given)))
 
     def held_out(self, share: float) -> set[str]:
         """That share of the spare inputs, spread evenly over the lengths."""
@@ -71,27 +84,55 @@ def data_file(content: str) -> DataFile:
     return DataFile([(given, wanted) for given, wanted in json.loads(unpacked(content))])
 
 
+class Contents(NamedTuple):
+    """The packed examples of a cell's files."""
+
+    training: str
+    validation: str | None
+    test: str | None
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
-    words: list[str]  # the tokens of both files
+    words: list[str]  # the tokens of all files
     training: list[Example]
     fit: list[Example]
     test: list[Example]
     given_test: bool  # whether the test is a file of its own
+    # The examples of the validation file whose input is in training. They are not in `fit`.
+    seen_validation: list[Example]
+    seen_test: list[Example]  # those of the test file whose input is in training or in `fit`
 
 
 @lru_cache(16)
-def split(content: str, test_content: str | None, T: int, share: float, size: int | None) -> Split:
-    """`share` is held out for the fit, and at most `size` of the other examples train.
+def split(contents: Contents, T: int, share: float, size: int | None, only_new: bool) -> Split:
+    """Split the files. `share` is held out for the fit, and at most `size` other examples train.
 
-    Without a file of its own, the test is the fit's examples and all that are longer than T.
+    Without a file of its own, the test is the fit's examples and all that are longer than T. With
+    one, `only_new` leaves `seen_test` out of it.
     """
-    file, other = data_file(content), data_file(test_content or content)
+    file = data_file(contents.training)
     short, aside = [e for e in file.examples if length(e) <= T], file.held_out(share)
     training = [example for example in short if example[0] not in aside]
     if size:
         picks = sorted(range(len(training)), key=lambda i: _shuffled(f"row {i}"))[:size]
         training = [training[i] for i in sorted(picks)]
     fit = [example for example in short if example[0] in aside] if share else training
-    test = other.examples if test_content else fit + file.examples[len(short) :]
-    return Split(sorted(file.words | other.words), training, fit, test, bool(test_content))
+    seen_validation, seen_test = list[Example](), list[Example]()
+    if contents.validation:
+        offered = [e for e in data_file(contents.validation).examples if length(e) <= T]
+        fit, seen_validation = _new_and_seen(offered, training)
+    test = fit + file.examples[len(short) :]
+    if contents.test:
+        whole = data_file(contents.test).examples
+        new, seen_test = _new_and_seen(whole, training + fit)
+        test = new if only_new else whole
+    words = sorted(set[str]().union(*(data_file(x).words for x in contents if x)))
+    return Split(words, training, fit, test, bool(contents.test), seen_validation, seen_test)
+
+
+def _new_and_seen(
+    examples: list[Example], known: list[Example]
+) -> tuple[list[Example], list[Example]]:
+    inputs = {given for given, _ in known}
+    return [e for e in examples if e[0] not in inputs], [e for e in examples if e[0] in inputs]

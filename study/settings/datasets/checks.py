@@ -1,0 +1,101 @@
+"""Refusing a cell that its data set cannot serve."""
+
+from study.settings.datasets.cells import contents_of, split_of
+from study.settings.datasets.files import TEST, VALIDATION, Attachments, Part
+from study.settings.datasets.reading import Example
+from study.settings.datasets.splits import Split, data_file
+from study.settings.dotted import Impossible, Settings
+from study.settings.kinds import shown
+
+UNSPACED = "text is split at spaces, so for strings such as 011 set data.tokens: characters"
+
+
+def check_data_set(cell: Settings, attachments: Attachments) -> None:
+    """Raise `Impossible` where a part of the split would be empty, not new, or not as asked."""
+    if "data.file" not in cell:
+        return
+    name, T = cell["data.file"], cell["data.train_length"]
+    contents, parts = contents_of(cell, attachments), split_of(cell, attachments)
+    if all(max(data_file(x).lengths) <= 1 for x in contents if x):
+        advice = f"; {UNSPACED}" if cell["data.tokens"] == "words" else ""
+        raise Impossible(f"every input of {name} is one token{advice}", "data.file")
+    if not parts.training:
+        shortest = min(data_file(contents.training).lengths)
+        cause = f"no input of {name} is up to {T} tokens long; the shortest has {shortest}"
+        raise Impossible(cause, "data.train_length", "data.file")
+    if (cell["data.train_size"] or 0) > len(parts.training):
+        cause = f"{name} has only {len(parts.training):,} examples to train on at T = {T}"
+        raise Impossible(cause, "data.train_size")
+    _check_fit(cell, parts)
+    _check_test(cell, parts)
+    check_test_length(cell, attachments)
+    if cell["eval.control"]:
+        cause = "a control would train on the very examples of a data set that test it"
+        raise Impossible(cause, "eval.control")
+
+
+def _check_fit(cell: Settings, parts: Split) -> None:
+    name, T, other = cell["data.file"], cell["data.train_length"], cell[VALIDATION.file]
+    _check_agreement("validation file", VALIDATION, parts.seen_validation, parts.training, name)
+    if parts.fit:
+        return
+    if parts.seen_validation:
+        cause = f"every input of {other} of up to {T} tokens is in training"
+        raise Impossible(f"no validation example is new: {cause}", VALIDATION.file)
+    if other:
+        cause = f"no input of {other} is up to {T} tokens long, and the fit is measured up to T"
+        raise Impossible(cause, VALIDATION.file)
+    raise Impossible(
+        f"{name} has too few different inputs of up to {T} tokens to hold a share of "
+        f"{cell['data.held_out']:g} out for the fit; raise data.train_length or data.held_out, "
+        "or set that to 0 to measure the fit on the training examples",
+        *("data.held_out", "data.train_length", "data.file"),
+    )
+
+
+def _check_test(cell: Settings, parts: Split) -> None:
+    known = " or ".join(filter(None, (cell["data.file"], cell[VALIDATION.file])))
+    _check_agreement("test", TEST, parts.seen_test, parts.training + parts.fit, known)
+    if not parts.test:
+        raise Impossible(
+            f"no test example is new: every input of {cell[TEST.file]} is also in {known}, so a "
+            "learner could pass by remembering. Give a test of other inputs",
+            TEST.file,
+        )
+
+
+def _check_agreement(
+    what: str, part: Part, seen: list[Example], known: list[Example], source: str
+) -> None:
+    """Refuse examples that give a known input a target which it never has there."""
+    if against := sorted({given for given, _ in set(seen).difference(known)}):
+        raise Impossible(
+            f"the {what} contradicts training: {len(against):,} of its inputs are in {source} with "
+            f"another target, such as {shown(against[0])}. A learner that fits must get them "
+            "wrong, so correct or remove those rows",
+            part.file,
+        )
+
+
+def check_test_length(cell: Settings, attachments: Attachments) -> None:
+    """Raise `Impossible` where the data set has no test that ends at `eval.length`."""
+    if "data.file" not in cell:
+        return
+    name, T, end = cell["data.file"], cell["data.train_length"], cell["eval.length"]
+    contents = contents_of(cell, attachments)
+    lengths = data_file(contents.test or contents.training).lengths
+    longest = max(1, *lengths)
+    if contents.test:
+        if end != longest:
+            cause = f"the test is all of {cell[TEST.file]}, whose longest input has {longest}"
+            raise Impossible(f"{cause} tokens; leave the test length out", "eval.length")
+    elif longest <= T:
+        raise Impossible(
+            f"no input of {name} is longer than {T} tokens, so nothing is left to test; lower "
+            "data.train_length, or give a data.test_file",
+            *("data.train_length", "data.file"),
+        )
+    elif end > T and end not in lengths:
+        nearest = min((n for n in lengths if n > T), key=lambda n: abs(n - end))
+        cause = f"no input of {name} has {end} tokens; the nearest length that it has is {nearest}"
+        raise Impossible(cause, "eval.length")

@@ -1,0 +1,127 @@
+"""The files of a study's data sets: the settings that name them, and their attachments.
+
+One file can be read in several ways, and several files can hold the same examples. So a resolved
+cell finds its examples by their digest, and never by a name.
+"""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from study.settings.attachments import Attachment
+from study.settings.datasets.layout import Layout
+from study.settings.datasets.reading import Example, has_class_labels, read_examples
+from study.settings.dotted import Settings
+from study.settings.kinds import Columns
+from study.settings.packing import packed
+from study.support.errors import StudyError
+
+Attachments = dict[str, Attachment]
+Axes = Mapping[str, Sequence[tuple[Any, str]]]  # each setting's values, with their places
+
+
+class Part(NamedTuple):
+    """The settings of one file of a data set."""
+
+    file: str
+    targets: str
+    digest: str
+
+
+TRAINING, VALIDATION, TEST = PARTS = tuple(
+    Part(f"data.{part}file", f"data.{part}target_file", f"data.{part}file_digest")
+    for part in ("", "validation_", "test_")
+)
+_LAYOUT = ("data.columns", "data.header", "data.csv_quoting", "data.tokens", "data.target_tokens")
+_READ_BY = (*(key for part in PARTS for key in (part.file, part.targets)), *_LAYOUT)
+
+
+def read_data_sets(blocks: Sequence[Axes], folder_of: Callable[[str], Path]) -> Attachments:
+    """Read each file in every way that the blocks ask for. `folder_of` starts a setting's path."""
+    found: Attachments = {}
+    read = cache(read_examples)
+    for point in itertools.chain.from_iterable(map(_points, blocks)):
+        given = {key: value for key, (value, _) in point.items() if value is not None}
+        paths = {
+            key: folder_of(key) / Path(given[key]).expanduser()
+            for key in given.keys() - set(_LAYOUT)
+        }
+        layout = None
+        for part in _given_parts(given):
+            if _name(part, given) in found:
+                continue
+            try:
+                layout = layout or _layout(given, paths, read)
+                own = replace(layout, targets_key=part.targets)
+                examples = read(paths[part.file], own, paths.get(part.targets))
+            except OSError as error:
+                cause = f"{error.filename} cannot be read: {error.strerror}"
+                lacks_targets = error.filename == str(paths.get(part.targets))
+                key = part.targets if lacks_targets else part.file
+                raise StudyError(f"{point[key][1]}: {key}: {cause}") from None
+            except ValueError as error:
+                raise StudyError(f"{point[part.file][1]}: {part.file}: {error}") from None
+            found[_name(part, given)] = _attachment(examples)
+    return found
+
+
+def digests(given: Settings, attachments: Attachments) -> Settings:
+    """Return the digest of each file that these settings name."""
+    return {part.digest: attachments[_name(part, given)].digest for part in _given_parts(given)}
+
+
+def is_used(attachment: Attachment, cell: Settings) -> bool:
+    """Return whether an attachment holds examples of this cell."""
+    return bool(attachment.content) and any(cell.get(x.digest) == attachment.digest for x in PARTS)
+
+
+def content_of(part: Part, cell: Settings, attachments: Attachments) -> str | None:
+    """Return the packed examples of one of the cell's files, or None if it has no such file."""
+    if not (digest := cell.get(part.digest)):
+        return None
+    return {found.digest: found.content for found in attachments.values() if found.content}[digest]
+
+
+def _points(block: Axes) -> Iterator[dict[str, tuple[Any, str]]]:
+    axes = {key: block[key] for key in _READ_BY if key in block}
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+
+
+def _given_parts(given: Settings) -> list[Part]:
+    return [part for part in PARTS if given.get(part.file)] if given.get(TRAINING.file) else []
+
+
+def _name(part: Part, given: Settings) -> str:
+    """Return a file's key among the attachments, made of all that decides how it is read."""
+    keys = [part.file, part.targets, *_LAYOUT]
+    if given.get("data.tokens") == "characters":  # The training file says what the targets are.
+        keys += [TRAINING.file, TRAINING.targets]
+    return " ".join(f"{k}={given[k]}" for k in dict.fromkeys(keys) if given.get(k) is not None)
+
+
+def _layout(given: Settings, paths: dict[str, Path], read: Callable[..., list[Example]]) -> Layout:
+    """Return how all files of a cell are read. Class labels stay whole among characters."""
+    layout = Layout(
+        Columns.fields(given["data.columns"]) if "data.columns" in given else None,
+        given.get("data.header"),
+        given.get("data.csv_quoting"),
+        given.get("data.tokens", "words"),
+    )
+    if layout.tokens == "words":
+        return layout
+    if "data.target_tokens" in given:
+        return replace(layout, target_tokens=given["data.target_tokens"])
+    if has_class_labels(read(paths[TRAINING.file], layout, paths.get(TRAINING.targets))):
+        return layout
+    return replace(layout, target_tokens="characters")
+
+
+def _attachment(examples: list[Example]) -> Attachment:
+    """Pack the examples. The same ones give the same digest, however they were saved or ordered."""
+    text = json.dumps(sorted(examples)).encode()
+    return Attachment(hashlib.sha256(text).hexdigest()[:16], content=packed(text))
