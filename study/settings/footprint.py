@@ -26,6 +26,8 @@ _SECONDS_PER_CUBE = 1e-10  # of the number of parameters: forming JᵀJ, and fac
 _PASSES_PER_ROW = 30  # a row's cost, against that of a sequence in a step of the descent
 _SECONDS_PER_LOOPED_ROW = 5e-4  # A model of the user's gives the Jacobian one row at a time.
 _USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
+_COPIES_OF_WEIGHTS = 32  # in the optimizer, the checkpoints and the test
+_ONE_HOT_SEQUENCES = 512  # that a bare backbone holds at once, while its weights are drawn
 _SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
 
 
@@ -42,11 +44,14 @@ def _positions(cell: Settings, key: str) -> int:
     return task(cell).positions(cell, cell[key])
 
 
+def _hidden_size(cell: Settings, model: str) -> int:
+    return int(max(cell.get(f"{model}.{name}", DEFAULT_SIZE) for name in ("state_dim", "width")))
+
+
 def _sizes(cell: Settings, model: str) -> tuple[int, int]:
     """The widest layer, and the number of layers."""
-    sizes = [cell.get(f"{model}.{name}", DEFAULT_SIZE) for name in ("state_dim", "width")]
     layers = 3 + cell.get(f"{model}.hidden_layers", 1) + cell.get(f"{model}.encoder_layers", 0)
-    widest = max(*sizes, token_size(cell))
+    widest = max(_hidden_size(cell, model), token_size(cell))
     return widest, layers * cell.get(f"{model}.blocks", 1)
 
 
@@ -66,11 +71,11 @@ def activations(cell: Settings) -> int:
     return _tokens(cell) * _sizes(cell, "learner")[0]
 
 
-def _per_token(cell: Settings) -> int:
+def _per_token(cell: Settings, size: int) -> int:
     """Values for each token in the learner's largest tensors: an MLP's, or Mamba's states."""
     widening = 4 if cell.get("learner.backbone") == "residual" else 1
     states = cell.get("learner.state_dim", 0) * cell.get("learner.channel_state", 0)
-    return int(max(widening * _sizes(cell, "learner")[0], states))
+    return int(max(widening * size, states))
 
 
 def _seconds_per_token(cell: Settings) -> float:
@@ -143,10 +148,13 @@ def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
 def gigabytes(cell: Settings) -> float:
     """One learner's peak, beyond what the libraries take and what `stack_gigabytes` counts."""
     (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
+    if task(cell).wording:  # Only the first and the last layer are as wide as the vocabulary.
+        size = teacher_size = _hidden_size(cell, "learner")
     T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
     wider = max(size, teacher_size)
     scores = _tokens(cell) * T * cell.get("learner.heads", 0) * ("learner.attention" in cell)
-    training = 4 * layers * (_tokens(cell) * _per_token(cell) + scores) + 16 * layers * wider**2
+    training = 4 * layers * (_tokens(cell) * _per_token(cell, size) + scores)
+    training += 16 * layers * wider**2
     training += 8 * position_rows(cell) * size + 4 * EVAL_CHUNK * cell.get(
         "learner.max_positions", 0
     )
@@ -155,7 +163,20 @@ def gigabytes(cell: Settings) -> float:
     states = tested_sequences(cell) * (min(length, SCORED_POSITIONS) + T) * wider
     states *= not task(cell).wording  # A test by length keeps none.
     testing = (12 * EVAL_CHUNK * length * wider + 4 * states) * _precision(cell)
-    return float(4 * max(training, testing) / 1e9)
+    return float(4 * (max(training, testing) + _vocabulary_values(cell)) / 1e9)
+
+
+def _vocabulary_values(cell: Settings) -> int:
+    """Return the values that grow with a token task's vocabulary: logits, and weights."""
+    if not task(cell).wording:
+        return 0
+    T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
+    # A step holds the logits, their logarithms and the gradients of both. Validation takes two
+    # chunks at a time. The allocator may keep what training has freed, so the parts add up.
+    tokens = 4 * _tokens(cell) + 3 * EVAL_CHUNK * max(length, 2 * T)
+    if cell.get("learner.backbone") == "bare":  # Its inputs are one-hot.
+        tokens += _ONE_HOT_SEQUENCES * T + 2 * EVAL_CHUNK * length
+    return token_size(cell) * tokens + _COPIES_OF_WEIGHTS * parameters(cell)
 
 
 def stack_gigabytes(cell: Settings, counted: int | None = None) -> float:
