@@ -10,6 +10,7 @@ from data.tokens.vocabulary import END, FIRST_SYMBOL, SEPARATOR, START
 from study import StudyError
 from study.results.tables import trial_row
 from study.running.outputs import write_report, write_tables
+from study.settings import footprint
 from study.settings.datasets.cells import split_of
 from study.settings.datasets.notes import warnings_on
 from study.settings.study_file import read_study
@@ -226,6 +227,13 @@ def test_the_empty_input_trains_and_is_tested_at_length_0(written, tmp_path):
     assert results.curves[["length", "examples"]].values.tolist() == [[0, 1], [2, 3], [6, 64]]
     assert results.curves.accuracy[0] == greedy_accuracy(results, made, [("", "a")])
     assert study.load(results.path).sequences(made.id).tokens[0, :2].tolist() == [START, SEPARATOR]
+
+
+def test_a_vocabulary_of_10_000_is_estimated_by_its_logits_and_not_by_its_square(written):
+    rows = [(" ".join(f"w{i + k}" for k in range(10 + i % 11)), "x") for i in range(0, 10_000, 10)]
+    (cell,) = written({"set.tsv": tsv(rows)}, "data.file: set.tsv\nlearner.family: gru").cells
+    logits = 4 * 64 * 23 * 10_000 / 1e9  # of one step, in gigabytes
+    assert 4 * logits < footprint.gigabytes(cell.settings) < 1
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -76,6 +76,7 @@ def _scan_rows(path: Path, lines: list[str], layout: Layout) -> Rows:
 
 
 def _table_rows(path: Path, lines: list[str], layout: Layout) -> Rows:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     start, separator = _named_line(lines, layout) or (0, _separator(path, lines, layout))
     quoting = _has_csv_quoting(path, lines, start, separator, layout)
     records = list(_records(path, lines, start, separator, quoting))
@@ -83,13 +84,18 @@ def _table_rows(path: Path, lines: list[str], layout: Layout) -> Rows:
         return iter(())
     (place, first), rest = records[0], [cells for _, cells in records[1:]]
     _check_title(path, lines[: start + 1], separator, len(first))
+    if _width(first) < len(FIELDS):
+        raise ValueError(
+            f"{place}: the first row has only one field, {shown(first[0])}; delete it if it is a "
+            "title, or name the fields of a header below it with data.columns"
+        )
     header = is_header(first, rest, layout, place)
     _check_widths(records, "the header" if header else "the first row", separator, quoting)
     width = max(_width(cells) for _, cells in records)
     if header and (layout.columns or width != len(FIELDS) or has_usual_names(first)):
         columns = named_columns(first, layout, place)
     else:
-        columns = numbered_columns(max(width, len(FIELDS)), layout, place)
+        columns = numbered_columns(width, layout, place)
     found = [_picked(record, columns) for record in records[header:]]
     if header:
         found = _without_repeated_header(found, [first[i].strip() for i in columns])
@@ -114,8 +120,8 @@ def _separator(path: Path, lines: list[str], layout: Layout) -> str:
         return TAB
     if ".csv" in (suffix.lower() for suffix in path.suffixes):
         widths = {x: {len(row) for row in csv.reader(top, delimiter=x)} for x in SEPARATORS}
-        present = [x for x in SEPARATORS if min(widths[x]) > 1]
-        regular = [x for x in present if len(widths[x]) == 1] or present
+        present = [x for x in SEPARATORS if max(widths[x]) > 1]
+        regular = [x for x in present if len(widths[x]) == 1] or present[:1]
         if len(regular) == 1:
             return regular[0]
         if regular:
@@ -167,7 +173,6 @@ def _records(
     path: Path, lines: list[str], start: int, separator: str, quoting: bool
 ) -> Iterator[Record]:
     """Yield each row that is not empty, from the line `start` on."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     reader = csv.reader(
         lines[start:],
         delimiter=separator,
@@ -205,7 +210,7 @@ def _check_title(path: Path, top: list[str], separator: str, width: int) -> None
 
 def _check_widths(records: list[Record], model: str, separator: str, quoting: bool) -> None:
     (_, first), *rest = records
-    least = max(_width(first), len(FIELDS))
+    least = _width(first)
     for before, (place, cells) in zip(records, rest, strict=False):
         if least <= len(cells) and _width(cells) <= len(first):
             continue

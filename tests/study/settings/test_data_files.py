@@ -97,6 +97,7 @@ def test_brackets_as_tokens_are_not_taken_for_a_printed_list(read):
         ("csv", CSV + '" a,b\nc,d\n', ":5: unexpected end of data; a field that starts with a"),
         ("csv", CSV + '" a,b\nc ",d\n', ":5: a field runs over several lines"),
         ("tsv", "a b\tb\nb\ta\ninput\ttarget\na\tb\n", ":1: this row stands above the header"),
+        ("csv", "My examples\na b,b\nb a,a\n", ":1: the first row has only one field"),
         ("txt", "IN: a OUT: b\nIN: a b\n", ":2: this line is not one example"),
         ("csv", "1,5;2\n2,5;3\n", "either ',' or ';' may separate its fields"),
         ("tsv.gz", gzip.compress(TSV.encode())[:-9], "not valid gzip"),
