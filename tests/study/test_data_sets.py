@@ -231,7 +231,7 @@ def test_the_empty_input_trains_and_is_tested_at_length_0(written, tmp_path):
 
 def test_a_vocabulary_of_10_000_is_estimated_by_its_logits_and_not_by_its_square(written):
     rows = [(" ".join(f"w{i + k}" for k in range(10 + i % 11)), "x") for i in range(0, 10_000, 10)]
-    (cell,) = written({"set.tsv": tsv(rows)}, "data.file: set.tsv\nlearner.family: gru").cells
+    (cell,) = written({"set.tsv": tsv(rows)}, ALONE, "data.held_out=0").cells
     logits = 4 * 64 * 23 * 10_000 / 1e9  # of one step, in gigabytes
     assert 4 * logits < footprint.gigabytes(cell.settings) < 1
 
