@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from study.settings.attachments import DIGEST_KEYS, Attachment, with_declared
+from study.settings.datasets.files import is_used
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
 
@@ -48,7 +49,11 @@ class Trial:
     def carrying(self, attachments: dict[str, Attachment]) -> "Trial":
         """With those that its settings refer to."""
         used = {self.settings.get(key) for key in DIGEST_KEYS}
-        carried = {key: a for key, a in with_declared(attachments).items() if key in used}
+        carried = {
+            key: a
+            for key, a in with_declared(attachments).items()
+            if key in used or is_used(a, self.settings)
+        }
         return replace(self, attachments=carried)
 
     @property
