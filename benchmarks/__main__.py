@@ -4,7 +4,18 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import anatomy, exact, page, recipes, records, residual, search, studies, throughput
+from benchmarks import (
+    anatomy,
+    checks,
+    exact,
+    page,
+    recipes,
+    records,
+    residual,
+    search,
+    studies,
+    throughput,
+)
 
 BENCHMARKS = {
     "training": lambda root: throughput.main(),
@@ -12,6 +23,7 @@ BENCHMARKS = {
     "anatomy": lambda root: anatomy.main(),
     "recipes": lambda root: recipes.main(),
     "exact": lambda root: exact.main(),
+    "checks": lambda root: checks.main(),
     "commands": studies.commands,
     "start": studies.start,
     "study": studies.study,

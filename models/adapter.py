@@ -1,14 +1,22 @@
 """Any plain torch module, as a stack of one."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
 
 from models.learner import Learner, Output
+from models.seeding import salted
+
+EXTRA_STATE = "_extra_state"  # torch's name in a `state_dict` for what `get_extra_state` returns
+
+# Surrounds a call of a module on a batch, and undoes what the call leaves in the module.
+Rollback = Callable[[nn.Module, Tensor], AbstractContextManager[None]]
 
 
 class BrokenRule(Exception):
@@ -24,6 +32,20 @@ def defaults_kept() -> Iterator[None]:
     finally:
         torch.set_default_dtype(dtype)
         torch.set_grad_enabled(gradients)
+
+
+@contextmanager
+def _without_fast_paths() -> Iterator[None]:
+    """Make torch's attention layers compute in a test what they compute in training.
+
+    Their fast path, for eval mode without gradients, reads a mask of biases as one of booleans.
+    """
+    enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(enabled)
 
 
 def _tensor_in(output: Any) -> Tensor:
@@ -51,7 +73,8 @@ def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     given = x.permute(0, 3, 2, 1).flatten(0, 1)
     given = given if x.is_floating_point() else given[..., 0]
     try:
-        with defaults_kept():  # It gets a copy, which it may overwrite or view in another shape.
+        # It gets a copy, which it may overwrite or view in another shape.
+        with defaults_kept(), _without_fast_paths():
             y = _tensor_in(function(given.clone(memory_format=torch.contiguous_format)))
     except Exception as error:
         error.add_note(f"[on sequences of {length} tokens]")
@@ -65,36 +88,114 @@ def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     return y.to(x.dtype if x.is_floating_point() else torch.float32)
 
 
+def penalty_of(module: nn.Module) -> Callable[[], Any] | None:
+    """Return the module's method `penalty`. A layer or a coefficient may have that name too."""
+    method = getattr(module, "penalty", None)
+    return method if callable(method) and not isinstance(method, nn.Module) else None
+
+
+def with_extra_state(root: nn.Module) -> list[tuple[str, nn.Module]]:
+    """Return the modules, with their paths, whose `get_extra_state` gives other than a tensor."""
+    return [
+        (path, module)
+        for path, module in root.named_modules(remove_duplicate=False)
+        if type(module).get_extra_state is not nn.Module.get_extra_state
+        and type(module).set_extra_state is not nn.Module.set_extra_state
+        and not isinstance(module.get_extra_state(), Tensor)
+    ]
+
+
+def _keep_only_tensors(adapter: nn.Module, state: dict[str, Any], *_: Any) -> None:
+    for name in [name for name, x in state.items() if not isinstance(x, Tensor)]:
+        del state[name]
+
+
+def _keep_extra_state(adapter: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    for path, module in with_extra_state(adapter):
+        state[f"{prefix}{path}.{EXTRA_STATE}"] = copy.deepcopy(module.get_extra_state())
+
+
 class Adapter(Learner):
+    """Its `state_dict` holds only tensors, and loading one leaves other extra state as it is."""
+
     stackable = False
     replayable = False  # Plain code may branch on its inputs.
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, salt: int = 0, rollback: Rollback | None = None) -> None:
+        """`salt` is combined with any seed that the module gives a global generator.
+
+        With `rollback`, a call in eval mode leaves nothing that could affect a later one.
+        """
         super().__init__()
-        self.module = module
+        self.module, self.salt, self.rollback = module, salt, rollback
+        # While it is set, it hears what a call in training returns, and its outputs and penalty.
+        self.inspect: Callable[[Any, Tensor, Tensor | None], None] | None = None
+        self.register_state_dict_post_hook(_keep_only_tensors)
+        self.register_load_state_dict_pre_hook(_keep_extra_state)
 
     def forward(self, x: Tensor) -> Output:
+        if not self.training:
+            return Output(self.outputs(x), self.hidden(x))
         # The state takes a second pass, which a step of training can do without.
-        return Output(self.outputs(x), None if self.training else self.hidden(x))
+        returned: list[Any] = []
+        y = self._called(partial(self._real, returned=returned), x)
+        penalty = self._penalty(y)
+        if self.inspect:
+            self.inspect(returned[0], y, penalty)
+        return Output(y, penalty=penalty)
 
     def outputs(self, x: Tensor) -> Tensor:
-        return batch_first(self._real, x)
+        return self._called(partial(self._real, returned=[]), x)
 
-    def _real(self, x: Tensor) -> Tensor:
-        if (y := _tensor_in(self.module(x))).is_complex():
+    def _called(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        rollback = None if self.training else self.rollback
+        with salted(self.salt):
+            if rollback is None:
+                return batch_first(function, x)
+            with rollback(self.module, x):  # The outputs may lie in a buffer that it restores.
+                return batch_first(function, x).clone()
+
+    def _real(self, x: Tensor, returned: list[Any]) -> Tensor:
+        returned.append(self.module(x))
+        if (y := _tensor_in(returned[0])).is_complex():
             raise BrokenRule("its output is complex; return its real part")
         return y
 
-    def hidden(self, x: Tensor) -> Tensor | None:
-        method = getattr(self.module, "hidden", None)  # A layer or a size may have that name too.
-        if not inspect.ismethod(method):
+    def _penalty(self, y: Tensor) -> Tensor | None:
+        """Return the module's own term of the loss, for the call that gave the outputs `y`."""
+        if (method := penalty_of(self.module)) is None:
             return None
+        with defaults_kept(), salted(self.salt):
+            value = method()
+        if type(value) in (int, float):
+            value = y.new_tensor(value)
+        if not isinstance(value, Tensor):
+            raise BrokenRule(f"its penalty() must return a scalar, not a {type(value).__name__}")
+        if value.numel() != 1 or value.is_complex():
+            raise BrokenRule(
+                f"its penalty() must return a real scalar, not {value.dtype} of the shape "
+                f"{tuple(value.shape)}"
+            )
+        # A learner whose outputs have overflowed has diverged, and its penalty is not to blame.
+        if not value.isfinite() and y.detach().square().sum().isfinite():
+            raise BrokenRule(f"its penalty() is {value.item()}, and must be finite")
+        return value.reshape(1).to(y)
+
+    @property
+    def has_hidden(self) -> bool:
+        """Whether the module has a method `hidden`. A layer or a size may have that name too."""
+        return inspect.ismethod(getattr(self.module, "hidden", None))
+
+    def hidden(self, x: Tensor) -> Tensor | None:
+        if not self.has_hidden:
+            return None
+        method: Any = self.module.hidden
 
         def real(x: Tensor) -> Tensor:
             h = _tensor_in(method(x))
             return torch.cat([h.real, h.imag], -1) if h.is_complex() else h
 
-        return batch_first(real, x)
+        return self._called(real, x)
 
     def draw_as_teacher(self, generator: Generator, probe: Tensor) -> None:
         """It keeps the weights that its constructor drew."""

@@ -49,7 +49,8 @@ class Plain(nn.Module):
             return x.long().T[None, None]
         if x.ndim != 3 or x.shape[2] != size:
             raise ValueError(f"expected tokens of the shape (batch, time, {size}), {given}")
-        weights = (w for w in self.state_dict().values() if w.is_floating_point() or w.is_complex())
+        held = (*self.parameters(), *self.buffers())
+        weights = (w for w in held if w.is_floating_point() or w.is_complex())
         dtype = next((w.dtype.to_real() for w in weights), torch.float32)
         return x.to(dtype).permute(2, 1, 0)[None].contiguous()
 
@@ -102,14 +103,20 @@ class Own(Plain):
     def __init__(self, model: Adapter, shape: Shape, surroundings: Surroundings) -> None:
         super().__init__(shape)
         self.module, self._surroundings = model.module, surroundings
+        self._salt, self._rollback = model.salt, model.rollback
+
+    def _adapter(self) -> Adapter:
+        adapter = Adapter(self.module, self._salt, self._rollback)
+        adapter.training = self.training
+        return adapter
 
     def _outputs(self, x: Tensor) -> Tensor:
         with self._surroundings():
-            return Adapter(self.module).outputs(x)
+            return self._adapter().outputs(x)
 
     def _state(self, x: Tensor) -> Tensor | None:
         with self._surroundings():
-            return Adapter(self.module).hidden(x)
+            return self._adapter().hidden(x)
 
 
 class Mixture(nn.Module):

@@ -7,12 +7,20 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from models.weight_decay import copy_marks
+
 M = TypeVar("M", bound=nn.Module)
+
+
+def _copied(module: M) -> M:
+    copied = copy.deepcopy(module)
+    copy_marks(module, copied)
+    return copied
 
 
 def stack(members: Sequence[M]) -> M:
     """A new module whose state is the members' states, joined along the leading dimension."""
-    joined = copy.deepcopy(members[0])
+    joined = _copied(members[0])
     if len(members) > 1:
         states = [member.state_dict() for member in members]
         for name, tensor in joined.state_dict(keep_vars=True).items():
@@ -31,7 +39,7 @@ def member_state(module: nn.Module, index: int, size: int) -> dict[str, Tensor]:
 
 def member_of(module: M, index: int, size: int) -> M:
     """A copy of one member of a stack, as a stack of one on the same device."""
-    alone = copy.deepcopy(module)
+    alone = _copied(module)
     if size > 1:
         for tensor in alone.state_dict(keep_vars=True).values():
             tensor.data = tensor.data[index : index + 1].clone()

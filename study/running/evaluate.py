@@ -80,7 +80,7 @@ def evaluate(
     with progress.shown():
         progress.begin()
         for plan in planned:
-            tested, trial = _retested(results.folder, plan, display), plan.trial
+            tested, trial = _retested(results.folder, plan), plan.trial
             if isinstance(tested, Failure):
                 name = f"{trial.settings['learner.family']}, seed {trial.seed}"
                 display.warn(f"the test of {plan.id} ({name}) failed: {tested.cause}")
@@ -196,7 +196,7 @@ def _changed(trial: Trial, changes: Settings) -> Settings:
     return settings
 
 
-def _retested(folder: Folder, plan: _Plan, display: Display) -> Record | Failure:
+def _retested(folder: Folder, plan: _Plan) -> Record | Failure:
     from study.trial import retest
 
     record = plan.record
@@ -204,7 +204,7 @@ def _retested(folder: Folder, plan: _Plan, display: Display) -> Record | Failure
         return Failure(id=plan.id, cause=plan.refusal)
     try:
         stored = with_weights(folder, record)
-        measurements = None if record.diverged else retest(plan.trial, stored, display.warn)
+        measurements = None if record.diverged else retest(plan.trial, stored)
     except StudyError as error:
         return Failure(id=plan.id, cause=str(error))
     except Exception as error:  # One learner's test must not take the others' with it.

@@ -15,19 +15,20 @@ from study.support.versions import code_digest
 class CodeCheck:
     """Tries the start and the test of one stored trial of each kind, and lets that stand for all.
 
-    To see edits that act later, it also trains one trial whole for each way of training.
+    To see edits that act later, it also trains one trial whole for each way of training. Every
+    trial with code of the user's is tried, as one seed may break a rule that another keeps.
     """
 
     def __init__(self, study: Study, understudy: Understudy, display: Display) -> None:
         self.study, self.understudy, self.display = study, understudy, display
-        self._same: dict[tuple[str, str], bool] = {}  # by code and kind
+        self._same: dict[tuple[str, str], bool] = {}  # by code, and by kind or id
         self._trains_the_same: dict[tuple[str, str], bool | None] = {}  # by code and way
 
     def passes(self, index: Index, trial_id: str, entry: Indexed) -> bool:
         """Raises `StudyError` if the trial cannot be tried, as that shows nothing either way."""
         if code_digest() in (entry.code, entry.confirmed_by):
             return True
-        if (key := (entry.code, entry.kind)) not in self._same:
+        if (key := (entry.code, trial_id if entry.own_code else entry.kind)) not in self._same:
             self._same[key] = self._try(index, trial_id)
         if self._same[key]:
             index.confirm(entry, code_digest())
@@ -59,4 +60,6 @@ class CodeCheck:
 
 
 def _way_of_training(cell: Settings) -> str:
-    return kind_of({k: x for k, x in cell.items() if k.startswith(("train.", "learner.weight_"))})
+    """Return a digest of what decides how training goes. A learner of the user's has a say."""
+    decisive = ("train.", "learner." if "learner.digest" in cell else "learner.weight_")
+    return kind_of({k: x for k, x in cell.items() if k.startswith(decisive)})

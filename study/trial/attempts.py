@@ -1,6 +1,7 @@
 """One start of one learner: its record, whether it is the best, and whether another follows."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from study.store.formats import Discarded, Finished, Record
 from study.support.versions import versions
 from study.trial import host
 from study.trial.evaluations.validation import train_nmse, validation_nmse
+from study.trial.learner_note import Note
 from study.trial.phases.descent import lr_share
 from study.trial.phases.finish import CLEAR_GAIN, FAR
 from study.trial.state import State
@@ -23,6 +25,8 @@ class Attempt(NamedTuple):
     finished: Finished  # not yet tested
     state: State | None = None  # that it was trained in; None if it comes from a checkpoint
     member: int = 0
+    # It must be called before the state is used again, if another has been made since.
+    bring_code_back: Callable[[], None] = lambda: None
 
     @property
     def error(self) -> float:
@@ -90,5 +94,6 @@ def attempts_of(trials: list[Trial], state: State) -> list[Attempt]:
             census=state.census,
             teacher_kind=state.teacher_kinds.get(i),
         )
-        attempts.append(Attempt(Finished(record, to_bytes(stored)), state, i))
+        finished = Finished(record, to_bytes(stored, Note.of(state).dump()))
+        attempts.append(Attempt(finished, state, i, state.code_as_it_is()))
     return attempts

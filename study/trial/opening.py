@@ -23,7 +23,7 @@ from study.trial import host
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import sample_sizes, sweeps
 from study.trial.own_code import surroundings
-from study.trial.stored import holding, is_recorded, refuse_if_code_changed, unlike_record
+from study.trial.stored import rebuilt
 
 
 class Sequences(NamedTuple):
@@ -41,10 +41,8 @@ class Opened:
     def __init__(self, trial: Trial, stored: Finished) -> None:
         self._trial, self._record = trial, stored.record
         with self._as_in_a_trial():
-            self._state = holding(trial, stored, CPU)
-            refuse_if_code_changed(self._state, stored.record)
-            if not is_recorded(self._state, stored.record):
-                warnings.warn(unlike_record(stored.record), stacklevel=4)
+            self._state = rebuilt(trial, stored, CPU)
+            self._bring_code_back = self._state.code_as_it_is()
 
     @contextmanager
     def _as_in_a_trial(self) -> Iterator[None]:
@@ -52,7 +50,15 @@ class Opened:
             yield
 
     def _plain(self, model: Learner) -> Plain:
-        return plain(model, self._state.task.shape, partial(surroundings, self._trial))
+        trial, bring_code_back = self._trial, self._bring_code_back
+
+        @contextmanager
+        def as_trained() -> Iterator[None]:
+            with surroundings(trial):
+                bring_code_back()
+                yield
+
+        return plain(model, self._state.task.shape, as_trained)
 
     def learner(self) -> nn.Module:
         if self._record.diverged:

@@ -10,7 +10,7 @@ so that it can be recorded.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,10 @@ class Recipe:
 class AdamW(torch.optim.Optimizer):
     eps = 1e-8
 
-    def __init__(self, parameters: Stacked, recipe: Recipe) -> None:
+    def __init__(
+        self, parameters: Stacked, recipe: Recipe, exempt: Collection[Tensor] = ()
+    ) -> None:
+        """The parameters in `exempt` get no weight decay."""
         super().__init__([p for p, _ in parameters], {})
         self.recipe, self.steps = recipe, 0
         by_shape = defaultdict(list)
@@ -49,8 +52,8 @@ class AdamW(torch.optim.Optimizer):
             by_shape[matrix, parts].append(p)
         ordered = [p for group in by_shape.values() for p in group]
         self.weights = torch.cat([as_real(p.detach()).flatten() for p in ordered])
-        self.grad, self.m, self.v, self.direction, self.lr = (
-            torch.zeros_like(self.weights) for _ in range(5)
+        self.grad, self.m, self.v, self.direction, self.lr, self.decay_lr = (
+            torch.zeros_like(self.weights) for _ in range(6)
         )
         self.rate, self.debias, self.floor = (self.weights.new_zeros(()) for _ in range(3))
         self.matrices: list[tuple[slice, tuple[int, int]]] = []
@@ -58,7 +61,7 @@ class AdamW(torch.optim.Optimizer):
         self.homes: list[tuple[Tensor, Tensor]] = []  # each parameter, and its part of `weights`
         self.size = len(recipe.lr)
         self.kept: Tensors = {}  # views of all that lasts from step to step, by member
-        lr, end = self.weights.new_tensor(recipe.lr), 0
+        lr, end, undecayed = self.weights.new_tensor(recipe.lr), 0, set(exempt)
         for (matrix, _), group in by_shape.items():
             first = end
             for p in group:
@@ -67,6 +70,8 @@ class AdamW(torch.optim.Optimizer):
                 self.homes.append((p, home))
                 self.grads.append((p, viewed_like(self.grad[span], p)))
                 self.lr[span] = lr.repeat_interleave((end - span.start) // self.size)
+                if p not in undecayed:
+                    self.decay_lr[span] = self.lr[span]
                 for name, moment in (("m", self.m), ("v", self.v)):
                     self.kept[f"{name}{len(self.grads)}"] = moment[span].view(self.size, -1)
             if matrix:
@@ -138,7 +143,7 @@ class AdamW(torch.optim.Optimizer):
     def _decay(self) -> None:
         if self.recipe.weight_decay:
             self.weights.addcmul_(
-                self.weights, self.lr * self.rate, value=-self.recipe.weight_decay
+                self.weights, self.decay_lr * self.rate, value=-self.recipe.weight_decay
             )
 
 
@@ -150,8 +155,10 @@ class Soap(AdamW):
 
     eps = 1e-12
 
-    def __init__(self, parameters: Stacked, recipe: Recipe) -> None:
-        super().__init__(parameters, recipe)
+    def __init__(
+        self, parameters: Stacked, recipe: Recipe, exempt: Collection[Tensor] = ()
+    ) -> None:
+        super().__init__(parameters, recipe, exempt)
         self.floor.fill_(self.eps)
         self.rotated = torch.zeros_like(self.grad)
         buffers = self.grad, self.rotated, self.direction, self.m, self.v

@@ -14,6 +14,7 @@ import torch
 
 from data.streams import CPU, key
 from models.adapter import defaults_kept
+from models.seeding import generators_kept, seeding_replaced
 from study.settings.attachments import Attachment
 from study.settings.trials import Trial
 from study.support.environment import environment
@@ -104,16 +105,11 @@ def surroundings(trial: Trial, importing: bool = True) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int, purpose: str, device: torch.device = CPU) -> Iterator[None]:
     """Plain code draws its weights and its dropout from the global generators."""
-    on_gpu, states = device.type == "cuda", (random.getstate(), np.random.get_state())
-    number = key(seed, purpose)
-    with torch.random.fork_rng([device] if on_gpu else []):
+    on_gpu, number = device.type == "cuda", key(seed, purpose)
+    with generators_kept([device] if on_gpu else []), seeding_replaced():
         torch.default_generator.manual_seed(number)
         if on_gpu:
             torch.cuda.manual_seed(number)
         random.seed(number)
         np.random.seed(number % 2**32)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+        yield

@@ -7,9 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from data.streams import key
 from models import Shape
 from models.adapter import Adapter, BrokenRule, defaults_kept
+from models.seeding import salted
 from study.trial.own_code import seeded
+from study.trial.python_state.isolation import Rollback, remember_code
 from study.trial.weights import cast
 
 
@@ -27,9 +30,10 @@ def own_model(
     Some models make their weights only on that call. Any other is built a second time, so that it
     starts without what the call may have left in it, such as a cache.
     """
+    salt = key(seed, purpose)
 
     def built() -> Adapter:
-        with defaults_kept():
+        with defaults_kept(), salted(salt):
             module = kind(shape.input_dim, shape.output_dim, **copy.deepcopy(options))
             leaked = torch.get_default_dtype() != torch.float32
         if not isinstance(module, nn.Module):
@@ -37,16 +41,21 @@ def own_model(
         kinds = {p.dtype.to_real() for p in module.parameters() if p.requires_grad}
         if leaked or (learns and kinds - {torch.float32}):
             cast(module, torch.float32)
-        return Adapter(module)
+        return Adapter(module, salt)
 
+    remember_code(kind)
     with seeded(seed, purpose):
-        called = built()
-        before = _ready(called)
-        called.eval()(probe)
-    if _ready(called) != before:
-        return called.train()
-    with seeded(seed, purpose):
-        return built()
+        model = built()
+        before = _ready(model)
+        model.eval()(probe)
+    remember_code(kind)  # It may have imported more of the user's code by now.
+    if _ready(model) != before:
+        model.train()
+    else:
+        with seeded(seed, purpose):
+            model = built()
+    model.rollback = Rollback(fixed=not learns)
+    return model
 
 
 def _ready(model: nn.Module) -> set[str]:

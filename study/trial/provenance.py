@@ -10,18 +10,24 @@ import torch
 from safetensors import SafetensorError
 
 from data.streams import generator
+from models.adapter import Adapter, BrokenRule, penalty_of
+from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec
-from study.settings.trials import Trial
+from study.settings.trials import Trial, has_own_model
 from study.store.formats import Finished, Record
+from study.support.errors import StudyError
 from study.trial import host
 from study.trial.attempts import schedule_at
+from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
 from study.trial.observer import Observer
 from study.trial.own_code import seeded, surroundings
 from study.trial.phases.descent import ROUND, Descent
+from study.trial.rehearsal import rehearse
 from study.trial.state import State
 from study.trial.stored import gives_recorded_test, holding
 from study.trial.training import Training
+from study.trial.weights import from_bytes, to_bytes
 
 REPLAYS = 8  # at most, of the first steps
 NUDGE = 1e-6  # the relative change of the first weights that stands for other rounding
@@ -29,26 +35,56 @@ CLOSE = 1e-4  # Losses that differ by less than this share are the same.
 
 
 def computes_the_same(trial: Trial, stored: Finished) -> bool:
-    """Return whether training starts as it did, and the stored weights test as they did."""
-    with host.tuned_process(threads=1), surroundings(trial):
-        return _starts_alike(trial, stored.record) and _tests_alike(trial, stored)
+    """Return whether training starts as it did, and the stored weights test as they did.
+
+    A model of the user's must also pass today's checks, before training and after it.
+    """
+    try:
+        with host.tuned_process(threads=1), surroundings(trial):
+            if not (_starts_alike(trial, stored.record) and _tests_alike(trial, stored)):
+                return False
+        if has_own_model(trial.settings):
+            rehearse(trial, trains=False)
+    except (BrokenRule, StudyError):
+        return False
+    return True
 
 
 def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
     """Return whether all of training, run again, gives the stored weights bit for bit.
 
-    Return None where that cannot tell, as the first steps already round differently.
+    Return None where that cannot tell, as the first steps already round differently. A learner
+    with a penalty or exempt weights then counts as changed, as those may act only little at first.
     """
+    with host.tuned_process(threads=1), surroundings(trial):
+        try:
+            same = _ends_alike(trial, stored)
+        except BrokenRule:
+            return False
+        return False if same is None and _shapes_its_training(trial) else same
+
+
+def _shapes_its_training(trial: Trial) -> bool:
+    if "learner.digest" not in trial.settings:
+        return False
+    learner = State([spec := Spec.of(trial)], CPU).learner
+    assert isinstance(learner, Adapter)
+    return bool(
+        penalty_of(learner.module) or (spec.train.weight_decay and exempt_from_decay(learner))
+    )
+
+
+def _ends_alike(trial: Trial, stored: Finished) -> bool | None:
     record = stored.record
     # Only a record with a schedule is known to have numbers that did not depend on its stack.
     if not (record.schedule and record.measurements):
         return None
-    with host.tuned_process(threads=1), surroundings(trial):
-        first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
-        if not math.isclose(first, record.loss[0], rel_tol=1e-12):
-            return None
-        (training := Training([trial], [], Observer(), CPU)).run()
-    return training.best[trial.id].finished.weights == stored.weights
+    first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
+    if not math.isclose(first, record.loss[0], rel_tol=1e-12):
+        return None
+    (training := Training([trial], [], Observer(), CPU)).run()
+    then, now = map(from_bytes, (stored.weights, training.best[trial.id].finished.weights))
+    return to_bytes(then) == to_bytes(now)  # The weights count, and not the note beside them.
 
 
 def _starts_alike(trial: Trial, record: Record) -> bool:
@@ -92,4 +128,5 @@ def _tests_alike(trial: Trial, stored: Finished) -> bool:
         state = holding(trial, stored, CPU)
     except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
         return False
+    check_trained(state, trial)
     return gives_recorded_test(state, record)

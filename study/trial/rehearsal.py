@@ -20,18 +20,26 @@ from study.settings.trials import Trial
 from study.support.copies import PREFIX, as_on_the_users_machine
 from study.support.errors import StudyError
 from study.support.secrets import one_line
-from study.trial import checks, host
+from study.trial import host
 from study.trial.build import build_learner, build_task, weight_grid
 from study.trial.census import FiniteClass, TooLarge
-from study.trial.checks import Fingerprint
+from study.trial.checks import tasks
+from study.trial.checks.outputs import Probe, check_outputs
+from study.trial.checks.seeds import check_constructor, check_unshared
+from study.trial.checks.tasks import Fingerprint
+from study.trial.checks.trained import cure_for_randomness
+from study.trial.checks.untrained import NUDGE, check_training, nudged
 from study.trial.devices import CPU
+from study.trial.learner_note import Note
 from study.trial.least_squares.residuals import Residuals
 from study.trial.observer import Observer
 from study.trial.own_code import load, seeded, surroundings
+from study.trial.phases.finish import check_finishable
+from study.trial.python_state.isolation import reset_code
 from study.trial.reads import undeclared_reads
 from study.trial.stack import run_stack
 from study.trial.state import State
-from study.trial.stored import holding, is_recorded
+from study.trial.stored import reproducing
 from study.trial.weights import as_real, cast
 
 STEPS = 3  # Some faults show only in a second backward pass.
@@ -62,6 +70,7 @@ def rehearse(trial: Trial, trains: bool = True, elsewhere: Fingerprint | None = 
     with undeclared_reads(trial, heard.warn):
         with host.tuned_process(threads=1), seeded(0, "checks"):
             _import(trial)
+            reset_code()
             with surroundings(trial), torch.no_grad():
                 with _blaming(labeller, trial):
                     task = _checked_task(trial, elsewhere, heard)
@@ -82,7 +91,7 @@ def rehearse(trial: Trial, trains: bool = True, elsewhere: Fingerprint | None = 
 def fingerprint(trial: Trial) -> Fingerprint | None:
     """Of its task. None if that crashes, which the rehearsal then explains."""
     with suppress(Exception), host.tuned_process(threads=1), surroundings(trial), torch.no_grad():
-        return checks.fingerprint(build_task(Spec.of(trial)), trial.settings["data.train_length"])
+        return tasks.fingerprint(build_task(Spec.of(trial)), trial.settings["data.train_length"])
     return None
 
 
@@ -94,10 +103,11 @@ def can_finish(trial: Trial) -> bool:
     spec = Spec.of(trial)
     with suppress(Exception, SystemExit), host.tuned_process(threads=1), surroundings(trial):
         state = State([spec], CPU)
+        check_finishable(state.learner)
         if sum(x.numel() for x in state.trained()) > training.MAX_FINISHED:
             return False
         state.cast(torch.float64)
-        batch = state.feed().next(checks.SEQUENCES)
+        batch = state.feed().next(tasks.SEQUENCES)
         residuals = Residuals(state.learner, state.probe, spec.train.hidden_weight)
         residuals.jacobian(batch, torch.ones_like(residuals(batch)))
         return True
@@ -127,17 +137,19 @@ def _import(trial: Trial) -> None:
 def _checked_task(trial: Trial, elsewhere: Fingerprint | None, heard: Observer) -> Task:
     spec, test = Spec.of(trial), EvalSpec.of(trial)
     task, T = build_task(spec), spec.data.train_length
-    checks.check_labels(task, T, test.length)
-    checks.check_repeatable(task, T, elsewhere)
-    if checks.ignores_length(task, T, test.length):
+    if spec.task.teacher:
+        check_constructor(spec.task.teacher.model, task.shape)
+    tasks.check_labels(task, T, test.length)
+    tasks.check_repeatable(task, T, elsewhere)
+    if tasks.ignores_length(task, T, test.length):
         raise BrokenRule(
             f"it gives the same examples at length {test.length} as at {T}, so the test would "
             "hold nothing longer than training"
         )
-    if checks.looks_like_classes(task, test.length):
+    if tasks.looks_like_classes(task, test.length):
         heard.warn(
             f"the labels of {trial.settings['data.task']} are whole numbers, and are scored by "
-            f"squared error. If they are class ids, write {checks.TOKEN_TASK}"
+            f"squared error. If they are class ids, write {tasks.TOKEN_TASK}"
         )
     return task
 
@@ -151,16 +163,25 @@ def _widest(trial: Trial, task: Task) -> list[Batch]:
 
 def _checked_learner(trial: Trial, task: Task, widest: list[Batch]) -> Learner:
     spec, test = Spec.of(trial), EvalSpec.of(trial)
-    learner, T = build_learner(spec, task).eval(), spec.data.train_length
+    with torch.enable_grad():  # as in a trial
+        learner, T = build_learner(spec, task).eval(), spec.data.train_length
     most = trial.settings.get("learner.max_positions", math.inf)
     if (width := max((batch.tokens.shape[2] for batch in widest), default=0)) > most:
         cause = f"an example has {width} tokens, and learner.max_positions is {most}; raise that"
         raise BrokenRule(cause)
     if isinstance(learner, Adapter):
-        batches = [*(checks.drawn(task, length) for length in {T, test.length}), *widest]
-        checks.check_learner(learner, task, batches, trial.settings["learner.random_at_test"])
+        if spec.train.finish_steps:
+            check_finishable(learner)
+        check_constructor(spec.learner, task.shape)
+        check_unshared(learner, build_learner(spec, task))
+        check_training(learner, task, spec)
+        batches = [*(tasks.drawn(task, length) for length in sorted({T, test.length})), *widest]
+        probes = [Probe(batch, tasks.CUTS) for batch in batches]
+        random = trial.settings["learner.random_at_test"]
+        with nudged((p for p, _ in learner.stacked_parameters()), NUDGE):
+            check_outputs(learner, task, probes, "it", random, cure_for_randomness(random))
     if spec.train.hidden_weight:
-        batch = task.sample(Streams([0], "checks"), T, checks.SEQUENCES)
+        batch = task.sample(Streams([0], "checks"), T, tasks.SEQUENCES)
         if batch.hidden is None or learner.hidden(batch.tokens) is None:
             raise BrokenRule("train.hidden_weight needs hidden(x) of both teacher and learner")
     return learner
@@ -170,7 +191,7 @@ def _check_float64(trial: Trial, task: Task, learner: Learner, labeller: str) ->
     with _blaming(labeller, trial), _in_float64():
         cast(task, torch.float64)
         streams = Streams([0], "checks", dtype=torch.float64)
-        batch = task.sample(streams, trial.settings["data.train_length"], checks.SEQUENCES)
+        batch = task.sample(streams, trial.settings["data.train_length"], tasks.SEQUENCES)
     with _blaming(LEARNER, trial), _in_float64():
         cast(learner, torch.float64)
         learner(batch.tokens)
@@ -185,14 +206,12 @@ def _short_trial(trial: Trial, parameters: int, heard: Observer) -> None:
     short = replace(trial, settings=trial.settings | changes | {"eval.sequences": SEQUENCES})
     (finished,) = run_stack([short], observer=heard)
     with host.tuned_process(threads=1), surroundings(short):
-        sound = finished.record.diverged or is_recorded(
-            holding(short, finished, CPU), finished.record
-        )
-    if not sound:
-        heard.warn(
-            f"{trial.settings[LEARNER]} gives other outputs once it is saved and loaded, so "
-            "`evaluate` cannot rebuild it; register what training changes as a buffer"
-        )
+        if not finished.record.diverged and not reproducing(short, finished, CPU):
+            lost = ", ".join(Note.parse(finished.weights).lost) or "something that we cannot find"
+            raise BrokenRule(
+                f"it gives other outputs once it is saved and loaded, as training changes {lost}; "
+                "keep that in a buffer, or in attributes that hold numbers, tensors and containers"
+            )
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import torch
 
+from models.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
@@ -13,6 +14,7 @@ from study.store.formats import Finished, Measurements
 from study.support.secrets import one_line
 from study.trial import host
 from study.trial.attempts import Attempt
+from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
 from study.trial.observer import Observer
@@ -67,7 +69,7 @@ def _trained(
     except Exception as error:
         # A checkpoint may not load, as when a GPU's comes to a CPU, or may lack something that a
         # user's model keeps. It would then fail its trial in every later run too.
-        if not checkpoints:
+        if not checkpoints or isinstance(error, BrokenRule):
             raise
         observer.warn(f"a trial failed after resuming, and starts again: {one_line(error)}")
     return _trained(trials, [], observer, device)
@@ -75,7 +77,10 @@ def _trained(
 
 def _best(trial: Trial, training: Training, resumed_at: int | None) -> Attempt:
     """It has a state if it is to be tested."""
-    (record, weights), state, member = training.best[trial.id]
+    (record, weights), state, member, bring_code_back = training.best[trial.id]
+    bring_code_back()
+    if trial.tuning and state and not record.diverged:
+        check_trained(state, trial)
     if trial.tuning or record.diverged:
         state = None
     elif not (state := state or reproducing(trial, Finished(record, weights), training.device)):
@@ -92,16 +97,17 @@ def _best(trial: Trial, training: Training, resumed_at: int | None) -> Attempt:
 
 def _tested(trials: list[Trial], best: list[Attempt], observer: Observer) -> list[Finished]:
     by_state: dict[State, dict[int, str]] = defaultdict(dict)  # the trial ids, by member
-    for (record, _), state, member in best:
+    for (record, _), state, member, _ in best:
         if state:
             by_state[state][member] = record.id
     if by_state:
         observer.trained([attempt.finished for attempt in best])
     began, measured = time.perf_counter(), dict[str, Measurements]()
     for state, ids in by_state.items():
+        check_trained(state, trials[0])
         measured |= zip(ids.values(), measure(state, EvalSpec.of(trials[0]), ids), strict=True)
     seconds = {"test_seconds": (time.perf_counter() - began) / len(trials)}
     return [
         Finished(r.model_copy(update=seconds | {"measurements": measured.get(r.id)}), weights)
-        for (r, weights), _, _ in best
+        for (r, weights), *_ in best
     ]

@@ -1,6 +1,7 @@
 """The state of a stack in training, which each phase takes a stretch further."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
@@ -10,13 +11,18 @@ from data import Task
 from data.feeds import Feed, FiniteFeed
 from data.streams import CPU
 from models import Learner, member_state, stack
+from models.adapter import Adapter
 from models.layers import Linear
 from models.stacking import M
+from study.settings.attachments import Attachment
 from study.settings.spec import Spec
 from study.store.formats import Census, FinishLog
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
 from study.trial.devices import forbid_tf32
-from study.trial.own_state import Attributes, GlobalGenerators
+from study.trial.global_generators import GlobalGenerators
+from study.trial.own_code import load
+from study.trial.python_state.changes import Changes
+from study.trial.python_state.isolation import code_as_it_is, reset_code
 from study.trial.saving import Parts, Stateful, Tensors, Weights, shared
 from study.trial.weights import as_real, cast
 
@@ -70,6 +76,8 @@ class State:
         self.specs, self.device, self.dtype = specs, device, torch.float32
         self.spec = specs[0]  # Members differ only in seeds, learning rates, gaps and label noise.
         self.seeds, self.size = [spec.seed for spec in specs], len(specs)
+        if self.spec.has_own_model:
+            reset_code()
         self._tasks = [build_task(spec) for spec in specs]
         self._untrained = list(map(build_learner, specs, self._tasks))
         if self.spec.has_own_model:  # It is built anew, as many plain modules cannot be copied.
@@ -85,6 +93,10 @@ class State:
         self.modules.to(device)
         forbid_tf32()  # Only now, as the user's code may allow it on being imported.
         self.history = History(self.size)
+        # What training changes in a learner of the user's, outside its `state_dict`.
+        self.changes: Changes | None = None
+        if isinstance(self.learner, Adapter):
+            self.changes = Changes(self.learner.module, device)
         # What the last phase leaves for the records, by member.
         self.finishes: dict[int, FinishLog] = {}
         self.teacher_kinds: dict[int, int] = {}
@@ -99,7 +111,8 @@ class State:
         }
         if self.spec.has_own_model:
             parts["generators"] = GlobalGenerators(self.device)
-            parts["attributes"] = Attributes(self.modules, self.device)
+        if self.changes:
+            parts["changes"] = self.changes
         return Parts(parts)
 
     def cast(self, dtype: torch.dtype) -> None:
@@ -108,6 +121,15 @@ class State:
             self.dtype, self._feed = dtype, None
             for module in (self.modules, *self._tasks, *self._untrained):
                 cast(module, dtype)
+
+    def code_as_it_is(self) -> Callable[[], None]:
+        """Return a function that brings back the user's global variables and class attributes.
+
+        A process has only one set of them, and making another state resets it.
+        """
+        teacher = self.spec.task.teacher
+        builders = self.spec.learner.builder, teacher and teacher.model.builder
+        return code_as_it_is([load(x) for x in builders if isinstance(x, Attachment)])
 
     def release_data(self) -> None:
         """Frees a finite training set. `feed` would make it again."""

@@ -2,8 +2,6 @@
 
 import math
 import time
-import warnings
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -18,9 +16,11 @@ from study.store.formats import Finished, Measurements, Record
 from study.support.errors import StudyError
 from study.support.versions import code_digest
 from study.trial import host, phases
+from study.trial.checks.trained import checked_test
 from study.trial.devices import CPU, GPU, why_no_gpu
 from study.trial.evaluations.measure import measure, measure_like
 from study.trial.evaluations.validation import validation_nmse
+from study.trial.learner_note import Note
 from study.trial.own_code import surroundings
 from study.trial.state import State
 from study.trial.weights import from_bytes, restore
@@ -37,6 +37,12 @@ def holding(trial: Trial, finished: Finished, device: torch.device) -> State:
     state.cast(phases.phases_of(state.spec)[-1].precision)
     stored = torch.nn.ModuleDict({"learner": state.learner, "task": state.task})
     restore(stored, from_bytes(finished.weights))
+    if state.changes:
+        try:
+            state.changes.load(Note.parse(finished.weights).changes)
+        except (LookupError, AttributeError, ValueError) as error:
+            cause = f"the stored state does not fit the model as it is built today: {error!r}"
+            raise RuntimeError(cause) from error
     return state
 
 
@@ -76,55 +82,62 @@ def gives_recorded_test(state: State, record: Record) -> bool:
     return alike(then.fit, now.fit, FIT_SLACK) and alike(then.test, now.test, TEST_SLACK)
 
 
+def is_whole(state: State, stored: Finished) -> bool:
+    """Return whether the state's learner is the one that was trained, as far as can be seen."""
+    note, record = Note.parse(stored.weights), stored.record
+    if not is_recorded(state, record):
+        return False
+    if note.lost and not record.diverged:
+        return note.describes(state) and gives_recorded_test(state, record)
+    return True
+
+
 def reproducing(trial: Trial, stored: Finished, device: torch.device) -> State | None:
     """A state with the stored weights, or None if they are not the learner of their record."""
     try:
         state = holding(trial, stored, device)
     except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
         return None
-    return state if is_recorded(state, stored.record) else None
+    return state if is_whole(state, stored) else None
 
 
 def unlike_record(record: Record) -> str:
     return (
         f"the weights of trial {record.id} do not give the errors in its record: they "
-        "are damaged, or its model has changed or keeps state outside its state_dict"
+        "are damaged, or its model has changed or keeps state that cannot be saved"
     )
 
 
-def refuse_if_code_changed(state: State, record: Record) -> None:
-    """Raise `StudyError` if other code trained the learner, and today's gives it other errors."""
-    if (
-        record.code != code_digest()
-        and not record.diverged
-        and not gives_recorded_test(state, record)
-    ):
+def rebuilt(trial: Trial, stored: Finished, device: torch.device) -> State:
+    """Return the state in which training ended, or raise `StudyError` if it gives other numbers."""
+    state, record = holding(trial, stored, device), stored.record
+    whole = is_whole(state, stored)
+    if not whole and not record.weights_sha256:  # Then nothing else can show that they are damaged.
+        raise StudyError(
+            f"{unlike_record(record)}. Delete records/{record.id}.safetensors, and `run` trains "
+            "it again"
+        )
+    by_other_code = record.code != code_digest() and not record.diverged
+    if by_other_code and not (whole and gives_recorded_test(state, record)):
         raise StudyError(
             f"the weights of trial {record.id} do not give the errors in its record, and other "
             f"code ({record.code}) trained them. Go back to that code, or let `run` train it again"
         )
+    if not whole:
+        lost = ", ".join(Note.parse(stored.weights).lost)
+        which = f" ({lost})" if lost else ""
+        raise StudyError(f"{unlike_record(record)}{which}. For a new test, `run` trains it again")
+    return state
 
 
-def retest(
-    trial: Trial, stored: Finished, warn: Callable[[str], None] = warnings.warn
-) -> Measurements:
+def retest(trial: Trial, stored: Finished) -> Measurements:
     """Measures a stored learner under the test that `trial` asks for.
 
     It takes a GPU only for a learner that was trained on one.
     """
     on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
     with host.tuned_process(threads=1), surroundings(trial):
-        state = holding(trial, stored, GPU if on_gpu else CPU)
-        if not is_recorded(state, record := stored.record):
-            if not record.weights_sha256:  # Then nothing else can show that they are damaged.
-                raise StudyError(
-                    f"{unlike_record(record)}. Delete records/{record.id}.safetensors, and `run` "
-                    "trains it again"
-                )
-            if record.code == code_digest():
-                warn(f"{unlike_record(record)}. Its new numbers are not the trained learner's")
-        refuse_if_code_changed(state, record)
-        return measure(state, EvalSpec.of(trial))[0]
+        return checked_test(rebuilt(trial, stored, GPU if on_gpu else CPU), trial)
 
 
 def adopt(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
@@ -136,7 +149,7 @@ def adopt(trial: Trial, source: Finished, device: torch.device) -> Finished | No
     if not record.diverged:
         if not (state := reproducing(trial, source, device)):
             return None
-        (measurements,) = measure(state, EvalSpec.of(trial))
+        measurements = checked_test(state, trial)
     changes = {
         "id": trial.id,
         "settings": trial.settings,

@@ -1,12 +1,17 @@
 """Storing, restoring and casting weights, which in a user's module may be complex or may grow."""
 
+import json
+
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from models.adapter import EXTRA_STATE
+
 Tensors = dict[str, Tensor]
 
 COMPLEX = "#complex"  # ends the stored name of a tensor whose last dimension holds its two parts
+NOTE = "python_state"  # the key of the note in a file's metadata
 
 
 def as_real(x: Tensor) -> Tensor:
@@ -19,10 +24,18 @@ def viewed_like(flat: Tensor, x: Tensor) -> Tensor:
     return torch.view_as_complex(flat.view(*x.shape, 2)) if x.is_complex() else flat.view_as(x)
 
 
-def to_bytes(tensors: Tensors) -> bytes:
-    return safetensors.torch.save(
-        {name + COMPLEX * x.is_complex(): as_real(x).contiguous() for name, x in tensors.items()}
-    )
+def to_bytes(tensors: Tensors, note: str = "") -> bytes:
+    """Return a safetensors file. The note goes in its metadata, which other readers pass over."""
+    real = {
+        name + COMPLEX if x.is_complex() else name: as_real(x).contiguous()
+        for name, x in tensors.items()
+    }
+    return safetensors.torch.save(real, {NOTE: note} if note else None)
+
+
+def note_in(content: bytes) -> str:
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return str(header.get("__metadata__", {}).get(NOTE, ""))
 
 
 def from_bytes(content: bytes) -> Tensors:
@@ -40,7 +53,7 @@ def restore(module: nn.Module, state: Tensors) -> None:
     for name, x in state.items():
         (path, _, last), now = name.rpartition("."), held.get(name)
         unlike = now is None or (now.shape, now.dtype) != (x.shape, x.dtype)
-        if unlike and not isinstance(now, nn.Parameter) and path in paths:
+        if unlike and not isinstance(now, nn.Parameter) and path in paths and last != EXTRA_STATE:
             vars(paths[path]).pop(last, None)
             paths[path].register_buffer(last, torch.empty_like(x, device=device))
     module.load_state_dict(state)

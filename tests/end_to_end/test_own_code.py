@@ -3,9 +3,11 @@
 import re
 import sys
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 import study
 from study import StudyError
@@ -14,9 +16,10 @@ from study.running.vetting import vet
 from study.settings.study_file import read_study
 from study.support.display import Display
 from study.support.imports import ROOT
-from study.trial import run_stack
+from study.trial import Opened, retest, run_stack
 from tests.end_to_end.harness import TINY, numbers, write_study
-from tests.helpers import vetted
+from tests.helpers import computed_by, vetted
+from tests.study.trial.own_nets import Keeping
 
 MODEL = """
 import os, sys, time
@@ -145,6 +148,67 @@ def test_the_example_of_a_hugging_face_model_trains():
     ((record, _),) = run_stack([made])
     assert record.loss[-1] < record.loss[0]
     assert record.measurements.test_at[-1] == 16
+
+
+ON_COPY = """
+data: {task: copy, train_length: 4}
+train: {steps: 30, batch_size: 8, warmup: 0, lr: 0.03}
+eval: {length: 9, sequences: 16}
+learner.family: nets.py:"""
+HUGGING_FACE = {"nets.py": Path(__file__).with_name("hugging_face.py").read_text()}
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "Mixtral"])
+def test_a_model_from_transformers_trains_resumes_and_comes_back(written, name):
+    (made,) = vetted(written(HUGGING_FACE, ON_COPY + name))
+    (finished,) = run_stack([made], observer=(keeping := Keeping()))
+    assert finished.record.loss[-1] < finished.record.loss[0] and keeping.warnings == []
+    (resumed,) = run_stack([made], {made.id: keeping.checkpoints[0]})
+    assert resumed.record.resumed_at == 20
+    assert computed_by(resumed.record) == computed_by(finished.record)
+    again = retest(made, finished.checksummed())
+    assert again.model_dump_json() == finished.record.measurements.model_dump_json()
+    learner, tokens = Opened(made, finished).learner(), torch.arange(40).view(1, -1) % 9
+    first = learner(tokens[:, :14])
+    learner(tokens)
+    assert learner(tokens[:, :14]).equal(first)
+
+
+def test_a_mixture_of_experts_is_refused_if_its_balance_loss_would_be_dropped(written):
+    with pytest.raises(StudyError, match=r"aux_loss.* looks like a second loss.*penalty\(\)"):
+        vetted(written(HUGGING_FACE, ON_COPY + "unbalanced"))
+
+
+COUNTING = """
+import os, pathlib, signal
+from torch import nn
+
+class Net(nn.Linear):
+    def __init__(self, n, m):
+        super().__init__(n, m)
+        self.counts = {"steps": 0}
+
+    def forward(self, x):
+        self.counts["steps"] += self.training
+        mark = pathlib.Path(os.environ.get("KILLS_UNLESS", os.devnull))
+        if self.counts["steps"] == 70 and not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().forward(x) * (1 + 50 / (1 + self.counts["steps"]))
+"""
+
+
+def test_a_model_with_a_dict_counter_is_killed_and_ends_with_the_unbroken_numbers(sandbox):
+    (sandbox.path / "counting.py").write_text(COUNTING)
+    sections = {"learner": {"family": "counting.py:Net"}, "train": TINY["train"] | {"steps": 100}}
+    resources = {"checkpoint_seconds": 0}
+    file = write_study(sandbox.path, "counting", seeds=1, resources=resources, **sections)
+    sandbox.cli("run", file, env={"KILLS_UNLESS": str(sandbox.path / "killed")}).finish()
+    results = study.load(sandbox.path / "results" / "counting")
+    (record,), (made,) = results.records.values(), vetted(read_study(file))
+    assert (sandbox.path / "killed").exists() and record.resumed_at
+    assert computed_by(record) == computed_by(run_stack([made])[0].record)
+    assert study.evaluate(results.path, quiet=True).fit_nmse[0] == results.table.fit_nmse[0]
 
 
 def test_a_task_that_depends_on_the_order_of_a_set_is_refused(written):

@@ -7,7 +7,8 @@ from models.weight_grid import WeightGrid
 from study.settings.trials import RUNGS
 from study.trial.build import weight_grid
 from study.trial.evaluations.validation import validation_nmse
-from study.trial.saving import Live, Tensors, Weights, shared, under
+from study.trial.python_state.changes import as_row, from_row
+from study.trial.saving import Live, Tensors, Weights, shared, snapshot, under
 from study.trial.state import State
 
 VALIDATIONS = 20  # over the whole of training, for `train.keep_best`
@@ -56,6 +57,8 @@ class KeepBest(Callback):
         self.checked = 0  # the last of the `VALIDATIONS` that was made
         self.lowest = torch.full((state.size,), torch.inf, dtype=torch.float64, device=state.device)
         self.best: Tensors = {}
+        # What a learner of the user's held beside those weights, if all of it could be saved.
+        self.changes: str | None = None
 
     def after_round(self, done: float) -> None:
         if done < self.after or int(done * VALIDATIONS) == self.checked:
@@ -65,11 +68,17 @@ class KeepBest(Callback):
         for name, x in self.weights.state_dict().items():
             better = (error < self.lowest).view(-1, *[1] * (x.ndim - 1))
             self.best[name] = torch.where(better, x, self._best_of(name, x))
+        if self.state.changes and error < self.lowest:
+            text, lost = self.state.changes.save()
+            self.changes = None if lost else text
         self.lowest = self.lowest.minimum(error)
 
     def after_training(self) -> None:
         if self.best:
-            now = self.weights.state_dict()
+            now = snapshot(self.weights)
+            if self.state.changes and self.changes is not None:
+                self.state.changes.first.restore(thorough=True)
+                self.state.changes.load(self.changes)
             self.weights.load_state_dict({name: self._best_of(name, x) for name, x in now.items()})
 
     def _best_of(self, name: str, now: Tensor) -> Tensor:
@@ -79,12 +88,15 @@ class KeepBest(Callback):
 
     def state_dict(self) -> Tensors:
         best = {f"best/{name}": x for name, x in self.best.items()}
+        if self.changes is not None:
+            best["changes"] = as_row(self.changes)
         return best | {"lowest": self.lowest, "checked": shared(self.checked, self.state.size)}
 
     def load_state_dict(self, saved: Tensors) -> None:
         device = self.state.device
         self.checked, self.lowest = int(saved["checked"][0]), saved["lowest"].to(device)
         self.best = {name: x.to(device) for name, x in under("best", saved).items()}
+        self.changes = from_row(saved["changes"]) if "changes" in saved else None
 
 
 class PinToGrid(Callback):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
@@ -9,7 +10,10 @@ from torch import Tensor
 
 from data import Batch, Streams
 from data.batch import shares
+from models.adapter import Adapter
+from models.weight_decay import exempt_from_decay
 from study.settings.spec import TrainSpec
+from study.trial.checks.objective import objective_checked
 from study.trial.optimizers import OPTIMIZERS, Recipe
 from study.trial.phases.callbacks import callbacks_for
 from study.trial.phases.loop import Loop
@@ -48,7 +52,8 @@ class Descent(Phase):
         boost = min(2**state.spec.attempt, MAX_BOOST)
         rates, betas = [spec.train.lr * boost for spec in state.specs], (train.beta1, train.beta2)
         recipe = Recipe(rates, betas, train.weight_decay, partial(lr_share, train), train.clip_norm)
-        self.optimizer = OPTIMIZERS[train.optimizer](parameters, recipe)
+        exempt = exempt_from_decay(state.learner)
+        self.optimizer = OPTIMIZERS[train.optimizer](parameters, recipe, exempt)
         # After the optimizer, which has moved the weights into its buffer.
         self.callbacks = callbacks_for(state)
 
@@ -101,12 +106,20 @@ class Descent(Phase):
         batches = self.feed.step(self.train.batch_size)
         self.optimizer.zero_grad()
         for batch, share in zip(batches, shares(batches), strict=True):
-            task_loss, objective = (x * share for x in self.objective(batch))
+            with self._checking(batch is batches[0]):
+                task_loss, objective = (x * share for x in self.objective(batch))
             objective.sum().backward()
             self.round_loss += task_loss.detach()
         self.optimizer.update()
         for callback in self.callbacks.values():
             callback.after_update()
+
+    def _checking(self, first_batch: bool) -> AbstractContextManager[None]:
+        """Check the last step of a user's learner, which may have gained a weight or a loss."""
+        learner, last = self.state.learner, self.optimizer.steps == self.train.steps - 1
+        if last and first_batch and isinstance(learner, Adapter):
+            return objective_checked(learner, [p for p, _ in self.optimizer.homes])
+        return nullcontext()
 
     def outcome(self) -> list[Tensor]:
         """What a replayed step must get right, by member.

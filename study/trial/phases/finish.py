@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from data.meters import label_variance
+from models import Learner
+from models.adapter import Adapter, BrokenRule, penalty_of
 from models.stacking import member_of
 from study.settings.training import EXACT_NMSE, MAX_FINISHED, PATIENCE
 from study.store.formats import FinishLog
@@ -40,6 +42,14 @@ def ending(errors: list[float], budget: int) -> Literal["exact", "stalled", "unf
     return "exact" if last <= EXACT_NMSE else "stalled" if stuck else "unfinished"
 
 
+def check_finishable(learner: Learner) -> None:
+    if isinstance(learner, Adapter) and penalty_of(learner.module):
+        raise BrokenRule(
+            "the exact finish lowers only the squared error, and would drop its penalty(); set "
+            "train.recipe to quick"
+        )
+
+
 class Finish(Phase):
     """Finishes one member after another. A round is one step of one member."""
 
@@ -47,6 +57,7 @@ class Finish(Phase):
 
     def __init__(self, state: State, warn: Callable[[str], None]) -> None:
         super().__init__(state, warn)
+        check_finishable(state.learner)
         self.budget = state.spec.train.finish_steps
         # The state holds each member's best weights. Steps go on from these, which may be worse.
         self.weights = torch.cat([x.reshape(state.size, -1) for x in state.trained()], 1)

@@ -6,7 +6,7 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
-from study.trial.own_state import GlobalGenerators
+from study.trial.global_generators import GlobalGenerators
 from study.trial.state import State
 
 

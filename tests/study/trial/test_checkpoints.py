@@ -11,6 +11,7 @@ from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.trial import Observer, retest, run_stack
 from study.trial.phases.descent import ROUND, Descent
+from study.trial.python_state.changes import Changes
 from tests.helpers import FAMILIES, SMALL, computed_by, on_tokens, trial
 
 STEPS = 4 * ROUND + 5
@@ -190,15 +191,16 @@ def test_a_checkpoint_that_does_not_fit_is_ignored_with_a_warning():
     assert found[0].record.resumed_at is None
 
 
-def test_a_trial_that_crashes_for_what_its_checkpoint_lacks_starts_again(own):
+def test_a_trial_that_crashes_for_what_its_checkpoint_lacks_starts_again(own, monkeypatch):
     trials = own("h + self.cached(lambda n: [torch.ones(n, 1)], x)[0]", "self.size = 0")
     expected, kept = unbroken(trials)
+    monkeypatch.setattr(Changes, "load", lambda self, text: setattr(self.module, "size", 9))
     with pytest.warns(UserWarning, match="failed after resuming, and starts again: AttributeError"):
         assert_identical(run_stack(trials, kept[40]), expected)
 
 
 def test_a_state_that_cannot_be_saved_costs_the_trial_only_its_checkpoints(own):
-    trials = own(built="self.huge = 10**30")
+    trials = own("h / next(self.counter)", "self.counter = (n + 1 for n in range(10**6))")
     with pytest.warns(UserWarning, match="cannot save checkpoints") as warnings:
         found, kept = unbroken(trials)
     assert (len(warnings), kept) == (1, {})

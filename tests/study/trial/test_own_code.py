@@ -95,13 +95,6 @@ def test_the_learner_that_is_tested_is_the_one_that_was_trained(own):
     assert fit == pytest.approx(record.validation_nmse, rel=0.2)
 
 
-def test_stored_weights_that_are_not_the_whole_learner_are_tested_with_a_warning(own):
-    (made,) = own({"models.py": ANNEALED})
-    (finished,) = run_stack([made])
-    with pytest.warns(UserWarning, match="keeps state outside its state_dict"):
-        retest(made, finished.checksummed())
-
-
 def test_editing_the_file_or_one_that_it_imports_makes_a_new_trial(own):
     files = {
         "models.py": "from parts.scale import K\n" + MODEL.format("K * y"),

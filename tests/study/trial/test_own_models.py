@@ -201,12 +201,6 @@ def test_the_defaults_of_a_notebook_change_no_number(own):
     np.testing.assert_allclose(measured.fit["error"], again.record.measurements.fit["error"], 1e-5)
 
 
-def test_the_rehearsal_warns_of_a_model_that_does_not_come_back(own, capsys):
-    called = "self.seen = getattr(self, 'seen', 1) + self.training; return self.out(x) * self.seen"
-    own(model(called=called), STUDY)
-    assert "gives other outputs once it is saved and loaded" in capsys.readouterr().err
-
-
 ON_TOKENS = "data.task: copy\nlearner.family: net.py:Net\ntrain.batch_size: 8"
 EMBEDDING = "self.out, self.rnn = nn.Embedding(n, m), nn.GRU(m, m, batch_first=True)"
 PACKED = """rnn, lengths = nn.utils.rnn, (x != 0).sum(1)

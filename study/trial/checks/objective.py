@@ -1,0 +1,150 @@
+"""Checking that a step of training drops no loss, and that its gradient reaches no stray weight."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
+
+from models.adapter import Adapter, BrokenRule, penalty_of
+from study.trial.python_state.snapshot import Snapshot
+from study.trial.weights import as_real
+
+MOST_NAMED = 4  # weights in one message
+PARALLEL = 1 - 1e-4  # the cosine above which two gradients are those of one loss
+
+
+def listed(names: list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def unregistered(names: list[str]) -> BrokenRule:
+    return BrokenRule(
+        f"it uses {listed(names)}, which its parameters() leave out, so that would never be "
+        "trained; make layers in the constructor and keep them in attributes, an nn.ModuleList or "
+        "an nn.ModuleDict, and make a tensor an nn.Parameter. To keep a weight as it is, call "
+        "requires_grad_(False) on it"
+    )
+
+
+@contextmanager
+def objective_checked(learner: Adapter, trained: Collection[Tensor]) -> Iterator[None]:
+    """Check the learner's call in training mode that the block makes, before any backward pass.
+
+    `trained` holds the weights that the optimizer moves.
+    """
+    before, made = Snapshot(learner.module), dict[Tensor, str]()
+
+    def note(layer: nn.Module, name: str, weight: nn.Parameter) -> None:
+        made[weight] = f"{type(layer).__name__}.{name}"
+
+    def inspect(returned: Any, y: Tensor, penalty: Tensor | None) -> None:
+        after, graph = Snapshot(learner.module), _graph(y, penalty)
+        _check_weights(learner.module, set(trained), _leaves(graph), before, after, made)
+        _check_penalty(learner.module, penalty)
+        losses = {f"its output{_suffix(k)}": x for k, x in _losses(Snapshot(returned)).items()}
+        losses |= {k: x for k, x in _losses(after).items() if id(x) not in before.paths}
+        for name, x in losses.items():
+            if x.grad_fn not in graph and not _is_part_of(x, penalty, list(trained)):
+                cure = "return it from" if penalty is None else "add it to the result of"
+                raise BrokenRule(
+                    f"{name} looks like a second loss, which training would drop; {cure} a method "
+                    "penalty(), which is added to the loss, or detach it if it is not one"
+                )
+
+    learner.inspect = inspect
+    try:
+        with register_module_parameter_registration_hook(note):
+            yield
+    finally:
+        learner.inspect = None
+
+
+def _suffix(path: str) -> str:
+    return path if path.startswith("[") else f".{path}"
+
+
+def _graph(*ends: Tensor | None) -> set[Any]:
+    """Return the nodes of autograd's graph through which a gradient flows from these tensors."""
+    found, todo = set(), [x.view_as(x).grad_fn for x in ends if x is not None]
+    while todo:
+        if (node := todo.pop()) is not None and node not in found:
+            found.add(node)
+            todo.extend(earlier for earlier, _ in node.next_functions)
+    return found
+
+
+def _leaves(graph: set[Any]) -> set[Tensor]:
+    return {node.variable for node in graph if hasattr(node, "variable")}
+
+
+def _check_weights(
+    module: nn.Module,
+    trained: set[Tensor],
+    leaves: set[Tensor],
+    before: Snapshot,
+    after: Snapshot,
+    made: dict[Tensor, str],
+) -> None:
+    """A plain tensor that a call makes for itself, such as a first state, is no weight."""
+    lasting = {x: path for path, x in before.tensors().items() if id(x) in after.paths}
+    used = leaves | {x for x in lasting if x.is_leaf and x.requires_grad and x.grad is not None}
+    stray = used - trained
+    for name, p in module.named_parameters():
+        if p in stray:
+            raise BrokenRule(
+                f"it makes the parameter {name} anew after its first call, or unfreezes it, so "
+                "that would never be trained"
+            )
+    names = [path for x, path in lasting.items() if x in stray]
+    for x, path in lasting.items():  # `nn.Parameter(...) * 0.1` is no parameter.
+        if not x.is_leaf and (behind := _leaves(_graph(x)) & stray - lasting.keys()):
+            names.append(path)
+            stray -= behind
+    for x in stray - lasting.keys():
+        if x in made:
+            names.append(f"{made[x]} (made in forward)")
+        elif isinstance(x, nn.Parameter) or x.grad is not None:
+            names.append(after.paths.get(id(x), f"a weight of the shape {tuple(x.shape)}"))
+    if names:
+        raise unregistered(sorted(set(names)))
+
+
+def _check_penalty(module: nn.Module, penalty: Tensor | None) -> None:
+    if penalty is None:
+        for name, layer in module.named_modules():
+            if penalty_of(layer):
+                raise BrokenRule(
+                    f"its layer {name} has a penalty(), which training would drop; give the model "
+                    "itself a method penalty() that returns the sum"
+                )
+
+
+def _losses(snapshot: Snapshot) -> dict[str, Tensor]:
+    """Return the scalars that need a gradient, and such vectors as are named for a loss."""
+    return {
+        path: x
+        for path, x in snapshot.tensors().items()
+        if path and x.grad_fn and (x.numel() == 1 or (x.ndim == 1 and "loss" in path.lower()))
+    }
+
+
+def _is_part_of(loss: Tensor, penalty: Tensor | None, weights: list[Tensor]) -> bool:
+    """Return whether the loss moves no weight, or the penalty is the same loss computed again."""
+    if not _leaves(_graph(loss)) & set(weights):
+        return True
+    if penalty is None or not penalty.requires_grad:
+        return False
+
+    def gradient(x: Tensor) -> Tensor:
+        moving = [w for w in weights if w.requires_grad]
+        parts = torch.autograd.grad(x.sum(), moving, retain_graph=True, materialize_grads=True)
+        return torch.cat([as_real(part).flatten() for part in parts]).double()
+
+    with suppress(RuntimeError):  # Reentrant checkpointing allows no such gradient.
+        a, b = gradient(loss), gradient(penalty)
+        return bool((a @ b).abs() >= PARALLEL * a.norm() * b.norm())
+    return False

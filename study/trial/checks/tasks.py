@@ -1,0 +1,101 @@
+"""Checking a task or a teacher of the user's."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from data import Batch, Streams, Task
+from data.labelled import Labelled
+from data.teacher import TeacherTask
+from data.tokens.sampled import Sampled
+from models.adapter import Adapter, BrokenRule, batch_first
+from study.trial.checks.causality import (
+    ROUNDING,
+    Function,
+    LooksAhead,
+    Map,
+    check_causal,
+    check_same_outputs,
+)
+from study.trial.checks.outputs import Probe, check_outputs
+
+MAX_LENGTH = 1024  # at which the rules are tried
+SEQUENCES, MANY = 7, 64
+CUTS = 70  # positions of a batch, at most, after which its tokens are changed
+TOKEN_TASK = "a token task, which is a class with sample(length, rng)"
+NOISY_LABELS = "for noisy labels, use data.label_noise"
+
+Fingerprint = tuple[np.ndarray, np.ndarray]  # some tokens of a task, and their labels
+
+
+def drawn(task: Task, length: int, count: int = SEQUENCES) -> Batch:
+    """The same sequences at every call, if the task keeps the rules."""
+    return task.sample(Streams([0], "checks"), min(length, MAX_LENGTH), count)
+
+
+def check_labels(task: Task, T: int, test_length: int) -> None:
+    label: Map
+    batches = [drawn(task, length) for length in (T, test_length)]
+    if isinstance(task, TeacherTask) and isinstance(teacher := task.f, Adapter):
+        probes = [Probe(batch, CUTS) for batch in batches]
+        check_outputs(teacher, task, probes, "it", random=False, cure=NOISY_LABELS)
+        label = teacher.outputs
+    elif isinstance(task, Labelled):
+        label = partial(batch_first, task.label)
+        try:
+            for batch in batches:
+                check_same_outputs(Function(label, "it"), batch, NOISY_LABELS)
+                check_causal(Function(label, "it"), task, batch, CUTS)
+        except LooksAhead as error:
+            advice = f"for an answer to a whole prompt, write {TOKEN_TASK}"
+            raise BrokenRule(f"{error}; {advice}") from None
+    else:
+        return
+    x, short = batches[1].tokens, min(T, MAX_LENGTH // 2)
+    whole, part = label(x), label(x[:, :, :short])
+    if not torch.allclose(part, whole[:, :, :short], 0, ROUNDING * float(part.abs().max())):
+        raise BrokenRule(
+            f"its first {short} labels change when the sequence goes on to {x.shape[2]} tokens, so "
+            f"a long test would contradict training; write it as {TOKEN_TASK}"
+        )
+
+
+def looks_like_classes(task: Task, length: int) -> bool:
+    if not isinstance(task, Labelled) or task.output_dim > 1:
+        return False
+    labels = drawn(task, length, MANY).labels
+    return bool((labels == labels.round()).all() and labels.min() >= 0 and labels.max() > 0)
+
+
+def ignores_length(task: Task, T: int, test_length: int) -> bool:
+    """Whether a sampler of the user's gives the same examples at both lengths."""
+    if not isinstance(task, Sampled) or test_length == T:
+        return False
+    short, long = (task.sample_at(Streams([0], "checks"), n, MANY) for n in (T, test_length))
+    return short.tokens.equal(long.tokens)
+
+
+def fingerprint(task: Task, length: int) -> Fingerprint:
+    tokens, labels, *_ = drawn(task, length, MANY)
+    return tokens.numpy(), labels.numpy()
+
+
+def check_repeatable(task: Task, length: int, elsewhere: Fingerprint | None) -> None:
+    """`elsewhere` is the task's fingerprint in another process."""
+
+    def alike(first: Fingerprint, second: Fingerprint) -> bool:
+        pairs = zip(first, second, strict=True)
+        return all(a.shape == b.shape and np.allclose(a, b, ROUNDING) for a, b in pairs)
+
+    here = fingerprint(task, length)
+    if not alike(here, fingerprint(task, length)):
+        raise BrokenRule(
+            "it gives other examples for the same rng, so no result could be repeated; draw from "
+            "rng alone, and keep nothing from one call of sample to the next"
+        )
+    if elsewhere and not alike(here, elsewhere):
+        raise BrokenRule(
+            "it gives other labels each time it is loaded, so every worker would have another "
+            "task; give its random generator a seed, and sort any set that it goes through"
+        )

@@ -1,0 +1,76 @@
+"""Checking a trained learner of the user's, as training can open a path that began closed."""
+
+from functools import partial
+
+import torch
+
+from data import Batch, Streams
+from data.evaluations import Evaluation
+from models.adapter import Adapter
+from study.settings.footprint import EVAL_CHUNK
+from study.settings.spec import EvalSpec
+from study.settings.trials import Trial
+from study.store.formats import Measurements
+from study.trial.checks.outputs import Probe, check_outputs
+from study.trial.evaluations.measure import measure, sweeps
+from study.trial.state import State
+
+FEW, SOME = 4, 16  # sequences at each length, and at least at the training and the test length
+# Cuts beyond those take about this share of the tokens that a trial trains and tests on.
+SHARE = 0.01
+
+
+def cure_for_randomness(allowed: bool) -> str:
+    if allowed:
+        return "draw from the global generator of torch, NumPy or random, which we seed"
+    return (
+        "keep nothing from one call to the next or, if it is random on purpose, set "
+        "learner.random_at_test"
+    )
+
+
+def check_trained(state: State, trial: Trial) -> None:
+    """Raise `BrokenRule` if the learner's errors would mean nothing. It changes no state.
+
+    A candidate of tuning is checked on the training distribution alone.
+    """
+    if not isinstance(learner := state.learner, Adapter):
+        return
+    random = trial.settings["learner.random_at_test"]
+    with torch.no_grad():
+        probes = _probes(state, EvalSpec.of(trial), trial.tuning)
+    cure = cure_for_randomness(random)
+    check_outputs(learner, state.task, probes, "the trained learner", random, cure)
+
+
+def checked_test(state: State, trial: Trial) -> Measurements:
+    """Check a trained learner that is alone in its state, and then test it."""
+    check_trained(state, trial)
+    return measure(state, EvalSpec.of(trial))[0]
+
+
+def _probes(state: State, test: EvalSpec, only_fit: bool) -> list[Probe]:
+    """Return sequences for every length that is scored, and more for the longest of each sweep."""
+    spec, probes = state.spec, dict[tuple[int, int], Probe]()
+    streams = partial(Streams, [0], "checks", state.device, dtype=state.dtype)
+    # A step of training costs as much as three passes.
+    trained = 3 * spec.train.steps * spec.train.batch_size * spec.data.train_length
+    fit, far = (sweep.evaluation for sweep in sweeps(state.task, spec.data, test))
+    for number, evaluation in enumerate([fit] if only_fit else [fit, far]):
+        for length in evaluation.lengths:
+            if length == evaluation.lengths[-1]:
+                tested = evaluation.count(length, test.sequences)
+                cuts = max(SOME, int(SHARE * (trained / length + tested)))
+                count = min(max(SOME, length), cuts, EVAL_CHUNK)
+                probes[length, number] = Probe(_drawn(evaluation, streams(), length, count), cuts)
+            elif (length, 0) not in probes and (length, number) not in probes:
+                batch = _drawn(evaluation, streams(), length, FEW)
+                probes[length, number] = Probe(batch, FEW, thorough=False)
+    return [probes[key] for key in sorted(probes)]
+
+
+def _drawn(evaluation: Evaluation, streams: Streams, length: int, count: int) -> Batch:
+    """Return `count` sequences, which repeat where a data set has fewer of that length."""
+    batch = evaluation.batch(streams, length, 0, evaluation.count(length, count))
+    picks = torch.arange(count) % batch.tokens.shape[3]
+    return Batch._make(None if x is None else x[..., picks] for x in batch)

@@ -1,0 +1,280 @@
+"""The kinds of place in which Python code keeps state, each read and written as a dictionary."""
+
+import hashlib
+import io
+import pickle
+import random
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from operator import is_
+from types import CellType, FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Contents = dict[Any, Any]
+
+# torch's own records in a module. Its weights and its layers get holders of their own.
+BOOKKEEPING = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs"}
+LARGE = 2**14  # elements of a tensor, above which a quick comparison goes by its version counter
+
+
+class Holder:
+    """One place that holds state. `saved` is what it held when the holder was made."""
+
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        self.saved = self.read()
+
+    def read(self) -> Contents:
+        raise NotImplementedError
+
+    def write(self, contents: Contents) -> None:
+        raise NotImplementedError
+
+    def changed(self, thorough: bool = False) -> bool:
+        now, saved = self.read(), self.saved
+        return not (all(map(is_, now.values(), saved.values())) and list(now) == list(saved))
+
+    def restore(self) -> None:
+        self.write(self.saved)
+
+
+class Items(Holder):
+    """The entries of a dictionary."""
+
+    def read(self) -> Contents:
+        return dict(self.target.items())
+
+    def write(self, contents: Contents) -> None:
+        self.target.clear()
+        for key, x in contents.items():
+            self.target[key] = x
+
+
+class Elements(Holder):
+    """The elements of a list or a deque, by index."""
+
+    def read(self) -> Contents:
+        return dict(enumerate(self.target))
+
+    def write(self, contents: Contents) -> None:
+        self.target.clear()
+        self.target.extend(contents.values())
+
+
+class Members(Holder):
+    """The members of a set, as keys."""
+
+    def read(self) -> Contents:
+        return dict.fromkeys(self.target)
+
+    def changed(self, thorough: bool = False) -> bool:
+        return bool(self.saved.keys() != self.target)
+
+    def write(self, contents: Contents) -> None:
+        self.target.clear()
+        self.target.update(contents)
+
+
+@cache
+def _slots(kind: type) -> dict[str, MemberDescriptorType]:
+    slotted = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
+    return {k: x for base in slotted for k, x in base.items() if type(x) is MemberDescriptorType}
+
+
+class Attributes(Holder):
+    """The attributes of an object, whether in its `__dict__` or in slots."""
+
+    def __init__(self, target: Any) -> None:
+        self.slots = _slots(type(target))  # type: ignore[arg-type]
+        self.ignored = BOOKKEEPING if isinstance(target, nn.Module) else ()
+        super().__init__(target)
+
+    def read(self) -> Contents:
+        held = getattr(self.target, "__dict__", {})
+        contents = {name: x for name, x in held.items() if name not in self.ignored}
+        for name, slot in self.slots.items():
+            with suppress(AttributeError):
+                contents[name] = slot.__get__(self.target)
+        return contents
+
+    def write(self, contents: Contents) -> None:
+        for name in self.read().keys() - contents.keys():
+            if name in self.slots:
+                self.slots[name].__delete__(self.target)
+            else:
+                del vars(self.target)[name]
+        for name, x in contents.items():
+            if name in self.slots:
+                self.slots[name].__set__(self.target, x)
+            else:
+                vars(self.target)[name] = x
+
+
+class ClassAttributes(Holder):
+    def read(self) -> Contents:
+        return {name: x for name, x in vars(self.target).items() if not name.startswith("__")}
+
+    def write(self, contents: Contents) -> None:
+        now = self.read()
+        for name in now.keys() - contents.keys():
+            delattr(self.target, name)
+        for name, x in contents.items():
+            if name not in now or now[name] is not x:
+                setattr(self.target, name, x)
+
+
+class Global(Holder):
+    """One global variable, which need not exist yet. An imported module is no state."""
+
+    def __init__(self, namespace: dict[str, Any], name: str) -> None:
+        self.name = name
+        super().__init__(namespace)
+
+    def read(self) -> Contents:
+        if self.name not in self.target or isinstance(self.target[self.name], ModuleType):
+            return {}
+        return {"value": self.target[self.name]}
+
+    def write(self, contents: Contents) -> None:
+        if contents:
+            self.target[self.name] = contents["value"]
+        else:
+            self.target.pop(self.name, None)
+
+
+class Cell(Holder):
+    """One variable of a closure."""
+
+    target: CellType
+
+    def read(self) -> Contents:
+        try:
+            return {"value": self.target.cell_contents}
+        except ValueError:
+            return {}
+
+    def write(self, contents: Contents) -> None:
+        if contents:
+            self.target.cell_contents = contents["value"]
+        else:
+            del self.target.cell_contents
+
+
+class Trainable(Holder):
+    """Whether a parameter is frozen. Its values are the optimizer's to change."""
+
+    def read(self) -> Contents:
+        return {"requires_grad": self.target.requires_grad}
+
+    def write(self, contents: Contents) -> None:
+        self.target.requires_grad = contents["requires_grad"]
+
+
+def same_values(a: Tensor, b: Tensor) -> bool:
+    if (a.shape, a.dtype, a.device) != (b.shape, b.dtype, b.device):
+        return False
+    return a.equal(b) or bool(((a == b) | (a.isnan() & b.isnan())).all())
+
+
+class TensorValues(Holder):
+    def __init__(self, target: Tensor) -> None:
+        super().__init__(target)
+        self.mark = self._mark()
+
+    def _mark(self) -> tuple[int, int] | None:
+        x = self.target
+        return (x._version, x.data_ptr()) if x.numel() > LARGE and not x.is_inference() else None
+
+    def read(self) -> Contents:
+        return {"value": self.target.detach().clone()}
+
+    def changed(self, thorough: bool = False) -> bool:
+        if not thorough and self.mark and self.mark == self._mark():
+            return False
+        return not same_values(self.target.detach(), self.saved["value"])
+
+    def write(self, contents: Contents) -> None:
+        x, value = self.target, contents["value"]
+        if (x.shape, x.dtype) == (value.shape, value.dtype):
+            x.data.copy_(value)
+        else:
+            x.data = value.to(x.device, copy=True)
+        self.mark = None
+
+
+class ArrayValues(Holder):
+    def read(self) -> Contents:
+        return {"value": self.target.copy()}
+
+    def changed(self, thorough: bool = False) -> bool:
+        return bool(self.target.tobytes() != self.saved["value"].tobytes())
+
+    def write(self, contents: Contents) -> None:
+        self.target[...] = contents["value"]
+
+
+GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
+
+
+class GeneratorState(Holder):
+    def read(self) -> Contents:
+        match self.target:
+            case torch.Generator():
+                return {"value": self.target.get_state().numpy()}
+            case np.random.Generator():
+                return {"value": self.target.bit_generator.state}
+            case np.random.RandomState():
+                return {"value": self.target.get_state(legacy=False)}
+        return {"value": self.target.getstate()}
+
+    def changed(self, thorough: bool = False) -> bool:
+        return _digest(self.read()) != _digest(self.saved)
+
+    def write(self, contents: Contents) -> None:
+        match self.target:
+            case torch.Generator():
+                self.target.set_state(torch.tensor(contents["value"]))
+            case np.random.Generator():
+                self.target.bit_generator.state = contents["value"]
+            case np.random.RandomState():
+                self.target.set_state(contents["value"])
+            case _:
+                self.target.setstate(contents["value"])
+
+
+def container_holder(x: object) -> Holder | None:
+    if isinstance(x, dict):
+        return Items(x)
+    if isinstance(x, list | deque):
+        return Elements(x)
+    return Members(x) if isinstance(x, set) else None
+
+
+class _Pickler(pickle.Pickler):
+    def persistent_id(self, x: object) -> int | None:
+        by_identity = FunctionType | type | ModuleType | nn.Module | nn.Parameter
+        return id(x) if isinstance(x, by_identity) else None
+
+
+def _digest(x: object) -> bytes:
+    with warnings.catch_warnings(action="ignore"):
+        _Pickler(pickled := io.BytesIO()).dump(x)
+    return hashlib.sha256(pickled.getvalue()).digest()
+
+
+def fingerprint(x: object) -> object:
+    """Return a value that changes when an object does whose state we cannot read or write.
+
+    An iterator that shows nothing of its state counts as changed, and a lock or a file does not.
+    """
+    try:
+        return _digest(x)
+    except Exception:
+        return object() if isinstance(x, Iterator) and not isinstance(x, io.IOBase) else None

@@ -1,0 +1,67 @@
+"""Keeping one call of a model from affecting the next, and one trial from affecting the next."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import Tensor, nn
+
+from study.trial.python_state.snapshot import Snapshot
+
+CLEAN_CALLS = 3  # after which a teacher is taken to keep nothing from batches of that shape
+
+# The global variables, classes and closures of each builder, from before any trial used them.
+_as_imported: list[Snapshot] = []
+_seen: set[object] = set()
+
+
+class Rollback:
+    """Undoes what a call leaves in a model, such as a cache or a rescaling for a longer input."""
+
+    def __init__(self, fixed: bool) -> None:
+        """A `fixed` model never trains. It labels each step's batch, so its calls must be quick."""
+        self.fixed = fixed
+        self._before: Snapshot | None = None
+        self._clean = Counter[object]()  # calls that left nothing, by the shape of their input
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rollback, (self.fixed,)
+
+    @contextmanager
+    def __call__(self, module: nn.Module, x: Tensor) -> Iterator[None]:
+        if self.fixed and self._clean[x.shape] >= CLEAN_CALLS:
+            yield
+            return
+        if self._before is None or self._before.objects[""] is not module or self._before.changed():
+            self._before = Snapshot(module)
+        before = self._before
+        try:
+            yield
+        finally:
+            self._clean[x.shape] = 0 if before.restore() else self._clean[x.shape] + 1
+
+
+def remember_code(builder: object) -> None:
+    """Note the state of the code that a builder can reach, unless all of it has been noted."""
+    snapshot = Snapshot(builder)
+    if places := {builder, *snapshot.variables} - _seen:
+        _seen.update(places)
+        _as_imported.append(snapshot)
+
+
+def code_as_it_is(builders: list[object]) -> Callable[[], None]:
+    """Return a function that brings back the present state of the code that builders can reach."""
+    snapshots = list(map(Snapshot, builders))
+
+    def bring_back() -> None:
+        for snapshot in snapshots:
+            snapshot.restore()
+
+    return bring_back
+
+
+def reset_code() -> None:
+    """Put the user's global variables, classes and closures back as they were once imported."""
+    for snapshot in reversed(_as_imported):
+        snapshot.restore(thorough=True)
