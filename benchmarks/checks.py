@@ -1,12 +1,12 @@
 """The share of a trial's CPU time that goes to checking a user's model, on one core.
 
-It is the time within the functions below, over the time of the whole trial. The rehearsal is not
-part of a trial.
+It is the time within the functions below, less that of reading the clock, over the time of the
+whole trial. The rehearsal is not part of a trial.
 """
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
 
@@ -15,35 +15,40 @@ from study.settings.study_file import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT
 from study.trial import own_models, run_stack, stack, state
-from study.trial.checks.objective import objective_checked
+from study.trial.checks import objective
 from study.trial.learner_note import Note
-from study.trial.phases import descent
+from study.trial.python_state.changes import Changes
 from study.trial.python_state.isolation import Rollback
 
 STUDIES = ("own_model", "hugging_face")
 FUNCTIONS = (
     (stack, "check_trained"),
+    (objective, "Snapshot"),
+    (objective, "_check_call"),
     (own_models, "remember_code"),
-    (state, "Changes"),
     (state, "reset_code"),
     (state, "code_as_it_is"),
+    (Changes, "__init__"),
+    (Changes, "save"),
     (Note, "of"),
-    (adapter.Adapter, "_penalty"),
-)
-# Of these, entering and leaving count, and the model's call between them does not.
-BLOCKS = (
     (Rollback, "__call__"),
-    (adapter, "salted"),
-    (adapter, "_without_fast_paths"),
-    (descent, "objective_checked"),
+    (Rollback, "_undo"),
 )
+REPEATS = 100_000
+
+
+def _seconds_each(function: Callable[[], object]) -> float:
+    began = time.process_time()
+    for _ in range(REPEATS):
+        function()
+    return (time.process_time() - began) / REPEATS
 
 
 class Clock:
     def __init__(self) -> None:
-        self.seconds, self.running = 0.0, False
+        self.seconds, self.running, self.reading = 0.0, False, _seconds_each(time.process_time)
 
-    def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*args: Any) -> Any:
             if self.running:
                 return function(*args)
@@ -51,31 +56,31 @@ class Clock:
             try:
                 return function(*args)
             finally:
-                self.seconds += time.process_time() - began
+                self.seconds += time.process_time() - began - self.reading
                 self.running = False
 
         return timed
 
-    def block(self, block: Callable[..., Any]) -> Callable[..., Any]:
-        @contextmanager
-        def timed(*args: Any) -> Iterator[None]:
-            manager = self.function(block)(*args)
-            self.function(manager.__enter__)()
-            if block is objective_checked:
-                args[0].inspect = self.function(args[0].inspect)
-            yield
-            self.function(manager.__exit__)(None, None, None)
+    def around_calls(self) -> Callable[..., Any]:
+        """Charge each call of a model for what surrounds it, which is too brief to time there."""
+        salted = adapter.salted
+        with own_models.seeded(0, "benchmark"):
+            each = _seconds_each(lambda: salted(0, adapter._without_fast_paths, id, None))
 
-        return timed
+        def charged(*args: Any) -> Any:
+            self.seconds += each
+            return salted(*args)
+
+        return charged
 
 
 def measured(trial: Trial) -> tuple[float, float]:
     """Return the seconds of the trial, and of its checks."""
     clock = Clock()
     with ExitStack() as patches:
-        for places, timed in ((FUNCTIONS, clock.function), (BLOCKS, clock.block)):
-            for owner, name in places:
-                patches.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
+        for owner, name in FUNCTIONS:
+            patches.enter_context(patch.object(owner, name, clock.timed(getattr(owner, name))))
+        patches.enter_context(patch.object(adapter, "salted", clock.around_calls()))
         began = time.process_time()
         run_stack([trial])
     return time.process_time() - began, clock.seconds

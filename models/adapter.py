@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,8 @@ from models.seeding import salted
 
 EXTRA_STATE = "_extra_state"  # torch's name in a `state_dict` for what `get_extra_state` returns
 
-# Surrounds a call of a module on a batch, and undoes what the call leaves in the module.
-Rollback = Callable[[nn.Module, Tensor], AbstractContextManager[None]]
+# Is given a module and a batch before a call, and may return what undoes the call's traces in it.
+Rollback = Callable[[nn.Module, Tensor], Callable[[], None] | None]
 
 
 class BrokenRule(Exception):
@@ -34,16 +34,15 @@ def defaults_kept() -> Iterator[None]:
         torch.set_grad_enabled(gradients)
 
 
-@contextmanager
-def _without_fast_paths() -> Iterator[None]:
-    """Make torch's attention layers compute in a test what they compute in training.
+def _without_fast_paths(function: Callable[[Tensor], Any], x: Tensor) -> Any:
+    """Call a function in which torch's attention layers compute what they do in training.
 
     Their fast path, for eval mode without gradients, reads a mask of biases as one of booleans.
     """
     enabled = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        yield
+        return function(x)
     finally:
         torch.backends.mha.set_fastpath_enabled(enabled)
 
@@ -73,9 +72,9 @@ def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     given = x.permute(0, 3, 2, 1).flatten(0, 1)
     given = given if x.is_floating_point() else given[..., 0]
     try:
-        # It gets a copy, which it may overwrite or view in another shape.
-        with defaults_kept(), _without_fast_paths():
-            y = _tensor_in(function(given.clone(memory_format=torch.contiguous_format)))
+        with defaults_kept():  # It gets a copy, which it may overwrite or view in another shape.
+            given = given.clone(memory_format=torch.contiguous_format)
+            y = _tensor_in(_without_fast_paths(function, given))
     except Exception as error:
         error.add_note(f"[on sequences of {length} tokens]")
         raise
@@ -148,12 +147,13 @@ class Adapter(Learner):
         return self._called(partial(self._real, returned=[]), x)
 
     def _called(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        rollback = None if self.training else self.rollback
-        with salted(self.salt):
-            if rollback is None:
-                return batch_first(function, x)
-            with rollback(self.module, x):  # The outputs may lie in a buffer that it restores.
-                return batch_first(function, x).clone()
+        undo = self.rollback(self.module, x) if self.rollback and not self.training else None
+        if undo is None:
+            return salted(self.salt, batch_first, function, x)
+        try:  # The outputs are copied, as they may lie in a buffer that is about to be restored.
+            return salted(self.salt, batch_first, function, x).clone()
+        finally:
+            undo()
 
     def _real(self, x: Tensor, returned: list[Any]) -> Tensor:
         returned.append(self.module(x))
@@ -165,8 +165,8 @@ class Adapter(Learner):
         """Return the module's own term of the loss, for the call that gave the outputs `y`."""
         if (method := penalty_of(self.module)) is None:
             return None
-        with defaults_kept(), salted(self.salt):
-            value = method()
+        with defaults_kept():
+            value = salted(self.salt, method)
         if type(value) in (int, float):
             value = y.new_tensor(value)
         if not isinstance(value, Tensor):

@@ -5,10 +5,12 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+
+Result = TypeVar("Result")
 
 _FUNCTIONS = (
     (torch, "manual_seed"),
@@ -18,8 +20,10 @@ _FUNCTIONS = (
     (np.random, "seed"),
     (random, "seed"),
 )
-# For each block of `salted` that is open: its salt, and what it must undo when it ends.
-_blocks: list[tuple[int, list[ExitStack]]] = []
+# For each call of `salted` that is under way: its salt, and what it must undo when it ends.
+_calls: list[tuple[int, list[ExitStack]]] = []
+# For each block of `seeding_replaced` that is open: the functions that it has replaced.
+_replacements: list[list[tuple[dict[str, Any], str, Any]]] = []
 
 
 @contextmanager
@@ -37,11 +41,11 @@ def generators_kept(gpus: list[torch.device]) -> Iterator[None]:
 def _salting(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def seed(*args: Any, **kwargs: Any) -> Any:
-        if not _blocks:
+        if not _calls:
             return function(*args, **kwargs)
         if (given := next(iter((*args, *kwargs.values())), None)) is None:
             return None  # A seed from the system could not be repeated.
-        salt, undo = _blocks[-1]
+        salt, undo = _calls[-1]
         if not undo:
             gpus = [torch.device("cuda")] if torch.cuda.is_initialized() else []
             undo.append(ExitStack())
@@ -61,26 +65,27 @@ def seeding_replaced() -> Iterator[None]:
 
     Code that is imported meanwhile gets these, even by `from torch import manual_seed`.
     """
-    before = [(owner, name, owner[name]) for owner, name, _ in _SALTING]
+    _replacements.append([(owner, name, owner[name]) for owner, name, _ in _SALTING])
     for owner, name, function in _SALTING:
         owner[name] = function
     try:
         yield
     finally:
-        for owner, name, function in before:
+        for owner, name, function in _replacements.pop():
             owner[name] = function
 
 
-@contextmanager
-def salted(salt: int) -> Iterator[None]:
-    """Combine `salt` with any seed that the block gives a global generator.
+def salted(salt: int, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function, and combine `salt` with any seed that it gives a global generator.
 
-    The same seed still gives the same draws, and it holds only until the block ends.
+    The same seed still gives the same draws, and it holds only until the function returns.
     """
-    _blocks.append((salt, []))
-    try:
+    if not _replacements:
         with seeding_replaced():
-            yield
+            return salted(salt, function, *arguments)
+    _calls.append((salt, []))
+    try:
+        return function(*arguments)
     finally:
-        for undo in _blocks.pop()[1]:
+        for undo in _calls.pop()[1]:
             undo.close()

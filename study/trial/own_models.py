@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,9 +12,17 @@ from data.streams import key
 from models import Shape
 from models.adapter import Adapter, BrokenRule, defaults_kept
 from models.seeding import salted
+from study.trial.devices import CPU
 from study.trial.own_code import seeded
+from study.trial.python_state.changes import Changes
 from study.trial.python_state.isolation import Rollback, remember_code
 from study.trial.weights import cast
+
+
+def constructed(
+    kind: Callable[..., Any], options: dict[str, object], shape: Shape, salt: int
+) -> Any:
+    return salted(salt, partial(kind, **copy.deepcopy(options)), shape.input_dim, shape.output_dim)
 
 
 def own_model(
@@ -27,14 +36,15 @@ def own_model(
 ) -> Adapter:
     """`probe` is a batch for its first call. One that `learns` gets its weights in float32.
 
-    Some models make their weights only on that call. Any other is built a second time, so that it
-    starts without what the call may have left in it, such as a cache.
+    Some models make their weights only on that call, or something that cannot be saved, such as a
+    hook. Any other is built a second time, so that it starts without what the call may have left
+    in it, such as a cache.
     """
     salt = key(seed, purpose)
 
     def built() -> Adapter:
-        with defaults_kept(), salted(salt):
-            module = kind(shape.input_dim, shape.output_dim, **copy.deepcopy(options))
+        with defaults_kept():
+            module = constructed(kind, options, shape, salt)
             leaked = torch.get_default_dtype() != torch.float32
         if not isinstance(module, nn.Module):
             raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
@@ -46,10 +56,10 @@ def own_model(
     remember_code(kind)
     with seeded(seed, purpose):
         model = built()
-        before = _ready(model)
+        before, changes = _ready(model), Changes(model.module, CPU)
         model.eval()(probe)
     remember_code(kind)  # It may have imported more of the user's code by now.
-    if _ready(model) != before:
+    if _ready(model) != before or changes.save().lost:
         model.train()
     else:
         with seeded(seed, purpose):

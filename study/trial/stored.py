@@ -85,11 +85,12 @@ def gives_recorded_test(state: State, record: Record) -> bool:
 def is_whole(state: State, stored: Finished) -> bool:
     """Return whether the state's learner is the one that was trained, as far as can be seen."""
     note, record = Note.parse(stored.weights), stored.record
-    if not is_recorded(state, record):
-        return False
-    if note.lost and not record.diverged:
+    if not note.lost or record.diverged:
+        return is_recorded(state, record)
+    try:
         return note.describes(state) and gives_recorded_test(state, record)
-    return True
+    except Exception:  # It may be unable to run without what was lost.
+        return False
 
 
 def reproducing(trial: Trial, stored: Finished, device: torch.device) -> State | None:

@@ -24,17 +24,19 @@ class Net(nn.Module):
         super().__init__()
         self.gru = nn.GRU(input_dim, 4, batch_first=True)
         self.readout = nn.Sequential(nn.Dropout(0.3), nn.Linear(4, output_dim))
+        self.counts = dict(steps=0)
         self.log, self.kills_its_worker = pathlib.Path(log), kills_its_worker
         if "understudy" in sys.argv[0]:  # The steps before the study are no trial's.
             self.log, self.kills_its_worker = self.log.with_name("measured.steps"), False
 
     def forward(self, x):
         if self.training:
+            self.counts["steps"] += 1
             with self.log.open("a") as log:
                 log.write(".")
             if self.kills_its_worker and self.log.stat().st_size == {KILLED_AT}:
                 os.kill(os.getpid(), signal.SIGKILL)
-        return self.readout(self.gru(x)[0])
+        return self.readout(self.gru(x)[0]) * (1 + 50 / (50 + self.counts["steps"]))
 """
 # Kills the driver once for each of these trials, just before it would keep their step 300.
 KILLS_THE_DRIVER = f"""
@@ -55,7 +57,10 @@ CASES = ("built_in", "dropout", "lost_worker")
 
 @pytest.fixture(scope="module")
 def story(sandbox):
-    """Each trial is killed once at three quarters: two with the driver, and one with its worker."""
+    """Each trial is killed once at three quarters: two with the driver, and one with its worker.
+
+    The user's model has dropout, and counts its steps in a dictionary.
+    """
     (sandbox.path / "net.py").write_text(MODEL)
     logs = {case: sandbox.path / f"{case}.steps" for case in CASES[1:]}
     own = [

@@ -179,38 +179,6 @@ def test_a_mixture_of_experts_is_refused_if_its_balance_loss_would_be_dropped(wr
         vetted(written(HUGGING_FACE, ON_COPY + "unbalanced"))
 
 
-COUNTING = """
-import os, pathlib, signal
-from torch import nn
-
-class Net(nn.Linear):
-    def __init__(self, n, m):
-        super().__init__(n, m)
-        self.counts = {"steps": 0}
-
-    def forward(self, x):
-        self.counts["steps"] += self.training
-        mark = pathlib.Path(os.environ.get("KILLS_UNLESS", os.devnull))
-        if self.counts["steps"] == 70 and not mark.exists():
-            mark.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return super().forward(x) * (1 + 50 / (1 + self.counts["steps"]))
-"""
-
-
-def test_a_model_with_a_dict_counter_is_killed_and_ends_with_the_unbroken_numbers(sandbox):
-    (sandbox.path / "counting.py").write_text(COUNTING)
-    sections = {"learner": {"family": "counting.py:Net"}, "train": TINY["train"] | {"steps": 100}}
-    resources = {"checkpoint_seconds": 0}
-    file = write_study(sandbox.path, "counting", seeds=1, resources=resources, **sections)
-    sandbox.cli("run", file, env={"KILLS_UNLESS": str(sandbox.path / "killed")}).finish()
-    results = study.load(sandbox.path / "results" / "counting")
-    (record,), (made,) = results.records.values(), vetted(read_study(file))
-    assert (sandbox.path / "killed").exists() and record.resumed_at
-    assert computed_by(record) == computed_by(run_stack([made])[0].record)
-    assert study.evaluate(results.path, quiet=True).fit_nmse[0] == results.table.fit_nmse[0]
-
-
 def test_a_task_that_depends_on_the_order_of_a_set_is_refused(written):
     task = "K = [ord(x) for x in set('abcdefgh')]\ndef label(x): return x * x.new_tensor(K)"
     read = written({"task.py": task}, "data: {task: task.py:label, dim: 8}\nlearner.family: ssm")

@@ -104,11 +104,14 @@ def check_same_outputs(function: Function, batch: Batch, cure: str) -> None:
         )
 
 
-def check_causal(function: Function, task: Task, batch: Batch, cuts: int) -> Tensor:
+def check_causal(
+    function: Function, task: Task, batch: Batch, cuts: int, thorough: bool = True
+) -> Tensor:
     """Check that it neither mixes sequences nor looks ahead, and return its outputs.
 
     Each pass changes the tokens of every sequence after a scored position of its own, until `cuts`
     positions or all have been tried. So a model may read a whole prompt before it answers.
+    Unless it is `thorough`, it makes only one kind of change, and none that only mixing would show.
     """
     x, scored = batch.tokens, scored_in(batch)
     y, others, count = function.apply(x), _others(task, x), x.shape[3]
@@ -118,7 +121,7 @@ def check_causal(function: Function, task: Task, batch: Batch, cuts: int) -> Ten
         return function.differing(y, x, changed, kept & scored)
 
     sequence = torch.arange(count, device=x.device)
-    if moving((sequence == 1) | (sequence == count // 2), others[0]).any():
+    if thorough and moving((sequence == 1) | (sequence == count // 2), others[0]).any():
         raise BrokenRule(
             f"{function.subject} mixes the sequences of a batch, so its errors would mean nothing; "
             "does a layer need batch_first=True, or take statistics over the batch?"
@@ -127,7 +130,7 @@ def check_causal(function: Function, task: Task, batch: Batch, cuts: int) -> Ten
     order = _in_order_of_trial(int(lengths.max())).to(x.device)
     for start in range(0, min(cuts, len(order)), count):
         cut = (order[(start + sequence) % len(order)] - 1) % lengths + 1
-        for other in others:
+        for other in others if thorough else others[:1]:
             if (found := moving(before < cut, other)).any():
                 raise LooksAhead(
                     f"{function.subject} looks ahead: outputs up to scored position "

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -41,26 +42,35 @@ def objective_checked(learner: Adapter, trained: Collection[Tensor]) -> Iterator
     def note(layer: nn.Module, name: str, weight: nn.Parameter) -> None:
         made[weight] = f"{type(layer).__name__}.{name}"
 
-    def inspect(returned: Any, y: Tensor, penalty: Tensor | None) -> None:
-        after, graph = Snapshot(learner.module), _graph(y, penalty)
-        _check_weights(learner.module, set(trained), _leaves(graph), before, after, made)
-        _check_penalty(learner.module, penalty)
-        losses = {f"its output{_suffix(k)}": x for k, x in _losses(Snapshot(returned)).items()}
-        losses |= {k: x for k, x in _losses(after).items() if id(x) not in before.paths}
-        for name, x in losses.items():
-            if x.grad_fn not in graph and not _is_part_of(x, penalty, list(trained)):
-                cure = "return it from" if penalty is None else "add it to the result of"
-                raise BrokenRule(
-                    f"{name} looks like a second loss, which training would drop; {cure} a method "
-                    "penalty(), which is added to the loss, or detach it if it is not one"
-                )
-
-    learner.inspect = inspect
+    learner.inspect = partial(_check_call, learner.module, list(trained), before, made)
     try:
         with register_module_parameter_registration_hook(note):
             yield
     finally:
         learner.inspect = None
+
+
+def _check_call(
+    module: nn.Module,
+    trained: list[Tensor],
+    before: Snapshot,
+    made: dict[Tensor, str],
+    returned: Any,
+    y: Tensor,
+    penalty: Tensor | None,
+) -> None:
+    after, graph = Snapshot(module), _graph(y, penalty)
+    _check_weights(module, set(trained), _leaves(graph), before, after, made)
+    _check_penalty(module, penalty)
+    losses = {f"its output{_suffix(k)}": x for k, x in _losses(Snapshot(returned)).items()}
+    losses |= {k: x for k, x in _losses(after).items() if id(x) not in before.paths}
+    for name, x in losses.items():
+        if x.grad_fn not in graph and not _is_part_of(x, penalty, trained):
+            cure = "return it from" if penalty is None else "add it to the result of"
+            raise BrokenRule(
+                f"{name} looks like a second loss, which training would drop; {cure} a method "
+                "penalty(), which is added to the loss, or detach it if it is not one"
+            )
 
 
 def _suffix(path: str) -> str:

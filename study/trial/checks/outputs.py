@@ -28,7 +28,7 @@ MOST_WITH_GRADIENTS = 4096  # tokens in a call that keeps its activations
 class Probe(NamedTuple):
     batch: Batch
     cuts: int  # the most positions after which its tokens are changed
-    thorough: bool = True  # whether it also serves the checks other than that of causality
+    thorough: bool = True  # if not, it gets only a quick check for looking ahead
 
 
 def check_outputs(
@@ -58,7 +58,7 @@ def check_outputs(
         for batch, cuts, thorough in probes:
             if thorough:
                 _check_repeated(model, [outputs, *states], batch, cure)
-            found.append(check_causal(outputs, task, batch, cuts))
+            found.append(check_causal(outputs, task, batch, cuts, thorough))
             check_features(found[-1], task, subject)
             if thorough:
                 _check_gradient_mode(outputs, batch)

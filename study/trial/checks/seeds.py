@@ -1,18 +1,17 @@
 """Checking that a model of the user's differs from seed to seed as its draws do."""
 
-import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 
 from models import Learner, Shape
 from models.adapter import BrokenRule, defaults_kept
-from models.seeding import salted
 from study.settings.attachments import Attachment
 from study.settings.spec import ModelSpec
 from study.trial.devices import CPU
 from study.trial.global_generators import GlobalGenerators
 from study.trial.own_code import load, seeded
+from study.trial.own_models import constructed
 
 
 def check_unseeded(
@@ -40,8 +39,8 @@ def check_constructor(spec: ModelSpec, shape: Shape) -> None:
         return
 
     def construct() -> None:
-        with defaults_kept(), salted(0):
-            load(code)(shape.input_dim, shape.output_dim, **copy.deepcopy(spec.options))
+        with defaults_kept():
+            constructed(load(code), spec.options, shape, salt=0)
 
     check_unseeded(partial(seeded, purpose="checks"), construct)
 

@@ -17,6 +17,7 @@ from study.trial.least_squares.marquardt import Sketch, Standing, step
 from study.trial.least_squares.residuals import Residuals
 from study.trial.least_squares.samples import Samples
 from study.trial.phases.phase import Phase
+from study.trial.python_state.isolation import held_fixed
 from study.trial.saving import Live
 from study.trial.state import State
 
@@ -72,7 +73,8 @@ class Finish(Phase):
             if self.weights.shape[1] > MAX_FINISHED:
                 state.finishes[member] = FinishLog(errors=[], ending="skipped")
             else:
-                state.finishes[member] = self._finish(member, pause)
+                with held_fixed(state.learner):
+                    state.finishes[member] = self._finish(member, pause)
 
     def _finish(self, member: int, pause: Callable[[], None]) -> FinishLog:
         state = self.state

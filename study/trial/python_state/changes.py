@@ -53,6 +53,9 @@ class Changes:
         if not holder.changed(thorough=True):
             return
         (path, _, part), then, now = place.rpartition(":"), holder.saved, holder.read()
+        if isinstance(holder, holders.Hooks):
+            lost.append(f"the hooks of {path or 'the model'}")
+            return
         edits = [("delete", [key]) for key in then if key not in now]
         for key, x in now.items():
             if part in ("_parameters", "_buffers") and id(x) in stored:

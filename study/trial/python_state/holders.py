@@ -6,7 +6,7 @@ import pickle
 import random
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
 from operator import is_
@@ -41,6 +41,10 @@ class Holder:
         now, saved = self.read(), self.saved
         return not (all(map(is_, now.values(), saved.values())) and list(now) == list(saved))
 
+    def views(self) -> list[Collection[Any]]:
+        """Return live views that show any change and are quicker to compare, if it has such."""
+        return []
+
     def restore(self) -> None:
         self.write(self.saved)
 
@@ -50,6 +54,9 @@ class Items(Holder):
 
     def read(self) -> Contents:
         return dict(self.target.items())
+
+    def views(self) -> list[Collection[Any]]:
+        return [self.target.keys(), self.target.values()] if type(self.target) is dict else []
 
     def write(self, contents: Contents) -> None:
         self.target.clear()
@@ -63,6 +70,9 @@ class Elements(Holder):
     def read(self) -> Contents:
         return dict(enumerate(self.target))
 
+    def views(self) -> list[Collection[Any]]:
+        return [self.target]
+
     def write(self, contents: Contents) -> None:
         self.target.clear()
         self.target.extend(contents.values())
@@ -73,6 +83,9 @@ class Members(Holder):
 
     def read(self) -> Contents:
         return dict.fromkeys(self.target)
+
+    def views(self) -> list[Collection[Any]]:
+        return [self.target]
 
     def changed(self, thorough: bool = False) -> bool:
         return bool(self.saved.keys() != self.target)
@@ -104,6 +117,10 @@ class Attributes(Holder):
                 contents[name] = slot.__get__(self.target)
         return contents
 
+    def views(self) -> list[Collection[Any]]:
+        held = getattr(self.target, "__dict__", None)
+        return [] if held is None or self.slots else [held.keys(), held.values()]
+
     def write(self, contents: Contents) -> None:
         for name in self.read().keys() - contents.keys():
             if name in self.slots:
@@ -120,6 +137,9 @@ class Attributes(Holder):
 class ClassAttributes(Holder):
     def read(self) -> Contents:
         return {name: x for name, x in vars(self.target).items() if not name.startswith("__")}
+
+    def views(self) -> list[Collection[Any]]:
+        return [vars(self.target).keys(), vars(self.target).values()]
 
     def write(self, contents: Contents) -> None:
         now = self.read()
@@ -165,6 +185,22 @@ class Cell(Holder):
             self.target.cell_contents = contents["value"]
         else:
             del self.target.cell_contents
+
+
+class Hooks(Holder):
+    """The hooks around a module's `forward`, which a library may add on its first call."""
+
+    def read(self) -> Contents:
+        before, after = self.target._forward_pre_hooks, self.target._forward_hooks
+        return {(i, key): x for i, hooks in enumerate((before, after)) for key, x in hooks.items()}
+
+    def views(self) -> list[Collection[Any]]:
+        return [self.target._forward_pre_hooks, self.target._forward_hooks]
+
+    def write(self, contents: Contents) -> None:
+        for i, hooks in enumerate((self.target._forward_pre_hooks, self.target._forward_hooks)):
+            hooks.clear()
+            hooks.update({key: x for (j, key), x in contents.items() if j == i})
 
 
 class Trainable(Holder):

@@ -3,13 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from models import Learner
+from models.adapter import Adapter
 from study.trial.python_state.snapshot import Snapshot
 
-CLEAN_CALLS = 3  # after which a teacher is taken to keep nothing from batches of that shape
+CLEAN_CALLS = 3  # after which a fixed model is taken to keep nothing from batches of that shape
 
 # The global variables, classes and closures of each builder, from before any trial used them.
 _as_imported: list[Snapshot] = []
@@ -20,7 +24,7 @@ class Rollback:
     """Undoes what a call leaves in a model, such as a cache or a rescaling for a longer input."""
 
     def __init__(self, fixed: bool) -> None:
-        """A `fixed` model never trains. It labels each step's batch, so its calls must be quick."""
+        """A `fixed` model stays in eval mode and is called very often, as a teacher is."""
         self.fixed = fixed
         self._before: Snapshot | None = None
         self._clean = Counter[object]()  # calls that left nothing, by the shape of their input
@@ -28,18 +32,31 @@ class Rollback:
     def __reduce__(self) -> tuple[Any, ...]:
         return Rollback, (self.fixed,)
 
-    @contextmanager
-    def __call__(self, module: nn.Module, x: Tensor) -> Iterator[None]:
+    def __call__(self, module: nn.Module, x: Tensor) -> Callable[[], None] | None:
         if self.fixed and self._clean[x.shape] >= CLEAN_CALLS:
-            yield
-            return
+            return None
         if self._before is None or self._before.objects[""] is not module or self._before.changed():
             self._before = Snapshot(module)
-        before = self._before
-        try:
-            yield
-        finally:
-            self._clean[x.shape] = 0 if before.restore() else self._clean[x.shape] + 1
+        return partial(self._undo, self._before, x.shape)
+
+    def _undo(self, before: Snapshot, shape: torch.Size) -> None:
+        if before.restore():
+            self._clean[shape] = 0
+        else:
+            self._clean[shape] += 1
+
+
+@contextmanager
+def held_fixed(learner: Learner) -> Iterator[None]:
+    """Let a learner that stays in eval mode take its many calls as quickly as a teacher does."""
+    if not isinstance(learner, Adapter):
+        yield
+        return
+    usual, learner.rollback = learner.rollback, Rollback(fixed=True)
+    try:
+        yield
+    finally:
+        learner.rollback = usual
 
 
 def remember_code(builder: object) -> None:

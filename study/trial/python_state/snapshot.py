@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import cache, partial
+from itertools import chain
+from operator import is_
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -50,13 +52,29 @@ class Snapshot:
                     path += "'"
                 self.objects[path], self.paths[id(x)] = x, path
                 self._visit(path, x)
+        views = {holder: holder.views() for holder in self.holders.values()}
+        self._unviewed = [holder for holder, found in views.items() if not found]
+        self._views = list(chain.from_iterable(views.values()))
+        self._note_views()
+
+    def _note_views(self) -> None:
+        self._sizes, self._seen = list(map(len, self._views)), list(chain(*self._views))
+
+    def _changed(self, thorough: bool) -> list[Holder]:
+        same_sizes = list(map(len, self._views)) == self._sizes
+        if same_sizes and all(map(is_, chain(*self._views), self._seen)):
+            return [holder for holder in self._unviewed if holder.changed(thorough)]
+        changed = [holder for holder in self.holders.values() if holder.changed(thorough)]
+        if not changed:  # The views also show what is no state, such as a module's mode.
+            self._note_views()
+        return changed
 
     def changed(self) -> bool:
-        return any(holder.changed() for holder in self.holders.values())
+        return bool(self._changed(thorough=False))
 
     def restore(self, thorough: bool = False) -> bool:
         """Undo all changes, and return whether there were any."""
-        changed = [holder for holder in self.holders.values() if holder.changed(thorough)]
+        changed = self._changed(thorough)
         for holder in changed:
             holder.restore()
         return bool(changed)
@@ -114,8 +132,8 @@ class Snapshot:
             for part in ("_parameters", "_buffers", "_modules"):
                 self._hold(path, part, holders.Items(vars(x)[part]))
             self._hold(path, "transient", holders.Members(x._non_persistent_buffers_set))
-            hooks = (*x._forward_pre_hooks.values(), *x._forward_hooks.values())
-            for i, hook in enumerate(filter(_came_with_the_model, hooks)):
+            hooks = self.holders[f"{path}:hooks"] = holders.Hooks(x)
+            for i, hook in enumerate(filter(_came_with_the_model, hooks.saved.values())):
                 self._follow(f"{path}.hooks[{i}]", hook)
         if isinstance(x, tuple):
             for i, element in enumerate(x):
