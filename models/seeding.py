@@ -21,7 +21,7 @@ _FUNCTIONS = (
     (random, "seed"),
 )
 # For each call of `salted` that is under way: its salt, and what it must undo when it ends.
-_calls: list[tuple[int, list[ExitStack]]] = []
+_calls: list[tuple[int | None, list[ExitStack]]] = []
 # For each block of `seeding_replaced` that is open: the functions that it has replaced.
 _replacements: list[list[tuple[dict[str, Any], str, Any]]] = []
 
@@ -50,6 +50,8 @@ def _salting(function: Callable[..., Any]) -> Callable[..., Any]:
             gpus = [torch.device("cuda")] if torch.cuda.is_initialized() else []
             undo.append(ExitStack())
             undo[0].enter_context(generators_kept(gpus))
+        if salt is None:
+            return function(*args, **kwargs)
         digest = hashlib.sha256(f"{salt}/{given}".encode()).digest()
         return function(int.from_bytes(digest[:4], "big"))
 
@@ -75,10 +77,11 @@ def seeding_replaced() -> Iterator[None]:
             owner[name] = function
 
 
-def salted(salt: int, function: Callable[..., Result], *arguments: Any) -> Result:
+def salted(salt: int | None, function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function, and combine `salt` with any seed that it gives a global generator.
 
     The same seed still gives the same draws, and it holds only until the function returns.
+    Without a salt, a seed is taken as it is for that long.
     """
     if not _replacements:
         with seeding_replaced():

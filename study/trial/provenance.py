@@ -4,6 +4,7 @@ Rounding may differ, as it does between processors. Anything more counts as a ch
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -128,5 +129,6 @@ def _tests_alike(trial: Trial, stored: Finished) -> bool:
         state = holding(trial, stored, CPU)
     except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
         return False
-    check_trained(state, trial)
+    # A learner that has had no test is checked only where it was validated.
+    check_trained(state, replace(trial, tuning=not record.measurements))
     return gives_recorded_test(state, record)

@@ -79,7 +79,7 @@ def _finite(x: Tensor) -> Tensor:
 
 
 def _norm(x: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(x.double(), dim=(0, 1, 2))
+    return x.double().square().sum((0, 1, 2)).sqrt()
 
 
 def _others(task: Task, x: Tensor) -> list[Tensor]:

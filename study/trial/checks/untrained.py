@@ -1,7 +1,7 @@
 """Checking that training can move all the weights of a new learner of the user's."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import torch
 from torch import Tensor, nn
@@ -19,24 +19,43 @@ from study.trial.checks.seeds import check_unseeded
 from study.trial.own_code import seeded
 from study.trial.python_state.holders import same_values
 from study.trial.python_state.snapshot import Snapshot, state_kept
+from study.trial.weights import as_real
 
-# Noise of this size is added to each weight, as a weight that starts at zero could hide a path.
-NUDGE = 0.05
+NUDGE = 0.05  # the size of the noise that moves weights away from zero
 SHIFTS = (0.05, -0.05, 0.5, -0.5, 3.0, -3.0)  # of a weight, to see what depends on it
 BATCHES = 32  # without a gradient, after which a weight is taken never to get one
 
 
 @contextmanager
-def nudged(weights: Iterable[Tensor], size: float) -> Iterator[None]:
-    """Add noise to the weights for the length of the block. It is the same noise at every size."""
-    saved, draws = [(w, w.detach().clone()) for w in weights], generator(0, "nudge")
+def _with_noise(
+    weights: Iterable[Tensor], add: Callable[[Tensor, Tensor], object]
+) -> Iterator[None]:
+    saved, draws = (
+        [(as_real(w.data), as_real(w.data).clone()) for w in weights],
+        generator(0, "nudge"),
+    )
     for w, _ in saved:
-        w.data.add_(torch.randn(w.shape, generator=draws, dtype=w.dtype), alpha=size)
+        add(w, torch.randn(w.shape, generator=draws))
     try:
         yield
     finally:
         for w, before in saved:
-            w.data.copy_(before)
+            w.copy_(before)
+
+
+def nudged(weights: Iterable[Tensor]) -> AbstractContextManager[None]:
+    """Move weights away from zero for the length of a block, as a zero could hide a path.
+
+    No weight changes its sign, so a gate that is closed on purpose stays closed.
+    """
+    return _with_noise(
+        weights, lambda w, noise: w.add_(noise.where(w == 0, noise.abs() * w.sign()), alpha=NUDGE)
+    )
+
+
+def _shifted(weights: Iterable[Tensor], size: float) -> AbstractContextManager[None]:
+    """Add noise to weights for the length of a block. It is the same noise at every size."""
+    return _with_noise(weights, lambda w, noise: w.add_(noise, alpha=size))
 
 
 class Steps:
@@ -109,7 +128,7 @@ def _check_logits(steps: Steps) -> None:
     """Logits may lie between 0 and 1 by chance, but not whatever the weights are."""
     found, scored = [], scored_in(steps.first)
     for size in (0.0, *SHIFTS):
-        with nudged(steps.trained, size), suppress(Exception):  # Such weights may be invalid.
+        with _shifted(steps.trained, size), suppress(Exception):  # Such weights may be invalid.
             y = steps.outputs(training=True)[0]
             found.append(y[scored & y.isfinite()])
             if ((found[-1] < 0) | (found[-1] > 1)).any():
@@ -131,7 +150,7 @@ def _check_reached(steps: Steps) -> None:
     suspects = _without(suspects, steps.moved_by_a_step(suspects))
     if not suspects:
         return
-    with nudged(steps.trained, NUDGE):
+    with nudged(steps.trained):
         try:
             suspects = _without(suspects, steps.moved_by_a_step(suspects))
             outputs = [*steps.outputs(training=True), *steps.outputs(training=False)]
@@ -160,7 +179,7 @@ def _that_matter(steps: Steps, weights: list[Tensor], outputs: list[Tensor]) -> 
     """Return those of the weights on which the outputs depend, trying many at once."""
 
     def change_with(size: float) -> bool:
-        with nudged(weights, size), suppress(Exception):
+        with _shifted(weights, size), suppress(Exception):
             now = [*steps.outputs(training=True), *steps.outputs(training=False)]
             pairs = zip(outputs, now, strict=True)
             return any(moved(a, b, b.isfinite()).any() for a, b in pairs)
@@ -177,7 +196,7 @@ def _that_matter(steps: Steps, weights: list[Tensor], outputs: list[Tensor]) -> 
 def _has_a_slope(steps: Steps, weight: Tensor) -> bool:
     """Return whether it gets a gradient at other values, as before a ReLU that is off for now."""
     for size in SHIFTS:
-        with nudged([weight], size), suppress(Exception):
+        with _shifted([weight], size), suppress(Exception):
             if steps.moved_by_a_step([weight]):
                 return True
     return False

@@ -11,6 +11,7 @@ from torch import Tensor
 from data import Batch, Streams
 from data.batch import shares
 from models.adapter import Adapter
+from models.seeding import salted
 from models.weight_decay import exempt_from_decay
 from study.settings.spec import TrainSpec
 from study.trial.checks.objective import objective_checked
@@ -103,7 +104,10 @@ class Descent(Phase):
 
     def descend(self) -> None:
         """The part of a step that makes the same calls every time, on a new batch."""
-        batches = self.feed.step(self.train.batch_size)
+        if isinstance(self.state.learner, Adapter):  # A task that seeds must not fix its dropout.
+            batches = salted(None, self.feed.step, self.train.batch_size)
+        else:
+            batches = self.feed.step(self.train.batch_size)
         self.optimizer.zero_grad()
         for batch, share in zip(batches, shares(batches), strict=True):
             with self._checking(batch is batches[0]):

@@ -62,7 +62,7 @@ def held_fixed(learner: Learner) -> Iterator[None]:
 def remember_code(builder: object) -> None:
     """Note the state of the code that a builder can reach, unless all of it has been noted."""
     snapshot = Snapshot(builder)
-    if places := {builder, *snapshot.variables} - _seen:
+    if places := {id(builder), *snapshot.variables} - _seen:
         _seen.update(places)
         _as_imported.append(snapshot)
 

@@ -5,6 +5,7 @@ import sys
 import sysconfig
 from argparse import Namespace
 from collections import UserDict, UserList
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
@@ -20,18 +21,25 @@ _PLAIN_MODULES = ("transformers.", "torch.distributions.", "torch.optim.")
 _PLAIN_CLASSES = (nn.Module, SimpleNamespace, Namespace, UserDict, UserList)
 
 
+def _by_class(question: Callable[[type], bool]) -> Callable[[type], bool]:
+    return cache(question)
+
+
 @cache
 def is_own_file(file: str | None) -> bool:
     if not file or file.startswith("<"):
         return False
     if PREFIX in file:
         return True
-    libraries = [sysconfig.get_path("stdlib"), *(ROOT / name for name in (*INTERNAL, "study"))]
+    libraries = [
+        Path(sysconfig.get_path("stdlib")),
+        *(ROOT / name for name in (*INTERNAL, "study")),
+    ]
     installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
     return not installed and not any(map(Path(file).is_relative_to, libraries))
 
 
-@cache
+@_by_class
 def is_own_class(kind: type) -> bool:
     """Return whether the user wrote it. Any layer from outside the large frameworks counts too."""
     methods = (x for x in vars(kind).values() if isinstance(x, FunctionType))
@@ -45,7 +53,7 @@ def is_own_class(kind: type) -> bool:
     return issubclass(kind, nn.Module) and package not in (*_FRAMEWORKS, *sys.stdlib_module_names)
 
 
-@cache
+@_by_class
 def is_plain(kind: type) -> bool:
     """Return whether the state of its objects is their attributes, which are safe to set."""
     return (

@@ -24,8 +24,9 @@ from study.trial.python_state.holders import Holder
 from study.trial.python_state.ownership import is_own_class, is_own_file, is_plain
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, torch.dtype, torch.device)
-# A trial seeds and saves these itself.
-_GLOBAL = (torch.default_generator, np.random.mtrand._rand, vars(random)["_inst"])
+# These belong to the process. A trial seeds and saves the generators itself.
+_GENERATORS = (torch.default_generator, np.random.mtrand._rand, vars(random)["_inst"])
+_NOT_THE_MODELS = {id(x) for x in (*_GENERATORS, sys.modules, sys.path)}
 
 
 class Snapshot:
@@ -47,7 +48,7 @@ class Snapshot:
             self._files.add(root.__code__.co_filename)
         while self._queue:
             path, x = self._queue.popleft()
-            if id(x) not in self.paths and not any(x is shared for shared in _GLOBAL):
+            if id(x) not in self.paths and id(x) not in _NOT_THE_MODELS:
                 while path in self.objects:
                     path += "'"
                 self.objects[path], self.paths[id(x)] = x, path

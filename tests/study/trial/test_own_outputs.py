@@ -44,7 +44,7 @@ def test_a_learner_that_comes_to_look_ahead_fails(written, kind):
 
 
 def test_a_gate_that_training_opens_fails(written):
-    built = "self.gate, self.peek = nn.Parameter(torch.tensor(-0.3)), nn.Linear(6, 6)"
+    built = "self.gate, self.peek = nn.Parameter(torch.tensor(-0.01)), nn.Linear(6, 6)"
     called = """gate = self.gate + (self.gate.relu() - self.gate).detach()
 h = h + gate * self.peek(h.roll(-1, 1))"""
     methods = "def penalty(self): return (self.gate - 1).square()"

@@ -7,14 +7,15 @@ import pytest
 import torch
 from torch import nn
 
+from models.adapter import BrokenRule
 from models.stacking import member_of, stack
 from models.weight_decay import exempt_from_decay
 from study import StudyError
 from study.settings.spec import Spec
-from study.trial import CPU, can_finish, run_stack
+from study.trial import CPU, Opened, can_finish, run_stack
 from study.trial.state import State
 from study.trial.weights import from_bytes
-from tests.study.trial.own_nets import changed, checked, trial_of
+from tests.study.trial.own_nets import changed, checked, source, trial_of
 
 LAYER, WEIGHT = "nn.Linear(6, 6)", "nn.Parameter(torch.ones(6))"
 EXTRA, GATE = f"self.extra = {LAYER}", "self.gate = nn.Parameter(torch.zeros(()))"
@@ -135,7 +136,7 @@ def test_a_fault_that_begins_late_in_training_fails_the_trial(written, late, cau
         written, **net(built, f"self.steps += self.training\nif self.steps > 2: {late}")
     )
     assert checked(made) == []
-    with pytest.raises(Exception, match=cause):
+    with pytest.raises(BrokenRule, match=cause):
         run_stack([made])
 
 
@@ -211,6 +212,14 @@ def test_a_model_that_seeds_a_global_generator_differs_from_seed_to_seed(written
     assert len({float(y.detach().sum()) for y in found}) == 4
     assert first_outputs(made, 0, "learner").equal(found[0])
     assert torch.manual_seed is seeding
+
+
+def test_a_task_that_seeds_does_not_fix_the_learners_draws(own):
+    task = "import torch\ndef label(x):\n    torch.manual_seed(0)\n    return x * torch.rand(())"
+    called = "if self.training: self.draws.append(torch.rand(()).item())"
+    files = {"task.py": task, "net.py": source(**net("self.draws = []", called))}
+    (made,) = own(files, "data.task: task.py:label\nlearner.family: net.py:Net")
+    assert len(set(Opened(made, run_stack([made])[0]).learner().module.draws)) == 10
 
 
 def test_a_seed_in_forward_does_not_repeat_the_draws_of_other_code(written):
