@@ -2,15 +2,27 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from data.streams import key
 from models import Shape
 from models.adapter import Adapter, BrokenRule, defaults_kept
+from models.seeding import salted
+from study.trial.devices import CPU
 from study.trial.own_code import seeded
+from study.trial.python_state.changes import Changes
+from study.trial.python_state.isolation import Rollback, remember_code
 from study.trial.weights import cast
+
+
+def constructed(
+    kind: Callable[..., Any], options: dict[str, object], shape: Shape, salt: int
+) -> Any:
+    return salted(salt, partial(kind, **copy.deepcopy(options)), shape.input_dim, shape.output_dim)
 
 
 def own_model(
@@ -24,29 +36,36 @@ def own_model(
 ) -> Adapter:
     """`probe` is a batch for its first call. One that `learns` gets its weights in float32.
 
-    Some models make their weights only on that call. Any other is built a second time, so that it
-    starts without what the call may have left in it, such as a cache.
+    Some models make their weights only on that call, or something that cannot be saved, such as a
+    hook. Any other is built a second time, so that it starts without what the call may have left
+    in it, such as a cache.
     """
+    salt = key(seed, purpose)
 
     def built() -> Adapter:
         with defaults_kept():
-            module = kind(shape.input_dim, shape.output_dim, **copy.deepcopy(options))
+            module = constructed(kind, options, shape, salt)
             leaked = torch.get_default_dtype() != torch.float32
         if not isinstance(module, nn.Module):
             raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
         kinds = {p.dtype.to_real() for p in module.parameters() if p.requires_grad}
         if leaked or (learns and kinds - {torch.float32}):
             cast(module, torch.float32)
-        return Adapter(module)
+        return Adapter(module, salt)
 
+    remember_code(kind)
     with seeded(seed, purpose):
-        called = built()
-        before = _ready(called)
-        called.eval()(probe)
-    if _ready(called) != before:
-        return called.train()
-    with seeded(seed, purpose):
-        return built()
+        model = built()
+        before, changes = _ready(model), Changes(model.module, CPU)
+        model.eval()(probe)
+    remember_code(kind)  # It may have imported more of the user's code by now.
+    if _ready(model) != before or changes.save().lost:
+        model.train()
+    else:
+        with seeded(seed, purpose):
+            model = built()
+    model.rollback = Rollback(fixed=not learns)
+    return model
 
 
 def _ready(model: nn.Module) -> set[str]:
