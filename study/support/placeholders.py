@@ -93,6 +93,11 @@ def hiding_folders(text: str) -> str:
     return _FOLDERS.sub(lambda x: for_folder(x[0]) if _is_absolute(f"{x[0]}/") else x[0], text)
 
 
+def is_private(text: str) -> bool:
+    """Return whether a text holds a secret or an absolute path."""
+    return secrets.redact(text) != text or ("/" in text and hiding_folders(text) != text)
+
+
 def shortened(text: str, base: Path) -> str:
     """Let each absolute path start at `base`, at ~ or, failing that, at a placeholder."""
     text, start = _LIBRARIES.sub("", text), Path(os.path.abspath(base))

@@ -1,4 +1,8 @@
-"""Python values as JSON. Decoding imports nothing, and calls no constructor of the user's."""
+"""Python values as JSON, in results that may be passed on.
+
+So encoding refuses private text. Decoding imports nothing, calls no constructor of the user's, and
+can name no function.
+"""
 
 import base64
 import sys
@@ -11,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from study.support.placeholders import is_private
 from study.trial.python_state.holders import Attributes, Holder, container_holder
 from study.trial.python_state.ownership import is_plain
 from study.trial.python_state.snapshot import Snapshot
@@ -18,6 +23,7 @@ from study.trial.weights import from_bytes, to_bytes
 
 MOST_BYTES = 50_000_000  # of tensors and arrays. A safetensors header may have 100 MB.
 _CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict, Counter)
+_VALUES = (bool, int, float, complex, str, bytes, tuple, frozenset, Enum)
 
 
 class Unsavable(Exception):
@@ -53,6 +59,8 @@ class Encoder:
         return base64.b64encode(content).decode()
 
     def _encode(self, x: Any) -> Any:
+        if type(x) is str and is_private(x):
+            raise Unsavable
         if x is None or type(x) in (bool, int, float, str):
             return x
         if id(x) in self.paths:
@@ -94,7 +102,14 @@ class Encoder:
 
 
 def _named(module: str, name: str) -> Any:
-    return reduce(getattr, name.split("."), sys.modules[module])
+    """Return a dtype, or a class whose objects only hold values."""
+    x: Any = reduce(getattr, name.split("."), sys.modules[module])
+    holds_values = isinstance(x, type) and (
+        x in _CONTAINERS or issubclass(x, _VALUES) or is_plain(x)
+    )
+    if not holds_values and not isinstance(x, torch.dtype):
+        raise ValueError(f"{module}.{name} is no class whose objects are saved")
+    return x
 
 
 class Decoder:

@@ -1,5 +1,6 @@
 """Resuming, testing again and opening give the run's numbers, wherever a model keeps its state."""
 
+import json
 from collections import Counter, OrderedDict, defaultdict, deque
 
 import numpy as np
@@ -8,6 +9,7 @@ import safetensors.torch
 import torch
 
 from study import StudyError
+from study.support import placeholders
 from study.trial import Opened, own_code, rehearse, retest, run_stack
 from study.trial.python_state.changes import Changes
 from study.trial.weights import note_in, to_bytes
@@ -112,6 +114,24 @@ def test_weights_that_were_stored_without_their_state_are_refused(written):
     bare = finished._replace(weights=to_bytes(safetensors.torch.load(finished.weights)))
     with pytest.raises(StudyError, match="do not give the errors in its record"):
         retest(made, bare.checksummed())
+
+
+@pytest.mark.parametrize("kind", ["secret", "path"])
+def test_private_text_that_training_copies_is_not_stored(kind, tmp_path):
+    placeholders.for_secret(secret := "pl4nted-in-the-state")
+    module = torch.nn.Linear(1, 1)
+    changes, private = Changes(module, torch.device("cpu")), {"secret": secret, "path": tmp_path}
+    module.request, module.calls = {"with": f"sent {private[kind]}/x"}, 1
+    text, lost = changes.save()
+    assert lost == ["request"] and "calls" in text and str(private[kind]) not in text
+
+
+@pytest.mark.parametrize("name", [("os", "getcwd"), ("subprocess", "Popen")])
+def test_stored_state_cannot_put_a_function_into_a_model(name):
+    changes = Changes(torch.nn.Linear(1, 1), torch.device("cpu"))
+    edit = ["set", ["immutable", ["name", "builtins", "tuple"], ["forward", ["name", *name]]]]
+    with pytest.raises(ValueError, match="no class whose objects are saved"):
+        changes.load(json.dumps({"extra": {}, "changes": {":attributes": [edit]}}))
 
 
 def test_values_come_back_with_their_types_their_order_and_their_sharing():
