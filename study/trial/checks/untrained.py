@@ -17,8 +17,8 @@ from study.trial.checks.objective import listed, objective_checked, unregistered
 from study.trial.checks.outputs import check_features
 from study.trial.checks.seeds import check_unseeded
 from study.trial.own_code import seeded
-from study.trial.python_state.holders import same_values
 from study.trial.python_state.snapshot import Snapshot, state_kept
+from study.trial.python_state.values import same_values
 from study.trial.weights import as_real
 
 NUDGE = 0.05  # the size of the noise that moves weights away from zero

@@ -12,6 +12,7 @@ from study.trial.python_state import holders
 from study.trial.python_state.encoding import Decoder, Encoder, Unsavable
 from study.trial.python_state.holders import Holder
 from study.trial.python_state.snapshot import ATOMS, Snapshot
+from study.trial.python_state.values import TensorValues, fingerprint, same_values
 from study.trial.weights import Tensors
 
 
@@ -26,11 +27,11 @@ class Changes:
     def __init__(self, module: nn.Module, device: torch.device) -> None:
         """Take the module as it is before training."""
         self.module, self.device, self.first = module, device, Snapshot(module)
-        self._fingerprints = {k: holders.fingerprint(x) for k, x in self.first.opaque.items()}
+        self._fingerprints = {k: fingerprint(x) for k, x in self.first.opaque.items()}
 
     def save(self) -> Saved:
         opaque = self.first.opaque.items()
-        lost = [path for path, x in opaque if holders.fingerprint(x) != self._fingerprints[path]]
+        lost = [path for path, x in opaque if fingerprint(x) != self._fingerprints[path]]
         extra, encoder = {}, Encoder(None)
         for path, module in with_extra_state(self.module):
             try:
@@ -40,7 +41,7 @@ class Changes:
         stored = {id(x) for x in self.module.state_dict(keep_vars=True).values()}
         changes, encoder = {}, Encoder(self.first)
         for place, holder in self.first.holders.items():
-            if id(holder.target) in stored and isinstance(holder, holders.TensorValues):
+            if id(holder.target) in stored and isinstance(holder, TensorValues):
                 continue
             if edits := list(self._edits(place, holder, stored, encoder, lost)):
                 changes[place] = edits
@@ -80,7 +81,7 @@ class Changes:
             moved = (then.dtype, then.device) != (now.dtype, now.device)
             widened = now.dtype in (then.dtype, torch.float64, torch.complex128)
             if first and moved and widened and then.is_floating_point() == now.is_floating_point():
-                return holders.same_values(first.saved["value"].to(now), now)
+                return same_values(first.saved["value"].to(now), now)
         if isinstance(then, ATOMS) and type(then) is type(now):
             return bool(then == now)
         return then is now

@@ -22,6 +22,13 @@ from study.support.copies import PREFIX
 from study.trial.python_state import holders
 from study.trial.python_state.holders import Holder
 from study.trial.python_state.ownership import is_own_class, is_own_file, is_plain
+from study.trial.python_state.values import (
+    GENERATORS,
+    ArrayValues,
+    GeneratorState,
+    TensorValues,
+    Trainable,
+)
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, torch.dtype, torch.device)
 # These belong to the process. A trial seeds and saves the generators itself.
@@ -106,9 +113,9 @@ class Snapshot:
             self._visit_tensor(path, x)
         elif isinstance(x, np.ndarray) and not x.dtype.hasobject:
             if x.flags.writeable:
-                self.holders[f"{path}:values"] = holders.ArrayValues(x)
-        elif isinstance(x, holders.GENERATORS) and not isinstance(x, random.SystemRandom):
-            self.holders[f"{path}:values"] = holders.GeneratorState(x)
+                self.holders[f"{path}:values"] = ArrayValues(x)
+        elif isinstance(x, GENERATORS) and not isinstance(x, random.SystemRandom):
+            self.holders[f"{path}:values"] = GeneratorState(x)
         elif isinstance(x, type):
             self._visit_class(path, x)
         elif isinstance(x, FunctionType):
@@ -123,9 +130,9 @@ class Snapshot:
         if nn.parameter.is_lazy(x) or x.layout != torch.strided or x.is_meta or x.is_nested:
             return
         if isinstance(x, nn.Parameter):
-            self.holders[f"{path}:trainable"] = holders.Trainable(x)
+            self.holders[f"{path}:trainable"] = Trainable(x)
         if self._with_weights or not isinstance(x, nn.Parameter):
-            self.holders[f"{path}:values"] = holders.TensorValues(x)
+            self.holders[f"{path}:values"] = TensorValues(x)
 
     def _visit_object(self, path: str, x: Any) -> None:
         kind = type(x)
