@@ -24,7 +24,7 @@ def cause_findings(rows: list[Row]) -> list[str]:
 
 
 _UNJUDGED = {
-    "failed": "mend the crash and run again",
+    "failed": "mend what its error names and run again",
     "diverged": "lower train.lr",
     "uninformative": "use a shorter eval.length or another teacher",
 }

@@ -105,6 +105,12 @@ def _counts(rows: dict[str, list[Row]]) -> str:
     return f"of {learners}, {outcome}{words.unsettled(sum(counts('cause', ['unsettled'])))}"
 
 
+def on_shared_lengths(lines: list[list[Cell]]) -> bool:
+    """Return whether the scores leave out lengths, as T differs. A test file is scored whole."""
+    by_length = (line for line in lines if not line[0].settings.get("data.test_file"))
+    return any(len(levels(line, T)) > 1 for line in by_length)
+
+
 def _scores(lines: list[list[Cell]], key: str, picks: list[Any], records: Records) -> str:
     measure = usual_measure([cell for line in lines for cell in line])
     accuracy = measure == "unseen_accuracy"
@@ -125,7 +131,7 @@ def _scores(lines: list[list[Cell]], key: str, picks: list[Any], records: Record
     what = "median extrapolation error"
     if accuracy:
         what = "mean exact match on the unseen"
-        if any(len(levels(line, T)) > 1 for line in lines):
+        if on_shared_lengths(lines):
             what = "mean exact match on lengths that none of them saw"
     pooled = averages(by_line)
     parts = (

@@ -3,8 +3,8 @@
 import math
 
 from study.report import words
-from study.report.effects import changes
-from study.results.cells import Cell, T, levels
+from study.report.effects import changes, on_shared_lengths
+from study.results.cells import Cell, levels
 from study.results.ranking import Ranking
 from study.settings.training import EXACT_NMSE
 
@@ -198,7 +198,7 @@ def _differences(found: Ranking) -> str:
     if not (changed := changes(lines, found.keys)):
         return ""
     shared = ""
-    if found.measure == "unseen_accuracy" and any(len(levels(line, T)) > 1 for line in lines):
+    if found.measure == "unseen_accuracy" and on_shared_lengths(lines):
         shared = " They are scored on lengths that none of them saw."
     return f"The {len(found.cells)} also differ in {changed}.{shared}"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from study.results.cells import SIZES, Cell
+from study.settings.datasets.cells import SPLITTING
 
 TASK_SIDE = ("data.", "teacher.", "eval.")  # The other settings describe the learner.
 _OF_THE_TEST = ("eval.length", "eval.left_out", "eval.overlap")
@@ -25,7 +26,11 @@ def names_task(key: str, cells: Iterable[Cell]) -> bool:
 
 def same_test(cells: Sequence[Cell]) -> bool:
     """Whether the cells have one task and one test, so that their scores can be ranked."""
-    return not any(key in _OF_THE_TEST or names_task(key, cells) for key in differing(cells))
+    deciding = set(_OF_THE_TEST)
+    if any(c.settings.get("data.train_size") and c.settings.get("eval.left_out") for c in cells):
+        deciding.update(SPLITTING)  # Other samples of rows can leave out other examples, as many.
+        deciding.remove("data.train_size")  # A larger sample holds a smaller one.
+    return not any(key in deciding or names_task(key, cells) for key in differing(cells))
 
 
 def also_changed(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:

@@ -84,7 +84,7 @@ _TABLE = (  # best first
         one="crashed",
         many="crashed",
         colour="#000000",
-        meaning="The trial crashed. It runs again next time",
+        meaning="The trial crashed, or its learner broke a rule. It runs again next time",
         judged=False,
     ),
 )

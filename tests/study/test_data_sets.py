@@ -8,6 +8,9 @@ import torch
 import study
 from data.tokens.vocabulary import END, FIRST_SYMBOL, SEPARATOR, START
 from study import StudyError
+from study.report.effects import on_shared_lengths
+from study.results.cells import Cell
+from study.results.differences import same_test
 from study.results.tables import trial_row
 from study.running.outputs import write_report, write_tables
 from study.settings import footprint
@@ -180,6 +183,26 @@ def test_with_a_test_file_every_row_trains_and_measures_the_fit(written):
 def test_a_test_with_nothing_new_is_refused(written, held_out):
     with pytest.raises(StudyError, match=r"data\.test_file: no test example is new"):
         written(FILES | {"test.tsv": tsv(ROWS[::3])}, TESTED, f"data.held_out={held_out}")
+
+
+def test_samples_that_leave_out_other_examples_are_not_compared_as_one_test(written):
+    files = FILES | {"test.tsv": tsv(rows_of(range(1, 7)))}
+    read = written(files, TESTED, "data.train_size=10", "data.train_length=[3, 4]")
+    short, long = (split.seen_test for split in parts(read))
+    assert len(short) == len(long) and short != long
+    assert not same_test([Cell(cell.settings, 1, []) for cell in read.cells])
+
+
+def test_a_test_file_is_not_said_to_be_scored_on_unseen_lengths(written):
+    for text, said in ((TESTED, False), (ALONE, True)):
+        cells = written(FILES, text, "data.train_length=[3, 4]").cells
+        assert on_shared_lengths([[Cell(cell.settings, 1, []) for cell in cells]]) == said
+
+
+def test_evaluate_does_not_score_the_training_examples_as_a_test(trained):
+    results, _, _ = trained(ALONE, "data.train_length=3", "data.held_out=0")
+    with pytest.raises(StudyError, match="every input of up to 3 tokens trains"):
+        study.evaluate(results.path, length=3)
 
 
 def test_a_row_that_is_too_long_to_train_is_new_to_the_test(written):

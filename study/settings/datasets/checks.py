@@ -1,6 +1,6 @@
 """Refusing a cell that its data set cannot serve."""
 
-from study.settings.datasets.cells import contents_of, split_of
+from study.settings.datasets.cells import contents_of, fits_on_training, split_of
 from study.settings.datasets.files import TEST, VALIDATION, Attachments, Part
 from study.settings.datasets.reading import Example
 from study.settings.datasets.splits import Split, data_file
@@ -95,6 +95,9 @@ def check_test_length(cell: Settings, attachments: Attachments) -> None:
             "data.train_length, or give a data.test_file",
             *("data.train_length", "data.file"),
         )
+    elif end <= T and fits_on_training(cell):
+        cause = f"every input of up to {T} tokens trains, so a test must be longer"
+        raise Impossible(cause, "eval.length")
     elif end > T and end not in lengths:
         nearest = min((n for n in lengths if n > T), key=lambda n: abs(n - end))
         cause = f"no input of {name} has {end} tokens; the nearest length that it has is {nearest}"

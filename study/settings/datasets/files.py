@@ -108,6 +108,7 @@ def _layout(given: Settings, paths: dict[str, Path], read: Callable[..., list[Ex
         given.get("data.header"),
         given.get("data.csv_quoting"),
         given.get("data.tokens", "words"),
+        several_files=len(_given_parts(given)) > 1,
     )
     if layout.tokens == "words":
         return layout

@@ -21,19 +21,29 @@ SMALL_ALPHABET = 10  # letters, too few to spell the name of a field by chance
 
 def is_header(first: Cells, rest: Sequence[Cells], layout: Layout, place: str) -> bool:
     """Return whether the first row is a header. Raise ValueError if it could be either."""
-    if layout.header is not None:
-        return layout.header
-    names = plain(first)
-    if set(layout.names or FIELDS) <= set(names):
+    seems = _seems_a_header(first, rest, layout)
+    if layout.header is None:
+        if seems is None:
+            raise ValueError(f"{place}: {_doubt(first, layout)}")
+        return seems
+    if layout.several_files and seems not in (None, layout.header):
+        raise ValueError(
+            f"{place}: data.header holds for all files, but this one starts with "
+            f"{'a header' if seems else 'an example'}, {shown(', '.join(first))}; give every file "
+            "a header that names input and target, and leave data.header out"
+        )
+    return layout.header
+
+
+def _seems_a_header(first: Cells, rest: Sequence[Cells], layout: Layout) -> bool | None:
+    """Return what the rows themselves show, or None if they leave a doubt."""
+    if set(layout.names or FIELDS) <= set(plain(first)):
         return True
     if layout.names:
         return False
     if has_usual_names(first):
-        if not is_like_examples(first, rest):
-            return True
-    elif not _may_be_names(first, rest):
-        return False
-    raise ValueError(f"{place}: {_doubt(first, layout)}")
+        return None if is_like_examples(first, rest) else True
+    return None if _may_be_names(first, rest) else False
 
 
 def is_like_examples(row: Cells, rest: Sequence[Cells]) -> bool:
@@ -70,9 +80,11 @@ def _may_be_names(first: Cells, rest: Sequence[Cells]) -> bool:
     pairs = [(x.strip(), column) for x, column in zip(first, _columns(first, rest), strict=True)]
     if not named and any(_words(column).intersection(cell.split()) for cell, column in pairs):
         return False
-    repeats_a_label = any(cell in column for cell, column in pairs[1:] if cell)
+    (given, inputs), *others = pairs
+    repeats_a_label = any(cell in column for cell, column in others if cell)
+    labelled = repeats_a_label and not set(given).isdisjoint("".join(inputs))
     spelt_alike = all(_is_spelt_like(cell, column) for cell, column in pairs)
-    return not (repeats_a_label or spelt_alike or is_like_examples(first, rest))
+    return not (labelled or spelt_alike or is_like_examples(first, rest))
 
 
 def _is_spelt_like(cell: str, column: set[str]) -> bool:

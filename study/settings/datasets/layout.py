@@ -28,6 +28,7 @@ class Layout:
     csv_quoting: bool | None = None
     tokens: str = "words"
     target_tokens: str = "words"
+    several_files: bool = False  # whether other files are read by the same settings
     targets_key: str = "data.target_file"  # that would name this file's targets, for messages
 
     @property
@@ -43,6 +44,12 @@ def plain(names: Sequence[str]) -> list[str]:
 def has_usual_names(names: Sequence[str]) -> bool:
     """Return whether some field is named like an input, and another like a target."""
     return bool(INPUT_NAMES.intersection(plain(names)) and TARGET_NAMES.intersection(plain(names)))
+
+
+def is_input_then_target(names: Sequence[str]) -> bool:
+    """Return whether there are two fields, whose names do not speak against that order."""
+    known = plain(names)
+    return len(known) == 2 and known[0] not in TARGET_NAMES and known[1] not in INPUT_NAMES
 
 
 def named_columns(names: Sequence[str], layout: Layout, place: str) -> list[int]:
@@ -73,8 +80,8 @@ def numbered_columns(width: int, layout: Layout, place: str) -> list[int]:
     """Return where the input and the target stand among fields without names, counted from 0."""
     if layout.names:
         raise ValueError(
-            f"{place}: no header names the field {layout.names[0]}; in a file without a header, "
-            "give data.columns by number, as [1, 2]"
+            f"{place}: no header names the fields {' and '.join(layout.names)}; check their "
+            "spelling or, in a file without a header, give data.columns by number, as [1, 2]"
         )
     if not layout.columns and width != len(FIELDS):
         raise ValueError(

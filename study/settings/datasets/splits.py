@@ -1,7 +1,7 @@
 """Which examples of a data set train, which measure the fit, and which test.
 
 The split follows from the examples alone. So all seeds share it, and a longer T only adds to the
-examples that train.
+examples from which those that train are taken.
 """
 
 import hashlib

@@ -18,9 +18,16 @@ _SHAPES = (
 def json_rows(path: Path, lines: list[str], layout: Layout) -> Rows:
     """Yield the examples. Each is an object, or else each is an array of fields."""
     values = list(_json_values(path, lines))
+    if ".json" in map(str.lower, path.suffixes) and _is_one_object(lines, values):
+        raise ValueError(f"{path}: the whole file is one object; {_SHAPES}")
     if values and isinstance(values[0][1], list):
         return _array_rows(values, layout)
     return _object_rows(values, layout)
+
+
+def _is_one_object(lines: list[str], values: list[tuple[str, Any]]) -> bool:
+    """Return whether the file is one object, whose lists are more likely columns than tokens."""
+    return len(values) == 1 and "".join(lines).lstrip().startswith("{")
 
 
 def _object_rows(values: list[tuple[str, Any]], layout: Layout) -> Rows:

@@ -12,6 +12,7 @@ from study.settings.datasets.layout import (
     Layout,
     Rows,
     has_usual_names,
+    is_input_then_target,
     named_columns,
     numbered_columns,
     plain,
@@ -39,7 +40,7 @@ def text_rows(path: Path, lines: list[str], layout: Layout) -> Rows:
     first = next((line for line in lines if line.strip()), None)
     if first is None:
         return iter(())
-    if _SCAN.fullmatch(first) and TAB not in first:
+    if (match := _SCAN.fullmatch(first)) and TAB not in match[2].strip():
         return _scan_rows(path, lines, layout)
     return _table_rows(path, lines, layout)
 
@@ -92,7 +93,7 @@ def _table_rows(path: Path, lines: list[str], layout: Layout) -> Rows:
     header = is_header(first, rest, layout, place)
     _check_widths(records, "the header" if header else "the first row", separator, quoting)
     width = max(_width(cells) for _, cells in records)
-    if header and (layout.columns or width != len(FIELDS) or has_usual_names(first)):
+    if header and (layout.columns or not is_input_then_target(first[:width])):
         columns = named_columns(first, layout, place)
     else:
         columns = numbered_columns(width, layout, place)
@@ -131,8 +132,8 @@ def _separator(path: Path, lines: list[str], layout: Layout) -> str:
             )
     raise ValueError(
         f"{path}: no header names its fields, and no tab separates them; it starts with "
-        f"{shown(top[0].strip())}. If it holds only inputs, name the file of their targets with "
-        f"{layout.targets_key}"
+        f"{shown(top[0].strip())}. Put a tab before each target or, if it holds only inputs, name "
+        f"the file of their targets with {layout.targets_key}"
     )
 
 
@@ -197,11 +198,8 @@ def _width(cells: list[str]) -> int:
 
 def _check_title(path: Path, top: list[str], separator: str, width: int) -> None:
     """Refuse a line above the header that could be an example, as it would be lost."""
-    *above, header = top
-    for number, line in enumerate(above, 1):
-        cells = line.split(separator)
-        is_prose = separator != TAB and f"{separator} " in line and f"{separator} " not in header
-        if len(cells) == width and all(map(str.strip, cells)) and not is_prose:
+    for number, line in enumerate(top[:-1], 1):
+        if len(FIELDS) <= _width(next(csv.reader([line], delimiter=separator), [])) <= width:
             raise ValueError(
                 f"{path}:{number}: this row stands above the header in line {len(top)}; "
                 "delete it if it is a title, or set data.header: false if both are examples"

@@ -101,7 +101,11 @@ def test_brackets_as_tokens_are_not_taken_for_a_printed_list(read):
         ("txt", "IN: a OUT: b\nIN: a b\n", ":2: this line is not one example"),
         ("csv", "1,5;2\n2,5;3\n", "either ',' or ';' may separate its fields"),
         ("tsv.gz", gzip.compress(TSV.encode())[:-9], "not valid gzip"),
-        ("json", FRAME.to_json(), ":1: the input is an object.*orient='records'"),
+        ("jsonl", FRAME.to_json(), ":1: the input is an object.*orient='records'"),
+        ("json", json.dumps(FRAME.to_dict("list")), "the whole file is one object.*'records'"),
+        ("tsv", "a b\tX\t\nquestion\tanswer\tnote\nc\tZ\t\n", ":1: this row stands above"),
+        ("csv", "good day, salut\nquestion,answer\nyes, oui\n", ":1: this row stands above"),
+        ("tsv", "\tTRUE\ntext\tlabel\na\t1\n", ":1: this row stands above"),
         ("json", '[\n{"input": "a", "target": "b"},\n]', ":[23]: not valid JSON"),
         ("csv", "input,target,Input\na,b,c\n", ":1: 2 fields are named input"),
         ("csv", CSV + "a\0,b\n", ":5: the input holds the control character"),
@@ -177,6 +181,7 @@ def test_csv_quoting_settles_what_the_quotes_of_a_tsv_are(read):
         ("tsv", "1st word?\twhat's next\na b\tb\nb a\ta\n", "data.header"),
         ("tsv", "0\t1\n0 1\t1\n1 0\t0\n", "data.header"),
         ("tsv", "text\tlabel\ntext a\tlabel a\n", "data.header"),
+        ("tsv", "q\ta\na b\tb\nb a\ta\n", "data.columns.*data.header: false"),
         ("src", "a b\nb , a\n", "data.target_file"),
     ],
     ids=lambda x: x if len(x) < 8 else "",
@@ -194,6 +199,17 @@ def test_numbered_columns_do_not_make_an_example_of_an_unknown_header(read):
         read("tsv", text, columns=(1, 2))
     assert read("tsv", text, header=True) == read("tsv", text, columns=("before", "after")) == rows
     assert read("tsv", text, header=False) == [("before", "after"), *rows]
+
+
+@pytest.mark.parametrize("header", ["target\tsource_text", "gloss\tsentence"])
+def test_a_header_whose_names_suggest_the_other_order_needs_its_columns(read, header):
+    with pytest.raises(ValueError, match="say which two hold the input and the target"):
+        read("tsv", f"{header}\na b\tb\nb a\ta\n", header=True)
+
+
+@pytest.mark.parametrize("line", ["IN: a b\tOUT: B", "IN: a b OUT: B\t"])
+def test_a_tab_in_a_line_of_scan_is_a_space(read, line):
+    assert read("txt", line) == [("a b", "B")]
 
 
 def test_an_example_that_is_spelt_like_the_header_is_kept(read):

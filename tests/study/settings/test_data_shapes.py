@@ -121,6 +121,18 @@ def test_the_digest_follows_the_examples_and_not_their_file(written):
     assert digest([("a", "007"), rows[1]]) != digest(rows)
 
 
+@pytest.mark.parametrize(
+    ("header", "first", "other"), [("true", "before\tafter\n", ""), ("false", "", tsv([]))]
+)
+def test_a_file_that_contradicts_the_header_setting_is_refused(written, header, first, other):
+    files = {
+        "s.tsv": first + lines("{0}\t{1}", rows_of(1, 2, 3)),
+        "t.tsv": other + lines("{0}\t{1}", rows_of(4)),
+    }
+    with pytest.raises(StudyError, match=r"t\.tsv:1: data\.header holds for all files"):
+        written(files, LEARNER + f"data: {{file: s.tsv, test_file: t.tsv, header: {header}}}")
+
+
 WIDE = {"s.tsv": lines("{0}\t{1}\t{0} {0}", rows_of(1, 2, 3))}
 READ = LEARNER + "data: {file: s.tsv, held_out: 0}\n"
 
@@ -154,7 +166,7 @@ def test_one_file_that_is_read_in_two_ways_gives_two_data_sets(written):
         ("[1, 1]", "need a field each"),
         ("[1, 2, 3]", "expected two names or numbers"),
         ("[1, 4]", "asks for field 4, and there are 3"),
-        ("[source, target]", "no header names the field source"),
+        ("[source, target]", "no header names the fields source and target"),
     ],
 )
 def test_columns_that_the_file_does_not_have_are_refused(written, columns, cause):
