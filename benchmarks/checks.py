@@ -31,6 +31,7 @@ FUNCTIONS = (
     (Changes, "__init__"),
     (Changes, "save"),
     (Note, "of"),
+    (adapter, "reads_width"),
     (Rollback, "__call__"),
     (Rollback, "_undo"),
 )

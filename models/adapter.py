@@ -5,12 +5,13 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Generator, Tensor, nn
 
 from models.learner import Learner, Output
+from models.prefixes import by_prefix, reads_width
 from models.seeding import salted
 
 EXTRA_STATE = "_extra_state"  # torch's name in a `state_dict` for what `get_extra_state` returns
@@ -129,6 +130,7 @@ class Adapter(Learner):
         self.module, self.salt, self.rollback = module, salt, rollback
         # While it is set, it hears what a call in training returns, and its outputs and penalty.
         self.inspect: Callable[[Any, Tensor, Tensor | None], None] | None = None
+        self._reads_width: dict[int, bool] = {}  # by width, since the mode was last set
         self.register_state_dict_post_hook(_keep_only_tensors)
         self.register_load_state_dict_pre_hook(_keep_extra_state)
 
@@ -142,6 +144,18 @@ class Adapter(Learner):
         if self.inspect:
             self.inspect(returned[0], y, penalty)
         return Output(y, penalty=penalty)
+
+    def train(self, mode: bool = True) -> Self:
+        self._reads_width.clear()
+        return super().train(mode)
+
+    def as_decoded(self, x: Tensor, scored: Tensor) -> Output:
+        output: Output = self(x)
+        if (width := x.shape[2]) not in self._reads_width:
+            self._reads_width[width] = reads_width(self.outputs, x, output.y, scored)
+        if not self._reads_width[width]:
+            return output
+        return output._replace(y=by_prefix(self.outputs, x, output.y, scored))
 
     def outputs(self, x: Tensor) -> Tensor:
         return self._called(partial(self._real, returned=[]), x)

@@ -55,6 +55,11 @@ class Learner(nn.Module):
         output: Output = self(x)
         return output if positions == x.shape[2] else output._replace(y=output.y[:, :, -positions:])
 
+    def as_decoded(self, x: Tensor, scored: Tensor) -> Output:
+        """Return the outputs that decoding would see at the scored places, one token at a time."""
+        output: Output = self(x)
+        return output
+
     def hidden(self, x: Tensor) -> Tensor | None:
         """The hidden state alone, for models that can skip work to get it."""
         output: Output = self(x)

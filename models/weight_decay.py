@@ -1,5 +1,6 @@
 """The marks by which a model exempts parameters from weight decay."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from torch import nn
@@ -8,30 +9,43 @@ MARK = "_no_weight_decay"
 
 
 def exempt_from_decay(model: nn.Module) -> set[nn.Parameter]:
-    """Return the parameters that have the mark, or that a module's `no_weight_decay()` names.
+    """Return the parameters that have a mark, or that a module's `no_weight_decay()` names.
 
     A name starts at that module, as in timm. It may be a pattern, or name a whole layer.
     """
-    exempt = {p for p in model.parameters() if getattr(p, MARK, False)}
+    exempt = {p for p in model.parameters() if _is_marked(p)}
     for module in model.modules():
         if getattr(module, MARK, False) is True:
             exempt.update(module.parameters())
-        if not callable(listing := getattr(module, "no_weight_decay", None)):
-            continue
-        listed = listing() or ()
-        for entry in [listed] if isinstance(listed, str) else listed:
+        keywords = (f"*{word}*" for word in _listed(module, "no_weight_decay_keywords"))
+        for entry in (*_listed(module, "no_weight_decay"), *keywords):
             for name, p in module.named_parameters(remove_duplicate=False):
                 if entry is p or (isinstance(entry, str) and _covers(entry, name)):
                     exempt.add(p)
     return exempt
 
 
+def _is_marked(p: nn.Parameter) -> bool:
+    """Return whether it has Mamba's mark, or S4's."""
+    return bool(getattr(p, MARK, False)) or getattr(p, "_optim", {}).get("weight_decay") == 0
+
+
+def _listed(module: nn.Module, attribute: str) -> list[object]:
+    """Return what a method of that name returns, or what an attribute holds."""
+    found = getattr(module, attribute, None)
+    found = found() if callable(found) else found
+    if isinstance(found, str):
+        return [found]
+    return list(found) if isinstance(found, Iterable) else []
+
+
 def _covers(pattern: str, name: str) -> bool:
+    pattern, name = (x.replace("_orig_mod.", "") for x in (pattern, name))  # from torch.compile
     return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
 
 
 def copy_marks(original: nn.Module, copy: nn.Module) -> None:
     """Mark the parameters of a deep copy, which torch makes without their attributes."""
     for p, copied in zip(original.parameters(), copy.parameters(), strict=True):
-        if getattr(p, MARK, False):
+        if _is_marked(p):
             setattr(copied, MARK, True)

@@ -17,6 +17,7 @@ from data.task import Task
 from data.tokens.draws import ABSENT, Draws
 from data.tokens.exact_match import ExactMatch
 from data.tokens.vocabulary import END, FIRST_SYMBOL, PAD, SEPARATOR, SPECIAL, START
+from models import Learner, Output
 
 # A step's examples are grouped by length, so that little of it goes to padding. Each group costs a
 # pass through the model, so there is one for this much of (examples × range of lengths).
@@ -133,6 +134,9 @@ class Answering(TokenTask):
     def unscored(self, n: int) -> int:
         """A task whose prompt can have fewer than n tokens must override this."""
         return 1 + n
+
+    def predict(self, learner: Learner, batch: Batch, free_running: bool) -> Output:
+        return learner.as_decoded(batch.tokens, batch.labels != PAD)
 
     def _words(self, tokens: list[int], labels: list[int]) -> list[str]:
         prompt = [self.words[token] for token in tokens[: tokens.index(SEPARATOR) + 1]]

@@ -43,8 +43,9 @@ def _slow_digest(text: str) -> str:
     return hashlib.scrypt(text.encode(), salt=b"capacity-study", n=2**14, r=8, p=1, dklen=3).hex()
 
 
-def for_folder(path: str) -> str:
-    name = f"_folder_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+def for_folder(path: str, resolved: str = "") -> str:
+    """Return a folder's placeholder. Spellings with the same `resolved` path share it."""
+    name = f"_folder_{hashlib.sha256(os.fsencode(resolved or path)).hexdigest()[:12]}"
     learn({name: path})
     return name
 
@@ -88,7 +89,7 @@ def hiding_folders(text: str) -> str:
     """Replace the folder of each absolute path by a placeholder. `revealed` undoes it exactly."""
     if _is_absolute(text):  # A path by itself may hold spaces.
         folder = text if os.path.isdir(text) else os.path.dirname(text)
-        return for_folder(folder) + text.removeprefix(folder)
+        return for_folder(folder, os.path.realpath(folder)) + text.removeprefix(folder)
     text = _replacing(str(Path.home()), for_folder, text)
     return _FOLDERS.sub(lambda x: for_folder(x[0]) if _is_absolute(f"{x[0]}/") else x[0], text)
 
@@ -118,6 +119,11 @@ def _replacing(folder: str, by: Callable[[str], str], text: str) -> str:
 
 
 def _is_absolute(text: str) -> bool:
-    """Tell a path from other text with slashes, such as a pattern, by its top folder."""
+    """Tell a path from other text with slashes, such as a pattern, by its top folders.
+
+    They exist here or, as on a cluster, are two words.
+    """
     top = re.match(r"/[^/\n]+(?=/)", text)
-    return top is not None and "\n" not in text and os.path.isdir(top[0])
+    if top is None or "\n" in text:
+        return False
+    return os.path.isdir(top[0]) or bool(re.match(r"(/\w[\w.-]+){2}(/|$)", text))

@@ -22,6 +22,8 @@ _ISSUED = re.compile(
     r"\b(?:sk-|hf_|gh[opsu]_|github_pat_|glpat-|xox[bp]-|AKIA)(?=[\w-]*[A-Z\d])[\w-]{16,}"
     r"|Bearer \S{8,}|-----BEGIN [A-Z ]*PRIVATE KEY"
 )
+# As in a connection string, or among a program's flags.
+_EMBEDDED = re.compile(r"(?i)(--)?\b(?:password|passwd|pwd|secret|api[_-]?key)(?(1)[= ]|=)\S")
 
 known: set[str] = set()  # the secrets among the arguments that this process has seen
 
@@ -29,12 +31,13 @@ known: set[str] = set()  # the secrets among the arguments that this process has
 def is_secret(name: str, value: str) -> bool:
     """Return whether an argument looks like a credential, by its name or by its value."""
     last = name.rpartition(".")[2]
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", last).lower()
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", last).lower().rstrip("_0123456789")
     if re.fullmatch(r"(?i)|~|null|true|false|-?\d{0,5}(\.\d+)?", value):
         return False
     if _SURELY.search(words) or (_PERHAPS.search(words) and _RANDOM.fullmatch(value)):
         return True
-    return ("://" in value and _without_credentials(value) != value) or bool(_ISSUED.search(value))
+    in_url = "://" in value and _without_credentials(value) != value
+    return in_url or bool(_ISSUED.search(value) or _EMBEDDED.search(value))
 
 
 def redact(text: str) -> str:

@@ -57,14 +57,16 @@ def own_model(
     with seeded(seed, purpose):
         model = built()
         before, changes = _ready(model), Changes(model.module, CPU)
+        edits = {p: p._version for p in model.parameters() if not nn.parameter.is_lazy(p)}
         model.eval()(probe)
+        edits_weights = any(p._version != count for p, count in edits.items())
     remember_code(kind)  # It may have imported more of the user's code by now.
     if _ready(model) != before or changes.save().lost:
         model.train()
     else:
         with seeded(seed, purpose):
             model = built()
-    model.rollback = Rollback(fixed=not learns)
+    model.rollback = Rollback(fixed=not learns, with_weights=edits_weights)
     return model
 
 

@@ -5,6 +5,8 @@ import os
 import re
 import sys
 import sysconfig
+import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -35,23 +37,34 @@ _listeners: list[Listener] = []
 
 
 class Reads:
-    """The files that the user's code has read. Those that it has written are its own output."""
+    """The files that the user's code has read.
+
+    One that it keeps writing is its output. One that it writes once and then reads is a cache.
+    """
 
     def __init__(self) -> None:
         self._read: set[str] = set()
-        self._written: set[str] = set()
+        self._writes = Counter[str]()
 
     def __call__(self, path: str, writes: bool) -> None:
-        (self._written if writes else self._read).add(as_on_the_users_machine(path))
+        path = as_on_the_users_machine(path)
+        if writes:
+            self._writes[path] += 1
+            self._read.discard(path)
+        else:
+            self._read.add(path)
 
     def paths(self, named: set[str]) -> set[str]:
         """Return the files that were read, and those of `named` that were not written."""
-        return (self._read | named) - self._written
+        read = {path for path in self._read if self._writes[path] <= 1}
+        return read | (named - self._writes.keys())
 
 
 def guarded(trial: Trial) -> AbstractContextManager[None]:
     """Fail the trial if its code meanwhile reads something that its id does not cover."""
     expected = {path: x for code in trial.own_code for path, x in (code.reads or {}).items()}
+    # On another node, a file may lie elsewhere.
+    covered = {*expected.values(), *(x.digest for code in trial.own_code for x in code.declared)}
     settled = set[str]()
 
     def listener(path: str, writes: bool) -> None:
@@ -60,15 +73,26 @@ def guarded(trial: Trial) -> AbstractContextManager[None]:
         settled.add(original)
         if writes:
             return
-        if original not in expected and original != path:
+        if original in expected:
+            if digests([original])[original] != expected[original]:
+                raise RuntimeError(
+                    f"{original} was edited while the study ran; run the study again"
+                )
+        elif original != path or (_is_input(path) and digests([path])[path] not in covered):
+            cure = "import it at the top" if path.endswith(".py") else "list it under files"
             raise RuntimeError(
                 f"your code reads {original}, and did not in its rehearsal, so the trial's id does "
-                "not cover that file; list it under files"
+                f"not cover that file; {cure}"
             )
-        if original in expected and digests([original]).get(original) != expected[original]:
-            raise RuntimeError(f"{original} was edited while the study ran; run the study again")
 
     return watching(listener) if trial.own_code else nullcontext()
+
+
+def _is_input(path: str) -> bool:
+    """Return whether the user's code is reading a file that is no hidden one of some tool."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    by_the_user = any(PREFIX in frame.f_code.co_filename for frame in frames)
+    return by_the_user and os.path.isfile(path) and "/." not in path
 
 
 @contextmanager
@@ -97,12 +121,17 @@ def _install_hook() -> None:
         path = os.path.abspath(os.fsdecode(name))
         if not _is_for_the_user(sys._getframe(1), imports) or _is_library(f"{path}/"):
             return
-        writes = event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY
+        writes = event == "open" and _is_output(arguments[2])
         # A file that travels lies in the copy, and any other is reached through a link.
         if (writes or os.path.exists(path)) and PREFIX not in os.path.realpath(path):
             _listeners[-1](path, writes)
 
     sys.addaudithook(hook)
+
+
+def _is_output(flags: int) -> bool:
+    """Return false for a file that is opened to update it, as NumPy opens a memory map."""
+    return flags & os.O_ACCMODE == os.O_WRONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
 
 
 def _is_for_the_user(frame: FrameType | None, imports: bool) -> bool:

@@ -28,6 +28,7 @@ from study.trial.checks.outputs import Probe, check_outputs
 from study.trial.checks.seeds import check_constructor, check_unshared
 from study.trial.checks.tasks import Fingerprint
 from study.trial.checks.trained import cure_for_randomness
+from study.trial.checks.training_mode import check_causal_in_training
 from study.trial.checks.untrained import check_training, nudged
 from study.trial.devices import CPU
 from study.trial.learner_note import Note
@@ -178,6 +179,7 @@ def _checked_learner(trial: Trial, task: Task, widest: list[Batch]) -> Learner:
         random = trial.settings["learner.random_at_test"]
         with nudged(p for p, _ in learner.stacked_parameters()):
             check_outputs(learner, task, probes, "it", random, cure_for_randomness(random))
+        check_causal_in_training(learner, task, spec)
     if spec.train.hidden_weight:
         batch = task.sample(Streams([0], "checks"), T, tasks.SEQUENCES)
         if batch.hidden is None or learner.hidden(batch.tokens) is None:

@@ -62,8 +62,8 @@ def _check_call(
     after, graph = Snapshot(module), _graph(y, penalty)
     _check_weights(module, set(trained), _leaves(graph), before, after, made)
     _check_penalty(module, penalty)
-    losses = {f"its output{_suffix(k)}": x for k, x in _losses(Snapshot(returned)).items()}
-    losses |= {k: x for k, x in _losses(after).items() if id(x) not in before.paths}
+    losses = {f"its output{_suffix(k)}": x for k, x in _losses(Snapshot(returned), 1).items()}
+    losses |= {k: x for k, x in _losses(after, 0).items() if id(x) not in before.paths}
     for name, x in losses.items():
         if x.grad_fn not in graph and not _is_part_of(x, penalty, trained):
             cure = "return it from" if penalty is None else "add it to the result of"
@@ -133,13 +133,17 @@ def _check_penalty(module: nn.Module, penalty: Tensor | None) -> None:
                 )
 
 
-def _losses(snapshot: Snapshot) -> dict[str, Tensor]:
-    """Return the scalars that need a gradient, and such vectors as are named for a loss."""
+def _losses(snapshot: Snapshot, dimensions: int) -> dict[str, Tensor]:
+    """Return the tensors with a gradient that are named for a loss, or have so few dimensions."""
     return {
         path: x
         for path, x in snapshot.tensors().items()
-        if path and x.grad_fn and (x.numel() == 1 or (x.ndim == 1 and "loss" in path.lower()))
+        if path and x.grad_fn and (x.numel() == 1 or x.ndim <= dimensions or _is_named_a_loss(path))
     }
+
+
+def _is_named_a_loss(path: str) -> bool:
+    return "loss" in path.rpartition(".")[2].lower()
 
 
 def _is_part_of(loss: Tensor, penalty: Tensor | None, weights: list[Tensor]) -> bool:

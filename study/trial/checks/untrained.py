@@ -87,22 +87,42 @@ class Steps:
 
     def moved_by_a_step(self, weights: list[Tensor], number: int = 0) -> set[Tensor]:
         """Return the weights that get a gradient, or that the model changes by itself."""
-        batch, before = self.batch(number), [w.detach().clone() for w in weights]
-        with self.undone(number):
+        effects = self._effects(weights, self.batch(number), number)
+        return {w for w, effect in zip(weights, effects, strict=True) if effect.any()}
+
+    def _effects(self, weights: list[Tensor], batch: Batch, seed: int) -> list[Tensor]:
+        """Return each weight's gradient, or NaN for one that the model changes by itself."""
+        before = [w.detach().clone() for w in weights]
+        with self.undone(seed):
             output = self.learner(batch.tokens)
             loss = self.task.loss(output.y, batch)
             if output.penalty is not None:
                 loss = loss + output.penalty
             if loss.requires_grad:
                 loss.sum().backward()
-            found = {
-                w
+            effects = [
+                _gradient(w) if same_values(w.detach(), was) else torch.tensor(torch.nan)
                 for w, was in zip(weights, before, strict=True)
-                if (w.grad is not None and w.grad.any()) or not same_values(w.detach(), was)
-            }
+            ]
         for w in (*weights, *self.trained):
             w.grad = None
-        return found
+        return effects
+
+
+def _gradient(weight: Tensor) -> Tensor:
+    return torch.zeros(()) if weight.grad is None else weight.grad.to_dense()
+
+
+class StepsOnData(Steps):
+    """Counts only what the data teach, as a penalty on the weights' size moves even a lost one."""
+
+    def outputs(self, training: bool) -> list[Tensor]:
+        return super().outputs(training)[:1]
+
+    def moved_by_a_step(self, weights: list[Tensor], number: int = 0) -> set[Tensor]:
+        """Return the weights whose gradient differs between two batches."""
+        one, other = (self._effects(weights, self.batch(number + i), number) for i in (0, 1))
+        return {w for w, a, b in zip(weights, one, other, strict=True) if (a != b).any()}
 
 
 def check_training(learner: Adapter, task: Task, spec: Spec) -> None:
@@ -121,6 +141,8 @@ def check_training(learner: Adapter, task: Task, spec: Spec) -> None:
     if not issubclass(task.meter, SquaredError):
         _check_logits(steps)
     _check_reached(steps)
+    if penalty is not None:
+        _check_reached(StepsOnData(learner, task, spec))
     check_unseeded(steps.undone, lambda: learner(steps.first.tokens))
 
 

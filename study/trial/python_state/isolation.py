@@ -23,20 +23,23 @@ _seen: set[object] = set()
 class Rollback:
     """Undoes what a call leaves in a model, such as a cache or a rescaling for a longer input."""
 
-    def __init__(self, fixed: bool) -> None:
-        """A `fixed` model stays in eval mode and is called very often, as a teacher is."""
-        self.fixed = fixed
+    def __init__(self, fixed: bool, with_weights: bool = False) -> None:
+        """A `fixed` model stays in eval mode and is called very often, as a teacher is.
+
+        `with_weights` is for one that changes its weights in such a call, and costs a copy.
+        """
+        self.fixed, self.with_weights = fixed, with_weights
         self._before: Snapshot | None = None
         self._clean = Counter[object]()  # calls that left nothing, by the shape of their input
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rollback, (self.fixed,)
+        return Rollback, (self.fixed, self.with_weights)
 
     def __call__(self, module: nn.Module, x: Tensor) -> Callable[[], None] | None:
         if self.fixed and self._clean[x.shape] >= CLEAN_CALLS:
             return None
         if self._before is None or self._before.objects[""] is not module or self._before.changed():
-            self._before = Snapshot(module)
+            self._before = Snapshot(module, self.with_weights)
         return partial(self._undo, self._before, x.shape)
 
     def _undo(self, before: Snapshot, shape: torch.Size) -> None:
@@ -52,7 +55,8 @@ def held_fixed(learner: Learner) -> Iterator[None]:
     if not isinstance(learner, Adapter):
         yield
         return
-    usual, learner.rollback = learner.rollback, Rollback(fixed=True)
+    usual = learner.rollback
+    learner.rollback = Rollback(True, isinstance(usual, Rollback) and usual.with_weights)
     try:
         yield
     finally:

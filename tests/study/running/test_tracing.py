@@ -103,6 +103,17 @@ def test_what_python_does_not_open_counts_too(own, size, before, after):
     assert own(net(size) | before, NET)[0].id != own(after, NET)[0].id
 
 
+def test_a_memory_map_counts(own):
+    files = net("int(numpy.memmap('table')[0])", "import numpy")
+    assert own(files | {"table": b"\2"}, NET)[0].id != own({"table": b"\3"}, NET)[0].id
+
+
+def test_a_cache_that_the_code_builds_and_then_reads_counts(own, tmp_path):
+    top = f"CACHE = pathlib.Path({str(tmp_path / 'cache')!r})"
+    files = net("(CACHE.exists() or CACHE.write_text('2')) and int(CACHE.read_text())", top)
+    assert own(files, NET)[0].id == own({}, NET)[0].id != own({"cache": "3"}, NET)[0].id
+
+
 def test_a_file_that_the_code_writes_does_not_count(own, tmp_path):
     log = f"open({str(tmp_path / 'log')!r}, 'a').write('x') + 0 * len(open('log').read())"
     assert own(net(log) | {"log": ""}, NET)[0].id == own({}, NET)[0].id
@@ -155,10 +166,23 @@ def test_a_file_that_is_edited_in_the_run_fails_the_trial(own, tmp_path):
         run_stack([made])
 
 
-def test_a_file_that_the_rehearsal_did_not_read_fails_the_trial(own, tmp_path, monkeypatch):
-    (made,) = own(
-        net("int(open('size').read()) if 'LATE' in os.environ else 2") | {"size": "3"}, NET
-    )
+@pytest.mark.parametrize(
+    ("late", "cure"),
+    [
+        ("int(open('size').read())", "list it under files"),
+        ("int(open('{folder}/size').read())", "list it under files"),
+        ("__import__('{package}.sizes').sizes.SIZE", "import it at the top"),
+    ],
+)
+def test_a_file_that_the_rehearsal_did_not_read_fails_the_trial(
+    own, package, tmp_path, monkeypatch, late, cure
+):
+    size = late.format(folder=tmp_path, package=package(3)) + " if 'LATE' in os.environ else 2"
+    files = net(size) | {"size": "3"}
+    (made,), (declaring,) = own(files, NET), own(files, NET + "files: [size]")
     monkeypatch.setenv("LATE", "1")
-    with guarded(made), pytest.raises(RuntimeError, match="list it under files"):
+    with guarded(made), pytest.raises(RuntimeError, match=cure):
         run_stack([made])
+    if "files" in cure:
+        with guarded(declaring):
+            assert run_stack([declaring])[0].record.measurements

@@ -38,6 +38,9 @@ def trial_of(read):
         (f"db: {{password: {SECRET}, port: 1}}", {"db": {"password": SECRET, "port": 1}}),
         (f"hub: {{all: {{X-Api-Key: [{SECRET}]}}}}", {"hub": {"all": {"X-Api-Key": [SECRET]}}}),
         (f"url: 'https://me:{SECRET}@host/x'", {"url": f"https://me:{SECRET}@host/x"}),
+        (f"db: host=db password={SECRET}", {"db": f"host=db password={SECRET}"}),
+        (f"flags: -v --password {SECRET}", {"flags": f"-v --password {SECRET}"}),
+        (f"apiKey2: {SECRET}", {"apiKey2": SECRET}),
         (f"login: sk-{SECRET}A", {"login": f"sk-{SECRET}A"}),
     ],
 )
@@ -99,6 +102,19 @@ def test_no_absolute_path_is_stored(written, tmp_path, folder):
     assert [(a.root, a.folder, a.declared) for a in restored.values()] == [
         (a.root, a.folder, a.declared) for a in read.context.attachments.values()
     ]
+
+
+def test_a_path_that_exists_only_on_a_cluster_is_not_stored(written):
+    read = written(FILES, STUDY + "learner.args.out: /lustre/somebody/out")
+    assert "somebody" not in stored(read)
+    assert Spec.of(trial_of(read)).learner.options == {"out": "/lustre/somebody/out"}
+
+
+def test_spellings_of_an_absolute_path_in_an_argument_give_one_trial(written, tmp_path):
+    (tmp_path / "link").symlink_to("home/lab")
+    folders = ("home/lab", "home/lab/../lab", "link")
+    texts = (f"{STUDY}learner.args.words: {tmp_path}/{folder}/words.txt" for folder in folders)
+    assert len({trial_of(written(FILES, text)).id for text in texts}) == 1
 
 
 def test_a_stored_study_file_gives_the_same_trials_only_to_its_author(written, monkeypatch):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from data.tokens.vocabulary import PAD, SEPARATOR
 from models.adapter import BrokenRule
 from study import StudyError
 from study.trial import Opened, retest, run_stack, stack
@@ -142,6 +143,55 @@ def test_a_mask_of_biases_means_the_same_in_training_in_the_test_and_once_opened
     expected = (trained - labels).square().mean((0, 2))
     np.testing.assert_allclose(finished.record.measurements.test["error"], expected, rtol=1e-4)
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+def decodes_right(learner, tokens, labels):
+    """Whether greedy decoding gives an example's answer."""
+    answer, text = labels[labels != PAD].tolist(), tokens.tolist()
+    text = text[: text.index(SEPARATOR) + 1]
+    for _ in answer:
+        text.append(int(learner(torch.tensor([text]))[0, -1].argmax()))
+    return text[-len(answer) :] == answer
+
+
+def test_a_model_that_reads_its_inputs_width_gets_the_score_of_decoding(
+    written, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    task = "class Count:\n    symbols = 2\n    def sample(self, n, rng): return [1] * n, [0] * n"
+    (tmp_path / "count.py").write_text(task)
+    # It ends each answer at its input's last position, which is right only with teacher forcing.
+    called = """y = 0.001 * self.out(h) + torch.eye(self.out.out_features)[4]
+y[:, -1, 3] += 2 * (x[:, -1] != 2)"""
+    made = trial_of(written, "data.task=count.py:Count", tokens=True, called=called, returned="y")
+    (finished,) = run_stack([made])
+    opened, test = Opened(made, finished), finished.record.measurements
+    learner, expected = opened.learner(), []
+    for length in test.points:
+        tokens, labels, *_ = opened.sequences(int(length))
+        expected.append(decodes_right(learner, tokens[0], labels[0]))
+        assert learner(tokens).argmax(2)[labels != PAD].equal(labels[labels != PAD])
+    assert test.test["accuracy"].tolist() == expected == [True] + [False] * 4
+
+
+def test_weights_that_a_call_in_eval_mode_rescales_are_put_back(written):
+    called = """if self.halved == self.training:
+    with torch.no_grad(): self.out.weight.mul_(2 if self.halved else 0.5)
+    self.halved = not self.halved"""
+    parts = {"built": "self.halved = False", "called": called}
+    made = trial_of(written, **parts, returned="self.out(h * (1 + self.halved))")
+    assert checked(made) == []
+    found, plain = (run_stack([x])[0].record.measurements for x in (made, trial_of(written)))
+    np.testing.assert_allclose(found.test["error"], plain.test["error"], rtol=1e-5)
+
+
+def test_a_change_that_acts_only_beyond_the_training_length_is_noticed(written, monkeypatch):
+    called = "h = h * (9 if h.shape[1] > 4 and 'WIDE' in os.environ else 1)"
+    (finished,) = run_stack([made := trial_of(written, top="import os", called=called)])
+    monkeypatch.setenv("WIDE", "1")
+    for use in (retest, Opened):
+        with pytest.raises(StudyError, match="do not give the test errors in its record"):
+            use(made, finished.checksummed())
 
 
 def test_outputs_do_not_depend_on_the_lengths_before(written):

@@ -61,6 +61,12 @@ REFUSED = {
     r"its output\['aux_loss'\]" + DROPPED: net(
         returned="{'logits': self.out(h), 'aux_loss': h.var()}"
     ),
+    r"its output\[2\] looks": net(returned="self.out(h), h, h.square().sum((1, 2))"),
+    r"its output\['kl_loss'\]": net(returned="{'logits': self.out(h), 'kl_loss': h.var(2)}"),
+    "on embed.weight" + CUT: penalty(
+        "1e-6 * sum(p.square().sum() for p in self.parameters())", "h = h.detach()"
+    ),
+    "in training mode, it looks ahead": net(called="h = h + self.training * h.roll(-1, 1)"),
     "embed.kl looks like a second loss" + DROPPED: net(called="self.embed.kl = h.var()"),
     "other looks like a second loss.*add it": penalty(
         "self.size", "self.size, self.other = h.var(), h.abs().mean()"
@@ -95,6 +101,10 @@ SOUND = {
     "a hidden state": net(returned="self.out(h), (h[:, -1], h.var().detach())"),
     "a kept scale": net(GATE, "self.scale = self.gate.exp()\nh = h * self.scale"),
     "used by the penalty": penalty("self.size", "self.size = self.extra(h).var()", built=EXTRA),
+    "trained by the penalty alone": penalty(
+        "self.size", "g = self.extra(h)\nself.size, h = (g - h).var(), h + g.detach()", built=EXTRA
+    ),
+    "batch normalization": net("self.norm = nn.BatchNorm1d(6)", "h = self.norm(h.mT).mT"),
     "a penalty computed twice": penalty(
         "0.1 * self.h.var()", "self.h = h", returned="self.out(h), h.var()"
     ),
@@ -170,14 +180,24 @@ def test_marked_weights_do_not_decay(written, optimizer):
 self.double()
 self.marked._no_weight_decay = True
 self.out.rate = nn.Parameter(torch.ones(2))
-self.out.no_weight_decay = lambda: {"rate"}"""
+self.out.no_weight_decay = lambda: {"rate"}
+self.s4, self.a_table, self.embed.listed = (nn.Parameter(torch.ones(2)) for _ in "abc")
+self.s4._optim = {"lr": 0.1, "weight_decay": 0.0}
+self.no_weight_decay_keywords = lambda: {"table"}
+self.embed.no_weight_decay = {"listed"}"""
     methods = "def no_weight_decay(self): return {'named', 'absent'}"
     overrides = f"train.optimizer={optimizer}", "train.weight_decay=1"
     (finished,) = run_stack([trial_of(written, *overrides, built=built, methods=methods)])
     weights = from_bytes(finished.weights)
-    for name in ("marked", "named", "out.rate"):
+    for name in ("marked", "named", "out.rate", "s4", "a_table", "embed.listed"):
         assert (weights[f"learner.module.{name}"] == 1).all()
     assert (weights["learner.module.plain"] < 1).all()
+
+
+def test_a_name_reaches_into_a_compiled_layer():
+    model = nn.Sequential(torch.compile(layer := nn.Linear(2, 1), backend="eager"))
+    model.no_weight_decay = lambda: {"0.bias"}
+    assert exempt_from_decay(model) == {layer.bias}
 
 
 def test_a_mark_survives_stacking():
