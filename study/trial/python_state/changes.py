@@ -12,7 +12,7 @@ from study.trial.python_state import holders
 from study.trial.python_state.encoding import Decoder, Encoder, Unsavable
 from study.trial.python_state.holders import Holder
 from study.trial.python_state.snapshot import ATOMS, Snapshot
-from study.trial.python_state.values import TensorValues, fingerprint, same_values
+from study.trial.python_state.values import FunctionCache, TensorValues, fingerprint, same_values
 from study.trial.weights import Tensors
 
 
@@ -41,7 +41,8 @@ class Changes:
         stored = {id(x) for x in self.module.state_dict(keep_vars=True).values()}
         changes, encoder = {}, Encoder(self.first)
         for place, holder in self.first.holders.items():
-            if id(holder.target) in stored and isinstance(holder, TensorValues):
+            in_weights = id(holder.target) in stored and isinstance(holder, TensorValues)
+            if in_weights or isinstance(holder, FunctionCache):
                 continue
             if edits := list(self._edits(place, holder, stored, encoder, lost)):
                 changes[place] = edits

@@ -25,12 +25,14 @@ from study.trial.python_state.ownership import is_own_class, is_own_file, is_pla
 from study.trial.python_state.values import (
     GENERATORS,
     ArrayValues,
+    FunctionCache,
     GeneratorState,
     TensorValues,
     Trainable,
 )
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, torch.dtype, torch.device)
+_CACHED = type(cache(id))
 # These belong to the process. A trial seeds and saves the generators itself.
 _GENERATORS = (torch.default_generator, np.random.mtrand._rand, vars(random)["_inst"])
 _NOT_THE_MODELS = {id(x) for x in (*_GENERATORS, sys.modules, sys.path)}
@@ -120,6 +122,8 @@ class Snapshot:
             self._visit_class(path, x)
         elif isinstance(x, FunctionType):
             self._visit_function(path, x)
+        elif isinstance(x, _CACHED) and is_own_file(_file_of(x.__wrapped__)):
+            self.holders[f"{path}:cache"] = FunctionCache(x)
         elif isinstance(x, MethodType | partial | property | staticmethod | classmethod):
             for name in ("__self__", "__func__", "func", "args", "keywords", "fget"):
                 self._follow(f"{path}.{name}", getattr(x, name, None))
@@ -191,10 +195,13 @@ class Snapshot:
                     self._hold_variable(f"{namespace.get('__name__')}.{name}", variable)
 
 
+def _file_of(function: object) -> str:
+    return getattr(getattr(function, "__code__", None), "co_filename", "")
+
+
 def _came_with_the_model(hook: object) -> bool:
     """Return false for a hook that someone has added to look into an opened learner."""
-    code = getattr(hook, "__code__", None)
-    return code is not None and PREFIX in code.co_filename
+    return PREFIX in _file_of(hook)
 
 
 def _names(code: CodeType) -> Iterator[str]:

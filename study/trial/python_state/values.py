@@ -70,6 +70,19 @@ class ArrayValues(Holder):
         self.target[...] = contents["value"]
 
 
+class FunctionCache(Holder):
+    """A cache from `functools`. Its entries cannot be read, so restoring it empties it."""
+
+    def read(self) -> Contents:
+        return {"misses": self.target.cache_info().misses}
+
+    def changed(self, thorough: bool = False) -> bool:
+        return self.read() != self.saved
+
+    def write(self, contents: Contents) -> None:
+        self.target.cache_clear()
+
+
 GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
 
 

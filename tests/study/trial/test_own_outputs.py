@@ -185,6 +185,21 @@ def test_weights_that_a_call_in_eval_mode_rescales_are_put_back(written):
     np.testing.assert_allclose(found.test["error"], plain.test["error"], rtol=1e-5)
 
 
+def test_a_cache_that_validation_fills_does_not_reach_the_test(written):
+    methods = "@functools.cache\n    def kernel(self, n): return self.w.detach().clone()"
+    parts = {"top": "import functools", "built": "self.w = nn.Parameter(torch.ones(6))"}
+    overrides = "train.steps=45", "train.keep_best=true"
+    cached, plain = (
+        run_stack([trial_of(written, *overrides, **parts, methods=methods, called=called)])[0]
+        for called in (
+            "h = h * (self.w if self.training else self.kernel(h.shape[1]))",
+            "h = h * self.w",
+        )
+    )
+    assert cached.record.validation_nmse == plain.record.validation_nmse
+    np.testing.assert_array_equal(*(x.record.measurements.fit["error"] for x in (cached, plain)))
+
+
 def test_a_change_that_acts_only_beyond_the_training_length_is_noticed(written, monkeypatch):
     called = "h = h * (9 if h.shape[1] > 4 and 'WIDE' in os.environ else 1)"
     (finished,) = run_stack([made := trial_of(written, top="import os", called=called)])
