@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy.stats import binom
 
+from data import Task
 from data.tokens.task import Answering
 from data.tokens.vocabulary import END
 from models import Output
@@ -92,7 +93,8 @@ def erring(monkeypatch):
             given = (batch.labels + wrong) % task.output_dim
             return Output((given == torch.arange(task.output_dim).view(-1, 1, 1)).float())
 
-        monkeypatch.setattr(Answering, "predict", predict)
+        for kind in (Task, Answering):
+            monkeypatch.setattr(kind, "predict", predict)
 
     return erring
 
