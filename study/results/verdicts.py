@@ -65,7 +65,7 @@ _TABLE = (  # best first
         label="test overlaps training",
         one="passed a test that overlaps training, so shows nothing",
         many="passed a test that overlaps training, so show nothing",
-        colour="#56B4E9",
+        colour="#8C8CFF",
         meaning="It passed a stored test that counted inputs of training. `run` leaves those out",
         judged=False,
     ),

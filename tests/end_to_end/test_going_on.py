@@ -33,7 +33,8 @@ class Net(nn.Module):
         if self.training:
             self.counts["steps"] += 1
             with self.log.open("a") as log:
-                log.write(".")
+                # A check's pass in training mode is undone, so it always counts as the first step.
+                log.write("." * (self.log.stem != "measured" or self.counts["steps"] > 1))
             if self.kills_its_worker and self.log.stat().st_size == {KILLED_AT}:
                 os.kill(os.getpid(), signal.SIGKILL)
         return self.readout(self.gru(x)[0]) * (1 + 50 / (50 + self.counts["steps"]))

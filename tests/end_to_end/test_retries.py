@@ -5,19 +5,22 @@ import pytest
 from tests.end_to_end.harness import numbers, write_study
 
 MODEL = """
-import os
+import os, sys
 from torch import nn
 
 class Net(nn.Linear):
     def __init__(self, input_dim, output_dim, fatal_length):
         super().__init__(input_dim, output_dim)
-        self.steps, self.unsaved, self.fatal_length = 0, [], fatal_length
+        self.steps, self.fatal_length = 0, fatal_length
+        setattr(sys, f"steps_{id(self)}", 0)  # No checkpoint holds what a library's module does.
 
     def forward(self, x):
+        unsaved = getattr(sys, f"steps_{id(self)}")
         if self.training:
-            self.unsaved += [1] * (self.steps == 0)
-            self.steps += self.unsaved[0]
-        elif self.steps >= 40 and x.shape[1] == self.fatal_length:
+            assert unsaved >= self.steps
+            self.steps += 1
+            setattr(sys, f"steps_{id(self)}", unsaved + 1)
+        elif min(unsaved, self.steps) >= 40 and x.shape[1] == self.fatal_length:
             os._exit(1)
         return super().forward(x)
 """
