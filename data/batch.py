@@ -17,7 +17,11 @@ class Batch(NamedTuple):
 
     def part(self, start: int, end: int) -> "Batch":
         """Some of its sequences."""
-        return Batch._make(None if x is None else x[..., start:end] for x in self)
+        return self.picked(slice(start, end))
+
+    def picked(self, sequences: Tensor | slice) -> "Batch":
+        """Return the sequences with these numbers."""
+        return Batch._make(None if x is None else x[..., sequences] for x in self)
 
     def scored(self, x: Tensor) -> Tensor:
         """x, with zeros at the positions that are not scored."""

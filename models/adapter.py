@@ -116,7 +116,10 @@ def _keep_extra_state(adapter: nn.Module, state: dict[str, Any], prefix: str, *_
 
 
 class Adapter(Learner):
-    """Its `state_dict` holds only tensors, and loading one leaves other extra state as it is."""
+    """A user's module, wrapped as a learner.
+
+    Its `state_dict` holds only tensors, and loading one leaves other extra state as it is.
+    """
 
     stackable = False
     replayable = False  # Plain code may branch on its inputs.

@@ -12,7 +12,7 @@ from study.trial.saving import Tensors
 
 
 class GlobalGenerators:
-    """Those of torch, NumPy and `random`, from which dropout and the like draw."""
+    """Saves and loads the generators of torch, NumPy and `random`, from which dropout draws."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device

@@ -118,23 +118,23 @@ def rebuilt(trial: Trial, stored: Finished, device: torch.device) -> State:
             f"{unlike_record(record)}. Delete records/{record.id}.safetensors, and `run` trains "
             "it again"
         )
-    if record.code != code_digest() and not record.diverged:
-        if not (whole and gives_recorded_test(state, record)):
-            raise StudyError(
-                f"the weights of trial {record.id} do not give the errors in its record, and other "
-                f"code ({record.code}) trained them. Go back to that code, or let `run` train it "
-                "again"
-            )
-    elif not whole:
-        lost = ", ".join(Note.parse(stored.weights).lost)
-        which = f" ({lost})" if lost else ""
-        raise StudyError(f"{unlike_record(record)}{which}. For a new test, `run` trains it again")
-    elif trial.own_code and not record.diverged and not gives_recorded_test(state, record):
+    lost = Note.parse(stored.weights).lost  # If any state is, `is_whole` has repeated the test.
+    by_other_code = record.code != code_digest() and not record.diverged
+    in_doubt = (by_other_code or trial.own_code) and not (lost or record.diverged)
+    if whole and (not in_doubt or gives_recorded_test(state, record)):
+        return state
+    if by_other_code:
         raise StudyError(
-            f"the weights of trial {record.id} do not give the test errors in its record. Its code "
-            "depends on something that has changed, such as a package or an environment variable"
+            f"the weights of trial {record.id} do not give the errors in its record, and other "
+            f"code ({record.code}) trained them. Go back to that code, or let `run` train it again"
         )
-    return state
+    if not whole:
+        which = f" ({', '.join(lost)})" if lost else ""
+        raise StudyError(f"{unlike_record(record)}{which}. For a new test, `run` trains it again")
+    raise StudyError(
+        f"the weights of trial {record.id} do not give the test errors in its record. Its code "
+        "depends on something that has changed, such as a package or an environment variable"
+    )
 
 
 def retest(trial: Trial, stored: Finished) -> Measurements:

@@ -12,6 +12,7 @@ from data import Batch, Task
 from data.streams import generator
 from data.tokens.vocabulary import FIRST_SYMBOL
 from models.adapter import BrokenRule
+from models.prefixes import Map
 
 ROUNDING = 1e-4  # of the outputs' size: a change below it is no dependence
 LARGEST_SIZE = 100.0  # that one output gives its neighbours, as a masked logit may be -1e9
@@ -19,8 +20,6 @@ LARGEST_SIZE = 100.0  # that one output gives its neighbours, as a masked logit 
 # that the weights are shaken by SHAKE of theirs.
 SHAKES, SHAKE, AGREEMENT = 2, 1e-5, 0.1
 FIRST_CUTS = 8  # that are always tried
-
-Map = Callable[[Tensor], Tensor]
 
 
 class LooksAhead(BrokenRule):

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from data import Batch, Task
 from models.adapter import Adapter, BrokenRule
+from models.prefixes import Map
 from study.trial.checks.causality import (
     Function,
-    Map,
     check_causal,
     check_same_outputs,
     moved,

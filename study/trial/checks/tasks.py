@@ -10,11 +10,11 @@ from data.labelled import Labelled
 from data.teacher import TeacherTask
 from data.tokens.sampled import Sampled
 from models.adapter import Adapter, BrokenRule, batch_first
+from models.prefixes import Map
 from study.trial.checks.causality import (
     ROUNDING,
     Function,
     LooksAhead,
-    Map,
     check_causal,
     check_same_outputs,
 )

@@ -72,5 +72,4 @@ def _probes(state: State, test: EvalSpec, only_fit: bool) -> list[Probe]:
 def _drawn(evaluation: Evaluation, streams: Streams, length: int, count: int) -> Batch:
     """Return `count` sequences, which repeat where a data set has fewer of that length."""
     batch = evaluation.batch(streams, length, 0, evaluation.count(length, count))
-    picks = torch.arange(count) % batch.tokens.shape[3]
-    return Batch._make(None if x is None else x[..., picks] for x in batch)
+    return batch.picked(torch.arange(count) % batch.tokens.shape[3])

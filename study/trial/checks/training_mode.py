@@ -5,7 +5,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
-from data import Batch, Task
+from data import Task
 from models.adapter import Adapter
 from study.settings.spec import Spec
 from study.trial.checks.causality import Function, check_causal, scored_in
@@ -42,8 +42,7 @@ def check_causal_in_training(learner: Adapter, task: Task, spec: Spec) -> None:
         return torch.cat([alone(sequence) for sequence in x.split(1, 3)], 3)
 
     longest = scored_in(steps.first).sum((0, 1, 2)).argsort(stable=True)[-SEQUENCES:]
-    batch = Batch._make(None if x is None else x[..., longest] for x in steps.first)
     function = Function(apply, "in training mode, it", steps.trained)
     # A normalization raises ValueError if it needs more than one sequence.
     with nudged(steps.trained), suppress(_Draws, ValueError):
-        check_causal(function, task, batch, SEQUENCES, thorough=False)
+        check_causal(function, task, steps.first.picked(longest), SEQUENCES, thorough=False)

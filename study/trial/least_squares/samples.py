@@ -39,7 +39,7 @@ class Samples:
         if (finite := self.finite) is not None:
             streams, size = self._streams(f"picks of {name}"), finite.tokens.shape[3]
             picks = [streams.integers(size, n)[0] for n in counts]
-            return [Batch._make(None if x is None else x[..., i] for x in finite) for i in picks]
+            return [finite.picked(i) for i in picks]
         data, state = self.spec.data, self.state
         feed = Feed(
             self.task,

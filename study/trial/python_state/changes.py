@@ -76,7 +76,7 @@ class Changes:
                 lost.append(f"{path}.{values[0]}".removeprefix(".") if named else path)
 
     def _is_same(self, then: object, now: object, cast: bool) -> bool:
-        """With `cast`, a tensor may have moved to another precision or device."""
+        """Return whether a value is unchanged. `cast` allows another precision or device."""
         if cast and then is not now and isinstance(then, Tensor) and isinstance(now, Tensor):
             first = self.first.holders.get(f"{self.first.paths[id(then)]}:values")
             moved = (then.dtype, then.device) != (now.dtype, now.device)

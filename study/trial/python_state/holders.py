@@ -17,7 +17,7 @@ BOOKKEEPING = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs"}
 
 
 class Holder:
-    """One place that holds state. `saved` is what it held when the holder was made."""
+    """Reads and writes one place that holds state. `saved` is what it held at first."""
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -143,7 +143,7 @@ class ClassAttributes(Holder):
 
 
 class Global(Holder):
-    """One global variable, which need not exist yet. An imported module is no state."""
+    """Holds a global variable, which need not exist yet. An imported module is no state."""
 
     def __init__(self, namespace: dict[str, Any], name: str) -> None:
         self.name = name
@@ -162,7 +162,7 @@ class Global(Holder):
 
 
 class Cell(Holder):
-    """One variable of a closure."""
+    """Holds a variable of a closure."""
 
     target: CellType
 
