@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from benchmarks.throughput import FAMILIES, ours, trials
 from data import Streams
-from study.trial.optimizers import Soap
+from study.trial.phases.optimizers import Soap
 from study.trial.replay import tape
 from study.trial.replay.calls import prepared
 

@@ -144,8 +144,8 @@ def run(source: str, root: Path) -> None:
     from ray.air.integrations.mlflow import MLflowLoggerCallback
 
     import study.tracking  # noqa: F401  (it turns MLflow's telemetry off)
-    from study.running.scheduling.runtime import connected
-    from study.settings.study_file import read_study
+    from study.scheduling.runtime import connected
+    from study.settings.study_file.study import read_study
 
     plan, cells = read_study(source), [cell.settings for cell in read_study(source).cells]
     root.mkdir(parents=True)

@@ -11,21 +11,22 @@ from typing import Any
 from unittest.mock import patch
 
 from models import adapter
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT
-from study.trial import own_models, run_stack, stack, state
+from study.trial import run_stack, stack, state
 from study.trial.checks import objective
-from study.trial.learner_note import Note
-from study.trial.python_state.changes import Changes
-from study.trial.python_state.isolation import Rollback
+from study.trial.user_code import construction
+from study.trial.user_code.python_state.changes import Changes
+from study.trial.user_code.python_state.isolation import Rollback
+from study.trial.weights_metadata import Note
 
 STUDIES = ("own_model", "hugging_face")
 FUNCTIONS = (
     (stack, "check_trained"),
     (objective, "Snapshot"),
     (objective, "_check_call"),
-    (own_models, "remember_code"),
+    (construction, "remember_code"),
     (state, "reset_code"),
     (state, "code_as_it_is"),
     (Changes, "__init__"),
@@ -65,7 +66,7 @@ class Clock:
     def around_calls(self) -> Callable[..., Any]:
         """Charge each call of a model for what surrounds it, which is too brief to time there."""
         salted = adapter.salted
-        with own_models.seeded(0, "benchmark"):
+        with construction.seeded(0, "benchmark"):
             each = _seconds_each(lambda: salted(0, adapter._without_fast_paths, id, None))
 
         def charged(*args: Any) -> Any:

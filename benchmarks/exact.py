@@ -3,7 +3,7 @@
 from statistics import median
 
 from benchmarks.throughput import FAMILIES, cpu_seconds, ours
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import parameter_count
 

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from study.running.outputs import write_report
+from study.outputs.update import write_report
 from tests.end_to_end import chromium
 from tests.helpers import analysed, made_up_study
 

@@ -5,8 +5,8 @@ from multiprocessing import get_context
 from statistics import geometric_mean
 
 from benchmarks.throughput import CPU, FAMILIES
-from study.results.outcomes import outcome
-from study.settings.study_file import read_study
+from study.results.by_trial.outcomes import outcome
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
 

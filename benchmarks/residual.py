@@ -9,11 +9,11 @@ from benchmarks import residual_baseline
 from benchmarks.throughput import CPU, cpu_seconds
 from data import Streams
 from study.settings.spec import Spec
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import host
-from study.trial.optimizers import REFRESH_EVERY
 from study.trial.phases.descent import Descent
+from study.trial.phases.optimizers import REFRESH_EVERY
 from study.trial.state import State
 
 LEARNERS = {

@@ -10,9 +10,9 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import baseline
-from study.running.scheduling.stacks import deal
-from study.settings.resources import Resources
-from study.settings.study_file import read_study
+from study.scheduling.stacks import deal
+from study.settings.study_file.resources import Resources
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
 

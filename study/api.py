@@ -8,8 +8,8 @@ from study.results import results
 from study.results.index import Index
 from study.running.evaluate import evaluate
 from study.running.run import run_study
-from study.running.stored import opened
-from study.settings.study_file import Overrides, Source, read_study
+from study.running.trained_learners import opened
+from study.settings.study_file.study import Overrides, Source, read_study
 from study.store.folder import Folder
 from study.support.display import Display
 from study.support.errors import StudyError
@@ -109,15 +109,15 @@ def figure(
     `x`, `y` and `where` choose the view. `width` is "column", "page" or inches. `style` is whatever
     `matplotlib.style.use` takes, and by default matplotlib's current settings. It writes no file.
     """
-    from study.report import plates
     from study.report.analysis import Analysis
-    from study.report.look import Look, current_style
-    from study.report.subject import Subject
+    from study.report.figures import catalog
+    from study.report.figures.theme import Theme, current_style
+    from study.report.scope import Scope
     from study.report.views import Request
 
     given = [studies] if isinstance(studies, Results | str | os.PathLike) else studies
     if not given:
         raise StudyError("figure: give at least one study")
-    subject = Subject.joint([one if isinstance(one, Results) else load(one) for one in given])
-    look = Look(width, current_style() if style is None else style)
-    return plates.figure(Analysis(subject, Request(x, y, where or ())), look, name)
+    scope = Scope.joint([one if isinstance(one, Results) else load(one) for one in given])
+    theme = Theme(width, current_style() if style is None else style)
+    return catalog.figure(Analysis(scope, Request(x, y, where or ())), theme, name)

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import settings
 
 import study.tracking  # noqa: F401  (quiets MLflow before any test imports it)
-from study.report import plates
+from study.report.figures import catalog
 from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Family
 from study.settings.schema import SETTINGS, all_settings
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.support.environment import collect_garbage_rarely
 
 collect_garbage_rarely()
@@ -33,9 +33,9 @@ def _coarse_figures(monkeypatch):
     def rendered(plate):
         plate.figure.set_layout_engine(None)
         plate.figure.savefig(png := io.BytesIO(), format="png", dpi=30)
-        return plates.Rendered(plate.name, plate.heading, plate.caption, 8, png.getvalue(), b"")
+        return catalog.Rendered(plate.name, plate.heading, plate.caption, 8, png.getvalue(), b"")
 
-    monkeypatch.setattr(plates, "_rendered", rendered)
+    monkeypatch.setattr(catalog, "_rendered", rendered)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -80,11 +80,11 @@ def written(tmp_path):
 @pytest.fixture
 def own(written):
     """The short trials of a study with the user's own files, which has passed its rehearsal."""
-    from tests.helpers import SHORT, vetted
+    from tests.helpers import SHORT, checked_trials
 
     def own(files, text="teacher.family: ssm\nlearner.family: models.py:Net", *overrides):
         quick = [] if "recipe" in " ".join([text, *overrides]) else ["train.recipe=quick"]
-        return vetted(written(files, text, *SHORT, *quick, *overrides))
+        return checked_trials(written(files, text, *SHORT, *quick, *overrides))
 
     return own
 

@@ -3,27 +3,28 @@
 import numpy as np
 import torch
 
+from study.preflight.checks import check_study
 from study.report.analysis import Analysis
-from study.report.subject import Subject
+from study.report.scope import Scope
 from study.report.views import Request
+from study.results.by_trial.tables import trial_row
 from study.results.results import Results
-from study.results.tables import trial_row
+from study.reuse.finished import FinishedTrials
 from study.running.plans import map_entries
-from study.running.stock import Stock
-from study.running.vetting import vet
 from study.settings import catalog
-from study.settings.concealment import for_storing
 from study.settings.spec import Spec
-from study.settings.study_file import read_study
+from study.settings.study_file.concealment import for_storing
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
 from study.store.formats import Discarded, Failure, Finished, Manifest, Measurements, Record
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.versions import code_digest
-from study.trial import can_finish, own_code, rehearse, run_stack
+from study.trial import can_finish, rehearse, run_stack
 from study.trial.build import build_learner, build_task
-from study.trial.reads import Reads, watching
+from study.trial.user_code import loading
+from study.trial.user_code.file_reads import Reads, watching
 
 FAMILIES = [name for name, family in catalog.FAMILIES.items() if family.teaches]
 SMALL = {
@@ -62,7 +63,7 @@ class _InThisProcess:
 
     def close(self):
         self._reads = Reads()
-        own_code._loaded.clear()
+        loading._loaded.clear()
 
     def reads(self, made, named):
         return self._reads.paths(named)
@@ -77,10 +78,12 @@ class _InThisProcess:
 
 def rehearsed(study, folder=None):
     """The study as it would run."""
-    return vet(study, _InThisProcess(), Display(quiet=True), folder and Stock(folder))
+    return check_study(
+        study, _InThisProcess(), Display(quiet=True), folder and FinishedTrials(folder)
+    )
 
 
-def vetted(study, folder=None):
+def checked_trials(study, folder=None):
     """The study's trials of seed 0, once it has passed its rehearsal."""
     study = rehearsed(study, folder)
     return [Trial(cell.settings, 0).carrying(study.context.attachments) for cell in study.cells]
@@ -196,7 +199,7 @@ def stored_study(root, study, trials):
 
 
 def analysed(results, **request):
-    return Analysis(Subject.of(results), Request(**request))
+    return Analysis(Scope.of(results), Request(**request))
 
 
 def row_of(made):

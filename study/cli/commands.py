@@ -12,7 +12,7 @@ from study.support.exits import FAILED, with_exit_codes
 from study.support.paths import typed_path
 
 if TYPE_CHECKING:
-    from study.settings.study_file import Study
+    from study.settings.study_file.study import Study
 
 app = typer.Typer(
     help="Map where sequence models generalize, against capacity, depth, training length and gap.",
@@ -74,7 +74,7 @@ def _options(
 
 
 def _study(arguments: list[str] | None) -> "Study":
-    from study.settings.study_file import read_study, shipped
+    from study.settings.study_file.study import read_study, shipped
 
     source, *overrides = arguments or ["quickstart"]
     if "=" in source and not source.lower().endswith((".yaml", ".yml", ".json")):
@@ -105,8 +105,8 @@ def run(
     from study.support.display import Display
 
     if dry_run:
-        from study.cli.preview import preview
-        from study.store.mirror import check_uri
+        from study.cli.dry_run import preview
+        from study.store.s3_mirror import check_uri
         from study.tracking.target import Target
 
         Target.of(out, tracking_uri)
@@ -138,7 +138,7 @@ def sample(
 @app.command("list")
 def list_studies() -> None:
     """Show the shipped studies, each with its question and size."""
-    from study.cli.preview import catalogue
+    from study.cli.dry_run import catalogue
     from study.support.display import Display
 
     catalogue(Display())
@@ -151,7 +151,7 @@ def init(
     ] = "my_study",
 ) -> None:
     """Write NAME.yaml, a study file with a comment on each key."""
-    from study.cli.starter import write_starter
+    from study.cli.init import write_starter
     from study.support.display import Display
 
     write_starter(name, Display())
@@ -165,20 +165,20 @@ def settings(
     markdown: Annotated[bool, typer.Option("--markdown", help="All keys, as tables.")] = False,
 ) -> None:
     """List or search the keys of a study file."""
-    from study.cli import manual
+    from study.cli import settings_help
     from study.support.display import Display
 
     if markdown and words:
         raise StudyError("--markdown lists every key, and takes no WORD")
     if markdown:
-        return typer.echo(manual.markdown(), nl=False)
-    manual.print_settings(" ".join(words) if words else None, Display())
+        return typer.echo(settings_help.markdown(), nl=False)
+    settings_help.print_settings(" ".join(words) if words else None, Display())
 
 
 @app.command()
 def schema() -> None:
     """Print a JSON Schema of study files, for completion in an editor."""
-    from study.settings.json_schema import json_schema
+    from study.settings.study_file.json_schema import json_schema
 
     typer.echo(json.dumps(json_schema(), indent=1))
 
@@ -218,18 +218,18 @@ def report(
     if to and tracking_uri:
         raise StudyError("--tracking-uri: a report with --to sends nothing to MLflow")
 
-    from study.report.look import Look
+    from study.outputs.export import export
+    from study.outputs.rebuild import rebuild
+    from study.report.figures.theme import Theme
     from study.report.views import Request
-    from study.running.exports import export
-    from study.running.rebuild import rebuild
     from study.support.display import Display
 
-    request, look = Request(x, y, where or ()), Look(width, style and os.path.expanduser(style))
-    look.check()
+    request, theme = Request(x, y, where or ()), Theme(width, style and os.path.expanduser(style))
+    theme.check()
     if to:
-        failed = export(folders, to, request, look, Display()).failed
+        failed = export(folders, to, request, theme, Display()).failed
     else:
-        asked = look if width or style else None
+        asked = theme if width or style else None
         failed = rebuild(folders[0], Display(), request, asked, tracking_uri).failed
     if failed:
         raise typer.Exit(FAILED)
@@ -263,7 +263,7 @@ def ui(
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve the MLflow UI on loopback."""
-    from study.cli.browse import browse
+    from study.cli.ui import browse
     from study.support.display import Display
 
     browse(root, port, Display())
@@ -331,7 +331,7 @@ def _name(argument: str) -> str:
     """A study's name, given as itself or by the file that was submitted."""
     from study.settings.document import Node
     from study.settings.kinds import FolderName
-    from study.settings.study_file import read_study
+    from study.settings.study_file.study import read_study
 
     if os.path.isfile(typed_path(argument)):
         return read_study(argument).name

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from study.running.understudy import Understudy
-from study.running.vetting import vet
+from study.preflight.checks import check_study
+from study.preflight.process import PreflightProcess
 from study.settings.dotted import Settings
-from study.settings.study_file import Study
+from study.settings.study_file.study import Study
 from study.settings.trials import Trial, digest
 from study.support.display import Display
 
@@ -20,8 +20,8 @@ def print_examples(study: Study, count: int) -> None:
     """For each setting of the data. It prints plainly, as tokens are no markup."""
     from study.trial import examples
 
-    with closing(Understudy(study.resources.check_seconds)) as understudy:
-        vet(study, understudy, Display())
+    with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
+        check_study(study, preflight, Display())
     distinct = {digest(_of_the_data(cell.settings)): cell.settings for cell in study.cells}
     named = dict.fromkeys(["data.task", "data.train_length", *study.axes])
     print("What is scored stands in [brackets]. Joined to a token, it is that token's label.")

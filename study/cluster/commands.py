@@ -8,18 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from study.cluster import courier, standing
-from study.cluster.order import Order
-from study.running.leaving import finished, on_leaving
-from study.running.scheduling.bundle import copy_code
-from study.running.scheduling.jobs import Cluster, Job
-from study.running.understudy import Understudy
-from study.running.vetting import vet
-from study.settings.attachments import travelling
-from study.settings.study_file import Study
+from study.cluster import fetch_job, status_lines
+from study.cluster.request import Order
+from study.preflight.checks import check_study
+from study.preflight.process import PreflightProcess
+from study.reuse.dropped import finished, on_leaving
+from study.scheduling.bundle import copy_code
+from study.scheduling.jobs_api import Cluster, Job
+from study.settings.study_file.study import Study
+from study.settings.user_files.attachments import travelling
 from study.store import transfer
 from study.store.folder import MANIFEST, Folder
-from study.store.mirror import Mirror, check_uri
+from study.store.s3_mirror import Mirror, check_uri
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.secrets import redact
@@ -50,8 +50,8 @@ def submit(
         )
     attachments = travelling(study.context.attachments)
     study = replace(study, context=replace(study.context, attachments=attachments))
-    with closing(Understudy(study.resources.check_seconds)) as understudy:
-        vet(study, understudy, display)
+    with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
+        check_study(study, preflight, display)
     order = Order(study, root or HEAD_ROOT, storage, uri)
     cluster, name = Cluster(address), study.name
     if any(job.active for job in cluster.jobs(name)):
@@ -70,7 +70,7 @@ def submit(
 def _follow(cluster: Cluster, job_id: str, name: str, display: Display) -> int:
     try:
         for line in cluster.lines(job_id):
-            display.say(standing.unmarked(line))
+            display.say(status_lines.unmarked(line))
     except KeyboardInterrupt:
         display.warn("stopped watching; the study goes on")
         _hints(name, cluster.address, display, "status", "stop", "fetch")
@@ -101,7 +101,7 @@ def status(name: str | None, address: str, follow: bool, display: Display) -> in
     if not jobs:
         display.say("No study was submitted to this cluster.")
     for job in jobs:
-        latest = standing.latest(cluster.log(job.id))
+        latest = status_lines.latest(cluster.log(job.id))
         display.say(f"{job.name}: {job.state} (job {job.id}). {latest}")
     return _follow(cluster, jobs[-1].id, jobs[-1].name, display) if follow and jobs else 0
 
@@ -117,7 +117,7 @@ def fetch(
     path: Path, address: str | None, root: str | None, storage: str | None, display: Display
 ) -> "Results":
     """Brings the files that the folder at `path` lacks, and writes its outputs."""
-    from study.running.rebuild import rebuild
+    from study.outputs.rebuild import rebuild
 
     folder = Folder(path)
     folder.refuse_if_foreign()
@@ -145,8 +145,8 @@ def _from_head(folder: Folder, address: str, root: str | None) -> int:
     cluster, name = Cluster(address), folder.path.name
     # A restarted head forgets its jobs, and keeps its disk.
     root = root or next((job.root for job in reversed(cluster.jobs(name))), HEAD_ROOT)
-    held, count, word = transfer.held(folder), 0, courier.MORE
-    while word == courier.MORE:
+    held, count, word = transfer.held(folder), 0, fetch_job.MORE
+    while word == fetch_job.MORE:
         files, word = _send_courier(cluster, {"root": root, "name": name, "held": sorted(held)})
         if not files:
             raise StudyError(f"{name}: the head holds no such study under {root}; see --head-out")
@@ -158,10 +158,10 @@ def _from_head(folder: Folder, address: str, root: str | None) -> int:
 
 def _send_courier(cluster: Cluster, request: dict[str, object]) -> tuple[dict[str, bytes], str]:
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copy(courier.__file__, scratch)
-        Path(scratch, courier.REQUEST).write_text(json.dumps(request))
-        log = cluster.output_of("courier.py", Path(scratch), courier.is_whole)
-    files, word = courier.unpack(log)
+        shutil.copy(fetch_job.__file__, scratch)
+        Path(scratch, fetch_job.REQUEST).write_text(json.dumps(request))
+        log = cluster.output_of("courier.py", Path(scratch), fetch_job.is_whole)
+    files, word = fetch_job.unpack(log)
     if word is None:
         raise StudyError(f"the head could not send the results: {log.strip()[-200:]}")
     return files, word

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from study.cluster.standing import marked
+from study.cluster.status_lines import marked
 
 # The cluster brings its own libraries, so nothing beyond Python's is imported before `check`.
 LIBRARIES = (
@@ -33,9 +33,9 @@ def check() -> None:
 
 
 def run() -> None:
-    from study.cluster.order import Order
+    from study.cluster.request import Order
     from study.running.run import run_study
-    from study.running.scheduling.bundle import close_to_others
+    from study.scheduling.bundle import close_to_others
     from study.support.display import Display
 
     class JobLog(Display):

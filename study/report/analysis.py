@@ -2,26 +2,27 @@
 
 from functools import cached_property
 
-from study.report import words
-from study.report.causes import class_findings
-from study.report.findings import findings, tally
-from study.report.searches import search_findings
-from study.report.subject import Subject
+from study.report import labels
+from study.report.findings.causes import class_findings
+from study.report.findings.overview import findings, tally
+from study.report.findings.searches import search_findings
+from study.report.scope import Scope
 from study.report.views import MAX_LEVELS, WHOLE, Request, View, cover, possible_views
-from study.results.cells import FAMILIES, Axes, levels
-from study.results.classes import listed_classes
-from study.results.comparisons import Neighbours, neighbours
-from study.results.frontiers import Frontier, frontiers
+from study.results.by_cell.cells import FAMILIES, Axes, levels
+from study.results.by_cell.comparisons import Neighbours, neighbours
+from study.results.by_cell.finite_classes import listed_classes
+from study.results.by_cell.frontiers import Frontier, frontiers
 from study.settings.dotted import STUDY
+from study.support import wording
 
 
 class Analysis:
-    def __init__(self, subject: Subject, request: Request = WHOLE) -> None:
-        self.subject = subject
-        self.cells, self.where = request.select(subject.cells, subject.axes)
+    def __init__(self, scope: Scope, request: Request = WHOLE) -> None:
+        self.scope = scope
+        self.cells, self.where = request.select(scope.cells, scope.axes)
         first = [key for key in (request.x, request.y) if key]
-        self.axes = Axes.of(self.cells, subject.axes, [*first, STUDY])
-        search = subject.search
+        self.axes = Axes.of(self.cells, scope.axes, [*first, STUDY])
+        search = scope.search
         # A capacity search's finalists lie on no grid, so they get a map only on request.
         self.scattered = bool(search and search.mode == "capacity" and not first)
         held = {key: x for key, x in self.where.items() if not isinstance(x, tuple)}
@@ -29,39 +30,41 @@ class Analysis:
             [] if self.scattered else self.cells, self.axes, request, held
         )
         self.views = cover(self.options) if self.options else []
-        self.accounts = (
-            [a for a in (a.within(self.cells) for a in subject.accounts) if a.reported]
+        self.search_summaries = (
+            [a for a in (a.within(self.cells) for a in scope.search_summaries) if a.reported]
             if self.where
-            else subject.accounts
+            else scope.search_summaries
         )
 
     @cached_property
     def frontiers(self) -> list[Frontier]:
-        return frontiers(self.cells, self.axes.keys, self.subject.searched)
+        return frontiers(self.cells, self.axes.keys, self.scope.searched)
 
     @cached_property
     def neighbours(self) -> list[Neighbours]:
-        free = [key for key in self.subject.searched if not key.startswith("train.")]  # not tuned
+        free = [key for key in self.scope.searched if not key.startswith("train.")]  # not tuned
         keys = list(dict.fromkeys([*self.axes.keys, *free]))
-        return neighbours(self.cells, keys, self.subject.records)
+        return neighbours(self.cells, keys, self.scope.records)
 
     @cached_property
     def findings(self) -> list[str]:
-        search, records = self.subject.search, self.subject.records
+        search, records = self.scope.search, self.scope.records
         if self.views and (search is None or search.mode == "tune"):
             found = findings(self.cells, records, self.views[0], self.axes)
             for leader in dict.fromkeys(self.axes.riders.values()):
                 moved = self.axes.moving_with(leader)
-                names = words.listing([words.label(moved[0]), *map(words.short_label, moved[1:])])
+                names = wording.listing(
+                    [labels.label(moved[0]), *map(labels.short_label, moved[1:])]
+                )
                 verb = "changes" if len(moved) == 1 else "change"
-                found.append(f"{names} {verb} along with {words.short_label(leader)}.")
+                found.append(f"{names} {verb} along with {labels.short_label(leader)}.")
         else:  # The search's own findings speak of its axes.
             found = findings(self.cells, records, None)
         found += class_findings(listed_classes(self.cells, records))
-        if self.accounts:
-            found += search_findings(self.accounts)
+        if self.search_summaries:
+            found += search_findings(self.search_summaries)
         if self.where:
-            found.insert(0, f"Only cells with {words.assignments(self.where)} are shown.")
+            found.insert(0, f"Only cells with {labels.assignments(self.where)} are shown.")
         return found
 
     @property
@@ -72,7 +75,7 @@ class Analysis:
     @property
     def keys(self) -> list[str]:
         """The settings that name a cell in a table."""
-        return list(dict.fromkeys([*self.axes.keys, *self.subject.searched]))
+        return list(dict.fromkeys([*self.axes.keys, *self.scope.searched]))
 
     @property
     def by_family(self) -> View:
@@ -92,12 +95,14 @@ class Analysis:
                 moves = "summary.csv has its values"
             else:
                 moves = "; ".join(
-                    f"{words.value(rider, b)} at {words.value(leader, a)}" for a, b in pairs
+                    f"{labels.value(rider, b)} at {labels.value(leader, a)}" for a, b in pairs
                 )
-            remarks.append(f"{words.label(rider)} moves with {words.short_label(leader)}: {moves}.")
+            remarks.append(
+                f"{labels.label(rider)} moves with {labels.short_label(leader)}: {moves}."
+            )
         if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
             remarks.append(
-                f"{words.counted(hidden, 'cell')} lie outside these maps. The summary table has "
+                f"{wording.counted(hidden, 'cell')} lie outside these maps. The summary table has "
                 "them, as the menus above do. `report --x KEY --y KEY --where KEY=VALUE` draws "
                 "them."
             )

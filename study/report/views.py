@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from study.report import words
-from study.results.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, is_ordered, levels
-from study.results.choosing import conditions, having
-from study.results.measures import MEASURES
-from study.results.tables import JUDGEMENTS
+from study.report import labels
+from study.results.by_cell.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, is_ordered, levels
+from study.results.by_cell.selection import conditions, having
+from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.tables import JUDGEMENTS
 from study.settings.document import Node
 from study.settings.dotted import STUDY
 from study.support.errors import StudyError, suggest
@@ -96,7 +96,7 @@ class View:
         if self.panel is None:
             return [("", self.cells)]
         groups = grouped(self.cells, [self.panel])
-        return [(words.title(self.panel, x), groups[x,]) for x in levels(self.cells, self.panel)]
+        return [(labels.title(self.panel, x), groups[x,]) for x in levels(self.cells, self.panel)]
 
     def along(self, key: str | None) -> "View":
         """With `key` on x, and families in panels of their own."""
@@ -131,7 +131,7 @@ class View:
 
     @property
     def held_text(self) -> str:
-        return f"At {words.assignments(self.held)}" if self.held else ""
+        return f"At {labels.assignments(self.held)}" if self.held else ""
 
     @property
     def density(self) -> float:

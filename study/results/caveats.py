@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from study.results.classes import listed_classes
-from study.results.idle import idle_arguments
-from study.results.tables import Row
+from study.results.by_cell.finite_classes import listed_classes
+from study.results.by_trial.tables import Row
+from study.results.unused_args import idle_arguments
+from study.settings.datasets.caveats import warnings_on
 from study.settings.datasets.cells import fits_on_training
-from study.settings.datasets.notes import warnings_on
 from study.settings.training import MAX_FINISHED, forgoes_finish, on_mixed_recipes
 from study.store.formats import NUMERICS
 

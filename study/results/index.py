@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import from_json, to_json
 
-from study.results.outcomes import judged
+from study.results.by_trial.outcomes import judged
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
 from study.settings.trials import Trial, has_own_code, kind_of
@@ -25,7 +25,7 @@ from study.support.errors import StudyError
 from study.support.versions import package_digest
 
 if TYPE_CHECKING:  # A dry run reads the index, and needs no pandas.
-    from study.results.tables import Row
+    from study.results.by_trial.tables import Row
 
 INDEX = ".index"
 # A file's times may be this coarse, so a younger one could change again and keep them.

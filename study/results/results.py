@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from study.results.accounts import Account, candidates_frame
-from study.results.candidates import Candidate
-from study.results.causes import among_seeds
+from study.results.by_cell.cells import Cell
+from study.results.by_cell.comparisons import Comparison, compare_chosen
+from study.results.by_cell.finite_classes import listed_classes, members_frame
+from study.results.by_cell.frontiers import Frontier, frontiers
+from study.results.by_cell.selection import one_cell
+from study.results.by_trial.causes import among_seeds
+from study.results.by_trial.outcomes import judged
+from study.results.by_trial.tables import Row, curves_frame, final_error, joined_frame, told_apart
 from study.results.caveats import caveats
-from study.results.cells import Cell
-from study.results.choosing import one_cell
-from study.results.classes import listed_classes, members_frame
-from study.results.comparisons import Comparison, compare_chosen
-from study.results.frontiers import Frontier, frontiers
 from study.results.index import Index
-from study.results.outcomes import judged
 from study.results.records import Records
-from study.results.tables import Row, curves_frame, final_error, joined_frame, told_apart
+from study.results.search.candidates import Candidate
+from study.results.search.summary import SearchSummary, candidates_frame
 from study.settings.datasets.cells import with_overlap
 from study.settings.dotted import Settings
 from study.settings.resolve import completed
@@ -109,19 +109,21 @@ class Results:
         return [cell for entry, cell in self._by_entry if entry.role == "map"]
 
     @cached_property
-    def accounts(self) -> list[Account]:
+    def search_summaries(self) -> list[SearchSummary]:
         """Of a search: one for each cell of the grid."""
-        search, accounts = self.manifest.search, dict[int, Account]()
+        search, search_summaries = self.manifest.search, dict[int, SearchSummary]()
         for entry, cell in self._by_entry:
             if search and entry.origin:
                 where = {k: cell.settings[k] for k in self.manifest.axes if k in cell.settings}
-                account = accounts.setdefault(entry.origin.cell, Account(search, where))
+                summary = search_summaries.setdefault(
+                    entry.origin.cell, SearchSummary(search, where)
+                )
                 candidate = Candidate(entry, cell.rows)
                 if entry.role == "candidate" or search.mode == "frontier":
-                    account.candidates.append(candidate)
+                    summary.candidates.append(candidate)
                 if entry.role == "map":
-                    account.reported.append((candidate, cell))
-        return list(accounts.values())
+                    summary.reported.append((candidate, cell))
+        return list(search_summaries.values())
 
     @cached_property
     def digest(self) -> str:
@@ -154,16 +156,16 @@ class Results:
     @cached_property
     def candidates(self) -> pd.DataFrame:
         """A search's candidates, which `table` leaves out: the contents of candidates.csv."""
-        return candidates_frame(self.accounts)
+        return candidates_frame(self.search_summaries)
 
     @cached_property
     def optuna_studies(self) -> list["optuna.Study"]:
         """A search as Optuna sees it, one study for each cell of the grid."""
-        from study.results.optuna_study import rebuild
+        from study.results.search.optuna_study import rebuild
 
-        studies = [rebuild(a.search, a.candidates, self.name) for a in self.accounts]
-        for study, account in zip(studies, self.accounts, strict=True):
-            study.set_user_attr("cell", account.where)
+        studies = [rebuild(a.search, a.candidates, self.name) for a in self.search_summaries]
+        for study, summary in zip(studies, self.search_summaries, strict=True):
+            study.set_user_attr("cell", summary.where)
         return studies
 
     @cached_property

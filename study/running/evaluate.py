@@ -9,27 +9,34 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from study.report import words
-from study.report.subject import Subject
-from study.results.causes import among_seeds
-from study.results.cells import Cell
+from study.report.scope import Scope
+from study.results.by_cell.cells import Cell
+from study.results.by_trial.causes import among_seeds
+from study.results.by_trial.tables import (
+    Row,
+    curves_frame,
+    final_error,
+    to_csv,
+    trial_row,
+    trials_frame,
+)
 from study.results.results import Results
-from study.results.tables import Row, curves_frame, final_error, to_csv, trial_row, trials_frame
 from study.running.progress import Progress
-from study.running.stored import allow_code, trained, with_weights
-from study.settings import footprint
-from study.settings.concealment import scrubbed
+from study.running.trained_learners import allow_code, trained, with_weights
+from study.settings import estimates
 from study.settings.datasets.checks import check_test_length
 from study.settings.document import from_python
 from study.settings.dotted import Impossible, Settings
 from study.settings.lengths import check_lengths
 from study.settings.resolve import check_region, has_regions
-from study.settings.resources import Resources
 from study.settings.schema import SETTINGS
+from study.settings.study_file.concealment import scrubbed
+from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial, control_of, digest, tolerances
 from study.store.folder import Folder
 from study.store.formats import Failure, Record
-from study.store.written import Files, Written
+from study.store.output_files import Files, OutputFiles
+from study.support import wording
 from study.support.copies import as_on_the_users_machine
 from study.support.display import Display
 from study.support.errors import StudyError
@@ -78,8 +85,8 @@ def evaluate(
     rows, records = [], {}
     progress = Progress(display)
     for plan in planned:
-        progress.add(plan.trial.id, footprint.seconds_to_test(plan.trial.settings))
-    display.say(f"Evaluating {words.counted(len(planned), 'learner')}")
+        progress.add(plan.trial.id, estimates.seconds_to_test(plan.trial.settings))
+    display.say(f"Evaluating {wording.counted(len(planned), 'learner')}")
     with progress.shown():
         progress.begin()
         for plan in planned:
@@ -114,7 +121,9 @@ def evaluate(
         f"results{suffix}.csv": to_csv(table),
         f"curves{suffix}.parquet": curves_frame(records.values()).to_parquet(index=False),
     }
-    Written(results.path, f"tables{suffix}").replace(tables, display.warn, results.trials_digest)
+    OutputFiles(results.path, f"tables{suffix}").replace(
+        tables, display.warn, results.trials_digest
+    )
     display.say(f"Wrote {results.path / f'results{suffix}.csv'} and curves{suffix}.parquet")
     _draw(_under_the_new_test(results, rows, records, changes), results.path, suffix, display)
     return table
@@ -122,7 +131,7 @@ def evaluate(
 
 def _under_the_new_test(
     results: Results, rows: list[Row], records: dict[str, Record], changes: Settings
-) -> Subject:
+) -> Scope:
     """Cells that differed only in what the new test sets are now one."""
     tested, cells = {row["id"]: row for row in rows}, dict[str, Cell]()
     for cell in results.cells:
@@ -138,20 +147,24 @@ def _under_the_new_test(
     among_seeds((cell.settings, cell.rows) for cell in cells.values())
     # A search's accounts are of the stored test.
     return replace(
-        Subject.of(results), cells=list(cells.values()), records=records, search=None, accounts=[]
+        Scope.of(results),
+        cells=list(cells.values()),
+        records=records,
+        search=None,
+        search_summaries=[],
     )
 
 
-def _draw(subject: Subject, path: Path, suffix: str, display: Display) -> None:
+def _draw(scope: Scope, path: Path, suffix: str, display: Display) -> None:
     from study.report.analysis import Analysis
-    from study.report.look import Look
-    from study.report.plates import files_of, render
+    from study.report.figures.catalog import files_of, render
+    from study.report.figures.theme import Theme
 
-    analysis = Analysis(subject)
-    figures = render(analysis, Look(), only=_FIGURES)
-    Written(path, f"figures{suffix}").replace(files_of(figures, suffix), display.warn)
+    analysis = Analysis(scope)
+    figures = render(analysis, Theme(), only=_FIGURES)
+    OutputFiles(path, f"figures{suffix}").replace(files_of(figures, suffix), display.warn)
     if figures:
-        names = words.listing(f"{figure.name}{suffix}.png" for figure in figures)
+        names = wording.listing(f"{figure.name}{suffix}.png" for figure in figures)
         display.say(f"Drew {names} in {path / 'figures'}, each also as a PDF")
     display.paragraph(analysis.headline)
 
@@ -192,8 +205,8 @@ def _changed(trial: Trial, changes: Settings) -> Settings:
             check_region(
                 settings["data.train_length"], settings["data.band"], settings["eval.region"]
             )
-    needed = footprint.gigabytes(settings)
-    if needed > max(Resources.memory_gb, footprint.gigabytes(stored)):
+    needed = estimates.gigabytes(settings)
+    if needed > max(Resources.memory_gb, estimates.gigabytes(stored)):
         raise Impossible(
             f"that test would need about {needed:,.0f} GB, above the limit of "
             f"{Resources.memory_gb:g}; lower --length or --sequences"

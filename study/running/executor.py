@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from study.report import words
-from study.results.tables import Row, trial_row
-from study.running.costs import Costs
-from study.running.leaving import (
+from study.preflight.costs import Costs
+from study.preflight.process import PreflightProcess
+from study.results.by_trial.tables import Row, trial_row
+from study.reuse.dropped import (
     at_risk,
     earlier_command,
     finished,
@@ -16,18 +16,18 @@ from study.running.leaving import (
     on_leaving,
     on_outdated,
 )
+from study.reuse.finished import FinishedTrials, listed
+from study.reuse.resume import Stage, StartingPoints
 from study.running.plans import Plan, map_entries
 from study.running.progress import Progress
-from study.running.starts import Stage, Starts
-from study.running.stock import Stock, listed
-from study.running.understudy import Understudy
-from study.settings.concealment import for_storing, scrubbed
-from study.settings.footprint import Cost
-from study.settings.study_file import Study
+from study.settings.estimates import Cost
+from study.settings.study_file.concealment import for_storing, scrubbed
+from study.settings.study_file.study import Study
 from study.settings.trials import Trial, digest, tolerances
 from study.store.checkpoints import Checkpoint, Start
 from study.store.folder import DAMAGED, OUTDATED
 from study.store.formats import Entry, Failure, Finished, Manifest, Record
+from study.support import wording
 from study.support.display import Display
 from study.support.imports import importing
 from study.support.versions import code_digest
@@ -35,7 +35,11 @@ from study.tracking.content import opening
 from study.tracking.tracker import Tracker
 
 # They are imported while the driver waits for its workers.
-_FOR_THE_REPORT = ("study.report.plates", "study.report.page", "matplotlib.backends.backend_pdf")
+_FOR_THE_REPORT = (
+    "study.report.figures.catalog",
+    "study.report.web.page",
+    "matplotlib.backends.backend_pdf",
+)
 
 
 @dataclass(eq=False)
@@ -55,11 +59,11 @@ def _describe(stages: list[Stage], unplanned: int) -> str:
         )
     parts = []
     if training := len(stages) - stored - held + unplanned:
-        text = f"training {'about ' * bool(unplanned)}{words.counted(training, 'learner')}"
+        text = f"training {'about ' * bool(unplanned)}{wording.counted(training, 'learner')}"
         text += f" ({resumed:,} from a checkpoint)" * bool(resumed)
         parts.append(text + f" for {training + held:,} trials" * bool(held))
     if stored:
-        parts.append(f"testing {words.counted(stored, 'stored learner')} again")
+        parts.append(f"testing {wording.counted(stored, 'stored learner')} again")
     return ", and ".join(parts).capitalize()
 
 
@@ -71,13 +75,13 @@ class Executor:
     def __init__(
         self,
         study: Study,
-        stock: Stock,
+        finished_trials: FinishedTrials,
         tracker: Tracker,
-        understudy: Understudy,
+        preflight: PreflightProcess,
         display: Display,
     ) -> None:
         self.study, self.tracker, self.display = study, tracker, display
-        self.stock, self.folder = stock, stock.folder
+        self.finished_trials, self.folder = finished_trials, finished_trials.folder
         self._earlier = earlier = self.folder.earlier_entries()
         self._listed_before = finished(self.folder, earlier)
         self._at_risk = at_risk(study, self.folder, earlier)
@@ -95,8 +99,11 @@ class Executor:
         self._tolerances = tolerances(cell.settings for cell in study.cells)
         self._began = False
         self._attachments = for_storing(study.context.attachments)
-        self._progress, self._starts = Progress(display), Starts(stock, display.warn)
-        self._costs = Costs(study, understudy, display)
+        self._progress, self._starts = (
+            Progress(display),
+            StartingPoints(finished_trials, display.warn),
+        )
+        self._costs = Costs(study, preflight, display)
         self._due: list[Trial] = []  # that the scheduler has yet to hear of
         self._stages: list[Stage] = []  # of this run's trials, when they became due
 
@@ -116,7 +123,7 @@ class Executor:
             self._starts.drop_spent_checkpoints()
             missing = self.more()
             self._say_leaving(self._at_risk)
-            self.stock.save()
+            self.finished_trials.save()
             if missing:
                 self._run(missing, address)
             self._say_leaving(self._listed_before - self._at_risk)
@@ -130,8 +137,8 @@ class Executor:
         self.display.announce(self._headline(unplanned))
         self._costs.close()  # Measuring a search's later candidates would stall every worker.
         with self._progress.shown(unplanned):
-            from study.running.scheduling.runtime import connected
-            from study.running.scheduling.tuner import run_trials
+            from study.scheduling.runtime import connected
+            from study.scheduling.tuner import run_trials
 
             self.tracker.warm_up()
             with connected(address), importing(*_FOR_THE_REPORT):
@@ -156,12 +163,14 @@ class Executor:
         if flaws := self._flaws:
             self.display.warn(
                 f"{listed(flaws)}. What is left went to {self.folder.path / DAMAGED}, and "
-                f"{words.counted(len(flaws), 'trial')} will be replaced"
+                f"{wording.counted(len(flaws), 'trial')} will be replaced"
             )
         if self._outdated:
             self.display.warn(on_outdated(self._outdated, self.folder))
         for name, count in self._copied.items():
-            self.display.say(f"Copied {words.counted(count, 'trial')} that {name} has already run")
+            self.display.say(
+                f"Copied {wording.counted(count, 'trial')} that {name} has already run"
+            )
         self._flaws, self._outdated, self._copied = [], 0, Counter()
 
     def _follow(self, entry: Entry, following: _Following) -> None:
@@ -182,19 +191,19 @@ class Executor:
             return False
         if trial_id not in self._known and not self._procure(trial_id):
             return True
-        return trial_id not in self._over and self.stock.lacks_examples(trial_id, trial)
+        return trial_id not in self._over and self.finished_trials.lacks_examples(trial_id, trial)
 
     def _procure(self, trial_id: str) -> bool:
         """Whether the trial is whole in the folder, or could be copied there."""
-        if self.stock.has(trial_id):
+        if self.finished_trials.has(trial_id):
             return True
-        if flaw := self.stock.flaw(trial_id):
+        if flaw := self.finished_trials.flaw(trial_id):
             self._flaws.append(flaw)
             self.folder.set_aside(trial_id)
-        elif self.stock.is_outdated(trial_id):
+        elif self.finished_trials.is_outdated(trial_id):
             self._outdated += 1
             self.folder.set_aside(trial_id, OUTDATED)
-        if other := self.stock.copy(trial_id):
+        if other := self.finished_trials.copy(trial_id):
             self._copied[other.path.name] += 1
         return bool(other)
 
@@ -289,7 +298,7 @@ class Executor:
     def _store(self, learner: Finished, training_id: str) -> None:
         self.folder.write_record(*learner.checksummed())
         self.folder.drop_checkpoint(training_id)
-        self.stock.offer(training_id, learner.record)
+        self.finished_trials.offer(training_id, learner.record)
 
     def failed(self, failure: Failure) -> None:
         if untested := self._untested.get(failure.id):

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
+from study.outputs.interrupts import ending_tidily
+from study.preflight.checks import check_study
+from study.preflight.code_check import CodeCheck
+from study.preflight.process import PreflightProcess
 from study.results.results import Results
-from study.running.ending import ending_tidily
+from study.reuse.finished import FinishedTrials
 from study.running.executor import Executor
-from study.running.provenance import CodeCheck
-from study.running.stock import Stock
-from study.running.understudy import Understudy
-from study.running.vetting import vet
-from study.settings.study_file import Study
+from study.settings.study_file.study import Study
 from study.store.folder import Folder
-from study.store.mirror import Mirror
+from study.store.s3_mirror import Mirror
 from study.support.display import Display
 from study.support.machine import check_platform
 from study.support.scratch import sweep
@@ -34,26 +34,26 @@ def run_study(
     folder = Folder(root / study.name)
     folder.refuse_if_foreign()
     if address:
-        from study.running.scheduling.runtime import check_address
+        from study.scheduling.runtime import check_address
 
         check_address(address)
     sweep(root)
-    understudy = Understudy(study.resources.check_seconds)
-    stock = Stock(folder, CodeCheck(study, understudy, display))
+    preflight = PreflightProcess(study.resources.check_seconds)
+    finished_trials = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
     searched = list(study.search.space) if study.search else []
     tracker = Tracker(target, folder, study.name, study.axes + searched, display.warn)
-    with closing(understudy):
-        study = vet(study, understudy, display, stock)
+    with closing(preflight):
+        study = check_study(study, preflight, display, finished_trials)
         mirror = Mirror(storage, folder) if storage else None
         with (
             folder.lock(),
             _mirrored(mirror, display),
-            ending_tidily(stock.index, tracker, display),
+            ending_tidily(finished_trials.index, tracker, display),
         ):
-            Executor(study, stock, tracker, understudy, display).execute(address)
-            from study.running.outputs import publish  # Only now, so that Ray starts sooner.
+            Executor(study, finished_trials, tracker, preflight, display).execute(address)
+            from study.outputs.update import publish  # Only now, so that Ray starts sooner.
 
-            return publish(stock.index, tracker, display)
+            return publish(finished_trials.index, tracker, display)
 
 
 @contextmanager

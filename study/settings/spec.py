@@ -8,7 +8,6 @@ import sys
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypeVar
 
-from study.settings.attachments import Attachment, refers
 from study.settings.catalog import family, task
 from study.settings.catalog.entries import Option, arguments
 from study.settings.datasets.cells import split_of
@@ -18,6 +17,7 @@ from study.settings.kinds import as_python
 from study.settings.resolve import resolve
 from study.settings.schema import SETTINGS
 from study.settings.trials import Trial
+from study.settings.user_files.attachments import Attachment, refers
 from study.support.placeholders import learn, revealed
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from study.settings.catalog import RECIPES, family, task
+from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Choice, Flag, Integer, Kind, Real, positive
-from study.settings.parameter_count import parameters
 from study.settings.setting import Setting, When, above_zero, for_tasks
 
 EXACT_NMSE = 1e-16  # a fit up to this is exact; float32 cannot reach it

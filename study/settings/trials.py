@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from study.settings.attachments import DIGEST_KEYS, Attachment, with_declared
 from study.settings.datasets.files import is_used
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
+from study.settings.user_files.attachments import DIGEST_KEYS, Attachment, with_declared
 
 RUNGS = (1 / 8, 1 / 4, 1 / 2)  # the shares of training at which a tuning candidate is validated
 

@@ -15,10 +15,10 @@ from pydantic import (
     model_validator,
 )
 
-from study.settings.attachments import Attachment
 from study.settings.dotted import Settings
-from study.settings.search import Search
+from study.settings.study_file.search import Search
 from study.settings.trials import Trial
+from study.settings.user_files.attachments import Attachment
 from study.store.files import checksum
 from study.support.errors import StudyError
 
@@ -111,7 +111,7 @@ class Discarded(Model):
     validation_nmse: float
 
 
-class Census(Model):
+class ClassListing(Model):
     """A finite class, listed whole. Members that compute the same function are one `kind`.
 
     Member n has as its weights the digits of n in base `len(values)`, the highest first.
@@ -154,7 +154,7 @@ class Record(Stored):
     kept_attempt: int = 0  # from 0: the one whose weights, training curve and finish these are
     finish: FinishLog | None = None
     discarded: list[Discarded] = []  # the other attempts
-    census: Census | None = None  # of its class, if that was listed
+    census: ClassListing | None = None  # of its class, if that was listed
     teacher_kind: int | None = None  # in the census
 
     @property

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from study.support import janitor
+from study.support import scratch_cleanup
 
 MAX_PARENT = 24  # characters; Ray's socket paths, built under a folder, may have 107
 _OWNER = ".capacity-study"  # a file that names its owner's machine, and that the owner has locked
@@ -36,12 +36,12 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """A process belongs to the folder if it was started with `belonging(folder)`."""
     folder = (parent or _usual_parent()).absolute() / f"cs{secrets.token_hex(4)}"
     watcher = subprocess.Popen(
-        [sys.executable, "-P", janitor.__file__, folder],
+        [sys.executable, "-P", scratch_cleanup.__file__, folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd="/",
-        env=os.environ | {janitor.MARK: ""},  # No other folder's janitor may end it.
+        env=os.environ | {scratch_cleanup.MARK: ""},  # No other folder's janitor may end it.
         start_new_session=True,  # so that a signal to our group spares it
     )
     try:
@@ -53,7 +53,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             try:
                 yield folder
             finally:
-                janitor.clean(str(folder))
+                scratch_cleanup.clean(str(folder))
     finally:
         watcher.kill()
         watcher.communicate()
@@ -62,7 +62,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 def belonging(folder: Path) -> dict[str, str]:
     """For the environment of a process. It and its children end when the folder goes."""
     # Without the last, a process of Ray's wipes its environment, and so the mark, to set its title.
-    return {janitor.MARK: str(folder), "TMPDIR": str(folder), "SPT_NOENV": "1"}
+    return {scratch_cleanup.MARK: str(folder), "TMPDIR": str(folder), "SPT_NOENV": "1"}
 
 
 def sweep(parent: Path) -> None:
@@ -72,4 +72,4 @@ def sweep(parent: Path) -> None:
         with suppress(OSError), path.open("r+") as owner:
             _lock(owner, wait=False)
             if owner.read() == socket.gethostname() and path.stat().st_uid == os.getuid():
-                janitor.clean(str(path.parent))
+                scratch_cleanup.clean(str(path.parent))

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from study.results.cells import FAMILIES
-from study.results.measures import MEASURES
-from study.results.tables import Row
+from study.results.by_cell.cells import FAMILIES
+from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.tables import Row
 from study.scores.normalized import nmse
 from study.settings.catalog import family
 from study.settings.dotted import Settings

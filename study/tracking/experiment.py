@@ -37,8 +37,8 @@ from study.tracking.annotations import (
 from study.tracking.artifacts import Artifacts
 from study.tracking.content import Content, is_ours, live_metrics
 from study.tracking.database import Database, Listed
+from study.tracking.sync_errors import Trouble
 from study.tracking.target import PROXIED, Target, sqlite_uri
-from study.tracking.trouble import Trouble
 
 SUMMARY = "summary"
 _STUDY = "study_digest"  # the tag of an experiment that holds a digest of its study's name

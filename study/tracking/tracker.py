@@ -11,17 +11,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from study.results.causes import CAUSES
+from study.results.by_trial.causes import CAUSES
+from study.results.by_trial.tables import Row
+from study.results.by_trial.verdicts import VERDICTS
 from study.results.results import Results
-from study.results.tables import Row
-from study.results.verdicts import VERDICTS
 from study.settings.trials import digest
 from study.store.folder import DAMAGED, Folder
 from study.store.formats import Record
 from study.tracking.annotations import NAME, NOTE, as_markdown
 from study.tracking.content import Content, closing, opening
+from study.tracking.sync_errors import ArtifactsRefused, Trouble
 from study.tracking.target import RunsPage, Target
-from study.tracking.trouble import ArtifactsRefused, Trouble
 
 if TYPE_CHECKING:
     from study.tracking.experiment import Experiment

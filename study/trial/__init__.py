@@ -15,21 +15,21 @@ with own_packages():
     from torch.nn import Module
 
     from study.trial.devices import CPU, GPU, why_no_gpu
-    from study.trial.examples import examples
     from study.trial.observer import Observer
-    from study.trial.opening import Opened, Sequences
-    from study.trial.reads import guarded
-    from study.trial.rehearsal import can_finish, parameter_count, rehearse
+    from study.trial.plain_modules import Sequences, StoredTrial
+    from study.trial.rehearsal.examples import examples
+    from study.trial.rehearsal.short_trial import can_finish, parameter_count, rehearse
+    from study.trial.retesting import retest
     from study.trial.stack import run_stack
-    from study.trial.stored import retest
+    from study.trial.user_code.file_reads import guarded
 
 __all__ = [
     "CPU",
     "GPU",
     "Module",
     "Observer",
-    "Opened",
     "Sequences",
+    "StoredTrial",
     "can_finish",
     "examples",
     "guarded",

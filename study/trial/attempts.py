@@ -12,11 +12,11 @@ from study.store.formats import Discarded, Finished, Record
 from study.support.versions import versions
 from study.trial import host
 from study.trial.evaluations.validation import train_nmse, validation_nmse
-from study.trial.learner_note import Note
 from study.trial.phases.descent import lr_share
 from study.trial.phases.finish import CLEAR_GAIN, FAR
 from study.trial.state import State
 from study.trial.weights import as_real, to_bytes
+from study.trial.weights_metadata import Note
 
 CURVE_POINTS = 50  # of the stored training curve
 

@@ -18,13 +18,13 @@ from models import Learner, Shape
 from models.adapter import defaults_kept
 from models.layers import Linear
 from models.weight_grid import WeightGrid
-from study.settings.attachments import Attachment, file_digest
 from study.settings.datasets.splits import Split
 from study.settings.resolve import band_share
 from study.settings.spec import DataSpec, EvalSpec, GridSpec, ModelSpec, Spec, TeacherSpec
+from study.settings.user_files.attachments import Attachment, file_digest
 from study.support.imports import internal
-from study.trial.own_code import load, seeded
-from study.trial.own_models import own_model
+from study.trial.user_code.construction import own_model
+from study.trial.user_code.loading import load, seeded
 
 
 def weight_grid(spec: GridSpec) -> WeightGrid:

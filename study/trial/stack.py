@@ -18,10 +18,10 @@ from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
 from study.trial.observer import Observer
-from study.trial.own_code import surroundings
+from study.trial.retesting import adopt, reproducing, unlike_record
 from study.trial.state import State
-from study.trial.stored import adopt, reproducing, unlike_record
 from study.trial.training import Training
+from study.trial.user_code.loading import user_environment
 
 
 def run_stack(
@@ -41,7 +41,7 @@ def run_stack(
     finished: list[Finished] = []
     by_step: dict[tuple[int, int, int] | None, list[Trial]] = defaultdict(list)
     checkpoints = {i: start for i, start in starts.items() if isinstance(start, Checkpoint)}
-    with host.tuned_process(threads), surroundings(trials[0]):
+    with host.tuned_process(threads), user_environment(trials[0]):
         for trial in trials:
             if isinstance(start := starts.get(trial.id), Finished):
                 if adopted := adopt(trial, start, device):

@@ -14,16 +14,16 @@ from models import Learner, member_state, stack
 from models.adapter import Adapter
 from models.layers import Linear
 from models.stacking import M
-from study.settings.attachments import Attachment
 from study.settings.spec import Spec
-from study.store.formats import Census, FinishLog
+from study.settings.user_files.attachments import Attachment
+from study.store.formats import ClassListing, FinishLog
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
+from study.trial.checkpointing import Parts, Stateful, Tensors, Weights, shared
 from study.trial.devices import forbid_tf32
-from study.trial.global_generators import GlobalGenerators
-from study.trial.own_code import load
-from study.trial.python_state.changes import Changes
-from study.trial.python_state.isolation import code_as_it_is, reset_code
-from study.trial.saving import Parts, Stateful, Tensors, Weights, shared
+from study.trial.user_code.global_generators import GlobalGenerators
+from study.trial.user_code.loading import load
+from study.trial.user_code.python_state.changes import Changes
+from study.trial.user_code.python_state.isolation import code_as_it_is, reset_code
 from study.trial.weights import as_real, cast
 
 
@@ -100,7 +100,7 @@ class State:
         # What the last phase leaves for the records, by member.
         self.finishes: dict[int, FinishLog] = {}
         self.teacher_kinds: dict[int, int] = {}
-        self.census: Census | None = None
+        self.census: ClassListing | None = None
         self._feed: Feed | FiniteFeed | None = None
 
     @property

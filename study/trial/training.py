@@ -6,7 +6,7 @@ from functools import partial
 
 import torch
 
-from study.settings import footprint
+from study.settings import estimates
 from study.settings.spec import Spec
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint
@@ -14,11 +14,11 @@ from study.support.secrets import one_line
 from study.support.versions import code_digest
 from study.trial import phases
 from study.trial.attempts import Attempt, attempts_of, restarts
+from study.trial.checkpointing import joined, member_bytes
 from study.trial.observer import Observer
-from study.trial.own_code import seeded
 from study.trial.phases.phase import Phase
-from study.trial.saving import joined, member_bytes
 from study.trial.state import State
+from study.trial.user_code.loading import seeded
 
 
 class Training:
@@ -83,7 +83,7 @@ class Training:
         if time.perf_counter() - self._reported >= observer.progress_seconds:
             settings, attempt = self._open[0].settings, phase.state.spec.attempt
             losses = zip(self._open, history.losses[-1].tolist(), strict=True)
-            share = footprint.share_done(settings, history.step, attempt)
+            share = estimates.share_done(settings, history.step, attempt)
             observer.progressed(history.step, share, {trial.id: x for trial, x in losses})
             self._reported = time.perf_counter()
         if time.perf_counter() - self._saved >= observer.checkpoint_seconds:

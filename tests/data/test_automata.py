@@ -4,9 +4,9 @@ import torch
 
 from data import Batch, Streams
 from data.meters import Accuracy
-from study.results.outcomes import outcome
+from study.results.by_trial.outcomes import outcome
 from study.settings.spec import Spec
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
 from study.trial.build import build_task

@@ -12,8 +12,8 @@ from data.mnist import Transformations
 from data.regions import UNSEEN
 from models import Learner, Output
 from study import StudyError
-from study.settings.study_file import read_study
-from tests.helpers import vetted
+from study.settings.study_file.study import read_study
+from tests.helpers import checked_trials
 
 
 def test_arithmetic_follows_its_definition():
@@ -74,7 +74,7 @@ def test_digits_come_from_an_idx_file_and_another_file_is_refused(tmp_path):
     path.write_bytes(gzip.compress(struct.pack(">4I", 2051, 12, 28, 28) + pixels.tobytes()))
     assert {x.numpy().tobytes() for x in digits.load(path)} == {x.tobytes() for x in pixels}
     source = {"data.task": "mnist", "learner.family": "rnn", "data.digits": path}
-    vetted(read_study(source))
+    checked_trials(read_study(source))
     path.write_bytes(b"labels")
     with pytest.raises(StudyError, match=r"data\.digits: .*expected an IDX file"):
-        vetted(read_study(source))
+        checked_trials(read_study(source))

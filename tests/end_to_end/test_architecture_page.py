@@ -14,8 +14,8 @@ from study.support.imports import ROOT
 PAGE = re.sub(r"\b(leaky|delay)\b", r"\1_test", (ROOT / "docs" / "architecture.md").read_text())
 SCRIPT = """
 import hashlib, json
-from study.results.tables import trial_row, trials_frame
-from study.settings.study_file import read_study
+from study.results.by_trial.tables import trial_row, trials_frame
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
 

@@ -16,7 +16,7 @@ gc.disable()
 sys.path.append({str(ROOT)!r})
 sys.modules.update(ray=None, mlflow=None, optuna=None)
 import models
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
 cell = read_study("smoke", ["train.steps=2"]).cells[0]

@@ -11,7 +11,7 @@ import study
 from study.support.imports import ROOT
 from study.trial import run_stack
 from tests.end_to_end.harness import assert_whole, records, write_study
-from tests.helpers import made_up_study, stored_study, vetted
+from tests.helpers import checked_trials, made_up_study, stored_study
 
 RELEASED = ROOT / "tests" / "fixtures" / "release_896f0dc"
 EVEN = """
@@ -48,7 +48,7 @@ def test_a_fit_on_two_examples_settles_nothing(written, tmp_path):
     rows = [f"{' '.join(w)}\t{'xy'[(w[-1] == 'a') == (len(w) < 5)]}\n" for w in words]
     text = "data: {file: rows.tsv, train_length: 4}\nlearner: {family: gru, capacity: 8, blocks: 1}"
     read = written({"rows.tsv": "input\ttarget\n" + "".join(rows)}, text, "train.steps=200")
-    results = stored_study(tmp_path / "results", read, vetted(read))
+    results = stored_study(tmp_path / "results", read, checked_trials(read))
     ((row,), (record,)) = results.rows, results.records.values()
     assert record.measurements.fit["examples"].sum() == 2 and row["fit_accuracy"] == 1
     assert (row["verdict"], row["cause"]) == ("fits_only", "unsettled")
@@ -60,7 +60,7 @@ def test_a_learner_that_gives_one_answer_at_every_length_does_not_fit(written, t
     text = "data: {task: even.py:Even, train_length: 10}\ntrain.steps: 100\n"
     text += "learner: {family: transformer, capacity: 16, blocks: 1}"
     read = written({"even.py": EVEN}, text)
-    (row,) = stored_study(tmp_path / "results", read, vetted(read)).rows
+    (row,) = stored_study(tmp_path / "results", read, checked_trials(read)).rows
     assert row["verdict"] == "underfit" and row["extrapolation_nmse"] > 0.8
 
 

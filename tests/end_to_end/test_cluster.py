@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 import study
-from study.results.outcomes import outcome
-from study.settings.study_file import read_study
+from study.results.by_trial.outcomes import outcome
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT
 from study.trial import run_stack

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import study
-from study.running.ending import STALE
+from study.outputs.interrupts import STALE
 from tests.end_to_end.harness import (
     SLOW,
     TINY,

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from study import StudyError, load
+from study.outputs.export import export
 from study.report.analysis import Analysis
-from study.report.look import Look
-from study.report.subject import Subject
+from study.report.figures.theme import Theme
+from study.report.scope import Scope
 from study.report.views import Request, best_with
-from study.running.exports import export
 from study.support.display import Display
 from tests.helpers import made_up_study
 
@@ -28,7 +28,7 @@ def two(tmp_path):
 
 
 def exported(results, to, **request):
-    export([one.path for one in results], to, Request(**request), Look(), Display(quiet=True))
+    export([one.path for one in results], to, Request(**request), Theme(), Display(quiet=True))
     return {path.relative_to(to).as_posix() for path in to.rglob("*.*")} - {".written"}
 
 
@@ -77,15 +77,15 @@ def test_several_studies_are_compared_along_an_axis_of_their_own(two, tmp_path):
 
 
 def test_a_joint_report_says_how_its_studies_differ_and_can_hold_one(two):
-    assert "Training steps changes along with study." in Analysis(Subject.joint(two)).findings
-    assert len(Analysis(Subject.joint(two), Request(where=["study=long"])).cells) == 2
+    assert "Training steps changes along with study." in Analysis(Scope.joint(two)).findings
+    assert len(Analysis(Scope.joint(two), Request(where=["study=long"])).cells) == 2
     with pytest.raises(StudyError, match="named twice"):
-        Subject.joint([two[0], two[0]])
+        Scope.joint([two[0], two[0]])
 
 
 def joint(root, *sources):
     named = ({"name": "abc"[i], "seeds": 1} | source for i, source in enumerate(sources))
-    return Analysis(Subject.joint([made_up_study(root, x, lambda *_: "underfit") for x in named]))
+    return Analysis(Scope.joint([made_up_study(root, x, lambda *_: "underfit") for x in named]))
 
 
 def test_studies_whose_grids_differ_are_drawn_together(tmp_path):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import study
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import run_stack
 from tests.end_to_end.harness import assert_whole, write_study
@@ -26,7 +26,7 @@ class Net(nn.Module):
         self.readout = nn.Sequential(nn.Dropout(0.3), nn.Linear(4, output_dim))
         self.counts = dict(steps=0)
         self.log, self.kills_its_worker = pathlib.Path(log), kills_its_worker
-        if "understudy" in sys.argv[0]:  # The steps before the study are no trial's.
+        if "rehearsal" in sys.argv[0]:  # The steps before the study are no trial's.
             self.log, self.kills_its_worker = self.log.with_name("measured.steps"), False
 
     def forward(self, x):

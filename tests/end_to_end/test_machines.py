@@ -21,7 +21,7 @@ NOTES_EACH_STACK = """
 import json, os, sys, time
 
 if "default_worker.py" in " ".join(sys.orig_argv):
-    import study.running.scheduling.worker as worker
+    import study.scheduling.worker as worker
 
     def noting(kind, *details, send=worker._send):
         if kind in ("started", "finished"):

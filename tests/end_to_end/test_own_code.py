@@ -11,15 +11,15 @@ import torch
 
 import study
 from study import StudyError
-from study.running.understudy import Understudy
-from study.running.vetting import vet
-from study.settings.study_file import read_study
+from study.preflight.checks import check_study
+from study.preflight.process import PreflightProcess
+from study.settings.study_file.study import read_study
 from study.support.display import Display
 from study.support.imports import ROOT
-from study.trial import Opened, retest, run_stack
+from study.trial import StoredTrial, retest, run_stack
 from tests.end_to_end.harness import TINY, numbers, write_study
-from tests.helpers import computed_by, vetted
-from tests.study.trial.own_nets import Keeping
+from tests.helpers import checked_trials, computed_by
+from tests.study.trial.user_code.nets import Keeping
 
 MODEL = """
 import os, sys, time
@@ -30,7 +30,7 @@ class Net(nn.Linear):
     def __init__(self, n, m, fault=None, file="size.txt"):
         super().__init__(n, m, bias=open(os.path.expanduser(file)).read() == "1")
         self.fault, self.steps = fault, 0
-        self.on_a_worker = "understudy" not in sys.argv[0]
+        self.on_a_worker = "rehearsal" not in sys.argv[0]
 
     def forward(self, x):
         self.steps += self.training
@@ -135,16 +135,16 @@ def test_a_model_that_hangs_or_dies_is_refused(
     monkeypatch.chdir(project)
     read = read_study(TINY | {"learner": {"family": "net.py:Net", "args": {"fault": fault}}})
     with (
-        closing(Understudy(seconds)) as understudy,
+        closing(PreflightProcess(seconds)) as preflight,
         pytest.raises(StudyError, match=rf"a short trial of net\.py:Net {cause}"),
     ):
-        vet(read, understudy, Display())
+        check_study(read, preflight, Display())
     assert printed in capsys.readouterr().err
 
 
 def test_the_example_of_a_hugging_face_model_trains():
     one = ["learner.args.n_embd=8", "data.train_length=6", "train.steps=40", "eval.sequences=16"]
-    (made,) = vetted(read_study(ROOT / "examples" / "hugging_face.yaml", one))
+    (made,) = checked_trials(read_study(ROOT / "examples" / "hugging_face.yaml", one))
     ((record, _),) = run_stack([made])
     assert record.loss[-1] < record.loss[0]
     assert record.measurements.test_at[-1] == 16
@@ -160,7 +160,7 @@ HUGGING_FACE = {"nets.py": Path(__file__).with_name("hugging_face.py").read_text
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "Mixtral"])
 def test_a_model_from_transformers_trains_resumes_and_comes_back(written, name):
-    (made,) = vetted(written(HUGGING_FACE, ON_COPY + name))
+    (made,) = checked_trials(written(HUGGING_FACE, ON_COPY + name))
     (finished,) = run_stack([made], observer=(keeping := Keeping()))
     assert finished.record.loss[-1] < finished.record.loss[0] and keeping.warnings == []
     (resumed,) = run_stack([made], {made.id: keeping.checkpoints[0]})
@@ -168,7 +168,7 @@ def test_a_model_from_transformers_trains_resumes_and_comes_back(written, name):
     assert computed_by(resumed.record) == computed_by(finished.record)
     again = retest(made, finished.checksummed())
     assert again.model_dump_json() == finished.record.measurements.model_dump_json()
-    learner, tokens = Opened(made, finished).learner(), torch.arange(40).view(1, -1) % 9
+    learner, tokens = StoredTrial(made, finished).learner(), torch.arange(40).view(1, -1) % 9
     first = learner(tokens[:, :14])
     learner(tokens)
     assert learner(tokens[:, :14]).equal(first)
@@ -176,11 +176,14 @@ def test_a_model_from_transformers_trains_resumes_and_comes_back(written, name):
 
 def test_a_mixture_of_experts_is_refused_if_its_balance_loss_would_be_dropped(written):
     with pytest.raises(StudyError, match=r"aux_loss.* looks like a second loss.*penalty\(\)"):
-        vetted(written(HUGGING_FACE, ON_COPY + "unbalanced"))
+        checked_trials(written(HUGGING_FACE, ON_COPY + "unbalanced"))
 
 
 def test_a_task_that_depends_on_the_order_of_a_set_is_refused(written):
     task = "K = [ord(x) for x in set('abcdefgh')]\ndef label(x): return x * x.new_tensor(K)"
     read = written({"task.py": task}, "data: {task: task.py:label, dim: 8}\nlearner.family: ssm")
-    with closing(Understudy(300)) as understudy, pytest.raises(StudyError, match="sort any set"):
-        vet(read, understudy, Display())
+    with (
+        closing(PreflightProcess(300)) as preflight,
+        pytest.raises(StudyError, match="sort any set"),
+    ):
+        check_study(read, preflight, Display())

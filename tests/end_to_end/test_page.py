@@ -13,11 +13,11 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import study
-from study.report.look import Look
-from study.report.page import page
-from study.report.plates import render
-from study.results.verdicts import VERDICTS
-from study.settings.study_file import read_study
+from study.report.figures.catalog import render
+from study.report.figures.theme import Theme
+from study.report.web.page import page
+from study.results.by_trial.verdicts import VERDICTS
+from study.settings.study_file.study import read_study
 from study.store.formats import Measurements, WrongAnswer
 from tests.helpers import analysed, made_up_record, made_up_study, stored_study
 
@@ -82,7 +82,7 @@ def quickstart(sandbox):
     """Its results are made up. Gives them, and the path of their report."""
     results = made_up_study(sandbox.path, "quickstart", verdict)
     analysis, path = analysed(results), sandbox.path / "quickstart.html"
-    path.write_text(page(analysis, render(analysis, Look(), only=["map_2"])))
+    path.write_text(page(analysis, render(analysis, Theme(), only=["map_2"])))
     return results, path
 
 

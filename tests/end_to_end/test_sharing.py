@@ -25,7 +25,7 @@ class Net(nn.Sequential):
             print("mode", oct(os.stat(scratch).st_mode), __file__.startswith(scratch))
 
     def forward(self, x):
-        if self.crashes and "understudy" not in sys.argv[0]:
+        if self.crashes and "rehearsal" not in sys.argv[0]:
             raise ValueError(f"{self.api_key} cannot read {self.table}")
         return super().forward(x)
 """

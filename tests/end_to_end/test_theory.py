@@ -5,7 +5,7 @@ import safetensors.torch
 import torch
 
 from study.trial import retest, run_stack
-from tests.study.trial.test_exact import rows, stack_of
+from tests.study.trial.phases.test_finish import rows, stack_of
 
 SIZE_8 = {"teacher.state_dim": 8, "teacher.width": 8, "data.dim": 8, "data.train_length": 2}
 SIZE_8 |= {"train.recipe": "exact", "eval.length": 100}

@@ -13,7 +13,7 @@ from study.settings.dotted import section
 from study.settings.spec import Spec
 from study.trial import run_stack
 from study.trial.devices import CPU
-from study.trial.stored import reproducing
+from study.trial.retesting import reproducing
 from tests.helpers import FAMILIES, built, on_tokens, trial
 from tests.models import oracles
 

@@ -9,18 +9,18 @@ from typer.testing import CliRunner
 
 import study
 from study.cli.commands import app
-from study.report.findings import findings
-from study.report.page import page
-from study.report.plates import _plates
-from study.results.outcomes import outcome
+from study.report.figures.catalog import _plates
+from study.report.findings.overview import findings
+from study.report.web.page import page
+from study.results.by_trial.outcomes import outcome
 from study.results.results import Results
 from study.settings.realizability import realizable
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
 from study.tracking.content import Content, closing
 from study.trial import run_stack
-from tests.helpers import analysed, built, made_up_study, on_tokens, trial, vetted
+from tests.helpers import analysed, built, checked_trials, made_up_study, on_tokens, trial
 
 COPY = {"data.task": "copy", "learner.family": "transformer"}
 
@@ -204,7 +204,7 @@ def test_a_control_trains_at_the_test_length_within_its_table():
 def test_a_users_model_takes_integer_tokens(tmp_path):
     (tmp_path / "m.py").write_text("from torch.nn import Embedding\nclass M(Embedding): pass\n")
     source = COPY | {"learner.family": f"{tmp_path}/m.py:M", "train.steps": 2, "eval.sequences": 16}
-    (made,) = vetted(read_study(source))
+    (made,) = checked_trials(read_study(source))
     assert run_stack([made])[0].record.parameters == 30 * 30
 
 

@@ -5,15 +5,15 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from study.results.candidates import Candidate, pareto_front
-from study.results.cells import Cell
-from study.results.tables import Row
+from study.results.by_cell.cells import Cell
+from study.results.by_trial.tables import Row
+from study.results.search.candidates import Candidate, pareto_front
 from study.running.plans import Plan, map_entries
 from study.running.search.proposals import propose
 from study.settings.dotted import Settings
-from study.settings.grid import GridPoint, changed_cell
-from study.settings.search import Search
-from study.settings.study_file import Study
+from study.settings.study_file.grid import GridPoint, changed_cell
+from study.settings.study_file.search import Search
+from study.settings.study_file.study import Study
 from study.settings.trials import RUNGS, Trial, digest
 from study.store.formats import Entry, Origin
 from study.support.errors import StudyError

@@ -2,10 +2,10 @@
 
 from optuna import samplers
 
-from study.results.candidates import Candidate
-from study.results.optuna_study import quiet, rebuild, space
+from study.results.search.candidates import Candidate
+from study.results.search.optuna_study import quiet, rebuild, space
 from study.settings.dotted import Settings
-from study.settings.search import Search
+from study.settings.study_file.search import Search
 from study.settings.trials import digest
 
 

@@ -12,12 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from study.settings.attachments import Attachment, text_digest
 from study.settings.datasets.layout import Layout
 from study.settings.datasets.reading import Example, has_class_labels, read_examples
 from study.settings.dotted import Settings
 from study.settings.kinds import Columns
-from study.settings.packing import packed
+from study.settings.user_files.attachments import Attachment, text_digest
+from study.settings.user_files.packing import packed
 from study.support.errors import StudyError
 from study.support.placeholders import located
 

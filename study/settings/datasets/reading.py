@@ -13,7 +13,7 @@ from study.settings.datasets.layout import Layout, Rows
 from study.settings.datasets.structured import json_rows, parquet_rows
 from study.settings.datasets.text import paired_rows, text_rows
 from study.settings.kinds import shown
-from study.settings.packing import MAX_BYTES, read_limited
+from study.settings.user_files.packing import MAX_BYTES, read_limited
 
 Example = tuple[str, str]  # the input and the target, each with one space between its tokens
 

@@ -14,7 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 from study.settings.datasets.reading import Example
-from study.settings.packing import unpacked
+from study.settings.user_files.packing import unpacked
 
 STRESSED = 10  # An input with this many times the usual number of rows was repeated on purpose.
 

@@ -18,7 +18,7 @@ from study.settings.datasets.layout import (
     plain,
 )
 from study.settings.kinds import shown
-from study.settings.packing import MAX_BYTES
+from study.settings.user_files.packing import MAX_BYTES
 
 Record = tuple[str, list[str]]  # a place for messages, and the fields of a row
 

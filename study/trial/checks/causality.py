@@ -42,7 +42,7 @@ class Function:
     """A map from tokens to outputs that is being checked."""
 
     apply: Map
-    subject: str  # what a message calls it
+    scope: str  # what a message calls it
     weights: Sequence[Tensor] = ()
 
     def differing(self, y: Tensor, x: Tensor, other: Callable[[], Tensor], where: Tensor) -> Tensor:
@@ -98,7 +98,7 @@ def check_same_outputs(function: Function, batch: Batch, cure: str) -> None:
     first = function.apply(batch.tokens).clone()
     if moved(first, function.apply(batch.tokens), scored_in(batch)).any():
         raise BrokenRule(
-            f"{function.subject} gives different outputs for the same tokens, even in eval mode; "
+            f"{function.scope} gives different outputs for the same tokens, even in eval mode; "
             f"{cure}"
         )
 
@@ -122,7 +122,7 @@ def check_causal(
     sequence = torch.arange(count, device=x.device)
     if thorough and moving((sequence == 1) | (sequence == count // 2), others[0]).any():
         raise BrokenRule(
-            f"{function.subject} mixes the sequences of a batch, so its errors would mean nothing; "
+            f"{function.scope} mixes the sequences of a batch, so its errors would mean nothing; "
             "does a layer need batch_first=True, or take statistics over the batch?"
         )
     before, lengths = scored.cumsum(2) - scored.long(), scored.sum((0, 1, 2)).clamp(min=1)
@@ -132,7 +132,7 @@ def check_causal(
         for other in others if thorough else others[:1]:
             if (found := moving(before < cut, other)).any():
                 raise LooksAhead(
-                    f"{function.subject} looks ahead: outputs up to scored position "
+                    f"{function.scope} looks ahead: outputs up to scored position "
                     f"{int(cut[found].min())} change with later tokens, so its errors would mean "
                     "nothing"
                 )

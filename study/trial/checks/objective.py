@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from models.adapter import Adapter, BrokenRule, penalty_of
-from study.trial.python_state.snapshot import Snapshot
+from study.trial.user_code.python_state.snapshot import Snapshot
 from study.trial.weights import as_real
 
 MOST_NAMED = 4  # weights in one message

@@ -18,8 +18,8 @@ from study.trial.checks.causality import (
     moved,
     scored_in,
 )
-from study.trial.own_code import seeded
-from study.trial.python_state.snapshot import state_kept
+from study.trial.user_code.loading import seeded
+from study.trial.user_code.python_state.snapshot import state_kept
 
 HIDDEN_CUTS = 16  # at most. The hidden state enters no error, and only R².
 MOST_WITH_GRADIENTS = 4096  # tokens in a call that keeps its activations
@@ -32,7 +32,7 @@ class Probe(NamedTuple):
 
 
 def check_outputs(
-    model: Adapter, task: Task, probes: Sequence[Probe], subject: str, random: bool, cure: str
+    model: Adapter, task: Task, probes: Sequence[Probe], scope: str, random: bool, cure: str
 ) -> None:
     """Check the model on batches of rising length, and leave it and the generators as they were.
 
@@ -40,17 +40,17 @@ def check_outputs(
     """
     device = probes[0].batch.tokens.device
 
-    def function(apply: Map, subject: str) -> Function:
+    def function(apply: Map, scope: str) -> Function:
         same_draws = seeded(0, "checks", device)(apply) if random else apply
-        return Function(same_draws, subject, [p for p in model.parameters() if _is_inexact(p)])
+        return Function(same_draws, scope, [p for p in model.parameters() if _is_inexact(p)])
 
     def hidden(x: Tensor) -> Tensor:
         state = model.hidden(x)
         assert state is not None
         return state
 
-    outputs = function(model.outputs, subject)
-    owner = "its" if subject == "it" else f"{subject}'s"
+    outputs = function(model.outputs, scope)
+    owner = "its" if scope == "it" else f"{scope}'s"
     states = [function(hidden, f"{owner} hidden(x)")] if model.has_hidden else []
     with seeded(0, "checks", device), torch.no_grad(), state_kept(model):
         model.eval()
@@ -59,7 +59,7 @@ def check_outputs(
             if thorough:
                 _check_repeated(model, [outputs, *states], batch, cure)
             found.append(check_causal(outputs, task, batch, cuts, thorough))
-            check_features(found[-1], task, subject)
+            check_features(found[-1], task, scope)
             if thorough:
                 _check_gradient_mode(outputs, batch)
                 for state in states:
@@ -68,10 +68,10 @@ def check_outputs(
             _check_unchanged(outputs, probes[i].batch, found[i])
 
 
-def check_features(y: Tensor, task: Task, subject: str) -> None:
+def check_features(y: Tensor, task: Task, scope: str) -> None:
     if (features := y.shape[1]) != task.output_dim:
         cause = f"returns {features} features, and output_dim is {task.output_dim}"
-        raise BrokenRule(f"{subject} {cause}")
+        raise BrokenRule(f"{scope} {cause}")
 
 
 def _is_inexact(x: Tensor) -> bool:
@@ -91,7 +91,7 @@ def _check_repeated(model: Adapter, functions: list[Function], batch: Batch, cur
         for name, p in model.module.named_parameters():
             if p.requires_grad and p not in weights:
                 raise BrokenRule(
-                    f"{functions[0].subject} makes the parameter {name} anew after its first call, "
+                    f"{functions[0].scope} makes the parameter {name} anew after its first call, "
                     "so that would never be trained"
                 )
 
@@ -109,7 +109,7 @@ def _check_gradient_mode(function: Function, batch: Batch) -> None:
     with suppress(RuntimeError):
         if replace(function, apply=without).differing(without(x), x, with_gradients, scored).any():
             raise BrokenRule(
-                f"{function.subject} gives other outputs when gradients are off, so the test would "
+                f"{function.scope} gives other outputs when gradients are off, so the test would "
                 "not score the function that was trained; let it depend on self.training, and not "
                 "on torch.is_grad_enabled() or requires_grad"
             )
@@ -118,7 +118,7 @@ def _check_gradient_mode(function: Function, batch: Batch) -> None:
 def _check_unchanged(function: Function, batch: Batch, earlier: Tensor) -> None:
     if moved(earlier, function.apply(batch.tokens), scored_in(batch)).any():
         raise BrokenRule(
-            f"{function.subject} gives other outputs on {batch.tokens.shape[2]} tokens once it has "
+            f"{function.scope} gives other outputs on {batch.tokens.shape[2]} tokens once it has "
             "seen other lengths, so a test would depend on the ones before it; keep what it "
             "remembers in an attribute or a buffer"
         )

@@ -6,12 +6,12 @@ from functools import partial
 
 from models import Learner, Shape
 from models.adapter import BrokenRule, defaults_kept
-from study.settings.attachments import Attachment
 from study.settings.spec import ModelSpec
+from study.settings.user_files.attachments import Attachment
 from study.trial.devices import CPU
-from study.trial.global_generators import GlobalGenerators
-from study.trial.own_code import load, seeded
-from study.trial.own_models import constructed
+from study.trial.user_code.construction import constructed
+from study.trial.user_code.global_generators import GlobalGenerators
+from study.trial.user_code.loading import load, seeded
 
 
 def check_unseeded(

@@ -7,7 +7,7 @@ import torch
 from data import Batch, Streams
 from data.evaluations import Evaluation
 from models.adapter import Adapter
-from study.settings.footprint import EVAL_CHUNK
+from study.settings.estimates import EVAL_CHUNK
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.formats import Measurements

@@ -11,7 +11,7 @@ from study.settings.spec import Spec
 from study.trial.checks.causality import Function, check_causal, scored_in
 from study.trial.checks.untrained import Steps, nudged
 from study.trial.devices import CPU
-from study.trial.global_generators import GlobalGenerators
+from study.trial.user_code.global_generators import GlobalGenerators
 
 SEQUENCES = 4  # each of which has its tokens changed after another position
 

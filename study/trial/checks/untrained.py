@@ -16,9 +16,9 @@ from study.trial.checks.causality import moved, scored_in
 from study.trial.checks.objective import listed, objective_checked, unregistered
 from study.trial.checks.outputs import check_features
 from study.trial.checks.seeds import check_unseeded
-from study.trial.own_code import seeded
-from study.trial.python_state.snapshot import Snapshot, state_kept
-from study.trial.python_state.values import same_values
+from study.trial.user_code.loading import seeded
+from study.trial.user_code.python_state.snapshot import Snapshot, state_kept
+from study.trial.user_code.python_state.values import same_values
 from study.trial.weights import as_real
 
 NUDGE = 0.05  # the size of the noise that moves weights away from zero

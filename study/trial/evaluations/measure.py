@@ -12,7 +12,7 @@ from study.settings.spec import DataSpec, EvalSpec
 from study.store.formats import Measurements, WrongAnswer
 from study.trial.build import testing_region, training_region
 from study.trial.evaluations import identification
-from study.trial.evaluations.sweep import Sweep, of_member
+from study.trial.evaluations.scoring import Sweep, of_member
 from study.trial.evaluations.validation import testing
 from study.trial.state import State
 

@@ -9,10 +9,10 @@ from torch import Tensor
 from data import Batch, Streams
 from data.feeds import FiniteFeed
 from models import Learner
-from study.settings.footprint import EVAL_CHUNK
+from study.settings.estimates import EVAL_CHUNK
 from study.trial.build import training_region
-from study.trial.own_code import seeded
 from study.trial.state import State
+from study.trial.user_code.loading import seeded
 
 VALIDATION_SEQUENCES = 512
 TRAINING_DRAWS = 2048  # from a data set's training examples, which may be far more

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from data import Batch, Streams, Task
 from data.feeds import Feed, FiniteFeed
-from study.settings.footprint import FINISH_CHUNK
+from study.settings.estimates import FINISH_CHUNK
 from study.trial.build import training_region
 from study.trial.state import State
 

@@ -6,10 +6,10 @@ from torch import Tensor
 from models.weight_grid import WeightGrid
 from study.settings.trials import RUNGS
 from study.trial.build import weight_grid
+from study.trial.checkpointing import Live, Tensors, Weights, shared, snapshot, under
 from study.trial.evaluations.validation import validation_nmse
-from study.trial.python_state.changes import as_row, from_row
-from study.trial.saving import Live, Tensors, Weights, shared, snapshot, under
 from study.trial.state import State
+from study.trial.user_code.python_state.changes import as_row, from_row
 
 VALIDATIONS = 20  # over the whole of training, for `train.keep_best`
 

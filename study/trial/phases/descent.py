@@ -14,13 +14,13 @@ from models.adapter import Adapter
 from models.seeding import salted
 from models.weight_decay import exempt_from_decay
 from study.settings.spec import TrainSpec
+from study.trial.checkpointing import Live, Tensors
 from study.trial.checks.objective import objective_checked
-from study.trial.optimizers import OPTIMIZERS, Recipe
 from study.trial.phases.callbacks import callbacks_for
-from study.trial.phases.loop import Loop
+from study.trial.phases.lightning_loop import Loop
+from study.trial.phases.optimizers import OPTIMIZERS, Recipe
 from study.trial.phases.phase import Phase
 from study.trial.replay.replayer import Replayer
-from study.trial.saving import Live, Tensors
 from study.trial.state import State
 
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its

@@ -13,13 +13,13 @@ from models.adapter import Adapter, BrokenRule, penalty_of
 from models.stacking import member_of
 from study.settings.training import EXACT_NMSE, MAX_FINISHED, PATIENCE
 from study.store.formats import FinishLog
+from study.trial.checkpointing import Live
 from study.trial.least_squares.marquardt import Sketch, Standing, step
 from study.trial.least_squares.residuals import Residuals
 from study.trial.least_squares.samples import Samples
 from study.trial.phases.phase import Phase
-from study.trial.python_state.isolation import held_fixed
-from study.trial.saving import Live
 from study.trial.state import State
+from study.trial.user_code.python_state.isolation import held_fixed
 
 ROWS_PER_WEIGHT = 2
 FIRST_DAMPING = 0.1  # μ, as a multiple of the loss

@@ -9,7 +9,7 @@ from data.regions import EVERYWHERE
 from data.teacher import TeacherTask
 from models.stacking import member_of
 from study.trial.build import weight_grid
-from study.trial.census import FiniteClass, list_class
+from study.trial.phases.finite_class import FiniteClass, list_class
 from study.trial.phases.phase import Phase
 
 SEQUENCES = 64  # on which members are compared

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import torch
 
-from study.trial.saving import Parts, Stateful, Tensors
+from study.trial.checkpointing import Parts, Stateful, Tensors
 from study.trial.state import State
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from data import Streams
+from study.trial.checkpointing import Stateful, snapshot
 from study.trial.replay.tape import Tape, Unrecordable
-from study.trial.saving import Stateful, snapshot
 
 TOLERANCE = 1e-4  # of a member's norm. A tape may use other kernels, which round differently.
 

@@ -13,10 +13,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from study import StudyError
-from study.cluster import commands, courier, standing
-from study.cluster.order import Order
-from study.running.scheduling import jobs
-from study.settings.study_file import read_study, shipped
+from study.cluster import commands, fetch_job, status_lines
+from study.cluster.request import Order
+from study.scheduling import jobs_api
+from study.settings.study_file.study import read_study, shipped
 from study.store import transfer
 from study.store.folder import Folder
 from study.support.display import Display
@@ -87,12 +87,12 @@ def test_results_come_in_parts_and_replace_only_what_is_damaged(tmp_path, monkey
     here.folder.weights_path(here.rows[1]["id"]).write_text("torn")
     folder = Folder(here.path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(courier, "MAX_BYTES", 2000)
+    monkeypatch.setattr(fetch_job, "MAX_BYTES", 2000)
 
     def send(cluster, request):
-        Path(courier.REQUEST).write_text(json.dumps(request))
-        courier.main()
-        return courier.unpack(f"a line of Ray's\n{capsys.readouterr().out}")
+        Path(fetch_job.REQUEST).write_text(json.dumps(request))
+        fetch_job.main()
+        return fetch_job.unpack(f"a line of Ray's\n{capsys.readouterr().out}")
 
     monkeypatch.setattr(commands, "Cluster", lambda address: None)
     monkeypatch.setattr(commands, "_send_courier", send)
@@ -110,9 +110,13 @@ def test_a_name_from_elsewhere_cannot_lead_outside_the_folder(tmp_path):
 
 
 def test_status_quotes_the_last_marked_line_whatever_the_others_say():
-    log = [standing.marked("Training 2 learners"), standing.marked("1/2 done"), "Of note: all done"]
-    assert standing.latest("\n".join(log)) == "1/2 done"
-    assert standing.latest(log[-1]) == ""
+    log = [
+        status_lines.marked("Training 2 learners"),
+        status_lines.marked("1/2 done"),
+        "Of note: all done",
+    ]
+    assert status_lines.latest("\n".join(log)) == "1/2 done"
+    assert status_lines.latest(log[-1]) == ""
 
 
 def test_workers_install_no_test_tools_and_cuda_only_with_a_gpu():
@@ -127,7 +131,7 @@ def test_workers_install_no_test_tools_and_cuda_only_with_a_gpu():
 
 def test_a_cluster_that_stops_answering_times_out(monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "a token of this test")
-    monkeypatch.setattr(jobs, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(jobs_api, "TIMEOUT_SECONDS", 0.2)
     silent = socket.create_server(("127.0.0.1", 0))
     with silent, pytest.raises(StudyError, match="no Ray dashboard answered"):
         submit(f"http://127.0.0.1:{silent.getsockname()[1]}")

@@ -5,12 +5,12 @@ import pytest
 
 import study
 from study import StudyError
-from study.report.by_cell import cell_tables
-from study.report.page import page
-from study.report.rules import rules_findings
-from study.results.cells import Cell
-from study.results.summary import frontier_note
-from study.settings.study_file import shipped
+from study.report.cell_tables import cell_tables
+from study.report.findings.rules import rules_findings
+from study.report.web.page import page
+from study.results.by_cell.cells import Cell
+from study.results.by_cell.summary import frontier_note
+from study.settings.study_file.study import shipped
 from tests.helpers import analysed, made_up_record, made_up_study
 from tests.study.running.search.test_plans import follow
 

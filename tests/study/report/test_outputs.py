@@ -5,12 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from study.report import sheets, style, words
+from study.outputs.update import write_report, write_tables
+from study.report import labels
+from study.report.figures import layout, scales
+from study.report.figures.colours import ErrorScale
+from study.report.figures.maps import map_plate
 from study.report.latex import escape
-from study.report.maps import map_plate
-from study.report.page import page
-from study.report.shades import ErrorScale
-from study.running.outputs import write_report, write_tables
+from study.report.web.page import page
 from tests.helpers import analysed, made_up_study
 
 HOSTILE = """=<script>alert("x")<b> $\\nope^$ 'a_b' 5% &"""
@@ -123,9 +124,9 @@ def test_the_colour_scale_tells_errors_apart_from_1e_30_to_1():
     ids=["exact fits", "errors of zero"],
 )
 def test_an_axis_of_errors_reaches_as_far_down_as_they_need(errors, lowest, label):
-    _, ((ax,),) = sheets.panels(1, 1, 3, 3)
-    (line,) = ax.plot(style.clipped(errors))
-    style.log_scale([ax], "y")
+    _, ((ax,),) = layout.panels(1, 1, 3, 3)
+    (line,) = ax.plot(scales.clipped(errors))
+    scales.log_scale([ax], "y")
     assert lowest / 10 < ax.get_ylim()[0] < lowest <= line.get_ydata().min()
     assert ax.get_yticklabels()[-1].get_text() == label
 
@@ -138,4 +139,4 @@ def test_the_page_shows_corrected_p_values_and_none_across_tasks(tmp_path):
     found = analysed(made_up_study(tmp_path, {"grid": grid, "seeds": 5}, verdict))
     table = page(found, []).partition('id="comparisons"')[2].partition("</table>")[0]
     shown = [re.findall(r"<td>(.*?)</td>", row)[3] for row in table.split("<tr>")[2:]]
-    assert shown == [words.error(2 * found.neighbours[0].comparison.p_value)] * 2 + ["–"] * 2
+    assert shown == [labels.error(2 * found.neighbours[0].comparison.p_value)] * 2 + ["–"] * 2

@@ -9,7 +9,7 @@ import pytest
 
 import study
 from study.results import index, records
-from study.results.tables import trial_row, trials_frame
+from study.results.by_trial.tables import trial_row, trials_frame
 from study.store.formats import Record
 from tests.helpers import OUTCOMES, made_up_record, made_up_study
 

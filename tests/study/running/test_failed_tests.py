@@ -3,7 +3,7 @@
 import pytest
 
 import study
-from tests.helpers import SHORT, stored_study, vetted
+from tests.helpers import SHORT, checked_trials, stored_study
 
 TABLE = """
 import sys, torch
@@ -25,7 +25,7 @@ grid:
 @pytest.fixture
 def results(written, tmp_path):
     read = written({"net.py": TABLE}, STUDY, *SHORT)
-    return stored_study(tmp_path / "results", read, vetted(read))
+    return stored_study(tmp_path / "results", read, checked_trials(read))
 
 
 def test_a_crash_costs_one_line_and_the_others_get_their_rows(results, capsys):

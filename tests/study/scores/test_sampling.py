@@ -9,10 +9,10 @@ from data import Task
 from data.tokens.task import Answering
 from data.tokens.vocabulary import END
 from models import Output
-from study.results.outcomes import outcome
+from study.results.by_trial.outcomes import outcome
 from study.scores import sampling
 from study.scores.sampling import Counts, undecided
-from study.trial import Opened, run_stack
+from study.trial import StoredTrial, run_stack
 from tests.helpers import counted_record, made_up_record, on_tokens, trial
 
 T, LENGTHS, FIRST, TOLERANCE = 20, range(2, 62, 3), 512, 0.01
@@ -108,7 +108,7 @@ def test_a_trial_draws_more_only_at_the_length_that_needs_it(erring):
     assert (row["verdict"], row["horizon"], row["decided"]) == ("fits_only", 5, True)
     assert set(test["examples"][:-1]) == {512} and test["examples"][-1] > 512
     assert row["unseen_accuracy"] == pytest.approx(test["accuracy"][-2:].mean())
-    labels = Opened(made, finished).sequences(6).labels
+    labels = StoredTrial(made, finished).sequences(6).labels
     assert (labels == END).sum() == len(labels) == test["examples"][-1]
 
 

@@ -3,10 +3,10 @@
 import pytest
 
 from study import StudyError
-from study.running.outputs import write_report, write_tables
+from study.outputs.update import write_report, write_tables
 from study.settings.realizability import realizable
 from study.settings.spec import Spec
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from tests.helpers import analysed, made_up_study
 

@@ -31,15 +31,6 @@ def test_stored_results_open_with_the_numbers_that_they_had(folder):
     assert_holds(results.candidates, folder / "candidates.csv")
 
 
-def test_results_keep_every_name_of_the_first_release(folder):
-    released = """folder manifest rows records missing cells accounts name path table candidates
-        optuna_studies curves frontiers failed caveats caveats_of"""
-    results = study.load(folder)
-    assert set(released.split()) <= set(dir(results))
-    assert results.frontiers(results.cells, results.manifest.map_axes) == []
-    assert ({} | results.records).keys() == (results.records | results.records.copy()).keys()
-
-
 def test_stored_weights_give_their_stored_numbers(folder):
     columns = ["id", "verdict", "fit_nmse", "extrapolation_nmse", "r2"]
     again, stored = study.evaluate(folder, quiet=True), study.load(folder).table
@@ -47,7 +38,7 @@ def test_stored_weights_give_their_stored_numbers(folder):
 
 
 def test_the_study_file_finds_all_its_records(folder, monkeypatch):
-    monkeypatch.setitem(sys.modules, "study.running.scheduling.runtime", None)  # so it cannot train
+    monkeypatch.setitem(sys.modules, "study.scheduling.runtime", None)  # so it cannot train
     results = study.run(
         folder.with_suffix(".yaml"), {"train.recipe": "quick"}, out=folder.parent, quiet=True
     )

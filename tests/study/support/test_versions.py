@@ -13,7 +13,7 @@ from study.support.imports import ROOT
         ("data/meters.py", True),
         ("study/trial/phases/descent.py", True),
         ("study/settings/catalog/families.py", True),
-        ("study/report/maps.py", False),
+        ("study/report/figures/maps.py", False),
     ],
 )
 def test_the_code_digest_follows_the_files_that_compute_a_trial(

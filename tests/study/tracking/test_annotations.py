@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from mlflow import MlflowClient
 
-from study.running.outputs import write_tables
+from study.outputs.update import write_tables
 from study.tracking import experiment, tracker
 from study.tracking.annotations import NAME, NOTE
 from study.tracking.content import cell_name

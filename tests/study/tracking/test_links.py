@@ -7,10 +7,10 @@ import shutil
 import pytest
 from mlflow import MlflowClient
 
-from study.cli import browse
-from study.running.outputs import write_report
+from study.cli import ui
+from study.outputs.update import write_report
 from study.store.folder import Folder
-from study.store.written import Written
+from study.store.output_files import OutputFiles
 from study.support.display import Display
 from study.tracking.experiment import Experiment
 from study.tracking.target import RunsPage, Target
@@ -29,7 +29,7 @@ def test_a_study_has_the_same_experiment_in_a_database_rebuilt_in_another_order(
 @pytest.fixture
 def reported(root, monkeypatch):
     """Write a report that links to experiment 1 at an address, and return its path."""
-    monkeypatch.setattr("study.report.plates.render", lambda *_: [])
+    monkeypatch.setattr("study.report.figures.catalog.render", lambda *_: [])
 
     def reported(address="http://127.0.0.1:5000"):
         results = made_up_study(root, {"teacher.family": "ssm", "seeds": 1}, lambda *_: "underfit")
@@ -43,7 +43,7 @@ def linked_after_ui(report):
     """Do what `ui` does before it serves, and return the experiment that the report links to."""
     folder = Folder(report.parent)
     tracker = Tracker(Target(report.parent.parent), folder, "study", [])
-    browse._catch_up(folder, tracker, Display(quiet=True))
+    ui._catch_up(folder, tracker, Display(quiet=True))
     data = re.search(r'type="application/json">(.*?)</script>', report.read_text())[1]
     return json.loads(data)["mlflow"]["experiment"]
 
@@ -52,7 +52,7 @@ def test_ui_mends_a_report_that_links_to_an_experiment_of_another_database(root,
     experiment = linked_after_ui(report := reported())
     assert MlflowClient(Target(root).uri).get_experiment(experiment).name == "study"
     assert experiment != "1"
-    assert not Written(report.parent, "report").foreign([report.name])
+    assert not OutputFiles(report.parent, "report").foreign([report.name])
     (copy,) = root.glob("mlartifacts/**/report.html")
     assert copy.read_bytes() == report.read_bytes()
 

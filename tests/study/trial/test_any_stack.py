@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from models import invariant, kernels
-from study.running.scheduling.stacks import deal
-from study.settings.resources import Resources
+from study.scheduling.stacks import deal
+from study.settings.study_file.resources import Resources
 from study.trial import run_stack
 from tests.helpers import FAMILIES, on_tokens, trial
 from tests.study.trial.test_checkpoints import RULES, assert_identical, unbroken

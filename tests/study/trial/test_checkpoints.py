@@ -7,11 +7,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import Observer, retest, run_stack
 from study.trial.phases.descent import ROUND, Descent
-from study.trial.python_state.changes import Changes
+from study.trial.user_code.python_state.changes import Changes
 from tests.helpers import FAMILIES, SMALL, computed_by, on_tokens, trial
 
 STEPS = 4 * ROUND + 5

@@ -5,7 +5,7 @@ import torch
 
 from study.settings.spec import Spec
 from study.trial.devices import CPU, why_no_gpu
-from study.trial.optimizers import AdamW, Recipe, Soap
+from study.trial.phases.optimizers import AdamW, Recipe, Soap
 from study.trial.state import State
 from tests.helpers import trial
 

@@ -3,7 +3,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from study.results.outcomes import outcome
+from study.results.by_trial.outcomes import outcome
 from study.settings.spec import Spec
 from study.settings.trials import Trial
 from study.trial import retest, run_stack

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from study import StudyError
+from study.outputs.update import write_report, write_tables
+from study.preflight.process import PreflightProcess
 from study.results.results import Results
+from study.reuse.finished import FinishedTrials
 from study.running.executor import Executor
-from study.running.outputs import write_report, write_tables
 from study.running.search.plans import next_probes
-from study.running.stock import Stock
-from study.running.understudy import Understudy
-from study.settings.study_file import read_study
+from study.settings.study_file.study import read_study
 from study.store.folder import Folder
 from study.store.formats import Failure
 from study.support.display import Display
@@ -35,7 +35,7 @@ def follow(root, search, train, most=math.inf, **more):
     folder, display, ran = Folder(root / study.name), Display(quiet=True), []
     tracker = Tracker(Target(root), folder, study.name, study.axes)
     tracker._paused_until = math.inf
-    executor = Executor(study, Stock(folder), tracker, Understudy(1), display)
+    executor = Executor(study, FinishedTrials(folder), tracker, PreflightProcess(1), display)
     while len(ran) < most and (due := executor.more()):
         for trial in due[: min(len(due), most - len(ran))]:
             ran.append(trial)
@@ -155,7 +155,13 @@ def test_the_endless_stream_is_the_largest_training_set_of_a_frontier(tmp_path):
         return made_up_record(trial, far=1.0 if trial.settings["data.train_size"] == 2 else 1e-6)
 
     results, _ = follow(tmp_path, {"mode": "frontier", "data.train_size": [64, 2, None]}, train)
-    assert list(results.accounts[0].flips().values()) == ["at least from", 64, "64 null", "2", "2"]
+    assert list(results.search_summaries[0].flips().values()) == [
+        "at least from",
+        64,
+        "64 null",
+        "2",
+        "2",
+    ]
 
 
 @pytest.mark.parametrize(("size", "warned"), [(8, True), (None, False)])
@@ -182,14 +188,14 @@ def test_a_frontier_search_says_where_the_verdict_flips(tmp_path, passes, expect
 
     search = {"mode": "frontier", "data.train_length": {"low": 1, "high": 16}}
     results, _ = follow(tmp_path, search, train)
-    flips = results.accounts[0].flips()
+    flips = results.search_summaries[0].flips()
     assert (flips["generalizes"], flips["data.train_length"]) == expected
 
 
 def test_a_frontier_search_that_is_cut_short_claims_nothing(tmp_path):
     search = {"mode": "frontier", "data.train_length": {"low": 1, "high": 16}}
     results, _ = follow(tmp_path, search, made_up_record, most=4)
-    assert results.accounts[0].flips()["generalizes"] == "incomplete"
+    assert results.search_summaries[0].flips()["generalizes"] == "incomplete"
 
 
 @given(st.integers(2, 200), st.data())

@@ -1,0 +1,51 @@
+"""The `ui` command: brings MLflow up to date with a results folder, then serves it."""
+
+from pathlib import Path
+
+from study.outputs.update import relink_report
+from study.report.analysis import Analysis
+from study.report.scope import Scope
+from study.results.results import Results
+from study.store.folder import MANIFEST, Folder, studies_in
+from study.support.display import Display
+from study.support.errors import StudyError
+from study.tracking.target import HOST, Target, root_of
+from study.tracking.tracker import Tracker
+from study.tracking.ui import check_port, link, serving
+
+_MODE = 'If MLflow turns to its GenAI mode, click "Model training" at the top left. It remembers.'
+
+
+def browse(root: Path, port: int, display: Display) -> None:
+    if (root / MANIFEST).exists():  # one study's folder was named
+        root = root_of(root, Folder(root).manifest().name)
+    if not (folders := studies_in(root)):
+        raise StudyError(f"{root}: holds no study; run one first, or name its results folder")
+    check_port(port)
+    target = Target(root)
+    display.say("Starting MLflow")
+    from study.tracking.experiment import check_database
+
+    check_database(target)
+    links = []
+    for folder in folders:
+        try:
+            manifest = folder.manifest()
+            tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
+            links.append(f"{manifest.name}: {link(port, tracker.experiment_id)}")
+            _catch_up(folder, tracker, display)
+        except StudyError as error:  # such as a study that is running, and logs by itself
+            display.say(f"Shown as it stands: {error}")
+    with serving(target, port) as server:
+        display.say("\n".join([*links, _MODE, f"Serving on http://{HOST}:{port}; Ctrl-C stops it"]))
+        server.wait()
+    raise StudyError("the MLflow server stopped by itself")
+
+
+def _catch_up(folder: Folder, tracker: Tracker, display: Display) -> None:
+    with folder.lock():
+        if runs := tracker.page():
+            relink_report(folder.path, runs)
+        results = Results(folder)
+        if problem := tracker.sync(results, Analysis(Scope.of(results)).findings):
+            display.warn(f"{folder.path}: MLflow could not be brought up to date: {problem.cause}")

@@ -1,0 +1,64 @@
+"""A report in a folder of the user's choice. It leaves the studies' folders and MLflow alone."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from study.report.analysis import Analysis
+from study.report.cell_tables import cell_tables
+from study.report.figures.catalog import files_of, render
+from study.report.figures.theme import Theme
+from study.report.scope import Scope
+from study.report.views import Request
+from study.report.web.page import page
+from study.results.results import Results
+from study.store.folder import MANIFEST, Folder
+from study.store.output_files import OutputFiles
+from study.support.display import Display
+from study.support.errors import StudyError
+
+_VIEW = ".view"  # says what the folder's report shows
+
+
+def _described(paths: Sequence[Path], to: Path, analysis: Analysis, request: Request) -> str:
+    """Studies go by their paths from the report, as two roots may hold studies of one name."""
+    studies = ", ".join(os.path.relpath(path.resolve(), to.resolve()) for path in paths)
+    axes = [f"{flag} {key}" for flag, key in (("--x", request.x), ("--y", request.y)) if key]
+    held = [f"--where {key}={value}" for key, value in sorted(analysis.where.items())]
+    return " ".join([studies, *axes, *held])
+
+
+def export(
+    paths: Sequence[Path], to: Path, request: Request, theme: Theme, display: Display
+) -> Scope:
+    """The studies may still be running."""
+    if (to / MANIFEST).exists():
+        raise StudyError(f"--to: {to} is a study's own folder; name another")
+    if any(path.exists() and not path.is_dir() for path in (to, *to.parents)):
+        raise StudyError(f"--to: {to} cannot be a folder, as a file is in its way")
+    analysis = Analysis(Scope.joint([Results(Folder(path)) for path in paths]), request)
+    view = _described(paths, to, analysis, request)
+    if (to / _VIEW).exists() and (earlier := (to / _VIEW).read_text("utf-8")) != view:
+        raise StudyError(
+            f"--to: {to} holds the report of {earlier}; delete it, or name another folder"
+        )
+    with display.console.status("Writing the report"):
+        figures = render(analysis, theme)
+        files: dict[str, bytes | str] = {_VIEW: view, "report.html": page(analysis, figures)}
+        files |= files_of(figures)
+        files |= {name: text for name, text in cell_tables(analysis).items() if text}
+        if taken := (written := OutputFiles(to, "export")).foreign(files):
+            raise StudyError(
+                f"--to: {to / taken[0]} was edited, or not written by `report`; move it, or name "
+                "another folder"
+            )
+        written.replace(files, display.warn)
+    for finding in analysis.findings:
+        display.paragraph(finding)
+    display.say()
+    display.say(f"Report   {to / 'report.html'}")
+    display.say(f"Table    {to / 'summary.csv'}")
+    display.say(f"Figures  {to / 'figures'}")
+    for caveat in analysis.scope.caveats:
+        display.warn(caveat)
+    return analysis.scope

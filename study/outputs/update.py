@@ -1,0 +1,137 @@
+"""Everything that is rebuilt from the records: tables, figures, the report and MLflow's runs."""
+
+import shlex
+import warnings
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from study.outputs.interrupts import name_stale
+from study.outputs.run_summary import RunSummary
+from study.report.analysis import Analysis
+from study.report.cell_tables import cell_tables
+from study.report.scope import Scope
+from study.report.views import WHOLE, Request
+from study.report.web.links import relinked
+from study.results.by_trial.tables import frame, to_csv
+from study.results.index import Index
+from study.results.results import Results
+from study.settings.trials import digest
+from study.store.formats import Manifest
+from study.store.output_files import Files, OutputFiles
+from study.support.display import Display
+from study.tracking.target import RunsPage
+from study.tracking.tracker import Tracker
+
+if TYPE_CHECKING:  # matplotlib is imported only to draw, and an interrupted run draws nothing.
+    from study.report.figures.theme import Theme
+
+_CLOSING = ".closing"
+Warn = Callable[[str], object]
+
+
+def write_tables(
+    results: Results, whole: Analysis | None = None, warn: Warn = warnings.warn
+) -> None:
+    """Always of the whole study, whatever view the report takes."""
+    mode = results.manifest.search and results.manifest.search.mode
+    tables = {
+        "results.csv": results.table,
+        "candidates.csv": results.candidates if mode in ("tune", "capacity") else None,
+        "flips.csv": frame([a.flips() for a in results.search_summaries])
+        if mode == "frontier"
+        else None,
+        "members.csv": results.members if len(results.members) else None,
+    }
+    files: Files = {
+        **{name: None if table is None else to_csv(table) for name, table in tables.items()},
+        "study_file.yaml": _study_file(results.manifest),
+        "curves.parquet": results.curves.to_parquet(index=False),
+        **cell_tables(whole or Analysis(Scope.of(results))),
+    }
+    OutputFiles(results.path, "tables").replace(files, warn, results.digest)
+
+
+def _study_file(manifest: Manifest) -> str | None:
+    """Return the text of the study's file, below a comment with the overrides that it ran with."""
+    if not manifest.study_file:
+        return None
+    overrides = dict.fromkeys([*manifest.overrides, f"name={manifest.name}"])
+    heading = f"This study ran with the overrides: {shlex.join(overrides)}"
+    return "".join(f"# {line}\n" for line in heading.splitlines()) + manifest.study_file
+
+
+def write_report(
+    analysis: Analysis,
+    path: Path,
+    theme: "Theme | None" = None,
+    runs: RunsPage | None = None,
+    source: str = "",
+    warn: Warn = warnings.warn,
+) -> None:
+    from study.report.figures.catalog import files_of, render
+    from study.report.figures.theme import Theme
+    from study.report.web.page import page
+
+    figures = render(analysis, theme or Theme())
+    # The first release listed its figures here, without checksums.
+    released = path / "figures" / ".written"
+    earlier = released.read_text().split() if released.exists() else []
+    files: Files = {
+        **{f"figures/{name}": None for name in earlier},
+        **files_of(figures),
+        "report.html": page(analysis, figures, runs),
+        _CLOSING: RunSummary.of(analysis).model_dump_json(),
+    }
+    OutputFiles(path, "report").replace(files, warn, source)
+    released.unlink(missing_ok=True)
+
+
+def relink_report(path: Path, runs: RunsPage) -> None:
+    """Point a report's links at the study's experiment, and leave its view and figures alone."""
+    OutputFiles(path, "report").amend("report.html", lambda html: relinked(html, runs))
+
+
+def publish(
+    index: Index,
+    tracker: Tracker,
+    display: Display,
+    request: Request = WHOLE,
+    theme: "Theme | None" = None,
+    anew: bool = False,
+) -> Results:
+    """Writes the outputs that are not as the records would give them, or all if `anew`."""
+    results, path = Results(index.folder, index), index.folder.path
+    index.save()
+    whole = cache(lambda: Analysis(Scope.of(results)))
+    view = None if request == WHOLE else Analysis(whole().scope, request)
+    with display.console.status("Writing the report"):
+        if anew or not OutputFiles(path, "tables").holds(results.digest):
+            write_tables(results, whole(), display.warn)
+        runs = tracker.page()
+        source = f"{results.digest} {digest(repr((request, theme, runs)))}"
+        if anew or not OutputFiles(path, "report").holds(source):
+            write_report(view or whole(), path, theme, runs, source, display.warn)
+    name_stale([], path, display)
+    closing = RunSummary.model_validate_json((path / _CLOSING).read_bytes())
+    with display.console.status("Updating MLflow"):
+        problem = tracker.sync(results, whole().findings if view else closing.findings)
+    closing.show(path, tracker.target, display)
+    _name_stale_evaluations(results, display)
+    if problem:
+        display.warn(
+            f"{problem.told(tracker.target)} No result is lost: "
+            f"`capacity-study report {display.quoted(path)}` brings it up to date"
+        )
+    return results
+
+
+def _name_stale_evaluations(results: Results, display: Display) -> None:
+    for group in OutputFiles.matching(results.path, "tables_at_*"):
+        there = [name for name in group.names if (results.path / name).exists()]
+        if there and group.source != results.trials_digest:
+            display.warn(
+                f"{' and '.join(there)}, with their figures, are from before the study's trials "
+                "changed; `evaluate` again, or delete them"
+            )

@@ -1,0 +1,1 @@
+"""The checks and estimates that come before a run."""

@@ -1,0 +1,78 @@
+"""Running the code in a results folder only if this user has run it before, or allows it."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from study.settings.study_file.concealment import for_storing, paths_in
+from study.settings.user_files.attachments import Attachment, with_declared
+from study.settings.user_files.packing import unpacked
+from study.store.folder import MANIFEST
+from study.support.errors import StudyError
+from study.support.placeholders import keep, values_in
+from study.support.user_state import read_note, state_folder, write_note
+
+Attachments = dict[str, Attachment]
+
+
+def note_as_own(attachments: Attachments, warn: Callable[[str], None]) -> None:
+    """Let this user open a study's results later: trust its code, and keep its hidden values."""
+    code = {key: a for key, a in with_declared(attachments).items() if a.module}
+    values = values_in(" ".join(paths_in(for_storing(attachments))))
+    try:
+        trust(code)
+        keep(values | {name: x for a in code.values() for name, x in a.values.items()})
+    except OSError as error:
+        warn(
+            f"{state_folder()} cannot be written ({error.strerror}), so `evaluate` will not know "
+            "this study's code as yours; set XDG_STATE_HOME to a folder of yours"
+        )
+
+
+def trust(references: Attachments) -> None:
+    """Note that this user runs this code, as its trials carry it. Raises `OSError`."""
+    for code in references.values():
+        for variant in (code, replace(code, local=False)):
+            write_note(f"trusted/{_fingerprint(variant)}", b"yes")
+
+
+def require_trust(references: Attachments, results: Path) -> None:
+    """Raise `StudyError` unless the user has run all of this code before."""
+    new = {k: x for k, x in references.items() if not read_note(f"trusted/{_fingerprint(x)}")}
+    if new:
+        places = "; ".join(_where_to_read(name, code, results) for name, code in new.items())
+        raise StudyError(
+            f"{results} holds code that you have not run before, and it could do anything that "
+            f"you can. Read it first: {places}. To run it, add --trust-code, or in Python "
+            "trust_code=True"
+        )
+
+
+def _fingerprint(code: Attachment) -> str:
+    """Return a digest of all that would run. The stored digest is only its author's word."""
+    declared = sorted(hashlib.sha256(unpacked(file.content)).hexdigest() for file in code.declared)
+    # Local code also sees the other files of its folders.
+    folders = [code.root, code.folder] if code.local else []
+    content = [code.module, code.name, code.files, declared, folders]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _where_to_read(reference: str, code: Attachment, results: Path) -> str:
+    """Unpack the code outside the results, where only its author vouches for any other copy."""
+    files = {name: text.encode() for name, text in code.files.items()}
+    files |= {f"declared/{file.name}": unpacked(file.content) for file in code.declared}
+    what = f"{reference!r} is {code.name!r} of the module {code.module!r}"
+    if not code.files:
+        what += ", as installed here"
+    if not files:
+        return what
+    folder = f"to_read/{_fingerprint(code)[:16]}"
+    try:
+        for number, (name, content) in enumerate(files.items(), 1):
+            # Flat and numbered, so that no name leads out of the folder or hides another file.
+            write_note(f"{folder}/{number}-{name.replace('/', '-')}", content)
+    except (OSError, ValueError):
+        return f"{what}, and its files are under `attachments` in {results / MANIFEST}"
+    return f"{what}, and its files are unpacked in {state_folder() / folder}"

@@ -1,0 +1,71 @@
+"""Finding the undeclared files that a study's code reads, so that its trials' ids follow them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+from study.preflight.process import PreflightProcess
+from study.settings.study_file.concealment import on_this_machine
+from study.settings.study_file.grid import changed_cell
+from study.settings.study_file.study import Study
+from study.settings.trials import Trial
+from study.settings.user_files.undeclared import digests, named_files, reading
+from study.store.folder import Folder
+from study.support.errors import StudyError
+from study.support.placeholders import revealed
+
+
+class Tracing:
+    """Gathers the files by reference: from the folder's last run, and then from the rehearsals.
+
+    What a trial reads counts for its first reference, which is its learner if that is the user's.
+    """
+
+    def __init__(self, study: Study, folder: Folder | None, preflight: PreflightProcess) -> None:
+        self._code = {k: a for k, a in study.context.attachments.items() if a.module}
+        self._understudy, self._last = preflight, ""
+        self._paths: dict[str, set[str]] = defaultdict(set)
+        if folder and self._code:
+            with suppress(StudyError):  # There was no earlier run.
+                self._recall(folder)
+        self._recalled = set(self._paths)
+
+    def _recall(self, folder: Folder) -> None:
+        for earlier in on_this_machine(folder.manifest().attachments).values():
+            for name, code in self._code.items() if earlier.reads is not None else ():
+                then = reading(code, earlier.reads or {})
+                fields = ("digest", "name", "root", "folder", "local")
+                if all(getattr(then, field) == getattr(earlier, field) for field in fields):
+                    self._paths[name].update(earlier.reads or ())
+
+    def is_new(self, trial: Trial) -> bool:
+        """Return whether no earlier run has shown what the trial's code reads."""
+        return bool(name := reference_of(trial)) and name not in self._recalled
+
+    def before_rehearsal(self, trial: Trial) -> None:
+        """A module is imported only once in a process, so other code may need a new process."""
+        name = reference_of(trial)
+        if name and name != self._last and self._understudy.reads(trial, set()):
+            self._understudy.close()
+        self._last = name or self._last
+
+    def after_rehearsal(self, trial: Trial) -> None:
+        if name := reference_of(trial):
+            arguments = revealed([x for key, x in trial.settings.items() if ".args." in key])
+            named = (path for code in trial.own_code for path in named_files(code, arguments))
+            declared = {file.path for file in trial.own_code[0].declared}
+            self._paths[name] |= self._understudy.reads(trial, set(named) - declared)
+
+    def applied(self, study: Study) -> Study:
+        """Return the study with the files that are known so far in the digests of its code."""
+        traced = {k: reading(self._code[k], digests(paths)) for k, paths in self._paths.items()}
+        context = replace(study.context, attachments=study.context.attachments | traced)
+        cells = study.cells
+        if any(code.digest != study.context.attachments[k].digest for k, code in traced.items()):
+            cells = [changed_cell(cell, {}, context) for cell in cells]
+        return replace(study, context=context, cells=cells)
+
+
+def reference_of(trial: Trial) -> str:
+    """Return the name of the trial's first piece of the user's code, or "" if it has none."""
+    return next(iter(trial.references), "")

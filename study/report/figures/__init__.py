@@ -1,0 +1,1 @@
+"""The report's figures, drawn with matplotlib. `catalog` lists them."""

@@ -1,0 +1,1 @@
+"""The report's findings, which are sentences computed from a study's cells."""

@@ -1,0 +1,89 @@
+"""What the report says of why learners failed, and of how to settle the cases that are open."""
+
+from collections import Counter
+
+from study.report import labels
+from study.results.by_cell.finite_classes import ListedClass
+from study.results.by_trial.causes import CAUSES, short_of_data
+from study.results.by_trial.tables import Row
+from study.settings.catalog import task
+from study.settings.datasets.cells import fits_on_training
+from study.settings.training import MAX_FINISHED
+from study.settings.trials import has_own_code
+from study.support import wording
+
+
+def cause_findings(rows: list[Row]) -> list[str]:
+    counts = Counter(row["cause"] for row in rows)
+    parts = [f"in {counts[x]:,}, {CAUSES[x].says} ({x})" for x in CAUSES if counts[x]]
+    sentences = [f"Of those that do not generalize: {'; '.join(parts)}."] if parts else []
+    if remedies := Counter(_remedy(row) for row in rows if row["cause"] == "unsettled"):
+        steps = [f"for {count:,}, {remedy}" for remedy, count in remedies.most_common()]
+        advice = "; ".join(steps) if len(steps) > 1 else next(iter(remedies))
+        sentences.append(f"To settle what is unsettled{':' if len(steps) > 1 else ','} {advice}.")
+    return sentences
+
+
+_UNJUDGED = {
+    "failed": "mend what its error names and run again",
+    "diverged": "lower train.lr",
+    "uninformative": "use a shorter eval.length or another teacher",
+}
+
+
+def _remedy(row: Row) -> str:
+    if row["verdict"] in _UNJUDGED:
+        return _UNJUDGED[row["verdict"]]
+    if row.get("eval.overlap"):
+        return "run the study again, which tests only inputs that are not in training"
+    if fits_on_training(row):
+        if row["verdict"] == "fits_only":
+            return "measure the fit on unseen examples, with data.validation_file or data.held_out"
+        return "raise train.steps or tune train.lr"
+    if row.get("learner.weight_step"):
+        return "list the class, if it is small, with train.recipe=listed"
+    if row.get("data.validation_file") and row["decided"] is False:
+        return "give the data set more examples"
+    if "data.file" in row and row["decided"] is False:
+        return "give the data set more examples, or raise data.held_out"
+    if row.get("fit_accuracy") is not None and row["verdict"] == "fits_only":
+        return "raise eval.sequences or train.steps"
+    if not task(row).least_squares:
+        return "raise train.steps or tune train.lr"
+    if row.get("data.label_noise"):
+        return "set data.label_noise=0, as no fit to noisy labels is exact"
+    if row["parameters"] > MAX_FINISHED:
+        return f"use learners of at most {MAX_FINISHED:,} parameters, which can fit exactly"
+    if row.get("train.weight_decay"):
+        return "set train.weight_decay=0 and train.recipe=exact"
+    if not row["train.finish_steps"] and has_own_code(row):
+        return "have your code run in float64, and use train.recipe=exact"
+    if not row["train.finish_steps"]:
+        return "run with train.recipe=exact"
+    if short_of_data(row):
+        return "raise data.train_size"
+    if row["convergence"] == "unfinished":
+        return "raise train.steps and train.finish_steps"
+    return "raise train.restarts and train.steps"
+
+
+def class_findings(classes: list[ListedClass]) -> list[str]:
+    if not classes:
+        return []
+    last = "members.csv has each teacher, and the worst member that fits it at each shorter T."
+    return [*map(_class_finding, classes), last]
+
+
+def _class_finding(listed: ListedClass) -> str:
+    length = listed.compared_length
+    where = labels.assignments({key: x for key, x in listed.where.items() if x is not None})
+    needs = (
+        f"{count:,} need T = {T}{' or more' if length == T else ''}"
+        for T, count in sorted(listed.sufficient_lengths.items())
+    )
+    return (
+        f"The class{f' with {where}' if where else ''} has {len(listed.census.kinds):,} members. "
+        f"As teachers, {wording.listing(needs)} before every member that fits also agrees with "
+        "them "
+        f"up to length {length}."
+    )

@@ -1,0 +1,1 @@
+"""What the seeds of a cell show together, and how cells compare."""

@@ -1,0 +1,157 @@
+"""A study's map by cell: what its seeds say together, and which settings tell cells apart."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from study.results.by_cell.statistics import Median, median_interval
+from study.results.by_trial.columns import MEASURES, expected
+from study.results.by_trial.tables import Row
+from study.settings.catalog import task
+from study.settings.dotted import STUDY, Settings
+from study.store.formats import Record
+
+T = "data.train_length"
+SIZES = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
+FAMILIES = ("teacher.family", "learner.family", "data.task")
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    settings: Settings
+    planned: int  # seeds
+    rows: list[Row]  # of the seeds that have run
+
+    def at(self, keys: Iterable[str]) -> tuple[Any, ...]:
+        return tuple(self.settings.get(key) for key in keys)
+
+    def among(self, records: Mapping[str, Record]) -> list[Record]:
+        """Those of its seeds. A seed that crashed has none."""
+        return [records[row["id"]] for row in self.rows if row["id"] in records]
+
+    @property
+    def verdicts(self) -> Counter[str]:
+        return Counter(row.get("verdict", "") for row in self.rows)
+
+    def counts(self, column: str) -> Counter[str]:
+        """Of the seeds that have a value there, such as a cause."""
+        return Counter(row[column] for row in self.rows if row.get(column))
+
+    @property
+    def generalizes(self) -> bool:
+        """In most seeds. One that crashed or has not run counts against it."""
+        return 2 * self.verdicts["generalizes"] > self.planned
+
+    @property
+    def undecided(self) -> bool:
+        """Whether seeds that crashed or have not run could still make it generalize."""
+        open_seeds = self.planned - len(self.rows) + self.verdicts["failed"]
+        return (
+            not self.generalizes and 2 * (self.verdicts["generalizes"] + open_seeds) > self.planned
+        )
+
+    @property
+    def inconclusive(self) -> bool:
+        """Whether it might generalize, but for seeds whose labels are nearly constant."""
+        possible = self.verdicts["generalizes"] + self.verdicts["uninformative"]
+        return not self.generalizes and 2 * possible > self.planned
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether it might generalize, but for seeds in which the optimizer may be to blame."""
+        possible = self.verdicts["generalizes"] + self.counts("cause")["unsettled"]
+        return not self.generalizes and 2 * possible > self.planned
+
+    def values(self, column: str) -> list[float]:
+        """By seed. A diverged learner scores the worst: to leave it out would flatter."""
+        lost = MEASURES[column].worst
+        # Every learner has an error. A score counts only where it would have been measured.
+        absent = all(row.get(column) is None for row in self.rows)
+        if lost != math.inf and absent and column not in expected(self.settings):
+            lost = math.nan
+        found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
+        return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
+
+    @property
+    def measured(self) -> int:
+        """The seeds that its medians are over."""
+        return len(self.rows) - self.verdicts["failed"]
+
+    def median(self, column: str) -> Median:
+        return median_interval(self.values(column))
+
+
+def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:
+    """A key's values: numbers in order, names as they came, and "not set" last."""
+    values = list(dict.fromkeys(cell.settings.get(key or "") for cell in cells))
+    present = [value for value in values if value is not None]
+    if all(isinstance(value, int | float) for value in present):
+        present.sort()
+    return present + [None] * (None in values)
+
+
+def is_ordered(cells: Iterable[Cell], key: str | None) -> bool:
+    """Whether the key's values are amounts. The others are names, and a seed is a name too."""
+    numbers = all(type(x) in (int, float, type(None)) for x in levels(cells, key))
+    return numbers and key != "teacher.seed"
+
+
+def all_on_tokens(cells: Sequence[Cell]) -> bool:
+    return bool(cells) and all(task(cell.settings).wording for cell in cells)
+
+
+def grouped(cells: Iterable[Cell], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:
+    groups: dict[tuple[Any, ...], list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(cell.at(keys), []).append(cell)
+    return groups
+
+
+@dataclass(frozen=True)
+class Axes:
+    keys: list[str]  # together they tell every cell apart
+    riders: dict[str, str]  # each further key that the study varies, and the axis it moves with
+
+    @classmethod
+    def of(cls, cells: list[Cell], declared: Sequence[str], first: Sequence[str] = ()) -> "Axes":
+        def count(*keys: str) -> int:
+            return len({cell.at(keys) for cell in cells})
+
+        wanted = set(declared)
+        sized = [cell.settings for cell in cells if "learner.capacity" in cell.settings]
+        if wanted & set(SIZES[:3]) and all(settings["learner.capacity"] for settings in sized):
+            wanted = wanted - set(SIZES[:3]) | {"learner.capacity"}
+        elif "learner.capacity" in wanted:
+            wanted = wanted - {"learner.capacity"} | set(SIZES[1:3])
+        usual = [key for key in (*FAMILIES, *SIZES, T, *declared) if key in wanted]
+        keys, riders = list[str](), {}
+        for key in dict.fromkeys([*first, *usual]):
+            if count(key) > 1:
+                leader = next((axis for axis in keys if count(axis, key) == count(axis)), None)
+                if leader:
+                    riders[key] = leader
+                else:
+                    keys.append(key)
+        for key in dict.fromkeys(key for cell in cells for key in cell.settings):
+            if count(*keys) == len(cells):
+                break
+            if count(*keys, key) > count(*keys):
+                keys.append(key)
+        if STUDY in keys:
+            riders |= {k: STUDY for k in _between_studies(cells, keys) if k not in riders}
+        return cls(keys, riders)
+
+    def moving_with(self, axis: str) -> list[str]:
+        return [key for key, leader in self.riders.items() if leader == axis]
+
+
+def _between_studies(cells: list[Cell], keys: list[str]) -> Iterator[str]:
+    """The settings in which cells that agree on every axis but the study differ all the same."""
+    for line in grouped(cells, [key for key in keys if key != STUDY]).values():
+        seen: Settings = {}
+        for cell in line:
+            for key, value in cell.settings.items():
+                if key != STUDY and seen.setdefault(key, value) != value:
+                    yield key

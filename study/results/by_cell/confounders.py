@@ -1,0 +1,46 @@
+"""What else differs between cells that are compared along one axis."""
+
+from collections.abc import Iterable, Sequence
+
+from study.results.by_cell.cells import SIZES, Cell
+from study.settings.datasets.cells import SPLITTING
+
+TASK_SIDE = ("data.", "teacher.", "eval.")  # The other settings describe the learner.
+_OF_THE_TEST = ("eval.length", "eval.left_out", "eval.overlap")
+
+
+def differing(cells: Sequence[Cell]) -> list[str]:
+    """The settings that have several values among the cells to which they apply."""
+    seen, found = dict(cells[0].settings), set[str]()
+    for cell in cells[1:]:
+        unshared = cell.settings.items() ^ seen.items()  # Far quicker than a loop over all keys.
+        found.update(key for key, x in unshared if seen.setdefault(key, x) != x)
+    return sorted(found)
+
+
+def names_task(key: str, cells: Iterable[Cell]) -> bool:
+    """Whether the setting chooses a task or a teacher. An amount or a flag only varies one."""
+    named = key == "teacher.seed" or any(isinstance(c.settings.get(key), str) for c in cells)
+    return named and key.startswith(TASK_SIDE)
+
+
+def same_test(cells: Sequence[Cell]) -> bool:
+    """Whether the cells have one task and one test, so that their scores can be ranked."""
+    deciding = set(_OF_THE_TEST)
+    if any(c.settings.get("data.train_size") and c.settings.get("eval.left_out") for c in cells):
+        deciding.update(SPLITTING)  # Other samples of rows can leave out other examples, as many.
+        deciding.remove("data.train_size")  # A larger sample holds a smaller one.
+    return not any(key in deciding or names_task(key, cells) for key in differing(cells))
+
+
+def also_changed(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:
+    """The settings other than `keys` in which the cells differ, tuned and default ones included."""
+    capacity, *sizes = SIZES[:3]  # The first stands for the two others.
+    implied = sizes if capacity in keys else [capacity]
+    return [key for key in differing(cells) if key not in keys and key not in implied]
+
+
+def parameter_ratio(cells: Iterable[Cell]) -> float:
+    """The largest learner's count of parameters over the smallest one's."""
+    counts = [count for cell in cells for row in cell.rows if (count := row.get("parameters"))]
+    return max(counts) / min(counts) if counts else 1.0

@@ -1,0 +1,76 @@
+"""The finite classes that a study has listed, with each member in turn as the teacher."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from study.results.by_cell.cells import Cell, grouped
+from study.results.by_trial.tables import Row, frame
+from study.settings.dotted import Settings
+from study.settings.training import lists
+from study.store.formats import ClassListing, Record
+
+_DEFINING = ("learner.", "data.dim", "train.compared_length")  # the settings that decide a census
+
+
+@dataclass(frozen=True)
+class ListedClass:
+    where: Settings  # what tells it from the study's other classes
+    census: ClassListing
+    compared_length: int
+
+    @property
+    def sufficient_lengths(self) -> Counter[int]:
+        """How many teachers need each T, before every member that fits also generalizes."""
+        return Counter(len(self.census.worst[kind]) + 1 for kind in self.census.kinds)
+
+    def weights(self, member: int) -> str:
+        """Such as "mixers.0.Lambda.weight=[[1, 0], [0, -1]] mixers.0.B.weight=[[1], [0]] ..."."""
+        values, parts = self.census.values, []
+        sizes = [math.prod(shape) for shape in self.census.shapes.values()]
+        digits = iter(np.unravel_index(member, [len(values)] * sum(sizes)))
+        for (name, shape), size in zip(self.census.shapes.items(), sizes, strict=True):
+            numbers = np.reshape([f"{values[next(digits)]:g}" for _ in range(size)], shape)
+            parts.append(f"{name}={numbers.tolist()}".replace("'", ""))
+        return " ".join(parts)
+
+    def rows(self) -> list[Row]:
+        rows = []
+        for member, kind in enumerate(self.census.kinds):
+            worst, errors = self.census.worst[kind], self.census.errors[kind]
+            row = {"member": member, "weights": self.weights(member)}
+            row["sufficient_length"] = len(worst) + 1
+            for T, (rival, error) in enumerate(zip(worst, errors, strict=True), 1):
+                row |= {f"worst_at_{T}": rival, f"nmse_at_{T}": error}
+            rows.append(self.where | row)
+        return rows
+
+
+def listed_classes(cells: list[Cell], records: Mapping[str, Record]) -> list[ListedClass]:
+    """Every record of a class holds the same census, whatever its teacher and its T."""
+    censuses = {
+        cell: census
+        for cell in cells
+        for row in cell.rows
+        if lists(row) and row["id"] in records and (census := records[row["id"]].census)
+    }
+    keys = [
+        k for k in dict.fromkeys(k for c in censuses for k in c.settings) if k.startswith(_DEFINING)
+    ]
+    varied = [key for key in keys if len(grouped(censuses, [key])) > 1]
+    return [
+        ListedClass(
+            dict(zip(varied, values, strict=True)),
+            censuses[cell],
+            cell.settings["train.compared_length"],
+        )
+        for values, (cell, *_) in grouped(censuses, varied).items()
+    ]
+
+
+def members_frame(classes: list[ListedClass]) -> pd.DataFrame:
+    return frame([row for listed in classes for row in listed.rows()])

@@ -1,0 +1,1 @@
+"""The results of a search: its candidates, and what each cell's search found."""

@@ -1,0 +1,77 @@
+"""A finished or half-run search, cell by cell, as the tables and the report need it."""
+
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from study.results.by_cell.cells import Cell
+from study.results.by_cell.frontiers import Course, Frontier
+from study.results.by_trial.tables import Row, trials_frame
+from study.results.search.candidates import Candidate, pareto_front
+from study.settings.dotted import Settings
+from study.settings.study_file.search import Search
+
+# What is left of a course where some value has not generalized, and yet shows no failure.
+_HEDGED = {
+    Course.FROM: "at least from",
+    Course.UP_TO: "at least up to",
+    Course.NEVER: "unsettled",
+    Course.NOT_MONOTONIC: "unsettled",
+}
+
+
+@dataclass
+class SearchSummary:
+    """Of one cell of the grid."""
+
+    search: Search
+    where: Settings  # its values on the grid's axes
+    candidates: list[Candidate] = field(default_factory=list)  # for a frontier, the values tried
+    reported: list[tuple[Candidate, Cell]] = field(default_factory=list)  # on the study's seeds
+
+    @property
+    def front(self) -> list[Candidate]:
+        return pareto_front(self.candidates, self.search)
+
+    def within(self, cells: list[Cell]) -> "SearchSummary":
+        """Reporting only these cells. A frontier stays whole, as a part of one would mislead."""
+        kept = [pair for pair in self.reported if pair[1] in cells]
+        return self if kept and self.search.mode == "frontier" else replace(self, reported=kept)
+
+    @property
+    def frontier(self) -> Frontier:
+        """Of a search in the mode `frontier`."""
+        ((key, dimension),) = self.search.space.items()
+        tried = {candidate.origin.params[key]: cell for candidate, cell in self.reported}
+        values = [value for value in dimension.values if value in tried]
+        return Frontier(dimension.values, values, [tried[value] for value in values])
+
+    def flips(self) -> Row:
+        """Its row of flips.csv."""
+        (key,), frontier = self.search.space, self.frontier
+        hedged = _HEDGED.get(frontier.course) if frontier.unsettled else None
+        return self.where | {
+            "generalizes": hedged or frontier.course.value,
+            key: frontier.flip,
+            "passed": listed(frontier.where(generalizes=True), " "),
+            "failed": listed(frontier.where(generalizes=False), " "),
+            "unsettled": listed(frontier.unsettled, " "),
+        }
+
+
+def listed(values: list[object], separator: str) -> str:
+    return separator.join("null" if value is None else str(value) for value in values)
+
+
+def candidates_frame(search_summaries: list[SearchSummary]) -> pd.DataFrame:
+    """One row per candidate and seed: the columns of results.csv, after four of its own."""
+    own, rows = [], []
+    for summary in search_summaries:
+        front = [candidate.origin.number for candidate in summary.front]
+        for candidate in summary.candidates:
+            cell, number = candidate.origin.cell, candidate.origin.number
+            if candidate.entry.role == "candidate":
+                own += [(cell, number, candidate.state, number in front)] * len(candidate.rows)
+                rows += [{k: x for k, x in row.items() if k != "rungs"} for row in candidate.rows]
+    first = pd.DataFrame(own, columns=["cell", "candidate", "state", "chosen"])
+    return pd.concat([first, trials_frame(rows)], axis=1)

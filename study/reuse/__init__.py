@@ -1,0 +1,1 @@
+"""Deciding which stored trials and checkpoints serve a study."""

@@ -1,0 +1,160 @@
+"""Ray's Jobs API, with errors that say what to do."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.exceptions import AuthenticationError
+from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
+
+from study.scheduling.runtime import TOKEN_HELP, check_reachable
+from study.support import proxies
+from study.support.environment import environment
+from study.support.errors import StudyError
+from study.support.exits import BAD_INPUT, FAILED, INTERRUPTED
+from study.support.secrets import one_line, redact
+
+POLL_SECONDS = 1.0
+TIMEOUT_SECONDS = 30  # of silence, in any one call
+_NAME, _ROOT = "capacity-study", "capacity-study root"  # in a job's metadata
+_JOB_ENVIRONMENT = {
+    "RAY_JOB_STOP_WAIT_TIME_S": "30",  # to close MLflow's runs; by default SIGKILL comes after 3
+    "PYTHONUNBUFFERED": "1",
+    "COLUMNS": "100",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    name: str  # of its study
+    root: str
+    state: str
+    active: bool
+    exit_code: int
+    trouble: str  # why it ended, where its own output cannot say
+
+    @classmethod
+    def of(cls, details: JobDetails) -> "Job":
+        status, code, metadata = details.status, details.driver_exit_code, details.metadata or {}
+        unexplained = status == JobStatus.FAILED and code not in (FAILED, BAD_INPUT)
+        codes = {JobStatus.SUCCEEDED: 0, JobStatus.STOPPED: INTERRUPTED}
+        return cls(
+            id=str(details.submission_id),
+            name=metadata.get(_NAME, ""),
+            root=metadata.get(_ROOT, ""),
+            state=status.value.lower(),
+            active=not status.is_terminal(),
+            exit_code=codes.get(status, BAD_INPUT if code == BAD_INPUT else FAILED),
+            trouble=redact(str(details.message)).partition("\n")[0] if unexplained else "",
+        )
+
+
+class _Client(JobSubmissionClient):
+    """Ray's own would wait for an answer for ever."""
+
+    def _do_request(self, *args: Any, **kwargs: Any) -> Any:
+        kwargs.setdefault("timeout", TIMEOUT_SECONDS)
+        return super()._do_request(*args, **kwargs)
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        self.address = address.rstrip("/")
+        if not address.startswith(("http://", "https://")):
+            raise StudyError(
+                f"--address {redact(address)}: expected the head's dashboard, as http://HOST:8265"
+            )
+        if not proxies.is_proxied(address):
+            check_reachable(address)
+        AuthenticationTokenLoader.instance().reset_cache()
+        # Ray would let the environment overrule the address that the user typed.
+        with self._talking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
+            self.client = _Client(self.address)
+        theirs = str(self.client._server_ray_version)
+        if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
+            raise StudyError(
+                f"--address {redact(address)}: the cluster runs Ray {theirs}, and this machine "
+                f"{ray.__version__}; install one version on both, such as that of requirements.txt"
+            )
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        shown, quiet = f"--address {redact(self.address)}", logging.root.manager.disable
+        logging.disable(logging.WARNING)
+        try:
+            yield
+        except AuthenticationError:
+            raise StudyError(f"{shown}: {TOKEN_HELP}") from None
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            raise StudyError(
+                f"{shown}: no Ray dashboard answered as expected ({one_line(error)}); check the "
+                "port, which is 8265 by default. A job that has started goes on."
+                + proxies.advice(self.address)
+            ) from None
+        finally:
+            logging.disable(quiet)
+
+    def start(self, arguments: str, folder: Path, name: str = "", root: str = "") -> str:
+        """Runs Python with `arguments` on the head, in a copy of `folder`."""
+        with self._talking():
+            return self.client.submit_job(
+                entrypoint=f"exec python {arguments}",
+                submission_id=f"capacity-study-{uuid.uuid4().hex[:10]}",
+                runtime_env={"working_dir": str(folder), "env_vars": _JOB_ENVIRONMENT},
+                metadata={_NAME: name, _ROOT: root} if name else {},
+            )
+
+    def jobs(self, name: str | None = None) -> list[Job]:
+        """Those of our studies, oldest first."""
+        with self._talking():
+            found = sorted(self.client.list_jobs(), key=lambda details: details.start_time or 0)
+        return [job for job in map(Job.of, found) if job.name and name in (None, job.name)]
+
+    def job(self, job_id: str) -> Job:
+        with self._talking():
+            return Job.of(self.client.get_job_info(job_id))
+
+    def log(self, job_id: str) -> str:
+        with self._talking():
+            return self.client.get_job_logs(job_id)
+
+    def lines(self, job_id: str) -> Iterator[str]:
+        """What the job prints, until it ends."""
+        seen, active = 0, True
+        while active:
+            time.sleep(POLL_SECONDS)
+            active = self.job(job_id).active
+            lines = self.log(job_id).split("\n")[:-1]
+            yield from (line for line in lines[seen:] if not _is_rays_own(line))
+            seen = max(seen, len(lines))
+
+    def stop(self, job_id: str) -> Job:
+        with self._talking():
+            self.client.stop_job(job_id)
+        while (job := self.job(job_id)).active:
+            time.sleep(POLL_SECONDS / 4)
+        return job
+
+    def output_of(self, arguments: str, folder: Path, is_whole: Callable[[str], bool]) -> str:
+        """Of a short job, which is stopped once its output is whole, and then forgotten."""
+        job_id = self.start(arguments, folder)
+        log, active = "", True
+        while active and not is_whole(log):
+            time.sleep(POLL_SECONDS / 4)
+            active, log = self.job(job_id).active, self.log(job_id)
+        self.stop(job_id)
+        with self._talking():
+            self.client.delete_job(job_id)
+        return log
+
+
+def _is_rays_own(line: str) -> bool:
+    return line.startswith("Running entrypoint for job") or "\tINFO " in line

@@ -1,0 +1,60 @@
+"""Dealing trials into stacks: learners of one shape that one Tune trial trains together."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from study.settings import estimates
+from study.settings.study_file.resources import Resources
+from study.settings.trials import Trial
+
+# The most values in one layer of a whole stack, and the most learners in it. On a CPU, a larger
+# stack would not fit in the cache.
+_CPU_LIMITS = (300_000, 16)
+_GPU_LIMITS = (50_000_000, 512)
+
+
+def _formula(trial: Trial) -> estimates.Cost:
+    return estimates.cost(trial.settings)
+
+
+def stack_size(trial: Trial, resources: Resources, on_gpu: bool, cost: estimates.Cost) -> int:
+    if resources.cpus >= 2 and not on_gpu:
+        return 1  # Threads split a sum by the stack's size, which would change its rounding.
+    values, most = _GPU_LIMITS if on_gpu else _CPU_LIMITS
+    size = resources.stack or min(most, values // estimates.activations(trial.settings))
+    return max(1, min(size, int((resources.memory_gb - cost.stack_gigabytes) / cost.gigabytes)))
+
+
+def deal(
+    trials: list[Trial],
+    resources: Resources,
+    on_gpu: bool,
+    slots: int,
+    stage: Callable[[Trial], Hashable] = lambda trial: None,
+    cost: Callable[[Trial], estimates.Cost] = _formula,
+) -> list[list[Trial]]:
+    """The longest first, so that the last to finish is short. A stack's trials share a `stage`."""
+    by_shape = defaultdict(list)
+    for trial in trials:
+        by_shape[trial.shape, stage(trial)].append(trial)
+    stacks, each = [], dict[str, float]()
+    for group in by_shape.values():
+        first = cost(group[0])
+        each |= {trial.id: first.seconds for trial in group}
+        size = stack_size(group[0], resources, on_gpu, first)
+        stacks += _split(group, math.ceil(len(group) / size))
+
+    def seconds(stack: list[Trial]) -> float:
+        return len(stack) * each[stack[0].id]
+
+    # Where there are fewer stacks than slots, the longest are split, so that no core idles.
+    while len(stacks) < min(slots, len(trials)) and not resources.stack:
+        longest = max((stack for stack in stacks if len(stack) > 1), key=seconds)
+        stacks.remove(longest)
+        stacks += _split(longest, 2)
+    return sorted(stacks, key=seconds, reverse=True)
+
+
+def _split(group: list[Trial], parts: int) -> list[list[Trial]]:
+    return [group[len(group) * i // parts : len(group) * (i + 1) // parts] for i in range(parts)]

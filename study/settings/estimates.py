@@ -1,0 +1,217 @@
+"""Rough time and memory of a trial, from its settings alone.
+
+They order the work, size the stacks, give the time left and refuse what could never fit. The
+constants were fitted on the machine that docs/performance.md describes.
+"""
+
+from typing import NamedTuple
+
+from study.settings.catalog import family, task
+from study.settings.catalog.parameter_count import (
+    DEFAULT_SIZE,
+    parameters,
+    position_rows,
+    token_size,
+)
+from study.settings.dotted import Settings
+from study.settings.training import MAX_FINISHED, lists
+
+EVAL_CHUNK = 64  # test sequences evaluated at a time
+FINISH_CHUNK = 512  # sequences that the exact finish works on at a time
+SCORED_POSITIONS = 256  # at most this many positions enter R²
+
+_SECONDS_PER_STEP = 2.1e-4
+_SECONDS_PER_WEIGHT_AND_TOKEN = 2.4e-10
+_SECONDS_PER_STREAM_UNIT, _SECONDS_PER_CLASS = 4e-8, 1e-8  # for each token, in a residual model
+_SECONDS_PER_BLOCK = 2e-3  # of a residual model, in each step, whatever its size
+_UNPADDED = 0.65  # of a token task's step, once its examples are grouped by length
+_LADDER = 6  # the time of a test by length, against one at its last length alone
+_SECONDS_PER_FINISH_STEP = 5e-3
+_SECONDS_PER_CUBE = 1e-10  # of the number of parameters: forming JᵀJ, and factoring it
+_PASSES_PER_ROW = 30  # a row's cost, against that of a sequence in a step of the descent
+_SECONDS_PER_LOOPED_ROW = 5e-4  # A model of the user's gives the Jacobian one row at a time.
+_USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
+_COPIES_OF_WEIGHTS = 32  # in the optimizer, the checkpoints and the test
+_ONE_HOT_SEQUENCES = 512  # that a bare backbone holds at once, while its weights are drawn
+_SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
+
+
+class Profile(NamedTuple):
+    """What was measured of a trial with a model of the user's, whose settings do not size it."""
+
+    step_seconds: float
+    test_seconds: float
+    gigabytes: float
+
+
+def _positions(cell: Settings, key: str) -> int:
+    """The tokens of an example whose length is that setting."""
+    return task(cell).positions(cell, cell[key])
+
+
+def _hidden_size(cell: Settings, model: str) -> int:
+    return int(max(cell.get(f"{model}.{name}", DEFAULT_SIZE) for name in ("state_dim", "width")))
+
+
+def _sizes(cell: Settings, model: str) -> tuple[int, int]:
+    """The widest layer, and the number of layers."""
+    layers = 3 + cell.get(f"{model}.hidden_layers", 1) + cell.get(f"{model}.encoder_layers", 0)
+    widest = max(_hidden_size(cell, model), token_size(cell))
+    return widest, layers * cell.get(f"{model}.blocks", 1)
+
+
+def _finished(cell: Settings, counted: int | None) -> int:
+    """The parameters that the finish works on: none if there is none, or if it is skipped."""
+    count = (counted or parameters(cell)) if cell.get("train.finish_steps") else 0
+    return count if count <= MAX_FINISHED else 0
+
+
+def _tokens(cell: Settings) -> int:
+    """In one step of a descent, with all padding."""
+    return int(cell.get("train.batch_size", 1) * _positions(cell, "data.train_length"))
+
+
+def activations(cell: Settings) -> int:
+    """Values in the learner's widest layer, in one training step."""
+    return _tokens(cell) * _sizes(cell, "learner")[0]
+
+
+def _per_token(cell: Settings, size: int) -> int:
+    """Values for each token in the learner's largest tensors: an MLP's, or Mamba's states."""
+    widening = 4 if cell.get("learner.backbone") == "residual" else 1
+    states = cell.get("learner.state_dim", 0) * cell.get("learner.channel_state", 0)
+    return int(max(widening * size, states))
+
+
+def _seconds_per_token(cell: Settings) -> float:
+    if cell.get("learner.backbone") == "residual":
+        width, cost = cell["learner.width"], family(cell, "learner").cost
+        block = _SECONDS_PER_STREAM_UNIT * width * (width / 32 + 0.5 + cost / 2)
+        return float(cell["learner.blocks"] * block + _SECONDS_PER_CLASS * token_size(cell))
+    size, layers = _sizes(cell, "learner")
+    weights = layers * size * (size + 16) / 2
+    return _SECONDS_PER_WEIGHT_AND_TOKEN * weights * family(cell, "learner").cost
+
+
+def _precision(cell: Settings) -> int:
+    """The bytes of a value in the test, as a multiple of a float32's."""
+    return 2 if cell.get("train.finish_steps") or lists(cell) else 1
+
+
+def tested_sequences(cell: Settings) -> int:
+    """At one length. A data set counts as a ladder that has as many examples in all."""
+    return int(cell.get("eval.sequences") or 1 + cell["data.file_examples"] // _LADDER)
+
+
+def seconds_to_test(cell: Settings, profile: Profile | None = None) -> float:
+    if profile:
+        return profile.test_seconds
+    tokens = tested_sequences(cell) * _positions(cell, "eval.length")
+    return float(
+        (_LADDER if task(cell).wording else 2)
+        * tokens
+        * _seconds_per_token(cell)
+        * _precision(cell)
+    )
+
+
+def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
+    tokens = _tokens(cell) * (_UNPADDED if task(cell).wording else 1)
+    step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
+    if cell.get("learner.backbone") == "residual":
+        step += _SECONDS_PER_BLOCK * cell["learner.blocks"]
+    return float(cell.get("train.steps", 0) * (profile.step_seconds if profile else step))
+
+
+def _finish_seconds(cell: Settings, counted: int | None) -> float:
+    if not (count := _finished(cell, counted)):
+        return 0.0
+    row = _PASSES_PER_ROW * cell["data.train_length"] * _seconds_per_token(cell)
+    row += _SECONDS_PER_LOOPED_ROW * ("learner.digest" in cell)
+    step = _SECONDS_PER_FINISH_STEP + _SECONDS_PER_CUBE * count**3 + 2 * count * row
+    return float(min(cell["train.finish_steps"], _USUAL_FINISH_STEPS) * step)
+
+
+def seconds(cell: Settings, counted: int | None = None, profile: Profile | None = None) -> float:
+    """To train and test one learner, on one core, in a stack of a few.
+
+    `counted` is the learner's true number of parameters, where that is known.
+    """
+    if lists(cell):
+        return _SECONDS_PER_LISTING + seconds_to_test(cell)
+    finish = _finish_seconds(cell, counted)
+    attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
+    return attempts * (_descent_seconds(cell, profile) + finish) + seconds_to_test(cell, profile)
+
+
+def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
+    """Of a trial's expected time, at a step of an attempt's descent."""
+    descended = 1.0 if attempt else min(1.0, step / cell.get("train.steps", 1))
+    return descended * _descent_seconds(cell) / seconds(cell)
+
+
+def gigabytes(cell: Settings) -> float:
+    """One learner's peak, beyond what the libraries take and what `stack_gigabytes` counts."""
+    (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
+    if task(cell).wording:  # Only the first and the last layer are as wide as the vocabulary.
+        size = teacher_size = _hidden_size(cell, "learner")
+    T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
+    wider = max(size, teacher_size)
+    scores = _tokens(cell) * T * cell.get("learner.heads", 0) * ("learner.attention" in cell)
+    training = 4 * layers * (_tokens(cell) * _per_token(cell, size) + scores)
+    training += 16 * layers * wider**2
+    training += 8 * position_rows(cell) * size + 4 * EVAL_CHUNK * cell.get(
+        "learner.max_positions", 0
+    )
+    drawn = 0 if task(cell).data_set else cell["data.train_size"] or 0
+    training += 6 * drawn * T * wider * _precision(cell)
+    states = tested_sequences(cell) * (min(length, SCORED_POSITIONS) + T) * wider
+    states *= not task(cell).wording  # A test by length keeps none.
+    testing = (12 * EVAL_CHUNK * length * wider + 4 * states) * _precision(cell)
+    return float(4 * (max(training, testing) + _vocabulary_values(cell)) / 1e9)
+
+
+def _vocabulary_values(cell: Settings) -> int:
+    """Return the values that grow with a token task's vocabulary: logits, and weights."""
+    if not task(cell).wording:
+        return 0
+    T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
+    # A step holds the logits, their logarithms and the gradients of both. Validation takes two
+    # chunks at a time. The allocator may keep what training has freed, so the parts add up.
+    tokens = 4 * _tokens(cell) + 3 * EVAL_CHUNK * max(length, 2 * T)
+    if cell.get("learner.backbone") == "bare":  # Its inputs are one-hot.
+        tokens += _ONE_HOT_SEQUENCES * T + 2 * EVAL_CHUNK * length
+    return token_size(cell) * tokens + _COPIES_OF_WEIGHTS * parameters(cell)
+
+
+def stack_gigabytes(cell: Settings, counted: int | None = None) -> float:
+    """What a stack needs once, whatever its size: to list a class, or to finish each in turn."""
+    if lists(cell):
+        return _LISTING_GIGABYTES
+    if not (count := _finished(cell, counted)):
+        return 0.0
+    (size, layers), T = _sizes(cell, "learner"), cell["data.train_length"]
+    matrices = 4 * count**2  # J, which has two rows for each weight; JᵀJ; and its factor
+    rows = 2 * count * 4 * T * size
+    graph = FINISH_CHUNK * (3 * count + 4 * layers * T * (size + T * cell.get("learner.heads", 0)))
+    return float(8 * (matrices + rows + graph) / 1e9)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # for each learner of a stack
+    stack_gigabytes: float  # once for the stack
+
+    def peak(self, learners: int = 1) -> float:
+        """The gigabytes of a stack of that many learners."""
+        return learners * self.gigabytes + self.stack_gigabytes
+
+
+def cost(
+    cell: Settings, counted: int | None = None, profile: Profile | None = None, trains: bool = True
+) -> Cost:
+    """Where the trial does not train, its time is that of testing a stored learner."""
+    # A profile leaves out a finite training set and the kept hidden states, which the formula has.
+    memory = max(gigabytes(cell), profile.gigabytes if profile else 0)
+    time = seconds(cell, counted, profile) if trains else seconds_to_test(cell, profile)
+    return Cost(time, memory, stack_gigabytes(cell, counted))

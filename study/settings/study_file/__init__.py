@@ -1,0 +1,1 @@
+"""Reading a study file and its overrides into checked cells."""

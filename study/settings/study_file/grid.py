@@ -1,0 +1,172 @@
+"""Expanding blocks of values into checked cells."""
+
+import itertools
+import math
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from study.settings import estimates
+from study.settings.catalog.token_tasks import LONGEST_T
+from study.settings.datasets.cells import from_files, leaving_out_seen
+from study.settings.datasets.checks import check_data_set
+from study.settings.document import Node
+from study.settings.dotted import Impossible, Settings, typed
+from study.settings.resolve import check, resolve
+from study.settings.schema import SETTINGS
+from study.settings.setting import Setting
+from study.settings.training import DEFAULT
+from study.settings.trials import digest
+from study.settings.user_files.attachments import DIGEST_KEYS, Attachment, attach, refers
+from study.support.errors import StudyError, suggest
+
+MAX_TRIALS = 100_000
+RECIPE = "train.recipe"
+CAPACITY, TIED = "learner.capacity", ("learner.state_dim", "learner.width")
+
+
+class Given(NamedTuple):
+    value: Any
+    place: str
+
+
+Block = dict[str, list[Given]]  # its cells are the product of its lists
+
+
+@dataclass(frozen=True)
+class GridPoint:
+    """The settings of one cell, before anything has run."""
+
+    given: Settings  # kept so that a search can change a value and resolve the rest again
+    settings: Settings
+    descends: bool = False  # whether the user's code rules out the exact recipe as its default
+
+    @property
+    def is_exact_by_default(self) -> bool:
+        named = self.given.get(RECIPE, DEFAULT) != DEFAULT
+        return self.settings[RECIPE] == "exact" and not named
+
+
+@dataclass(frozen=True)
+class Context:
+    """What making a cell needs to know of its study."""
+
+    source: str
+    memory_gb: float
+    attachments: dict[str, Attachment]
+    longest_training: int = 0  # the greatest T that it gives, where it gives several
+
+
+def read_attachments(blocks: list[Block], base: Path) -> dict[str, Attachment]:
+    found = {}
+    for key, axis in (item for block in blocks for item in block.items()):
+        for value, place in axis:
+            try:
+                if refers(key, value) and value not in found:
+                    found[value] = attach(key, value, base)
+            except ValueError as error:
+                raise StudyError(f"{place}: {key}: {error}") from None
+    return found
+
+
+def setting_named(key: str, node: Node, others: tuple[str, ...] = ()) -> Setting:
+    if key not in SETTINGS:
+        raise node.error(key[:100], f"unknown key{suggest(key, [*SETTINGS, *others])}")
+    if SETTINGS[key].derived:
+        raise node.error(key, "is computed from the file, and cannot be set")
+    return SETTINGS[key]
+
+
+def read_axis(key: str, node: Node) -> list[Given]:
+    setting = setting_named(key, node)
+    if not node.items():
+        raise node.error(key, "an axis needs at least one value")
+    axis = (Given(setting.read(item), item.place) for item in setting.kind.values(node))
+    return list({typed(given.value): given for given in axis}.values())
+
+
+def _known(given: Settings, context: Context) -> Settings:
+    """What the study and its files add to a cell's given settings."""
+    attached = {k: context.attachments[given[k]] for k in DIGEST_KEYS if refers(k, given.get(k))}
+    known: Settings = {DIGEST_KEYS[key]: attachment.digest for key, attachment in attached.items()}
+    if "data.task" in attached and attached["data.task"].is_class:
+        known["data.task_kind"] = "class"
+    return known | from_files(given, context.attachments) | {LONGEST_T: context.longest_training}
+
+
+def make_cell(point: dict[str, Given], context: Context, descends: bool = False) -> GridPoint:
+    """With `descends`, the default recipe is "quick" even where the settings allow "exact"."""
+    given = {key: item.value for key, item in point.items()}
+    chosen = {key: x for key, x in given.items() if (key, x) != (RECIPE, DEFAULT)}
+    try:
+        usual = {RECIPE: "quick"} if descends else {}
+        settings = resolve(usual | chosen | _known(given, context))
+        settings = leaving_out_seen(settings, context.attachments)
+        cell = GridPoint(given, settings, descends)
+        check_data_set(settings, context.attachments)
+        check(settings)
+        if (needed := estimates.cost(settings).peak()) > context.memory_gb:
+            if cell.is_exact_by_default:
+                return replace(make_cell(point, context, descends=True), descends=False)
+            raise Impossible(
+                f"a trial would need about {needed:,.0f} GB, above the limit of "
+                f"{context.memory_gb:g}; lower its sizes, lengths or batch, or raise the limit",
+                "resources.memory_gb",
+            )
+    except Impossible as error:
+        key = next((key for key in error.keys if key in point), error.keys[0])
+        place = point[key].place if key in point else context.source
+        raise StudyError(f"{place}: {key}: {error}") from None
+    return cell
+
+
+def changed_cell(cell: GridPoint, changes: Settings, context: Context) -> GridPoint:
+    """With the values that a search gives it."""
+    point = {key: Given(x, "search") for key, x in (cell.given | changes).items()}
+    return make_cell(point, context, cell.descends)
+
+
+def expand(blocks: list[Block], seeds: int, context: Context) -> list[GridPoint]:
+    """The union of the blocks' cells. Cells that differ only in keys that cannot apply are one."""
+    trials = seeds * sum(math.prod(map(len, block.values())) for block in blocks)
+    if trials > MAX_TRIALS:
+        count = f"{trials:,}" if trials < 1e15 else "over 1e15"
+        raise StudyError(
+            f"{context.source}: grid: {count} trials, above the limit of {MAX_TRIALS:,}"
+        )
+    for block in blocks:  # A block's largest cell first, so that an oversized one is found at once.
+        make_cell({key: max(axis, key=_magnitude) for key, axis in block.items()}, context)
+    cells: dict[str, GridPoint] = {}
+    for point in itertools.chain.from_iterable(map(_points, blocks)):
+        cell = make_cell(point, context)
+        cells.setdefault(digest(cell.settings), cell)
+    return list(cells.values())
+
+
+def _points(block: Block) -> Iterator[dict[str, Given]]:
+    return (dict(zip(block, values, strict=True)) for values in itertools.product(*block.values()))
+
+
+def _magnitude(item: Given) -> float:
+    return item.value if isinstance(item.value, int | float) else 0
+
+
+def idle_keys(
+    blocks: list[Block], cells: list[GridPoint], searched: Container[str] = ()
+) -> dict[str, StudyError]:
+    """The keys that were given but apply to no cell, each with its refusal."""
+    applied = {key for cell in cells for key in cell.given if key in cell.settings}
+    causes = {}
+    sized = [cell.given for cell in cells if CAPACITY in cell.given]
+    if sized and all(given.keys() >= set(TIED) for given in sized):
+        applied.discard(CAPACITY)
+        causes[CAPACITY] = f"where {' or '.join(TIED)} is left out"
+    return {
+        key: StudyError(
+            f"{axis[0].place}: {key}: applies only {causes.get(key, SETTINGS[key].when.text)}"
+        )
+        for block in blocks
+        for key, axis in block.items()
+        if key not in applied and (key in searched or not SETTINGS[key].harmless)
+    }

@@ -1,0 +1,211 @@
+"""The `search:` block of a study file."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from study.settings.catalog import task
+from study.settings.document import Node
+from study.settings.dotted import Settings, confusable, is_compound
+from study.settings.kinds import Argument, Choice, Flag, Integer, Kind, Real
+from study.settings.schema import MAX_SEED
+from study.settings.study_file.grid import MAX_TRIALS, Block, Given, read_axis, setting_named
+from study.support.errors import StudyError
+
+# Columns of the results that a capacity search may take as objectives, beside its own settings.
+OBJECTIVES = (
+    "extrapolation_nmse",
+    "extrapolation_mse",
+    "test_mse",
+    "horizon",
+    "parameters",
+    "r2",
+    "unseen_accuracy",
+)
+_NOT_ON_TOKENS = ("extrapolation_mse", "test_mse", "r2")
+MAX_FRONTIER_VALUES = 10_000
+# Inside a range, a value can be impossible only for not dividing or not being divided by another,
+# as heads must divide a state. A run of this many consecutive values shows that.
+CHECKED_RUN = 16
+_BOUNDS = ("low", "high", "log")
+_ALL = ("tune", "capacity", "frontier")
+OPTIONS: dict[str, tuple[Kind, tuple[str, ...]]] = {  # each with the modes that it applies to
+    "mode": (Choice(_ALL), _ALL),
+    "budget": (Integer(1, MAX_TRIALS), _ALL),
+    "sampler": (Choice(("tpe", "random")), ("tune", "capacity")),
+    "seed": (Integer(0, MAX_SEED), ("tune", "capacity")),
+    "batch": (Integer(1, 1000), ("tune", "capacity")),
+    "prune": (Flag(), ("tune",)),
+    "seeds": (Integer(1, 1000), ("capacity",)),
+}
+_DIRECTIONS = ("minimize", "maximize")
+_KNOWN = tuple(f"search.{name}" for name in (*OPTIONS, *_DIRECTIONS))
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """Choices, or a range with both ends included. Whole ends mean whole values."""
+
+    choices: list[Any] = field(default_factory=list)
+    low: int | float = 0
+    high: int | float = 0
+    log: bool = False
+
+    @property
+    def ends(self) -> list[Any]:
+        return self.choices or [self.low, self.high]
+
+    @property
+    def values(self) -> list[Any]:
+        """Of choices or of a whole range."""
+        return self.choices or list(range(int(self.low), int(self.high) + 1))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(value in self.choices if self.choices else self.low <= value <= self.high)
+
+
+@dataclass(frozen=True)
+class Search:
+    mode: str
+    space: dict[str, Dimension]
+    objectives: dict[str, str]  # "minimize" or "maximize", by column
+    budget: int  # candidates for each cell; for a frontier, values to try at least
+    sampler: str = "tpe"
+    seed: int = 0
+    batch: int = 4  # candidates proposed before hearing how any of them did
+    prune: bool = True
+    seeds: int = 1  # of each candidate
+
+    @property
+    def candidate_seeds(self) -> list[int]:
+        """Above every seed that a study can report."""
+        return [(self.seed + 1) * (MAX_SEED + 1) + i for i in range(self.seeds)]
+
+
+def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
+    """From the keys under `search`. Also gives each dimension's extremes, for checking."""
+    ranges: dict[str, dict[str, Node]] = {}
+    space, places = {}, {}
+    for name, node in nodes.items():
+        key, _, bound = name.rpartition(".")
+        if bound in _BOUNDS and key:
+            ranges.setdefault(key, {})[bound] = places[key] = node
+        elif name not in (*OPTIONS, *_DIRECTIONS):
+            if "." not in name:
+                setting_named(f"search.{name}", node, _KNOWN)
+            space[name] = Dimension([given.value for given in read_axis(name, node)])
+            places[name] = node
+    for key, bounds in ranges.items():
+        if key in space:
+            raise places[key].error(f"search.{key}", "has both choices and a range")
+        space[key] = _read_range(key, bounds)
+    anywhere = next(iter(nodes.values()))
+    if not space:
+        raise anywhere.error(
+            "search", "names no setting; add one, as train.lr: {low: .., high: ..}"
+        )
+
+    options = {
+        n: kind.read(f"search.{n}", nodes[n]) for n, (kind, _) in OPTIONS.items() if n in nodes
+    }
+    only_training = all(key.startswith("train.") for key in space)
+    mode = options.setdefault("mode", "tune" if only_training else "capacity")
+    for name in nodes.keys() & {*OPTIONS, *_DIRECTIONS}:
+        if mode not in (modes := OPTIONS[name][1] if name in OPTIONS else ("capacity",)):
+            raise nodes[name].error(f"search.{name}", f"applies only in mode {' or '.join(modes)}")
+    objectives = _read_objectives(mode, nodes, space)
+    for key, dimension in space.items():
+        if cause := _why_not_searchable(mode, key, dimension, objectives, len(space)):
+            raise places[key].error(f"search.{key}", cause)
+    checked = {key: dimension.ends for key, dimension in space.items()}
+    if mode == "frontier":
+        ((key, axis),) = space.items()
+        if all(isinstance(value, int | float | None) for value in axis.choices):
+            # Null lifts a bound: it is the largest set or vocabulary, and the finest grid.
+            unset = 0 if key.endswith("weight_step") else math.inf
+            axis.choices.sort(key=lambda value: unset if value is None else value)
+        checked[key] = list(dict.fromkeys([*axis.values[:CHECKED_RUN], *axis.ends]))
+        # Both ends, then a bisection.
+        options.setdefault("budget", 2 + math.ceil(math.log2(max(1, len(axis.values) - 1))))
+    options.setdefault("budget", 16 if mode == "tune" else 40)
+    extremes = {key: [Given(x, places[key].place) for x in checked[key]] for key in space}
+    return Search(space=space, objectives=objectives, **options), extremes
+
+
+def _read_range(key: str, bounds: dict[str, Node]) -> Dimension:
+    node, name = next(iter(bounds.values())), f"search.{key}"
+    kind = setting_named(key, node).kind
+    if not isinstance(kind, Real | Argument):
+        raise node.error(name, f"a range needs numbers, and this is {kind}; list the choices")
+    if "low" not in bounds or "high" not in bounds:
+        raise node.error(name, "a range needs both low and high")
+    low, high = (kind.read(f"{name}.{end}", bounds[end]) for end in ("low", "high"))
+    if {type(low), type(high)} - {int, float}:
+        raise node.error(name, "a range needs numbers; list the choices")
+    low, high = (low, high) if type(low) is type(high) else (float(low), float(high))
+    log = "log" in bounds and Flag().read(f"{name}.log", bounds["log"])
+    if low > high:
+        raise node.error(name, f"low ({low:g}) is above high ({high:g})")
+    if log and low <= 0:
+        raise node.error(name, "a log range must start above 0")
+    return Dimension(low=low, high=high, log=log)
+
+
+def check_objectives(search: Search, cells: list[Settings], source: str) -> None:
+    """Without its objective, every candidate would score the worst."""
+    for cell in cells:
+        kind = task(cell)
+        lacking: tuple[str, ...]
+        lacking = _NOT_ON_TOKENS if kind.wording else ("unseen_accuracy",) * kind.least_squares
+        lacking += ("horizon",) * bool(cell.get("data.test_file"))
+        for name in search.objectives.keys() & set(lacking):
+            raise StudyError(
+                f"{source}: search.{search.objectives[name]}: {cell['data.task']} has no {name}"
+            )
+
+
+def _read_objectives(
+    mode: str, nodes: dict[str, Node], space: dict[str, Dimension]
+) -> dict[str, str]:
+    if mode != "capacity":
+        return {"validation_nmse": "minimize"} if mode == "tune" else {"share": "maximize"}
+    numeric = [k for k, d in space.items() if all(type(x) in (int, float) for x in d.ends)]
+    objectives = {}
+    for direction in filter(nodes.__contains__, _DIRECTIONS):
+        for item in nodes[direction].items():
+            name = Choice((*OBJECTIVES, *numeric)).read(f"search.{direction}", item)
+            if name in objectives:
+                raise item.error(f"search.{direction}", f"{name} is an objective twice")
+            objectives[name] = direction
+    measured = objectives.keys() & set(OBJECTIVES) - {"parameters"}
+    return objectives if measured else {"extrapolation_nmse": "minimize"} | objectives
+
+
+def _why_not_searchable(
+    mode: str, key: str, dimension: Dimension, objectives: dict[str, str], dimensions: int
+) -> str | None:
+    if any(map(is_compound, dimension.choices)):
+        return "a search cannot choose among lists or mappings; put these under grid"
+    if confusable(dimension.choices):
+        return "a search cannot tell 0 from false, or 1 from 1.0 and true; put these under grid"
+    if key == "teacher.seed":
+        return "a search over seeds would only pick a lucky one; put it under grid"
+    if mode == "tune" and not key.startswith("train."):
+        return "tuning searches train.* settings only"
+    if mode == "capacity" and key.startswith(("train.", "eval.")):
+        return "a capacity search scores test error, which may steer neither train.* nor eval.*"
+    if mode == "capacity" and key == "teacher.gap" and objectives.get(key) != "maximize":
+        return "left free, the search would pick 0; list it under search.maximize, or under grid"
+    sets_problem = key.startswith(("teacher.", "data.")) and not key.startswith("data.train_")
+    if mode == "capacity" and sets_problem and key not in objectives:
+        return (
+            "left free, the search would pick the easiest problem; make it an objective or an axis"
+        )
+    if mode == "frontier" and dimensions > 1:
+        return "a frontier search runs along one setting; put the others under grid"
+    if mode == "frontier" and not dimension.choices:
+        if dimension.log or isinstance(dimension.low, float):
+            return "a frontier needs its values listed, or a whole range without log"
+        if dimension.high - dimension.low >= MAX_FRONTIER_VALUES:
+            return f"a frontier may have at most {MAX_FRONTIER_VALUES:,} values"
+    return None

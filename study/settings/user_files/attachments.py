@@ -1,0 +1,170 @@
+"""What a study file refers to: the user's Python code, the files that it needs, and data.
+
+Each has a digest, which is a setting of its trials, so editing it makes them run again. Their
+content is kept too, and so travels wherever the trials do. Nothing here runs any code.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from study.settings.user_files import sources
+from study.settings.user_files.packing import packed, read_limited
+from study.support.placeholders import Values, located, shortened
+
+MAX_PACKED = 32_000_000  # characters, for all the data sets and declared files of a study
+# Each setting that may refer to something, and the setting that holds the digest.
+DIGEST_KEYS = {
+    "teacher.family": "teacher.digest",
+    "learner.family": "learner.digest",
+    "data.digits": "data.digest",
+    "data.task": "data.digest",
+}
+DECLARED = ""  # the place of the declared files among a study's attachments
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A file that the study lists under `files`."""
+
+    name: str  # as it was given
+    path: str
+    digest: str
+    content: str  # packed
+
+
+@dataclass(frozen=True)
+class Attachment:
+    digest: str
+    module: str = ""
+    name: str = ""  # of the class or function in the module
+    files: dict[str, str] = field(default_factory=dict)  # none, for an installed module
+    is_class: bool = False
+    # Where the code lay, the folder in which it runs, and the home folder, all as they were on the
+    # machine that read the study.
+    root: str = "/code"
+    folder: str = "/code"
+    home: str = ""
+    local: bool = False  # whether the code also sees the files there that were not declared
+    declared: list[Declared] = field(default_factory=list)  # `with_declared` gives them to code
+    # The digests of the other files that code reads, by path. None before its rehearsal.
+    reads: dict[str, str] | None = None
+    values: Values = field(default_factory=dict)  # of the placeholders in the arguments of code
+    content: str = ""  # of a data set: its examples, as packed JSON
+    path: str = ""  # of a file of data that does not travel, and that each node must have
+
+
+def refers(key: str, value: object) -> bool:
+    names_file = key == "data.digits"
+    return key in DIGEST_KEYS and isinstance(value, str) and (":" in value or names_file)
+
+
+def attach(key: str, reference: str, base: Path) -> Attachment:
+    """Paths start at `base`. Raises ValueError with the cause."""
+    with _explained():
+        if key == "data.digits":
+            path = located(reference, base).resolve()
+            return Attachment(file_digest(path), path=str(path))
+        module, _, name = reference.rpartition(":")
+        return _code(module, name, base)
+
+
+def declare(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
+    """Read the files that the user's code needs. A folder stands for all that is not hidden in it.
+
+    The digest takes in each file's path from `study_folder` or, if it lies outside, only its name.
+    """
+    found: dict[str, Declared] = {}
+    with _explained():
+        for name in names:
+            for inner in _files_in(top := located(name, base)):
+                content, place = read_limited(top / inner), os.path.abspath(top / inner)
+                spelt = Path(shortened(name, base), inner).as_posix()
+                found[place] = Declared(spelt, place, text_digest(content), packed(content))
+                check_size(file.content for file in found.values())
+
+    def name_of(place: str) -> str:
+        path = os.path.relpath(place, study_folder)
+        return os.path.basename(path) if path.startswith("../") else path
+
+    digests = [(name_of(place), file.digest) for place, file in sorted(found.items())]
+    digests.sort(key=lambda file: file[0])
+    return Attachment(text_digest(json.dumps(digests)), declared=list(found.values()))
+
+
+def needing(declared: Attachment, attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+    """With the declared files among them, and in the digest of all code."""
+    return {DECLARED: declared} | {
+        key: replace(a, digest=text_digest(a.digest + declared.digest)) if a.module else a
+        for key, a in attachments.items()
+    }
+
+
+def with_declared(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+    """Give each piece of code the declared files, which a study holds only once."""
+    declared = attachments[DECLARED].declared if DECLARED in attachments else []
+    return {key: replace(a, declared=declared) if a.module else a for key, a in attachments.items()}
+
+
+def travelling(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+    """For another machine, where code can count on the declared files alone."""
+    return {key: replace(a, local=False) for key, a in attachments.items()}
+
+
+def check_size(contents: Iterable[str]) -> None:
+    if sum(map(len, contents)) > MAX_PACKED:
+        raise ValueError(
+            f"a study's data sets and declared files may take {MAX_PACKED * 0.75 / 1e6:g} MB "
+            "together once they are compressed, as they travel with its trials"
+        )
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def text_digest(content: str | bytes) -> str:
+    data = content.encode() if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"{error.filename} cannot be read: {error.strerror}") from None
+    except SyntaxError as error:
+        raise ValueError(f"{error.filename}:{error.lineno}: {error.msg}") from None
+
+
+def _files_in(top: Path) -> list[Path]:
+    """From `top`, which may itself be the file."""
+    if not top.is_dir():
+        return [Path()]
+    inner = (path.relative_to(top) for path in sorted(top.rglob("*")) if path.is_file())
+    return [p for p in inner if not any(x.startswith((".", "__pycache__")) for x in p.parts)]
+
+
+def _code(module: str, name: str, base: Path) -> Attachment:
+    if module.endswith(".py"):
+        found = sources.of_file(located(module, base))
+    else:
+        found = sources.of_module(module, base)
+    texts: list[str | bytes] = list(found.files.values())
+    if texts:
+        digest = text_digest(json.dumps(found.files, sort_keys=True))
+    elif origin := sources.installed(module):
+        digest, texts = file_digest(origin), [origin.read_bytes()] * (origin.suffix == ".py")
+    else:
+        raise ValueError(
+            f"no module {module} is installed or beside the study file; name a .py file"
+        )
+    root, folder, home = (os.path.abspath(path) for path in (found.root, base, Path.home()))
+    is_class = sources.defines_class(name, texts)
+    return Attachment(digest, found.module, name, found.files, is_class, root, folder, home, True)

@@ -1,0 +1,139 @@
+"""One pass of a stack over the sequences of one evaluation."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from data import Batch, Streams, Task
+from data.evaluations import Evaluation
+from data.meters import Meter
+from data.spelling import Mistake
+from data.tokens.exact_match import baseline_of
+from models import Gauge, Learner, Output
+from study.settings.estimates import EVAL_CHUNK, SCORED_POSITIONS
+
+Arrays = dict[str, NDArray[np.float64]]
+StreamsFor = Callable[[str], Streams]  # the stack's streams for a purpose
+
+
+def of_member(tensors: dict[str, Tensor], member: int) -> Arrays:
+    return {name: x[member].double().cpu().numpy() for name, x in tensors.items()}
+
+
+class Sweep:
+    """Gives curves, an example, and the hidden states at some positions."""
+
+    def __init__(self, task: Task, evaluation: Evaluation, sequences: int) -> None:
+        self.task, self.evaluation, self.sequences = task, evaluation, sequences
+        self.meters: dict[int, Meter] = {}  # by length
+        self.drawn: dict[int, int] = {}  # the number of sequences so far, by length
+        self.states: dict[str, Tensor] = {}  # each (stack, features, positions, sequences)
+        self.example: dict[str, Tensor] = {}  # of the greatest length
+        self.mistakes: dict[int, dict[int, Mistake]] = defaultdict(dict)  # by member and length
+
+    def run(
+        self,
+        streams: StreamsFor,
+        learner: Learner,
+        untrained: Learner | None = None,
+        gauges: Sequence[Gauge] = (),
+    ) -> None:
+        """Score the first sample of each length."""
+        for length in self.evaluation.lengths:
+            self.meters[length], self.drawn[length] = self.task.meter(), self._first(length)
+            for start, batch, purpose in self._sample(streams, length, 0, self.drawn[length]):
+                if untrained is not None:
+                    untrained.uniform = streams(f"learner draws in {purpose}").uniform
+                output = self._score(streams, learner, length, batch, purpose)
+                for gauge in gauges:
+                    gauge.add(batch.tokens, output)
+                if start == 0:
+                    self.example = self.task.example(batch, output.y)
+                # States are compared position by position, which takes one length and no mask.
+                comparable = self.evaluation.axis == "position" and batch.mask is None
+                if comparable and batch.hidden is not None and output.hidden is not None:
+                    self._keep("teacher", batch.hidden, start)
+                    self._keep("learner", output.hidden, start)
+                    if untrained is not None:
+                        self._keep("untrained", untrained.hidden(batch.tokens), start)
+
+    def double(self, streams: StreamsFor, learner: Learner, lengths: Iterable[int]) -> None:
+        """Score as many sequences again at each of these lengths."""
+        for length in lengths:
+            drawn, self.drawn[length] = self.drawn[length], 2 * self.drawn[length]
+            for _, batch, purpose in self._sample(streams, length, drawn, 2 * drawn):
+                self._score(streams, learner, length, batch, purpose)
+
+    def _score(
+        self, streams: StreamsFor, learner: Learner, length: int, batch: Batch, purpose: str
+    ) -> Output:
+        learner.uniform = streams(f"learner draws in {purpose}").uniform
+        output = self.task.predict(learner, batch, self.evaluation.free_running)
+        self.meters[length].add(output.y, batch)
+        self._note_mistakes(batch, output.y, length)
+        return output
+
+    def curves(self, member: int) -> tuple[Arrays, list[int]]:
+        """One member's curves, and where their points lie: empty for every position from 1."""
+        if self.evaluation.axis == "length":
+            meters = self.meters.values()
+            means = [{k: x / m.count.shape[1] for k, x in m.pooled().items()} for m in meters]
+            curves = {name: torch.stack([mean[name] for mean in means], 1) for name in means[0]}
+            if (given := self.evaluation.chance) is not None:
+                chance = curves["chance"].new_tensor(given).expand_as(curves["chance"])
+                curves |= {"chance": chance, "baseline": baseline_of(chance)}
+            arrays, first = of_member(curves, member), list(map(self._first, self.drawn))
+            if first != list(self.drawn.values()):  # More examples give a length no more weight.
+                arrays["weight"] = np.array(first, dtype=float)
+            return arrays, list(self.evaluation.lengths)
+        (meter,) = self.meters.values()
+        scored = (meter.count[member] > 0).cpu().numpy()
+        points = [] if scored.all() else (np.flatnonzero(scored) + 1).tolist()
+        return {name: x[scored] for name, x in of_member(meter.curves(), member).items()}, points
+
+    def some_mistakes(self, member: int) -> dict[int, Mistake]:
+        """One from the shortest, the middle and the longest of the lengths that have any."""
+        found = sorted(self.mistakes[member].items())
+        return dict(found[i] for i in (0, len(found) // 2, -1) if found)
+
+    def _note_mistakes(self, batch: Batch, y: Tensor, length: int) -> None:
+        for member in range(len(y)):
+            known = self.mistakes[member]
+            if length not in known and (mistake := self.task.mistake(batch, y, member)):
+                known[length] = mistake
+
+    def batches(self, streams: StreamsFor, length: int, total: int = 0) -> list[Batch]:
+        """Return the sequences that were scored at a length whose sample grew to `total`."""
+        ends = [0, self._first(length)]
+        while ends[-1] < total:
+            ends.append(2 * ends[-1])
+        return [x for span in pairwise(ends) for _, x, _ in self._sample(streams, length, *span)]
+
+    def _first(self, length: int) -> int:
+        return self.evaluation.count(length, self.sequences)
+
+    def _sample(
+        self, streams: StreamsFor, length: int, first: int, end: int
+    ) -> Iterator[tuple[int, Batch, str]]:
+        """Yield each chunk's first sequence, its batch and the purpose of its stream.
+
+        Along position the purpose leaves out the length, so a longer test extends the same
+        sequences.
+        """
+        where = "" if self.evaluation.axis == "position" else f" at length {length}"
+        for start in range(first, end, EVAL_CHUNK):
+            purpose, count = f"test {start}{where}", min(EVAL_CHUNK, end - start)
+            yield start, self.evaluation.batch(streams(purpose), length, start, count), purpose
+
+    def _keep(self, name: str, h: Tensor | None, start: int) -> None:
+        assert h is not None
+        if (length := h.shape[2]) > SCORED_POSITIONS:
+            h = h[:, :, np.linspace(0, length - 1, SCORED_POSITIONS).round().astype(int)]
+        if name not in self.states:
+            self.states[name] = h.new_empty(*h.shape[:3], self.sequences)
+        self.states[name][..., start : start + h.shape[3]] = h

@@ -1,0 +1,255 @@
+"""AdamW and SOAP for a stack of learners, each with a learning rate of its own.
+
+A library's SOAP would precondition across the stack and couple the learners. Here all weights lie
+in one flat buffer, those of one shape side by side, so that a step is a few large operations.
+The tests hold both to their references: torch's AdamW and pytorch-optimizer's SOAP.
+
+A step has three parts. Only `update` touches the gradient, and it makes the same calls every time,
+so that it can be recorded.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from models.invariant import product, product_into
+from study.trial.checkpointing import Live, Tensors, shared
+from study.trial.weights import as_real, viewed_like
+
+Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member's shape
+
+REFRESH_EVERY = 20  # steps between updates of SOAP's bases
+MAX_SIDE = 256  # SOAP leaves a longer side of a matrix unrotated
+
+
+@dataclass(frozen=True)
+class Recipe:
+    lr: Sequence[float]  # by member
+    betas: tuple[float, float]
+    weight_decay: float
+    schedule: Callable[[int], float]  # the share of `lr` at each step, from 0
+    clip_norm: float = 0.0  # A member's gradient is scaled down to this norm; 0 leaves it.
+
+
+class AdamW(torch.optim.Optimizer):
+    eps = 1e-8
+
+    def __init__(
+        self, parameters: Stacked, recipe: Recipe, exempt: Collection[Tensor] = ()
+    ) -> None:
+        """The parameters in `exempt` get no weight decay."""
+        super().__init__([p for p, _ in parameters], {})
+        self.recipe, self.steps = recipe, 0
+        by_shape = defaultdict(list)
+        for p, shape in parameters:
+            parts = 1 + p.is_complex()  # A complex weight is two real ones, side by side.
+            matrix = (shape[0], parts * math.prod(shape[1:])) if len(shape) > 1 else None
+            by_shape[matrix, parts].append(p)
+        ordered = [p for group in by_shape.values() for p in group]
+        self.weights = torch.cat([as_real(p.detach()).flatten() for p in ordered])
+        self.grad, self.m, self.v, self.direction, self.lr, self.decay_lr = (
+            torch.zeros_like(self.weights) for _ in range(6)
+        )
+        self.rate, self.debias, self.floor = (self.weights.new_zeros(()) for _ in range(3))
+        self.matrices: list[tuple[slice, tuple[int, int]]] = []
+        self.grads: list[tuple[Tensor, Tensor]] = []
+        self.homes: list[tuple[Tensor, Tensor]] = []  # each parameter, and its part of `weights`
+        self.size = len(recipe.lr)
+        self.kept: Tensors = {}  # views of all that lasts from step to step, by member
+        lr, end, undecayed = self.weights.new_tensor(recipe.lr), 0, set(exempt)
+        for (matrix, _), group in by_shape.items():
+            first = end
+            for p in group:
+                span = slice(end, end := end + as_real(p).numel())
+                p.data = home = viewed_like(self.weights[span], p)
+                self.homes.append((p, home))
+                self.grads.append((p, viewed_like(self.grad[span], p)))
+                self.lr[span] = lr.repeat_interleave((end - span.start) // self.size)
+                if p not in undecayed:
+                    self.decay_lr[span] = self.lr[span]
+                for name, moment in (("m", self.m), ("v", self.v)):
+                    self.kept[f"{name}{len(self.grads)}"] = moment[span].view(self.size, -1)
+            if matrix:
+                self.matrices.append((slice(first, end), matrix))
+
+    def step(self, closure: Any = None) -> Any:
+        loss = closure() if closure else None
+        self.prepare()
+        self.update()
+        self.conclude()
+        return loss
+
+    def state_dict(self) -> Tensors:
+        return self.kept | {"steps": shared(self.steps, self.size)}
+
+    def load_state_dict(self, state_dict: Tensors) -> None:
+        Live(self.kept).load_state_dict(state_dict)
+        self.steps = int(state_dict["steps"][0])
+
+    def gradients(self) -> Tensor:
+        """A copy of the last step's, in a row for each member."""
+        return torch.cat([as_real(view).reshape(self.size, -1) for _, view in self.grads], 1)
+
+    def zero_grad(self, set_to_none: bool = False) -> None:
+        """Call it before each backward pass: it also points every `p.grad` into the buffer."""
+        self.grad.zero_()
+        for p, view in self.grads:
+            p.grad = view
+
+    def prepare(self) -> None:
+        self._set_scalars(self.steps + 1)
+        self.floor.fill_(self.eps * math.sqrt(1 - self.recipe.betas[1] ** (self.steps + 1)))
+
+    def update(self) -> None:
+        """A module may give its weights other memory, as an RNN's `flatten_parameters` does on a
+        GPU. They are left there, and copied to the buffer and back.
+        """
+        moved = [(p.data, home) for p, home in self.homes if p.data_ptr() != home.data_ptr()]
+        for weights, home in moved:
+            home.copy_(weights)
+        if limit := self.recipe.clip_norm:
+            norms = torch.linalg.vector_norm(self.gradients(), dim=1, keepdim=True)
+            shrink = limit / norms.clamp(min=limit)
+            for _, grad in self.grads:
+                grad.view(self.size, -1).mul_(shrink)
+        self._update_buffer()
+        for weights, home in moved:
+            weights.copy_(home)
+
+    def _update_buffer(self) -> None:
+        self._decay()
+        self._adam(self.grad)
+        self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
+
+    def conclude(self) -> None:
+        self.steps += 1
+
+    def _set_scalars(self, updates: int) -> None:
+        beta1, beta2 = self.recipe.betas
+        self.rate.fill_(self.recipe.schedule(self.steps))
+        self.debias.fill_(math.sqrt(1 - beta2**updates) / (1 - beta1**updates))
+
+    def _adam(self, grad: Tensor) -> None:
+        beta1, beta2 = self.recipe.betas
+        self.m.lerp_(grad, 1 - beta1)
+        self.v.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        torch.div(self.m, self.v.sqrt().add_(self.floor), out=self.direction)
+
+    def _decay(self) -> None:
+        if self.recipe.weight_decay:
+            self.weights.addcmul_(
+                self.weights, self.decay_lr * self.rate, value=-self.recipe.weight_decay
+            )
+
+
+class Soap(AdamW):
+    """Adam in the eigenbases of each matrix's G Gᵀ and Gᵀ G (Vyas et al., arXiv 2409.11321).
+
+    Vectors get plain Adam. The first gradient only founds the bases.
+    """
+
+    eps = 1e-12
+
+    def __init__(
+        self, parameters: Stacked, recipe: Recipe, exempt: Collection[Tensor] = ()
+    ) -> None:
+        super().__init__(parameters, recipe, exempt)
+        self.floor.fill_(self.eps)
+        self.rotated = torch.zeros_like(self.grad)
+        buffers = self.grad, self.rotated, self.direction, self.m, self.v
+        self.groups = [
+            _Group(*(buffer[span].view(-1, *shape) for buffer in buffers))
+            for span, shape in self.matrices
+        ]
+        for i, group in enumerate(self.groups):
+            for name, sides in (("GG", group.GG), ("Q", group.Q)):
+                for dim, x in sides.items():  # A group runs over its parameters, then the members.
+                    self.kept[f"{name}{i}.{dim}"] = x.unflatten(0, (-1, self.size)).transpose(0, 1)
+
+    def prepare(self) -> None:
+        self._set_scalars(max(1, self.steps))
+
+    def _update_buffer(self) -> None:
+        if self.steps:
+            self.rotated.copy_(self.grad)
+            for group in self.groups:
+                group.rotate(group.grad, out=group.rotated)
+            self._adam(self.rotated)
+            for group in self.groups:
+                group.rotate_back(group.direction, out=group.direction)
+            self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
+            self._decay()
+        for group in self.groups:
+            group.observe(self.recipe.betas[1])
+
+    def conclude(self) -> None:
+        if self.steps % REFRESH_EVERY == 0:
+            for group in self.groups:
+                group.refresh() if self.steps else group.found()
+        self.steps += 1
+
+
+class _Group:
+    """All matrices of one shape, as views (count, rows, columns) of the flat buffers."""
+
+    def __init__(
+        self, grad: Tensor, rotated: Tensor, direction: Tensor, m: Tensor, v: Tensor
+    ) -> None:
+        self.grad, self.rotated, self.direction, self.m, self.v = grad, rotated, direction, m, v
+        sides = [dim for dim in (1, 2) if grad.shape[dim] <= MAX_SIDE]
+        self.GG = {d: grad.new_zeros(len(grad), grad.shape[d], grad.shape[d]) for d in sides}
+        self.Q = {d: torch.zeros_like(GG) for d, GG in self.GG.items()}
+
+    def rotate(self, x: Tensor, out: Tensor) -> None:
+        x = product(self.Q[1].mT, x) if 1 in self.Q else x.clone()
+        product_into(out, x, self.Q[2]) if 2 in self.Q else out.copy_(x)
+
+    def rotate_back(self, x: Tensor, out: Tensor) -> None:
+        x = product(self.Q[1], x) if 1 in self.Q else x.clone()
+        product_into(out, x, self.Q[2].mT) if 2 in self.Q else out.copy_(x)
+
+    def observe(self, beta: float) -> None:
+        for dim, GG in self.GG.items():
+            G = self.grad if dim == 1 else self.grad.mT
+            if 1 in G.shape[1:]:  # Only `product` rounds this alike in every stack.
+                GG.lerp_(product(G, G.mT), 1 - beta)
+            else:
+                GG.baddbmm_(G, G.mT, beta=beta, alpha=1 - beta)
+
+    def found(self) -> None:
+        for dim, GG in self.GG.items():
+            # eigh raises on what a diverged learner gives, which would stop its neighbours.
+            finite = GG.nan_to_num(0, 0, 0).to("cpu", torch.float64)
+            self.Q[dim].copy_(torch.linalg.eigh(finite).eigenvectors.flip(2))
+
+    def refresh(self) -> None:
+        """One round of power iteration. Both moments move to the new bases."""
+        self.rotate_back(self.m, out=self.m)
+        for dim, GG in self.GG.items():
+            power = torch.bmm(GG, self.Q[dim])
+            order = (self.Q[dim] * power).sum(1).argsort(descending=True)
+            self.v.copy_(self.v.take_along_dim(order.unsqueeze(3 - dim), dim))
+            power = power.take_along_dim(order.unsqueeze(1), 2)
+            self.Q[dim].copy_(torch.linalg.qr(power).Q if power.is_cpu else batched_q(power))
+        self.rotate(self.m, out=self.m)
+
+
+def batched_q(a: Tensor) -> Tensor:
+    """The Q of each square matrix. On a GPU, torch's QR would form them one at a time.
+
+    The product of the reflections I - τ v vᵀ is I - V (I + diag(τ) triu(Vᵀ V, 1))⁻¹ diag(τ) Vᵀ.
+    """
+    packed, tau = torch.geqrf(a)
+    eye = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
+    V = packed.tril(-1) + eye
+    scaled = tau.unsqueeze(-1) * V.mT
+    W: Tensor = torch.linalg.solve_triangular(scaled @ V, scaled, upper=True, unitriangular=True)
+    return eye - V @ W
+
+
+OPTIMIZERS: dict[str, type[AdamW]] = {"adamw": AdamW, "soap": Soap}

@@ -1,0 +1,1 @@
+"""The short trials that check and measure a study before it starts."""

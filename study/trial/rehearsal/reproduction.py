@@ -1,0 +1,134 @@
+"""Checking that today's code computes what other code computed for a stored trial.
+
+Rounding may differ, as it does between processors. Anything more counts as a change.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+
+from data.streams import generator
+from models.adapter import Adapter, BrokenRule, penalty_of
+from models.weight_decay import exempt_from_decay
+from study.settings.spec import Spec
+from study.settings.trials import Trial, has_own_model
+from study.store.formats import Finished, Record
+from study.support.errors import StudyError
+from study.trial import host
+from study.trial.attempts import schedule_at
+from study.trial.checks.trained import check_trained
+from study.trial.devices import CPU
+from study.trial.observer import Observer
+from study.trial.phases.descent import ROUND, Descent
+from study.trial.rehearsal.short_trial import rehearse
+from study.trial.retesting import gives_recorded_test, holding
+from study.trial.state import State
+from study.trial.training import Training
+from study.trial.user_code.loading import seeded, user_environment
+from study.trial.weights import from_bytes, to_bytes
+
+REPLAYS = 8  # at most, of the first steps
+NUDGE = 1e-6  # the relative change of the first weights that stands for other rounding
+CLOSE = 1e-4  # Losses that differ by less than this share are the same.
+
+
+def computes_the_same(trial: Trial, stored: Finished) -> bool:
+    """Return whether training starts as it did, and the stored weights test as they did.
+
+    A model of the user's must also pass today's checks, before training and after it.
+    """
+    try:
+        with host.tuned_process(threads=1), user_environment(trial):
+            if not (_starts_alike(trial, stored.record) and _tests_alike(trial, stored)):
+                return False
+        if has_own_model(trial.settings):
+            rehearse(trial, trains=False)
+    except (BrokenRule, StudyError):
+        return False
+    return True
+
+
+def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
+    """Return whether all of training, run again, gives the stored weights bit for bit.
+
+    Return None where that cannot tell, as the first steps already round differently. A learner
+    with a penalty or exempt weights then counts as changed, as those may act only little at first.
+    """
+    with host.tuned_process(threads=1), user_environment(trial):
+        try:
+            same = _ends_alike(trial, stored)
+        except BrokenRule:
+            return False
+        return False if same is None and _shapes_its_training(trial) else same
+
+
+def _shapes_its_training(trial: Trial) -> bool:
+    if "learner.digest" not in trial.settings:
+        return False
+    learner = State([spec := Spec.of(trial)], CPU).learner
+    assert isinstance(learner, Adapter)
+    return bool(
+        penalty_of(learner.module) or (spec.train.weight_decay and exempt_from_decay(learner))
+    )
+
+
+def _ends_alike(trial: Trial, stored: Finished) -> bool | None:
+    record = stored.record
+    # Only a record with a schedule is known to have numbers that did not depend on its stack.
+    if not (record.schedule and record.measurements):
+        return None
+    first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
+    if not math.isclose(first, record.loss[0], rel_tol=1e-12):
+        return None
+    (training := Training([trial], [], Observer(), CPU)).run()
+    then, now = map(from_bytes, (stored.weights, training.best[trial.id].finished.weights))
+    return to_bytes(then) == to_bytes(now)  # The weights count, and not the note beside them.
+
+
+def _starts_alike(trial: Trial, record: Record) -> bool:
+    """Compare the schedule, and the first point of the training curve.
+
+    SOAP magnifies rounding within a few steps, by an amount that differs from trial to trial. So
+    where the loss differs, replays from nudged weights measure how much rounding can explain.
+    """
+    spec, recorded = Spec.of(trial, record.kept_attempt), record.loss[0]
+    if record.schedule and not np.allclose(record.schedule, schedule_at(spec, record.steps)):
+        return False
+    # A listing takes no steps, and a GPU draws other batches.
+    if not spec.train.steps or record.host.get("device") != CPU.type:
+        return True
+    losses: list[float] = []
+    for replay in range(REPLAYS):
+        losses.append(_first_loss(spec, record.steps[0], replay))
+        if not np.isfinite([recorded, losses[-1]]).all():
+            return bool(np.isfinite(recorded) == np.isfinite(losses[-1]))
+        if abs(recorded - np.median(losses)) <= CLOSE * abs(recorded) + 2.5 * np.ptp(losses):
+            return True
+    return False
+
+
+def _first_loss(spec: Spec, steps: int, replay: int) -> float:
+    state, draws = State([spec], CPU), generator(replay, "nudge")
+    for weights in state.trained() if replay else ():
+        weights.mul_(1 + NUDGE * torch.randn(weights.shape, generator=draws))
+    with seeded(spec.seed, "dropout", CPU):
+        descent = Descent(state, warn=lambda text: None)  # The trial itself has given its warnings.
+        for start in range(0, steps, ROUND):
+            descent.round(min(ROUND, steps - start))
+    return float(torch.stack(state.history.losses).mean())
+
+
+def _tests_alike(trial: Trial, stored: Finished) -> bool:
+    record = stored.record
+    if record.diverged:
+        return True
+    try:
+        state = holding(trial, stored, CPU)
+    except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
+        return False
+    # A learner that has had no test is checked only where it was validated.
+    check_trained(state, replace(trial, tuning=not record.measurements))
+    return gives_recorded_test(state, record)

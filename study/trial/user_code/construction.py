@@ -1,0 +1,77 @@
+"""Building a model of the user's as people write them."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from data.streams import key
+from models import Shape
+from models.adapter import Adapter, BrokenRule, defaults_kept
+from models.seeding import salted
+from study.trial.devices import CPU
+from study.trial.user_code.loading import seeded
+from study.trial.user_code.python_state.changes import Changes
+from study.trial.user_code.python_state.isolation import Rollback, remember_code
+from study.trial.weights import cast
+
+
+def constructed(
+    kind: Callable[..., Any], options: dict[str, object], shape: Shape, salt: int
+) -> Any:
+    return salted(salt, partial(kind, **copy.deepcopy(options)), shape.input_dim, shape.output_dim)
+
+
+def own_model(
+    kind: Callable[..., Any],
+    options: dict[str, object],
+    shape: Shape,
+    probe: Tensor,
+    seed: int,
+    purpose: str,
+    learns: bool,
+) -> Adapter:
+    """`probe` is a batch for its first call. One that `learns` gets its weights in float32.
+
+    Some models make their weights only on that call, or something that cannot be saved, such as a
+    hook. Any other is built a second time, so that it starts without what the call may have left
+    in it, such as a cache.
+    """
+    salt = key(seed, purpose)
+
+    def built() -> Adapter:
+        with defaults_kept():
+            module = constructed(kind, options, shape, salt)
+            leaked = torch.get_default_dtype() != torch.float32
+        if not isinstance(module, nn.Module):
+            raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
+        kinds = {p.dtype.to_real() for p in module.parameters() if p.requires_grad}
+        if leaked or (learns and kinds - {torch.float32}):
+            cast(module, torch.float32)
+        return Adapter(module, salt)
+
+    remember_code(kind)
+    with seeded(seed, purpose):
+        model = built()
+        before, changes = _ready(model), Changes(model.module, CPU)
+        edits = {p: p._version for p in model.parameters() if not nn.parameter.is_lazy(p)}
+        model.eval()(probe)
+        edits_weights = any(p._version != count for p, count in edits.items())
+    remember_code(kind)  # It may have imported more of the user's code by now.
+    if _ready(model) != before or changes.save().lost:
+        model.train()
+    else:
+        with seeded(seed, purpose):
+            model = built()
+    model.rollback = Rollback(fixed=not learns, with_weights=edits_weights)
+    return model
+
+
+def _ready(model: nn.Module) -> set[str]:
+    lazy = nn.parameter.is_lazy
+    return {name for name, p in model.named_parameters() if not lazy(p)} | {
+        f"lazy {name}" for name, x in model.named_buffers() if lazy(x)
+    }

@@ -1,0 +1,28 @@
+from study.scheduling.stacks import deal
+from study.settings.study_file.resources import Resources
+from tests.helpers import trial
+
+
+def test_every_trial_is_dealt_once_into_stacks_of_one_shape_longest_first():
+    trials = [
+        trial(family, seed, {"train.steps": steps, "train.lr": lr})
+        for family in ("ssm", "rnn")
+        for steps in (10, 1000)
+        for lr in (0.1, 0.2)
+        for seed in range(9)
+    ]
+    stacks = deal(trials, Resources(), on_gpu=False, slots=2)
+    assert sorted(made.id for stack in stacks for made in stack) == sorted(
+        made.id for made in trials
+    )
+    assert all(len({made.shape for made in stack}) == 1 for stack in stacks)
+    assert [len(stack) for stack in stacks] == [9] * 8
+    assert [stack[0].settings["train.steps"] for stack in stacks] == [1000] * 4 + [10] * 4
+    assert [len(stack) for stack in deal(trials, Resources(), on_gpu=True, slots=1)] == [18] * 4
+
+
+def test_stacks_split_to_fill_idle_cores_unless_their_size_is_set():
+    trials = [trial(seed=seed) for seed in range(5)]
+    assert len(deal(trials, Resources(), False, slots=4)) == 4
+    assert len(deal(trials, Resources(), False, slots=64)) == 5
+    assert len(deal(trials, Resources(stack=5), False, slots=4)) == 1
