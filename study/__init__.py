@@ -16,7 +16,7 @@ __all__ = ["Results", "StudyError", "evaluate", "figure", "load", "run"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, which keeps the command line quick to start."""
+    """Import the API on first use, which keeps the command line quick to start."""
     if name not in __all__:
         raise AttributeError(f"module 'study' has no attribute {name!r}")
     return getattr(importlib.import_module("study.api"), name)

@@ -1,4 +1,4 @@
-"""What `study` exports."""
+"""The Python API, which `study` exports."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from study.results import results
 from study.results.index import Index
 from study.running.evaluate import evaluate
 from study.running.run import run_study
-from study.running.trained_learners import opened
+from study.running.trained_learners import open_trial
 from study.settings.study_file.study import Overrides, Source, read_study
 from study.store.folder import Folder
 from study.support.display import Display
@@ -29,26 +29,26 @@ class Results(results.Results):
     """A study's tables, figures and trained models. Ids are those of the column `id`."""
 
     def learner(self, id: str, *, trust_code: bool = False) -> "Module":
-        """The trained learner, as a plain torch module in eval mode that takes raw tokens.
+        """Return the learner, as a plain torch module in eval mode that takes raw tokens.
 
         It maps (batch, time, features), or on a token task integers of (batch, time), to
         (batch, time, outputs). Its method `hidden` gives the hidden state. If the study has code
         that this user has not run before, it runs only with `trust_code`.
         """
-        return opened(self, id, trust_code).learner()
+        return open_trial(self, id, trust_code).learner()
 
     def teacher(self, id: str, *, trust_code: bool = False) -> "Module":
-        """As `learner`, for the model that gave that trial its labels, with any gap."""
-        return opened(self, id, trust_code).teacher()
+        """Return the model that gave that trial its labels, with any gap, as `learner` does."""
+        return open_trial(self, id, trust_code).teacher()
 
     def sequences(
         self, id: str, length: int | None = None, *, trust_code: bool = False
     ) -> "Sequences":
-        """The very tokens and labels of that trial's test.
+        """Return the very tokens and labels of that trial's test.
 
         On a token task they are those of one tested length, by default the greatest.
         """
-        return opened(self, id, trust_code).sequences(length)
+        return open_trial(self, id, trust_code).sequences(length)
 
     def figure(
         self,
@@ -60,7 +60,7 @@ class Results(results.Results):
         width: str | float | None = None,
         style: Any = None,
     ) -> "Figure":
-        """One of the report's figures, as `study.figure` gives it."""
+        """Return one of the report's figures, as `study.figure` gives it."""
         return figure(self, name, x=x, y=y, where=where, width=width, style=style)
 
 
@@ -74,7 +74,7 @@ def run(
     storage: str | None = None,
     quiet: bool = False,
 ) -> Results:
-    """Runs the trials that have no record, writes the outputs, and returns the results.
+    """Run the trials that have no record, write the outputs, and return the results.
 
     `study` is a path, a shipped study's name, or a dict with a study file's keys. `overrides` is a
     dict by dotted name, or a list of "key=value". Bad input raises `StudyError`; a trial that
@@ -87,7 +87,7 @@ def run(
 
 
 def load(path: PathLike) -> Results:
-    """The results in a study's folder, such as "results/quickstart". It may still be running."""
+    """Open a study's folder, such as "results/quickstart". The study may still be running."""
     index = Index(folder := Folder(typed_path(path)))
     loaded = Results(folder, index)
     index.save()
@@ -104,7 +104,7 @@ def figure(
     width: str | float | None = None,
     style: Any = None,
 ) -> "Figure":
-    """A figure of the report, by the name of its files, of one study or of several together.
+    """Return a figure of the report, by the name of its files, for one study or for several.
 
     `x`, `y` and `where` choose the view. `width` is "column", "page" or inches. `style` is whatever
     `matplotlib.style.use` takes, and by default matplotlib's current settings. It writes no file.

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from study.preflight.checks import check_study
+from study.preflight.process import PreflightError
 from study.report.analysis import Analysis
 from study.report.scope import Scope
 from study.report.views import Request
@@ -52,10 +53,9 @@ def trial(family="ssm", seed=0, changes=None):
     return Trial(cell.settings, seed)
 
 
-class _InThisProcess:
-    """As the understudy, without the seconds that another process takes to start."""
+class _InProcessPreflight:
+    """As `PreflightProcess`, without the seconds that another process takes to start."""
 
-    printed = ""
     can_finish = staticmethod(can_finish)
 
     def __init__(self):
@@ -73,13 +73,13 @@ class _InThisProcess:
             with watching(self._reads):
                 return rehearse(made, trains)
         except StudyError as error:
-            return str(error)
+            raise PreflightError(str(error)) from None
 
 
 def rehearsed(study, folder=None):
     """The study as it would run."""
     return check_study(
-        study, _InThisProcess(), Display(quiet=True), folder and FinishedTrials(folder)
+        study, _InProcessPreflight(), Display(quiet=True), folder and FinishedTrials(folder)
     )
 
 

@@ -15,15 +15,8 @@ from study.preflight.code_check import CodeCheck
 from study.preflight.costs import Costs
 from study.preflight.process import PreflightProcess
 from study.report import labels
-from study.reuse.dropped import (
-    at_risk,
-    earlier_command,
-    leaving,
-    on_leaving,
-    on_outdated,
-    still_wanted,
-)
-from study.reuse.finished import FinishedTrials, listed
+from study.reuse.dropped import DroppedTrials, still_wanted
+from study.reuse.finished import FinishedTrials, describe_damage, outdated_warning
 from study.reuse.resume import StartingPoints
 from study.scheduling.memory import WORKER_GIGABYTES, room
 from study.settings import estimates
@@ -127,12 +120,10 @@ def _warn_of_losses(
 ) -> None:
     folder = finished_trials.folder
     if flaws := list(filter(None, map(finished_trials.flaw, missing))):
-        display.warn(listed(flaws))
+        display.warn(describe_damage(flaws))
     if outdated := sum(map(finished_trials.is_outdated, missing)):
-        display.warn(on_outdated(outdated, folder))
-    earlier = folder.earlier_entries()
-    if left := leaving(at_risk(study, folder, earlier), planned, earlier):
-        display.warn(on_leaving(len(left), folder, earlier_command(study, earlier)))
+        display.warn(outdated_warning(outdated, folder))
+    DroppedTrials(study, folder, display).warn_at_start(planned)
 
 
 def _preview_search(

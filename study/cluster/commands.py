@@ -12,7 +12,7 @@ from study.cluster import fetch_job, status_lines
 from study.cluster.request import Order
 from study.preflight.checks import check_study
 from study.preflight.process import PreflightProcess
-from study.reuse.dropped import finished, on_leaving
+from study.reuse.dropped import dropped_warning, finished_ids
 from study.scheduling.bundle import copy_code
 from study.scheduling.jobs_api import Cluster, Job
 from study.settings.study_file.study import Study
@@ -121,7 +121,7 @@ def fetch(
 
     folder = Folder(path)
     folder.refuse_if_foreign()
-    before = finished(folder, folder.earlier_entries())
+    before = finished_ids(folder, folder.earlier_entries())
     if storage:
         count = _from_storage(folder, storage)
     elif address:
@@ -129,8 +129,8 @@ def fetch(
     else:
         raise StudyError("fetch: say from where, with --address or --storage")
     display.say(f"Fetched {count:,} new record{'s' * (count != 1)}")
-    if left := before - finished(folder, folder.earlier_entries()):
-        display.warn(on_leaving(len(left), folder))
+    if left := before - finished_ids(folder, folder.earlier_entries()):
+        display.warn(dropped_warning(len(left), folder))
     return rebuild(path, display)
 
 
@@ -160,7 +160,7 @@ def _send_courier(cluster: Cluster, request: dict[str, object]) -> tuple[dict[st
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(fetch_job.__file__, scratch)
         Path(scratch, fetch_job.REQUEST).write_text(json.dumps(request))
-        log = cluster.output_of("courier.py", Path(scratch), fetch_job.is_whole)
+        log = cluster.output_of("fetch_job.py", Path(scratch), fetch_job.is_whole)
     files, word = fetch_job.unpack(log)
     if word is None:
         raise StudyError(f"the head could not send the results: {log.strip()[-200:]}")

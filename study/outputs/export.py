@@ -1,4 +1,4 @@
-"""A report in a folder of the user's choice. It leaves the studies' folders and MLflow alone."""
+"""`report --to`, which writes to a folder of the user's and leaves the studies alone."""
 
 import os
 from collections.abc import Sequence
@@ -20,8 +20,8 @@ from study.support.errors import StudyError
 _VIEW = ".view"  # says what the folder's report shows
 
 
-def _described(paths: Sequence[Path], to: Path, analysis: Analysis, request: Request) -> str:
-    """Studies go by their paths from the report, as two roots may hold studies of one name."""
+def _describe_view(paths: Sequence[Path], to: Path, analysis: Analysis, request: Request) -> str:
+    """Name the view, and each study by its path, as two roots may hold studies of one name."""
     studies = ", ".join(os.path.relpath(path.resolve(), to.resolve()) for path in paths)
     axes = [f"{flag} {key}" for flag, key in (("--x", request.x), ("--y", request.y)) if key]
     held = [f"--where {key}={value}" for key, value in sorted(analysis.where.items())]
@@ -31,13 +31,13 @@ def _described(paths: Sequence[Path], to: Path, analysis: Analysis, request: Req
 def export(
     paths: Sequence[Path], to: Path, request: Request, theme: Theme, display: Display
 ) -> Scope:
-    """The studies may still be running."""
+    """Write one report of these studies, which may still be running."""
     if (to / MANIFEST).exists():
         raise StudyError(f"--to: {to} is a study's own folder; name another")
     if any(path.exists() and not path.is_dir() for path in (to, *to.parents)):
         raise StudyError(f"--to: {to} cannot be a folder, as a file is in its way")
     analysis = Analysis(Scope.joint([Results(Folder(path)) for path in paths]), request)
-    view = _described(paths, to, analysis, request)
+    view = _describe_view(paths, to, analysis, request)
     if (to / _VIEW).exists() and (earlier := (to / _VIEW).read_text("utf-8")) != view:
         raise StudyError(
             f"--to: {to} holds the report of {earlier}; delete it, or name another folder"

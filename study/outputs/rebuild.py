@@ -1,13 +1,13 @@
-"""The `report` command: every output of a study anew, from its records alone."""
+"""The `report` command, which writes every output of a study anew from its records."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from study.outputs.interrupts import ending_tidily
-from study.outputs.update import publish
+from study.outputs.interrupts import tidy_on_error
+from study.outputs.update import update_outputs
 from study.report.views import WHOLE, Request
 from study.results.results import Results
-from study.reuse.finished import FinishedTrials, listed
+from study.reuse.finished import FinishedTrials, describe_damage
 from study.store.folder import Folder
 from study.support import wording
 from study.support.display import Display
@@ -25,15 +25,16 @@ def rebuild(
     theme: "Theme | None" = None,
     tracking_uri: str | None = None,
 ) -> Results:
-    """The study must not be running."""
+    """Write all the outputs of a study that is not running."""
     folder = Folder(path)
     manifest = folder.manifest()
     target = Target.of(root_of(path, manifest.name), tracking_uri)
-    finished_trials = FinishedTrials(folder, anew=True)
+    finished = FinishedTrials(folder, anew=True)
     tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
-    with folder.lock(), ending_tidily(finished_trials.index, tracker, display):
-        results = publish(finished_trials.index, tracker, display, request, theme, anew=True)
-        if flaws := [x for i in results.records if (x := finished_trials.flaw(i))]:
-            display.warn(f"{listed(flaws)}. `run` replaces {wording.counted(len(flaws), 'trial')}")
-        finished_trials.index.save()
+    with folder.lock(), tidy_on_error(finished.index, tracker, display):
+        results = update_outputs(finished.index, tracker, display, request, theme, anew=True)
+        if flaws := [x for i in results.records if (x := finished.flaw(i))]:
+            trials = wording.counted(len(flaws), "trial")
+            display.warn(f"{describe_damage(flaws)}. `run` replaces {trials}")
+        finished.index.save()
     return results

@@ -23,9 +23,9 @@ _COUNTED = {"verdict": VERDICTS, "convergence": CONVERGENCES, "cause": CAUSES}
 
 
 class RunSummary(Model):
-    tables: list[list[list[str]]]  # each a heading row, and then the others
+    tables: list[list[list[str]]]  # Each has a heading row first.
     findings: list[str]
-    headline: str  # the one among them that says how the study stands
+    headline: str  # the finding that says how the study stands
     caveats: list[str]
     crashes: list[tuple[str, int]]  # the commonest causes, and their counts
 
@@ -33,7 +33,7 @@ class RunSummary(Model):
     def of(cls, analysis: Analysis) -> Self:
         scope = analysis.scope
         return cls(
-            tables=[rows for item in _COUNTED.items() if (rows := _counts(analysis, *item))],
+            tables=[rows for item in _COUNTED.items() if (rows := _count_table(analysis, *item))],
             findings=analysis.findings,
             headline=analysis.headline,
             caveats=scope.caveats,
@@ -64,8 +64,8 @@ class RunSummary(Model):
             display.warn(f"{wording.counted(count, 'trial')}: {cause} (see {path / 'failures'})")
 
 
-def _counts(analysis: Analysis, column: str, names: Iterable[str]) -> list[list[str]]:
-    """Learners by family, and by their value in a column. Empty if none of them has a value."""
+def _count_table(analysis: Analysis, column: str, names: Iterable[str]) -> list[list[str]]:
+    """Count the learners by family and by their value in a column, if any has a value."""
     key, cells = analysis.by_family.panel or "learner.family", analysis.cells
     present = [name for name in names if any(cell.counts(column)[name] for cell in cells)]
     rows = [[f"{column.capitalize()} by {labels.short_label(key)}", *present]]

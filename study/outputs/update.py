@@ -1,4 +1,4 @@
-"""Everything that is rebuilt from the records: tables, figures, the report and MLflow's runs."""
+"""Writing the tables, the report and MLflow's runs from the records."""
 
 import shlex
 import warnings
@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from study.outputs.interrupts import name_stale
 from study.outputs.run_summary import RunSummary
+from study.outputs.stale import note_stale_outputs, warn_of_stale_evaluations
 from study.report.analysis import Analysis
 from study.report.cell_tables import cell_tables
 from study.report.scope import Scope
@@ -27,14 +27,14 @@ from study.tracking.tracker import Tracker
 if TYPE_CHECKING:  # matplotlib is imported only to draw, and an interrupted run draws nothing.
     from study.report.figures.theme import Theme
 
-_CLOSING = ".closing"
+_SUMMARY = ".closing"  # the file of the `RunSummary`
 Warn = Callable[[str], object]
 
 
 def write_tables(
     results: Results, whole: Analysis | None = None, warn: Warn = warnings.warn
 ) -> None:
-    """Always of the whole study, whatever view the report takes."""
+    """Write the tables of the whole study, whatever view its report takes."""
     mode = results.manifest.search and results.manifest.search.mode
     tables = {
         "results.csv": results.table,
@@ -82,7 +82,7 @@ def write_report(
         **{f"figures/{name}": None for name in earlier},
         **files_of(figures),
         "report.html": page(analysis, figures, runs),
-        _CLOSING: RunSummary.of(analysis).model_dump_json(),
+        _SUMMARY: RunSummary.of(analysis).model_dump_json(),
     }
     OutputFiles(path, "report").replace(files, warn, source)
     released.unlink(missing_ok=True)
@@ -93,7 +93,7 @@ def relink_report(path: Path, runs: RunsPage) -> None:
     OutputFiles(path, "report").amend("report.html", lambda html: relinked(html, runs))
 
 
-def publish(
+def update_outputs(
     index: Index,
     tracker: Tracker,
     display: Display,
@@ -101,7 +101,7 @@ def publish(
     theme: "Theme | None" = None,
     anew: bool = False,
 ) -> Results:
-    """Writes the outputs that are not as the records would give them, or all if `anew`."""
+    """Write the outputs that differ from what the records give, or all of them if `anew`."""
     results, path = Results(index.folder, index), index.folder.path
     index.save()
     whole = cache(lambda: Analysis(Scope.of(results)))
@@ -113,25 +113,15 @@ def publish(
         source = f"{results.digest} {digest(repr((request, theme, runs)))}"
         if anew or not OutputFiles(path, "report").holds(source):
             write_report(view or whole(), path, theme, runs, source, display.warn)
-    name_stale([], path, display)
-    closing = RunSummary.model_validate_json((path / _CLOSING).read_bytes())
+    note_stale_outputs(path, results.digest, display)
+    summary = RunSummary.model_validate_json((path / _SUMMARY).read_bytes())
     with display.console.status("Updating MLflow"):
-        problem = tracker.sync(results, whole().findings if view else closing.findings)
-    closing.show(path, tracker.target, display)
-    _name_stale_evaluations(results, display)
+        problem = tracker.sync(results, whole().findings if view else summary.findings)
+    summary.show(path, tracker.target, display)
+    warn_of_stale_evaluations(results, display)
     if problem:
         display.warn(
             f"{problem.told(tracker.target)} No result is lost: "
             f"`capacity-study report {display.quoted(path)}` brings it up to date"
         )
     return results
-
-
-def _name_stale_evaluations(results: Results, display: Display) -> None:
-    for group in OutputFiles.matching(results.path, "tables_at_*"):
-        there = [name for name in group.names if (results.path / name).exists()]
-        if there and group.source != results.trials_digest:
-            display.warn(
-                f"{' and '.join(there)}, with their figures, are from before the study's trials "
-                "changed; `evaluate` again, or delete them"
-            )

@@ -1,12 +1,12 @@
-"""Trying out, before a study starts, the cells that have outside code or data, or list a class."""
+"""Rehearsing, before a study starts, the cells that have outside code or data, or list a class."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from study.preflight.process import PreflightProcess
-from study.preflight.trust import note_as_own
-from study.preflight.undeclared_files import Tracing, reference_of
+from study.preflight.process import PreflightError, PreflightProcess
+from study.preflight.trust import trust_own_code
+from study.preflight.undeclared_files import UndeclaredFiles, reference_of
 from study.reuse.finished import FinishedTrials
 from study.reuse.resume import StartingPoints
 from study.settings.datasets.caveats import warnings_on
@@ -33,6 +33,7 @@ _DECISIVE = (
     *("train.optimizer", "train.hidden_weight", "train.finish_steps", "train.keep_best"),
 )
 MAX_NAMED = 3  # undeclared files
+# A cell with any of these settings has code or data from outside the project.
 _OUTSIDE = ("teacher.digest", "learner.digest", "data.digest", "data.digits")
 
 
@@ -40,34 +41,36 @@ def check_study(
     study: Study,
     preflight: PreflightProcess,
     display: Display,
-    finished_trials: FinishedTrials | None = None,
+    finished: FinishedTrials | None = None,
 ) -> Study:
     """Return the study with the recipes and ids that the user's code gives, or raise `StudyError`.
 
-    A cell whose trials have all finished is not tried out, once it is known what its code reads.
+    A cell whose trials have all finished is not rehearsed, once it is known what its code reads.
     """
-    tracing = Tracing(study, finished_trials.folder if finished_trials else None, preflight)
-    study = _with_possible_recipes(tracing.applied(study), preflight, display, finished_trials)
-    cells, attachments = _cells(study), study.context.attachments
-    for warning in warnings_on(cells, attachments) + on_mixed_recipes(cells):
-        display.warn(warning)
-    distinct: dict[str, tuple[Trial, bool]] = {}
-    for trial, trains in _due(study, cells, finished_trials, tracing, display):
-        key = digest(_decisive(trial.settings))
-        if key not in distinct or trains > distinct[key][1]:
-            distinct[key] = trial.carrying(attachments), trains
-    if any(trial.own_code for trial, _ in distinct.values()):
-        display.say("Rehearsing your code")
-    for trial, trains in sorted(distinct.values(), key=lambda due: reference_of(due[0])):
-        tracing.before_rehearsal(trial)
-        if isinstance(answer := preflight.rehearse(trial, trains), str):
-            raise _refusal(answer, study, preflight, display)
-        tracing.after_rehearsal(trial)
-        for warning in answer:
+    undeclared = UndeclaredFiles(study, finished.folder if finished else None, preflight)
+    try:
+        study = _with_possible_recipes(undeclared.add_to(study), preflight, finished)
+        cells, attachments = _cells(study), study.context.attachments
+        for warning in warnings_on(cells, attachments) + on_mixed_recipes(cells):
             display.warn(warning)
-    study = tracing.applied(study)
+        distinct: dict[str, tuple[Trial, bool]] = {}
+        for trial, trains in _due(study, cells, finished, undeclared, display):
+            key = digest(_decisive(trial.settings))
+            if key not in distinct or trains > distinct[key][1]:
+                distinct[key] = trial.carrying(attachments), trains
+        if any(trial.own_code for trial, _ in distinct.values()):
+            display.say("Rehearsing your code")
+        for trial, trains in sorted(distinct.values(), key=lambda due: reference_of(due[0])):
+            with undeclared.watching(trial):
+                for warning in preflight.rehearse(trial, trains):
+                    display.warn(warning)
+    except PreflightError as error:
+        if error.printed:
+            display.show_output("The last that your code printed:", redact(error.printed))
+        raise StudyError(f"{study.context.source}: {error}") from None
+    study = undeclared.add_to(study)
     _name_undeclared(study, display)
-    note_as_own(study.context.attachments, display.warn)
+    trust_own_code(study.context.attachments, display.warn)
     return study
 
 
@@ -82,17 +85,10 @@ def _name_undeclared(study: Study, display: Display) -> None:
             )
 
 
-def _refusal(cause: str, study: Study, preflight: PreflightProcess, display: Display) -> StudyError:
-    if preflight.printed:
-        display.quote("The last that your code printed:", redact(preflight.printed))
-    return StudyError(f"{study.context.source}: {cause}")
-
-
 def _with_possible_recipes(
     study: Study,
     preflight: PreflightProcess,
-    display: Display,
-    finished_trials: FinishedTrials | None,
+    finished: FinishedTrials | None,
 ) -> Study:
     """Turn to "quick" the cells whose default is "exact", but whose own code it cannot serve.
 
@@ -104,13 +100,10 @@ def _with_possible_recipes(
         trial = Trial(cell, study.seeds[0])
         if not has_own_code(cell) or not cell.get("train.finish_steps"):
             return True
-        if finished_trials and finished_trials.has(trial.id):
+        if finished and finished.has(trial.id):
             return True
         if (key := digest([_decisive(cell), section(cell, "learner")])) not in known:
-            answer = preflight.can_finish(trial.carrying(study.context.attachments))
-            if isinstance(answer, str):
-                raise _refusal(answer, study, preflight, display)
-            known[key] = answer
+            known[key] = preflight.can_finish(trial.carrying(study.context.attachments))
         return known[key]
 
     def possible(cell: GridPoint) -> GridPoint:
@@ -133,24 +126,18 @@ def _decisive(cell: Settings) -> object:
 def _due(
     study: Study,
     cells: list[Settings],
-    finished_trials: FinishedTrials | None,
-    tracing: Tracing,
+    finished: FinishedTrials | None,
+    undeclared: UndeclaredFiles,
     display: Display,
 ) -> Iterator[tuple[Trial, bool]]:
-    """The trials that are to run, and whether each trains. A search's are not known in advance."""
-    starts = (
-        StartingPoints(finished_trials, display.warn)
-        if finished_trials and not study.search
-        else None
-    )
+    """Yield the trials that may have to run, and whether each trains."""
     for cell in (cell for cell in cells if lists(cell) or cell.keys() & _OUTSIDE):
         for trial in (Trial(cell, seed) for seed in study.seeds):
-            if not starts or tracing.is_new(trial):
+            # A search's trials are not known in advance.
+            if not finished or study.search or undeclared.is_new(trial):
                 yield trial, True
-            elif not (
-                starts.finished_trials.has(trial.id) or starts.finished_trials.elsewhere(trial.id)
-            ):
-                yield trial, not starts.stage(trial).trained
+            elif not (finished.has(trial.id) or finished.elsewhere(trial.id)):
+                yield trial, not StartingPoints(finished, display.warn).stage(trial).trained
 
 
 def _with_ends(study: Study, cell: GridPoint) -> list[Settings]:

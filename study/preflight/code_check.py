@@ -1,6 +1,6 @@
 """Deciding whether trials that other code has computed may stand for today's."""
 
-from study.preflight.process import PreflightProcess
+from study.preflight.process import PreflightError, PreflightProcess
 from study.results.index import Index, Indexed
 from study.settings.dotted import Settings
 from study.settings.resolve import completed
@@ -13,7 +13,7 @@ from study.support.versions import code_digest
 
 
 class CodeCheck:
-    """Tries the start and the test of one stored trial of each kind, and lets that stand for all.
+    """A check that repeats the start and the test of one stored trial of each kind.
 
     To see edits that act later, it also trains one trial whole for each way of training. Every
     trial with code of the user's is tried, as one seed may break a rule that another keeps.
@@ -25,11 +25,17 @@ class CodeCheck:
         self._trains_the_same: dict[tuple[str, str], bool | None] = {}  # by code and way
 
     def passes(self, index: Index, trial_id: str, entry: Indexed) -> bool:
-        """Raises `StudyError` if the trial cannot be tried, as that shows nothing either way."""
+        """Return whether today's code computes the numbers of a stored trial."""
         if code_digest() in (entry.code, entry.confirmed_by):
             return True
         if (key := (entry.code, trial_id if entry.own_code else entry.kind)) not in self._same:
-            self._same[key] = self._try(index, trial_id)
+            try:
+                self._same[key] = self._try(index, trial_id)
+            except PreflightError as error:  # That shows nothing either way.
+                raise StudyError(
+                    f"{index.folder.record_path(trial_id)}: other code computed this trial, and "
+                    f"today's code could not try it again: {error}"
+                ) from None
         if self._same[key]:
             index.confirm(entry, code_digest())
         return self._same[key]
@@ -42,20 +48,11 @@ class CodeCheck:
         trial = Trial(completed(record.settings), record.seed)
         stored = Finished(record, index.folder.weights(trial_id, record.weights_sha256))
         trial = trial.carrying(self.study.context.attachments)
-
-        def answered(answer: bool | str | None) -> bool | None:
-            if isinstance(answer, str):
-                raise StudyError(
-                    f"{index.folder.record_path(trial_id)}: other code computed this trial, and "
-                    f"today's code could not try it again: {answer}"
-                )
-            return answer
-
-        if not answered(self.preflight.computes_the_same(trial, stored)):
+        if not self.preflight.computes_the_same(trial, stored):
             return False
         way = record.code, _way_of_training(record.settings)
         if self._trains_the_same.get(way) is None:
-            self._trains_the_same[way] = answered(self.preflight.trains_the_same(trial, stored))
+            self._trains_the_same[way] = self.preflight.trains_the_same(trial, stored)
         return self._trains_the_same[way] is not False
 
 

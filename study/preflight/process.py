@@ -1,4 +1,4 @@
-"""A process that stands in for a worker before a study starts, as a model may hang or crash it."""
+"""The process that tries the user's code before a study, as that code may hang or crash."""
 
 import os
 import pickle
@@ -19,50 +19,53 @@ from study.support.scratch import belonging, scratch_folder
 SHOWN_BYTES = 4000  # of what the user's code has printed
 
 
+class PreflightError(Exception):
+    """A trial broke a rule, crashed or hung in the preflight process."""
+
+    def __init__(self, cause: str, printed: str = "") -> None:
+        super().__init__(cause)
+        self.printed = printed  # the last that the user's code printed
+
+
 class PreflightProcess:
-    """It starts when it is first asked. In each answer, text says why the trial failed."""
+    """The client of `trial/rehearsal/server.py`, which starts at the first request.
+
+    Each request may take `seconds`, and raises `PreflightError` if it fails.
+    """
 
     def __init__(self, seconds: float) -> None:
-        """`seconds` is the limit for each request."""
         # A second process shows whether a task is the same in each, whatever the order of its sets.
         self._main, self._second = _Process(seconds, hash_seed=1), _Process(seconds, hash_seed=2)
-        self.printed = ""  # by the last rehearsal
 
-    def rehearse(self, trial: Trial, trains: bool) -> list[str] | str:
-        """The warnings of a trial that passes."""
-        elsewhere: object = None
+    def rehearse(self, trial: Trial, trains: bool) -> list[str]:
+        """Check a short version of the trial, and return its warnings."""
+        fingerprint = None
         if trial.attachments.keys() & map(trial.settings.get, ("data.task", "teacher.family")):
             self._main.start()
-            elsewhere, self.printed = self._second.ask("fingerprint", trial)
-        if isinstance(elsewhere, str):
-            return elsewhere
-        answer, self.printed = self._main.ask("rehearse", trial, trains, elsewhere)
-        return cast(list[str] | str, answer)
+            fingerprint = self._second.ask("fingerprint", trial)
+        return list(self._main.ask("rehearse", trial, trains, fingerprint))
 
-    def can_finish(self, trial: Trial) -> bool | str:
-        """Ask the second process, as the first must see what the user's code reads on import."""
+    def can_finish(self, trial: Trial) -> bool:
         self._main.start()
-        answer, self.printed = self._second.ask("can_finish", trial)
-        return cast(bool | str, answer)
+        # The first process is left to see what the user's code reads as it is imported.
+        return bool(self._second.ask("can_finish", trial))
 
     def reads(self, trial: Trial, named: set[str]) -> set[str]:
         """Return the files of the user's that any code has read since the process started.
 
         The `named` files count as read, unless they were written.
         """
-        return set(self._main.ask("reads", trial, named)[0]) if self._main.running else set()
+        return set(self._main.ask("reads", trial, named)) if self._main.running else set()
 
-    def computes_the_same(self, trial: Trial, stored: Finished) -> bool | str:
-        return cast(bool | str, self._main.ask("computes_the_same", trial, stored)[0])
+    def computes_the_same(self, trial: Trial, stored: Finished) -> bool:
+        return bool(self._main.ask("computes_the_same", trial, stored))
 
-    def trains_the_same(self, trial: Trial, stored: Finished) -> bool | str | None:
-        """Wait for as long as the trial takes to train."""
-        answer, _ = self._main.ask("trains_the_same", trial, stored, patient=True)
-        return cast(bool | str | None, answer)
+    def trains_the_same(self, trial: Trial, stored: Finished) -> bool | None:
+        return cast(bool | None, self._main.ask("trains_the_same", trial, stored, timed=False))
 
-    def profile(self, trial: Trial, trains: bool) -> Profile | str:
+    def profile(self, trial: Trial, trains: bool) -> Profile:
         self._second.close()
-        return cast(Profile | str, self._main.ask("profile", trial, trains)[0])
+        return cast(Profile, self._main.ask("profile", trial, trains))
 
     def close(self) -> None:
         self._main.close()
@@ -72,34 +75,30 @@ class PreflightProcess:
 class _Process:
     def __init__(self, seconds: float, hash_seed: int) -> None:
         self.seconds, self.hash_seed = seconds, hash_seed
-        self._running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self.running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None  # and its log
         self._ready = False
         self._cleaning = ExitStack()
 
-    @property
-    def running(self) -> bool:
-        return self._running is not None
-
     def start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
-        self._running = self._running or self._start()
-        return self._running
+        self.running = self.running or self._start()
+        return self.running
 
     def close(self) -> None:
-        self._running, self._ready = None, False
+        self.running, self._ready = None, False
         self._cleaning.close()
 
-    def ask(self, work: str, trial: Trial, *more: object, patient: bool = False) -> tuple[Any, str]:
-        """The answer, and the end of what was printed meanwhile."""
+    def ask(self, work: str, trial: Trial, *more: object, timed: bool = True) -> Any:
+        """Send a request and return its answer, unless that is text, which says why it failed."""
         process, log = self.start()
         assert process.stdin and process.stdout
         log.truncate(0)
         answer = stopped = None
         try:
-            # Its start does not count against the limit.
+            # The start of the process does not count against the limit.
             self._ready = self._ready or pickle.load(process.stdout) == "ready"
             pickle.dump((work, (trial, *more)), process.stdin)
             process.stdin.flush()
-            if select.select([process.stdout], [], [], None if patient else self.seconds)[0]:
+            if select.select([process.stdout], [], [], self.seconds if timed else None)[0]:
                 answer = pickle.load(process.stdout)
             else:
                 stopped = f"ran past resources.check_seconds ({self.seconds:g} s)"
@@ -113,13 +112,15 @@ class _Process:
             self.close()
             code_named = (name for name, a in trial.attachments.items() if a.module)
             answer = f"a short trial of {' and '.join(code_named) or 'this study'} {stopped}"
-        return answer, printed
+        if isinstance(answer, str):
+            raise PreflightError(answer, printed)
+        return answer
 
     def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
         scratch = self._cleaning.enter_context(scratch_folder())
         log = (scratch / "printed").open("a+b", buffering=0)
         self._cleaning.callback(log.close)
-        surroundings = {
+        variables = {
             "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
             **belonging(scratch),
             "PYTHONHASHSEED": str(self.hash_seed),
@@ -132,14 +133,14 @@ class _Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
-            env=os.environ | surroundings,
+            env=os.environ | variables,
             start_new_session=True,
         )
-        self._cleaning.callback(_end, process)
+        self._cleaning.callback(_kill, process)
         return process, log
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
+def _kill(process: subprocess.Popen[bytes]) -> None:
     # macOS refuses to signal a group whose processes have all ended.
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)

@@ -17,7 +17,7 @@ from study.support.user_state import read_note, state_folder, write_note
 Attachments = dict[str, Attachment]
 
 
-def note_as_own(attachments: Attachments, warn: Callable[[str], None]) -> None:
+def trust_own_code(attachments: Attachments, warn: Callable[[str], None]) -> None:
     """Let this user open a study's results later: trust its code, and keep its hidden values."""
     code = {key: a for key, a in with_declared(attachments).items() if a.module}
     values = values_in(" ".join(paths_in(for_storing(attachments))))
@@ -42,7 +42,7 @@ def require_trust(references: Attachments, results: Path) -> None:
     """Raise `StudyError` unless the user has run all of this code before."""
     new = {k: x for k, x in references.items() if not read_note(f"trusted/{_fingerprint(x)}")}
     if new:
-        places = "; ".join(_where_to_read(name, code, results) for name, code in new.items())
+        places = "; ".join(_unpack_for_reading(name, code, results) for name, code in new.items())
         raise StudyError(
             f"{results} holds code that you have not run before, and it could do anything that "
             f"you can. Read it first: {places}. To run it, add --trust-code, or in Python "
@@ -59,7 +59,7 @@ def _fingerprint(code: Attachment) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _where_to_read(reference: str, code: Attachment, results: Path) -> str:
+def _unpack_for_reading(reference: str, code: Attachment, results: Path) -> str:
     """Unpack the code outside the results, where only its author vouches for any other copy."""
     files = {name: text.encode() for name, text in code.files.items()}
     files |= {f"declared/{file.name}": unpacked(file.content) for file in code.declared}

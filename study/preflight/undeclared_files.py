@@ -1,7 +1,8 @@
 """Finding the undeclared files that a study's code reads, so that its trials' ids follow them."""
 
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from study.preflight.process import PreflightProcess
@@ -15,15 +16,15 @@ from study.support.errors import StudyError
 from study.support.placeholders import revealed
 
 
-class Tracing:
-    """Gathers the files by reference: from the folder's last run, and then from the rehearsals.
+class UndeclaredFiles:
+    """The files that each piece of code reads, from the folder's last run and the rehearsals.
 
     What a trial reads counts for its first reference, which is its learner if that is the user's.
     """
 
     def __init__(self, study: Study, folder: Folder | None, preflight: PreflightProcess) -> None:
         self._code = {k: a for k, a in study.context.attachments.items() if a.module}
-        self._understudy, self._last = preflight, ""
+        self._preflight, self._last = preflight, ""
         self._paths: dict[str, set[str]] = defaultdict(set)
         if folder and self._code:
             with suppress(StudyError):  # There was no earlier run.
@@ -42,21 +43,22 @@ class Tracing:
         """Return whether no earlier run has shown what the trial's code reads."""
         return bool(name := reference_of(trial)) and name not in self._recalled
 
-    def before_rehearsal(self, trial: Trial) -> None:
-        """A module is imported only once in a process, so other code may need a new process."""
+    @contextmanager
+    def watching(self, trial: Trial) -> Iterator[None]:
+        """Note the files that the trial's code reads while the body rehearses it."""
         name = reference_of(trial)
-        if name and name != self._last and self._understudy.reads(trial, set()):
-            self._understudy.close()
-        self._last = name or self._last
-
-    def after_rehearsal(self, trial: Trial) -> None:
-        if name := reference_of(trial):
+        # A module is imported only once in a process, so other code may need a new process.
+        if name and name != self._last and self._preflight.reads(trial, set()):
+            self._preflight.close()
+        yield
+        if name:
+            self._last = name
             arguments = revealed([x for key, x in trial.settings.items() if ".args." in key])
             named = (path for code in trial.own_code for path in named_files(code, arguments))
             declared = {file.path for file in trial.own_code[0].declared}
-            self._paths[name] |= self._understudy.reads(trial, set(named) - declared)
+            self._paths[name] |= self._preflight.reads(trial, set(named) - declared)
 
-    def applied(self, study: Study) -> Study:
+    def add_to(self, study: Study) -> Study:
         """Return the study with the files that are known so far in the digests of its code."""
         traced = {k: reading(self._code[k], digests(paths)) for k, paths in self._paths.items()}
         context = replace(study.context, attachments=study.context.attachments | traced)

@@ -1,6 +1,6 @@
 """The finished trials that a run can draw on: its folder's, and those of the studies beside it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -8,9 +8,11 @@ from functools import cached_property
 from study.results.index import Index, Indexed
 from study.settings.catalog import task
 from study.settings.trials import Trial
-from study.store.folder import Folder, studies_in
+from study.store.folder import DAMAGED, OUTDATED, Folder, studies_in
 from study.store.formats import NUMERICS, Damaged, Finished, Record
+from study.support.display import Display
 from study.support.errors import StudyError
+from study.support.wording import counted
 
 # Tells whether today's code computes the stored trial with that id in that index.
 CodeCheck = Callable[[Index, str, Indexed], bool]
@@ -18,14 +20,18 @@ MOST_NAMED = 5  # damaged files, in one warning
 
 
 class FinishedTrials:
-    """No learner is taken from a record that predates a correction, has unsound weights, or fails
-    the check of its code.
+    """The records of a study's folder and of the studies beside it.
+
+    No learner is taken from a record that predates a correction, has unsound weights, or fails
+    `check`. Without `check`, a record serves whatever code has computed it.
     """
 
     def __init__(self, folder: Folder, check: CodeCheck | None = None, anew: bool = False) -> None:
-        """Without `check`, a record serves whatever code has computed it."""
         self.folder, self.index, self._check = folder, Index(folder, anew), check
         self._offered: dict[str, str] = {}  # by training id, the records of this run
+        self._flaws: list[str] = []  # of the records that were moved aside as damaged
+        self._outdated = 0  # how many were moved aside as outdated
+        self._copied = Counter[str]()  # trials, by the study that had them
 
     @cached_property
     def _others(self) -> list[Index]:
@@ -62,31 +68,56 @@ class FinishedTrials:
         return f"{blamed} is {'damaged' if blamed.exists() else 'missing'}"
 
     def elsewhere(self, trial_id: str) -> Folder | None:
-        """Another study that has run this very trial.
+        """Return another study that has run this very trial, if there is one.
 
         Weights without a checksum count only as a `learner`, which a worker checks by its errors.
         """
         for index in self._others:
-            if (entry := self._serving(index, trial_id)) and entry.weights_sha256:
+            if (entry := self._usable_entry(index, trial_id)) and entry.weights_sha256:
                 return index.folder
         return None
 
-    def copy(self, trial_id: str) -> Folder | None:
-        """Copies the trial from another study, and returns that. So each folder stands alone."""
+    def obtain(self, trial_id: str) -> bool:
+        """Return whether the folder has the trial, after copying it from another study if need be.
+
+        A damaged or outdated record is moved aside. Copying lets each folder stand alone.
+        """
+        if self.has(trial_id):
+            return True
+        if flaw := self.flaw(trial_id):
+            self._flaws.append(flaw)
+            self.folder.set_aside(trial_id)
+        elif self.is_outdated(trial_id):
+            self._outdated += 1
+            self.folder.set_aside(trial_id, OUTDATED)
         if (other := self.elsewhere(trial_id)) and (found := self._read(other, trial_id)):
             self.folder.write_record(*found)
-            return other
-        return None
+            self._copied[other.path.name] += 1
+            return True
+        return False
+
+    def report_changes(self, display: Display) -> None:
+        """Say what `obtain` has moved aside or copied since the last call."""
+        if self._flaws:
+            display.warn(
+                f"{describe_damage(self._flaws)}. What is left went to {self.folder.path / DAMAGED}"
+                f", and {counted(len(self._flaws), 'trial')} will be replaced"
+            )
+        if self._outdated:
+            display.warn(outdated_warning(self._outdated, self.folder))
+        for name, count in self._copied.items():
+            display.say(f"Copied {counted(count, 'trial')} that {name} has already run")
+        self._flaws, self._outdated, self._copied = [], 0, Counter()
 
     def offer(self, training_id: str, record: Record) -> None:
-        """Lets other trials take the learner of this new record."""
+        """Let other trials take the learner of this new record."""
         self._offered[training_id] = record.id
 
     def has_learner(self, training_id: str) -> bool:
         return any(self._sources(training_id))
 
     def flaws_of_learner(self, training_id: str) -> list[str]:
-        """Of the folder's own records that should have held this learner."""
+        """Return the flaws of the folder's records that should have held this learner."""
         own = (i for index, i in self._by_training.get(training_id, ()) if index is self.index)
         return [flaw for i in own if (flaw := self.flaw(i))]
 
@@ -95,7 +126,7 @@ class FinishedTrials:
         return next(filter(None, found), None)
 
     def save(self) -> None:
-        """The others' indexes too, or every run would read all their records."""
+        """Save every index, or each run would read all the other studies' records."""
         for index in (self.index, *self._others):
             index.save()
 
@@ -103,11 +134,14 @@ class FinishedTrials:
         if training_id in self._offered:
             yield self.folder, self._offered[training_id]
         for index, trial_id in self._by_training.get(training_id, ()):
-            if self._serving(index, trial_id):
+            if self._usable_entry(index, trial_id):
                 yield index.folder, trial_id
 
-    def _serving(self, index: Index, trial_id: str) -> Indexed | None:
-        """Trials of the user's code stay within their study, as no id covers all that it sees."""
+    def _usable_entry(self, index: Index, trial_id: str) -> Indexed | None:
+        """Return the record's entry in the index, if the record can serve this study.
+
+        Trials of the user's code stay within their study, as no id covers all that the code sees.
+        """
         with suppress(OSError, StudyError):  # It may be someone else's, or a later release's.
             if (entry := index.get(trial_id)) and (index is self.index or not entry.own_code):
                 sound = entry.numerics >= NUMERICS and self._is_current(index, trial_id)
@@ -132,6 +166,13 @@ class FinishedTrials:
         return found
 
 
-def listed(flaws: list[str]) -> str:
-    more = len(flaws) - MOST_NAMED
-    return "; ".join(flaws[:MOST_NAMED]) + f"; and so are {more:,} more files" * (more > 0)
+def describe_damage(flaws: list[str]) -> str:
+    text, more = "; ".join(flaws[:MOST_NAMED]), len(flaws) - MOST_NAMED
+    return f"{text}; and so are {more:,} more files" if more > 0 else text
+
+
+def outdated_warning(count: int, folder: Folder) -> str:
+    return (
+        f"today's code computes other numbers than those of {counted(count, 'stored trial')}. A "
+        f"run trains such trials again, and keeps the old records in {folder.path / OUTDATED}"
+    )

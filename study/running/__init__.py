@@ -1,1 +1,1 @@
-"""Running a study: finding the trials that are due, having them run, and writing the outputs."""
+"""Running a study, which `run.py` shows from top to bottom, and testing its learners again."""

@@ -22,7 +22,7 @@ from study.results.by_trial.tables import (
 )
 from study.results.results import Results
 from study.running.progress import Progress
-from study.running.trained_learners import allow_code, trained, with_weights
+from study.running.trained_learners import allow_code, trained_learners, with_weights
 from study.settings import estimates
 from study.settings.datasets.checks import check_test_length
 from study.settings.document import from_python
@@ -46,7 +46,7 @@ from study.support.secrets import one_line
 _FIGURES = ("accuracy", "horizon", "position")
 
 
-class _Plan(NamedTuple):
+class _Retest(NamedTuple):
     id: str  # that the trial has in the study
     role: str
     trial: Trial  # under the new test
@@ -63,7 +63,7 @@ def evaluate(
     trust_code: bool = False,
     quiet: bool = False,
 ) -> pd.DataFrame:
-    """Returns the rows of results.csv under the new test, and writes them with their curves.
+    """Test a study's learners again, write the new tables, and return the rows of results.csv.
 
     What is left out stays as each trial had it. A learner whose test fails gets a warning, and a
     row with the verdict "failed". Code that this user has not run before needs `trust_code`.
@@ -75,38 +75,38 @@ def evaluate(
         if x is not None
     }
     results, display = Results(Folder(typed_path(path))), Display(quiet)
-    planned = list(_planned(results, changes))
-    if not planned:
+    retests = list(_plan_retests(results, changes))
+    if not retests:
         raise StudyError(f"{path}: no trial has finished, so there is nothing to evaluate")
-    if all(plan.refusal for plan in planned):
-        raise StudyError(f"evaluate: {planned[0].refusal}")
-    allow_code(results, [plan.trial for plan in planned], trust_code)
+    if all(retest.refusal for retest in retests):
+        raise StudyError(f"evaluate: {retests[0].refusal}")
+    allow_code(results, [retest.trial for retest in retests], trust_code)
 
     rows, records = [], {}
     progress = Progress(display)
-    for plan in planned:
-        progress.add(plan.trial.id, estimates.seconds_to_test(plan.trial.settings))
-    display.say(f"Evaluating {wording.counted(len(planned), 'learner')}")
+    for retest in retests:
+        progress.add(retest.trial.id, estimates.seconds_to_test(retest.trial.settings))
+    display.say(f"Evaluating {wording.counted(len(retests), 'learner')}")
     with progress.shown():
         progress.begin()
-        for plan in planned:
-            tested, trial = _retested(results.folder, plan), plan.trial
+        for retest in retests:
+            tested, trial = _run_retest(results.folder, retest), retest.trial
             if isinstance(tested, Failure):
                 name = f"{trial.settings['learner.family']}, seed {trial.seed}"
-                display.warn(f"the test of {plan.id} ({name}) failed: {tested.cause}")
+                display.warn(f"the test of {retest.id} ({name}) failed: {tested.cause}")
                 tested.cause = scrubbed(tested.cause, results.path)
             else:
-                records[plan.id] = tested
-            rows.append(trial_row(plan.role, trial.settings, trial.seed, tested))
+                records[retest.id] = tested
+            rows.append(trial_row(retest.role, trial.settings, trial.seed, tested))
             progress.finish(trial.id)
 
-    by_trial = [(plan.trial.settings, [row]) for plan, row in zip(planned, rows, strict=True)]
+    by_trial = [(retest.trial.settings, [row]) for retest, row in zip(retests, rows, strict=True)]
     among_seeds(by_trial)
     rows = [row for _, (row,) in by_trial]
-    stored_ids = (Trial(plan.record.settings, plan.record.seed).id for plan in planned)
+    stored_ids = (Trial(retest.record.settings, retest.record.seed).id for retest in retests)
     errors = dict(zip(stored_ids, map(final_error, rows), strict=True))
-    for row, plan in zip(rows, planned, strict=True):
-        role, record = plan.role, plan.record
+    for row, retest in zip(rows, retests, strict=True):
+        role, record = retest.role, retest.record
         # A control is a learner trained at the test length, so it serves at that length alone.
         at_its_length = row["eval.length"] == record.settings["eval.length"]
         if role == "map" and row["eval.control"] and at_its_length:
@@ -125,14 +125,14 @@ def evaluate(
         tables, display.warn, results.trials_digest
     )
     display.say(f"Wrote {results.path / f'results{suffix}.csv'} and curves{suffix}.parquet")
-    _draw(_under_the_new_test(results, rows, records, changes), results.path, suffix, display)
+    _draw(_new_scope(results, rows, records, changes), results.path, suffix, display)
     return table
 
 
-def _under_the_new_test(
+def _new_scope(
     results: Results, rows: list[Row], records: dict[str, Record], changes: Settings
 ) -> Scope:
-    """Cells that differed only in what the new test sets are now one."""
+    """Return the study under the new test. Cells that differed only in what it sets are joined."""
     tested, cells = {row["id"]: row for row in rows}, dict[str, Cell]()
     for cell in results.cells:
         settings = cell.settings | changes
@@ -145,7 +145,7 @@ def _under_the_new_test(
         ]
         cells.setdefault(digest(settings), Cell(settings, cell.planned, again))
     among_seeds((cell.settings, cell.rows) for cell in cells.values())
-    # A search's accounts are of the stored test.
+    # A search's summaries are of the stored test.
     return replace(
         Scope.of(results),
         cells=list(cells.values()),
@@ -169,30 +169,30 @@ def _draw(scope: Scope, path: Path, suffix: str, display: Display) -> None:
     display.paragraph(analysis.headline)
 
 
-def _planned(results: Results, changes: Settings) -> Iterator[_Plan]:
+def _plan_retests(results: Results, changes: Settings) -> Iterator[_Retest]:
     judged_by = tolerances(entry.settings for entry in results.manifest.entries)
-    for trial_id, role, trial, record in trained(results):
+    for trial_id, role, trial, record in trained_learners(results):
         if role not in ("map", "control"):
             continue
         try:
-            settings, refusal = _changed(trial, changes), None
+            settings, refusal = _checked_settings(trial, changes), None
         except Impossible as error:
             settings, refusal = trial.settings | changes, str(error)
         changed = replace(trial, settings=settings, other_tolerances=judged_by)
-        yield _Plan(trial_id, role, changed, record, refusal)
+        yield _Retest(trial_id, role, changed, record, refusal)
 
 
 @contextmanager
-def _about(flag: str) -> Iterator[None]:
+def _blaming(flag: str) -> Iterator[None]:
     try:
         yield
     except Impossible as error:
         raise Impossible(f"{flag}: {error}") from None
 
 
-def _changed(trial: Trial, changes: Settings) -> Settings:
+def _checked_settings(trial: Trial, changes: Settings) -> Settings:
     stored, settings = trial.settings, trial.settings | changes
-    with _about("--length"):
+    with _blaming("--length"):
         check_lengths(settings)
         check_test_length(settings, trial.attachments)
     if "eval.sequences" in changes and "eval.sequences" not in stored:
@@ -201,7 +201,7 @@ def _changed(trial: Trial, changes: Settings) -> Settings:
         if not has_regions(settings):
             raise Impossible("--region: regions need continuous tokens")
         settings = {"data.band": SETTINGS["data.band"].default} | settings
-        with _about("--region"):
+        with _blaming("--region"):
             check_region(
                 settings["data.train_length"], settings["data.band"], settings["eval.region"]
             )
@@ -214,17 +214,17 @@ def _changed(trial: Trial, changes: Settings) -> Settings:
     return settings
 
 
-def _retested(folder: Folder, plan: _Plan) -> Record | Failure:
-    from study.trial import retest
+def _run_retest(folder: Folder, retest: _Retest) -> Record | Failure:
+    from study import trial
 
-    record = plan.record
-    if plan.refusal:
-        return Failure(id=plan.id, cause=plan.refusal)
+    record = retest.record
+    if retest.refusal:
+        return Failure(id=retest.id, cause=retest.refusal)
     try:
         stored = with_weights(folder, record)
-        measurements = None if record.diverged else retest(plan.trial, stored)
+        measurements = None if record.diverged else trial.retest(retest.trial, stored)
     except StudyError as error:
-        return Failure(id=plan.id, cause=str(error))
+        return Failure(id=retest.id, cause=str(error))
     except Exception as error:  # One learner's test must not take the others' with it.
-        return Failure(id=plan.id, cause=as_on_the_users_machine(one_line(error)))
-    return record.model_copy(update={"id": plan.id, "measurements": measurements})
+        return Failure(id=retest.id, cause=as_on_the_users_machine(one_line(error)))
+    return record.model_copy(update={"id": retest.id, "measurements": measurements})

@@ -12,7 +12,7 @@ LINE_SECONDS = 20  # between lines of progress, where the output is a file or a 
 
 
 class Progress:
-    """Weighs trials by their expected time, so that the time left holds for a mixed study."""
+    """A progress bar that weighs trials by their expected time, as a study may mix sizes."""
 
     def __init__(self, display: Display) -> None:
         self.display = display
@@ -34,19 +34,19 @@ class Progress:
         self._task = self._bar.add_task("starting", total=1)
 
     def add(self, trial_id: str, seconds: float, done: float = 0.0) -> None:
-        """`done` is the share of the trial that an earlier run did."""
+        """Add a trial, of which an earlier run did the share `done`."""
         self._seconds[trial_id], self._shares[trial_id] = seconds, done
         self._planned += seconds * (1 - done)
 
     @contextmanager
     def shown(self, unplanned: int = 0) -> Iterator[None]:
-        """`unplanned` is about how many more trials a search will add."""
+        """Show the bar, allowing for about `unplanned` more trials from a search."""
         self._expected = len(self._seconds) + unplanned
         with self._bar:
             yield
 
     def begin(self) -> None:
-        """Starts the clock for the time left, which should not count the start of Ray."""
+        """Start the clock for the time left, which should not count the start of Ray."""
         self._began = self._began or time.monotonic()
         self._show()
 

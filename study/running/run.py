@@ -1,24 +1,37 @@
-"""One run of a study, from its checks to its outputs."""
+"""One run of a study, from top to bottom."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
-from study.outputs.interrupts import ending_tidily
+from study.outputs.interrupts import tidy_on_error
 from study.preflight.checks import check_study
 from study.preflight.code_check import CodeCheck
+from study.preflight.costs import Costs
 from study.preflight.process import PreflightProcess
 from study.results.results import Results
+from study.reuse.dropped import DroppedTrials
 from study.reuse.finished import FinishedTrials
-from study.running.executor import Executor
+from study.reuse.resume import StartingPoints
+from study.running.planner import Planner
+from study.running.recorder import Recorder
 from study.settings.study_file.study import Study
+from study.settings.trials import Trial
 from study.store.folder import Folder
 from study.store.s3_mirror import Mirror
 from study.support.display import Display
+from study.support.imports import importing
 from study.support.machine import check_platform
 from study.support.scratch import sweep
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
+
+# These modules are imported while the driver waits for its workers.
+_REPORT_MODULES = (
+    "study.report.figures.catalog",
+    "study.report.web.page",
+    "matplotlib.backends.backend_pdf",
+)
 
 
 def run_study(
@@ -29,31 +42,66 @@ def run_study(
     storage: str | None,
     display: Display,
 ) -> Results:
+    """Run the trials that have no record, and bring the study's outputs up to date."""
     check_platform()
-    target = Target.of(root, tracking_uri)
-    folder = Folder(root / study.name)
+    target, folder = Target.of(root, tracking_uri), Folder(root / study.name)
     folder.refuse_if_foreign()
     if address:
         from study.scheduling.runtime import check_address
 
         check_address(address)
     sweep(root)
-    preflight = PreflightProcess(study.resources.check_seconds)
-    finished_trials = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
     searched = list(study.search.space) if study.search else []
     tracker = Tracker(target, folder, study.name, study.axes + searched, display.warn)
-    with closing(preflight):
-        study = check_study(study, preflight, display, finished_trials)
+
+    with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
+        # 1. Check. It comes first, as the files that the user's code reads are part of the ids.
+        finished = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
+        study = check_study(study, preflight, display, finished)
         mirror = Mirror(storage, folder) if storage else None
+
         with (
             folder.lock(),
             _mirrored(mirror, display),
-            ending_tidily(finished_trials.index, tracker, display),
+            tidy_on_error(finished.index, tracker, display),
         ):
-            Executor(study, finished_trials, tracker, preflight, display).execute(address)
-            from study.outputs.update import publish  # Only now, so that Ray starts sooner.
+            # 2. Plan the trials.
+            planner = Planner(study, finished, display)
+            dropped = DroppedTrials(study, folder, display)
+            starting_points = StartingPoints(finished, display.warn)
+            # A cluster's head tells nothing of its workers' time and memory.
+            costs = Costs(study, None if address else preflight, display)
+            recorder = Recorder(planner, starting_points, costs, tracker, display)
 
-            return publish(finished_trials.index, tracker, display)
+            with folder.manifest_kept_unless(lambda: recorder.began):
+                # 3. Reuse records, trained learners and checkpoints. What is left is due.
+                starting_points.drop_spent_checkpoints()
+                due = recorder.more()
+                dropped.warn_at_start(planner.planned)
+                finished.save()
+                costs.stop_measuring()  # Measuring a search's later trials would stall workers.
+                preflight.close()
+
+                # 4. Schedule them, and 5. record each as it ends. A search plans more meanwhile.
+                if due:
+                    with recorder.showing_progress():
+                        schedule(due, study, address, recorder)
+                dropped.warn_at_end(planner.planned)
+
+            # 6. Write the outputs. They are imported late, so that Ray starts sooner.
+            from study.outputs.update import update_outputs
+
+            return update_outputs(finished.index, tracker, display)
+
+
+def schedule(trials: list[Trial], study: Study, address: str | None, recorder: Recorder) -> None:
+    """Start or join a Ray, and run the trials and any that become due."""
+    from study.scheduling.runtime import connected
+    from study.scheduling.tuner import run_trials
+
+    recorder.tracker.warm_up()
+    with connected(address), importing(*_REPORT_MODULES):
+        run_trials(trials, study.resources, recorder)
 
 
 @contextmanager

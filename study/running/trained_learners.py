@@ -19,15 +19,15 @@ if TYPE_CHECKING:
     from study.trial import StoredTrial
 
 
-class Trained(NamedTuple):
+class TrainedLearner(NamedTuple):
     id: str  # that the trial has in the study
     role: str
     trial: Trial
     record: Record
 
 
-def trained(results: Results, only: str | None = None) -> Iterator[Trained]:
-    """Those of the study's trials that have a learner, or the one with that id."""
+def trained_learners(results: Results, only: str | None = None) -> Iterator[TrainedLearner]:
+    """Yield the study's trials that have a learner, or `only` the one with that id."""
     attachments, folder = on_this_machine(results.manifest.attachments), results.folder
 
     @cache
@@ -45,7 +45,7 @@ def trained(results: Results, only: str | None = None) -> Iterator[Trained]:
             if not record and trial.training_id in untested():
                 record = folder.record(untested()[trial.training_id])
             if record:
-                yield Trained(trial_id, entry.role, trial, record)
+                yield TrainedLearner(trial_id, entry.role, trial, record)
 
 
 def allow_code(results: Results, trials: list[Trial], trust_code: bool) -> None:
@@ -66,7 +66,7 @@ def allow_code(results: Results, trials: list[Trial], trust_code: bool) -> None:
 
 
 def with_weights(folder: Folder, record: Record) -> Finished:
-    """Raises `StudyError` unless the weights are sound."""
+    """Return the record with its weights, or raise `StudyError` if they are unsound."""
     try:
         return Finished(record, folder.weights(record.id, record.weights_sha256))
     except Damaged:
@@ -75,13 +75,13 @@ def with_weights(folder: Folder, record: Record) -> Finished:
         raise StudyError(f"{path} is missing or damaged; `run` trains it again") from None
 
 
-def opened(results: Results, trial_id: str, trust_code: bool) -> "StoredTrial":
+def open_trial(results: Results, trial_id: str, trust_code: bool) -> "StoredTrial":
     if not isinstance(trial_id, str):
         raise StudyError(
             f"expected one trial's id as text, such as results.table.id[0], not a value of the "
             f"type {type(trial_id).__name__}"
         )
-    if not (found := next(trained(results, trial_id), None)):
+    if not (found := next(trained_learners(results, trial_id), None)):
         ids = [planned for _, _, planned in results.manifest.trials()]
         if trial_id in ids:
             raise StudyError(f"{trial_id}: this trial crashed or has not run, so has no learner")

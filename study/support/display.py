@@ -21,26 +21,26 @@ class Display:
         self.console.print(text, soft_wrap=True)
 
     def paragraph(self, text: str) -> None:
-        """Broken between words on a terminal, and left on one line in a file."""
+        """Print a text, broken between words on a terminal and left on one line in a file."""
         self.console.print(text, soft_wrap=not self.console.is_terminal)
 
     def announce(self, text: str) -> None:
-        """Says how the study stands. On a cluster, `status` quotes the latest of these lines."""
+        """Say how the study stands. On a cluster, `status` quotes the latest of these lines."""
         self.paragraph(text)
 
     @staticmethod
     def quoted(argument: object) -> str:
-        """For a command that the user may paste."""
+        """Quote an argument of a command that the user may paste."""
         return shlex.quote(str(argument))
 
-    def quote(self, heading: str, text: str) -> None:
-        """Shows the output of the user's code, among the errors."""
+    def show_output(self, heading: str, text: str) -> None:
+        """Show the output of the user's code, among the errors."""
         self.errors.print(
             heading, *(f"  {line}" for line in text.splitlines()), sep="\n", soft_wrap=True
         )
 
     def warn(self, text: str) -> None:
-        """Each warning is shown once, however many trials give it."""
+        """Show a warning once, however many trials give it."""
         if text not in self._warned:
             self._warned.add(text)
             self.errors.print(f"warning: {text}", style="yellow", soft_wrap=True)

@@ -1,4 +1,4 @@
-"""Settings of the process."""
+"""Changing the settings of this process."""
 
 import gc
 import os
@@ -8,13 +8,13 @@ from contextlib import contextmanager
 
 
 def collect_garbage_rarely() -> None:
-    """For processes of our own. At Python's default rate, it takes a third of their imports."""
+    """Collect garbage rarely, as at Python's default rate it takes a third of our imports."""
     gc.set_threshold(100_000, 20, 100)
 
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """While many lasting objects are made. Python would search them for cycles again and again."""
+    """Pause garbage collection, which would search many new objects for cycles again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -25,12 +25,12 @@ def without_collection() -> Iterator[None]:
 
 
 def search_path() -> list[str]:
-    """Where this process finds modules, which a notebook may have added to."""
+    """Return the folders in which this process finds modules. A notebook may have added some."""
     return [os.path.abspath(folder) for folder in sys.path]
 
 
 def widen_path(folders: Iterable[str]) -> None:
-    """Lets a worker find whatever the driver does, after all that it finds by itself."""
+    """Add the driver's folders to the end of a worker's search path."""
     sys.path += [folder for folder in folders if folder not in sys.path]
 
 
@@ -50,7 +50,7 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def replaced(owner: object, **values: object) -> Iterator[None]:
-    """Sets a library's attributes for a while, where it offers no option."""
+    """Set a library's attributes for a while, where it offers no option."""
     before = {name: getattr(owner, name) for name in values}
     for name, value in values.items():
         setattr(owner, name, value)

@@ -9,7 +9,7 @@ class StudyError(Exception):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A clause that offers the nearest known word, or nothing."""
+    """Return a clause that offers the nearest known word, if one is near."""
     known = list(known)
     endings = [candidate for candidate in known if candidate.endswith(f".{word}")]
     nearest = endings[:2] or difflib.get_close_matches(word[:100].lower(), known, n=1)

@@ -1,4 +1,4 @@
-"""How a program of ours ends."""
+"""How our programs end: their signals, error messages and exit codes."""
 
 import atexit
 import errno
@@ -25,8 +25,8 @@ def _to_stderr(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-class _Outlet(io.FileIO):
-    """It drops what no one is left to read, as after `| head` or in a closed terminal."""
+class _UnbreakableOutput(io.FileIO):
+    """An output that drops what no one reads, as after `| head` or in a closed terminal."""
 
     def write(self, content: Any) -> int:
         try:
@@ -37,16 +37,16 @@ class _Outlet(io.FileIO):
             return len(content)
 
 
-def _forgiving(stream: TextIO) -> TextIO:
-    """Neither a reader that has gone nor an ASCII terminal may end a study."""
+def _unbreakable(stream: TextIO) -> TextIO:
+    """Return the stream in a form that neither a lost reader nor an ASCII terminal can break."""
     if stream not in (sys.__stdout__, sys.__stderr__) or not stream:
         return stream
-    raw = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+    raw = io.BufferedWriter(_UnbreakableOutput(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
 
 
 class _Interrupter:
-    """A closed terminal and its shell each send a signal, and the second must spare the ending."""
+    """A signal handler that ignores a repeat, as a closed terminal and its shell each send one."""
 
     last = -math.inf
 
@@ -59,9 +59,9 @@ class _Interrupter:
 def with_exit_codes(
     program: Callable[[], object], complain: Callable[[str], None] = _to_stderr
 ) -> None:
-    """`complain` shows the line that says why the program failed."""
+    """Run a program, and turn its errors into a line for `complain` and an exit code."""
     collect_garbage_rarely()
-    sys.stdout, sys.stderr = _forgiving(sys.stdout), _forgiving(sys.stderr)
+    sys.stdout, sys.stderr = _unbreakable(sys.stdout), _unbreakable(sys.stderr)
     spare_loopback()
     atexit.register(gc.freeze)  # Python's last collection would take a second, and free nothing.
     try:

@@ -17,9 +17,10 @@ Result = TypeVar("Result")
 
 
 def forked_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Each item gets a fork, so only the results are pickled. `work` must have no side effects.
+    """Map `work`, which must have no side effects, over the items, each in a fork of its own.
 
-    Where a fork gives no result, the work is done again here, so that its error shows.
+    Where a fork gives no result, the work is done again here, so that its error shows. A pool of
+    `multiprocessing` would pickle the items, outlive a killed parent, and not start in a worker.
     """
     if sys.platform != "linux" or (cores := machine.cores()) == 1:  # macOS does not fork safely.
         return list(map(work, items))

@@ -6,6 +6,7 @@ name there. Inside `own_packages` those names are ours; outside it they stay the
 
 import importlib
 import importlib.util
+import pkgutil
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,7 @@ def _take_internal() -> dict[str, ModuleType]:
 
 
 def remember_own_packages() -> None:
-    """Before the user's modules take their names, so that `own_packages` finds ours again."""
+    """Note our packages before the user's take their names, so that `own_packages` finds them."""
     ours = [name for name in INTERNAL if name in sys.modules and not _is_shadowed(name)]
     _set_aside.update({n: x for n, x in sys.modules.copy().items() if n.partition(".")[0] in ours})
 
@@ -59,7 +60,7 @@ def own_packages() -> Iterator[None]:
 
 @contextmanager
 def importing(*names: str) -> Iterator[None]:
-    """Imports modules on another thread meanwhile. An error shows where the module is needed."""
+    """Import modules on another thread meanwhile. An error shows where the module is needed."""
     with ThreadPoolExecutor(1, "imports") as thread:
         for name in names:
             thread.submit(importlib.import_module, name)
@@ -68,7 +69,7 @@ def importing(*names: str) -> Iterator[None]:
 
 @contextmanager
 def postponed(name: str, **known: object) -> Iterator[None]:
-    """Meanwhile, the module is really imported only if a name beyond the `known` is asked of it."""
+    """Put off a module's import until a name beyond the `known` ones is asked of it."""
     stand_in = ModuleType(name)
 
     def withdraw() -> None:
@@ -90,7 +91,6 @@ def postponed(name: str, **known: object) -> Iterator[None]:
 
 
 def internal(reference: str) -> Any:
-    """The object that "module:name" stands for, in our own packages."""
-    module, name = reference.split(":")
+    """Return the object that "module:name" stands for, in our own packages."""
     with own_packages():
-        return getattr(importlib.import_module(module), name)
+        return pkgutil.resolve_name(reference)

@@ -30,7 +30,7 @@ def processor_name() -> str:
 
 
 def cores() -> int:
-    """The least that the affinity, any cgroup and a SLURM allocation allow."""
+    """Return the fewest cores that the affinity, any cgroup and a SLURM allocation allow."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     quotas = [
         *_limits("", "cpu.max"),  # version 2 of cgroups
@@ -41,7 +41,7 @@ def cores() -> int:
 
 
 def gigabytes() -> float:
-    """The least of the machine's memory, any cgroup's limit and a SLURM allocation."""
+    """Return the least of the machine's memory, any cgroup's limit and a SLURM allocation."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     files = ("", "memory.max"), ("", "memory.high"), ("memory", "memory.limit_in_bytes")
     limits += [limit for file in files for (limit,) in _limits(*file)]
@@ -57,12 +57,12 @@ def _slurm(name: str) -> int:
 
 
 def _slurm_cores() -> int:
-    """What the job has on this node, which may be the share of several tasks."""
+    """Return the job's cores on this node, which may be the share of several tasks."""
     return _slurm("CPUS_ON_NODE") or _slurm("CPUS_PER_TASK")
 
 
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in the named files, for this process's cgroup and each above it that has a limit.
+    """Yield the numbers in the named files, for each cgroup that limits this process.
 
     In a container the deeper folders may be missing, as its own cgroup is mounted as the root.
     """

@@ -5,5 +5,5 @@ from pathlib import Path
 
 
 def typed_path(path: str | os.PathLike[str]) -> Path:
-    """A shell leaves the ~ of `--out=~/x` alone, and Python leaves every one."""
+    """Return the path with its ~ expanded, which a shell does not do in `--out=~/x`."""
     return Path(os.path.expanduser(path))

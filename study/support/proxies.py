@@ -8,7 +8,7 @@ LOOPBACK = "localhost,127.0.0.1,::1"
 
 
 def spare_loopback() -> None:
-    """For processes of our own. A proxy would take a forwarded port for one of its own machine."""
+    """Exempt loopback from any proxy, which would take a forwarded port for one of its own."""
     exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
     if exempt != "*" and any(name.lower().endswith("_proxy") for name in os.environ):
         os.environ["no_proxy"] = ",".join(filter(None, [exempt, LOOPBACK]))
@@ -22,7 +22,7 @@ def is_proxied(url: str) -> bool:
 
 
 def advice(url: str) -> str:
-    """A sentence to follow the error of a request, or nothing if no proxy took it."""
+    """Return a sentence to follow the error of a request, if a proxy took the request."""
     if not is_proxied(url):
         return ""
     host = urlsplit(url).hostname

@@ -1,6 +1,6 @@
 """Temporary folders that go, with the processes that use them, even if we are killed.
 
-A janitor process waits beside each folder for its owner to die. If it is killed too, the next
+A cleanup process waits beside each folder for its owner to die. If it is killed too, the next
 `sweep` finds a folder whose lock no one holds.
 """
 
@@ -33,21 +33,21 @@ def _lock(file: TextIO, wait: bool) -> None:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A process belongs to the folder if it was started with `belonging(folder)`."""
+    """Make a temporary folder, to which the processes started with `belonging(folder)` belong."""
     folder = (parent or _usual_parent()).absolute() / f"cs{secrets.token_hex(4)}"
-    watcher = subprocess.Popen(
+    cleanup = subprocess.Popen(
         [sys.executable, "-P", scratch_cleanup.__file__, folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd="/",
-        env=os.environ | {scratch_cleanup.MARK: ""},  # No other folder's janitor may end it.
+        env=os.environ | {scratch_cleanup.MARK: ""},  # No other folder's cleanup may end it.
         start_new_session=True,  # so that a signal to our group spares it
     )
     try:
         folder.mkdir(0o700)
         with (folder / _OWNER).open("w") as owner:
-            with suppress(OSError):  # Without locks, only the janitor cleans up.
+            with suppress(OSError):  # Without locks, only the cleanup process cleans up.
                 _lock(owner, wait=True)
             print(socket.gethostname(), end="", file=owner, flush=True)
             try:
@@ -55,18 +55,18 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             finally:
                 scratch_cleanup.clean(str(folder))
     finally:
-        watcher.kill()
-        watcher.communicate()
+        cleanup.kill()
+        cleanup.communicate()
 
 
 def belonging(folder: Path) -> dict[str, str]:
-    """For the environment of a process. It and its children end when the folder goes."""
+    """Return the variables that make a process and its children end when the folder goes."""
     # Without the last, a process of Ray's wipes its environment, and so the mark, to set its title.
     return {scratch_cleanup.MARK: str(folder), "TMPDIR": str(folder), "SPT_NOENV": "1"}
 
 
 def sweep(parent: Path) -> None:
-    """Cleans up after this machine's killed runs, in that folder and in the usual one."""
+    """Clean up after this machine's killed runs, in that folder and in the usual one."""
     pattern = f"cs{'[0-9a-f]' * 8}/{_OWNER}"
     for path in (*parent.absolute().glob(pattern), *_usual_parent().glob(pattern)):
         with suppress(OSError), path.open("r+") as owner:

@@ -1,6 +1,6 @@
-"""The program that cleans up a temporary folder once its owner has died, which ends its input.
+"""Deleting a temporary folder, and ending its processes, when the process that owns it exits.
 
-It runs as a script, and imports nothing of ours.
+This file runs as a script, whose input ends with the owner. It imports nothing of ours.
 """
 
 import shutil
@@ -13,7 +13,7 @@ MOST_ROUNDS = 100  # A process that hangs in the kernel outlasts any signal.
 
 
 def clean(folder: str) -> None:
-    """It looks again after each round, as a process may have started another meanwhile."""
+    """End the folder's processes, also any that they start meanwhile, and delete it."""
     for _ in range(MOST_ROUNDS):
         if not _kill_marked(folder):
             break

@@ -12,13 +12,13 @@ VERSION = "0.1.0"
 
 @cache
 def code_digest() -> str:
-    """Of the source that computes a trial. Unlike a commit's hash, it needs no git checkout."""
+    """Return a digest of the source that computes a trial, which needs no git checkout."""
     return _digest_of([*INTERNAL, "study/settings", "study/scores", "study/trial"], [".py"])
 
 
 @cache
 def package_digest() -> str:
-    """Of the source that makes the outputs from the records."""
+    """Return a digest of the source that makes the outputs from the records."""
     return _digest_of(["study"], [".py", ".html", ".js", ".css"])
 
 

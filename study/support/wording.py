@@ -1,4 +1,4 @@
-"""Counts, lists and durations as they stand in a sentence."""
+"""Counts and lists as they stand in a sentence."""
 
 from collections.abc import Iterable, Sequence
 

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import study
-from study.outputs.interrupts import STALE
+from study.outputs.stale import STALE
 from tests.end_to_end.harness import (
     SLOW,
     TINY,

@@ -1,20 +1,14 @@
 import math
 import shutil
+from functools import partial
 
 import pytest
 
-from study.preflight.code_check import CodeCheck
-from study.preflight.process import PreflightProcess
-from study.results.results import Results
-from study.reuse.finished import FinishedTrials
 from study.settings.study_file.study import read_study
-from study.store.folder import Folder
-from study.support.display import Display
 from study.tracking.experiment import create_database
 from study.tracking.target import Target
-from study.tracking.tracker import Tracker
 from study.trial.phases.descent import Descent
-from tests.study.in_process import SOURCE, InProcess
+from tests.study.in_process import SOURCE, run_in_process, train
 
 
 @pytest.fixture(scope="session")
@@ -42,16 +36,7 @@ def steps(monkeypatch):
 @pytest.fixture
 def run(tmp_path, steps):
     def run(changes=None, root=tmp_path, until=math.inf, source=SOURCE):
-        study = read_study(source, changes or {})
-        folder = Folder(root / study.name)
-        tracker = Tracker(Target(root), folder, study.name, study.axes)
-        tracker._paused_until = math.inf
-        preflight, display = PreflightProcess(300), Display()
-        finished_trials = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
-        executor = InProcess(study, finished_trials, tracker, preflight, display)
-        executor.until = until
         steps.clear()
-        executor.execute(None)
-        return Results(Folder(folder.path))
+        return run_in_process(read_study(source, changes or {}), root, partial(train, until=until))
 
     return run

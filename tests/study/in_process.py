@@ -1,42 +1,67 @@
-"""The real executor and folder, with trials that run in this process."""
+"""Real runs of a study, whose trials run in this process, with no preflight, MLflow or outputs."""
 
 import math
+from unittest.mock import create_autospec
 
-from study.running.executor import Executor
+import pytest
+
+from study.outputs import update
+from study.results.results import Results
+from study.running import run
+from study.store.folder import Folder
 from study.store.formats import Failure
+from study.support.display import Display
 from study.trial import Observer, run_stack
 from tests.helpers import SMALL
 
 SOURCE = SMALL | {"teacher.family": "rnn", "train.steps": 70, "seeds": 1}
 SOURCE |= {"data.split": "composition"}
+TRACKER = create_autospec(run.Tracker)
 
 
 class Killed(BaseException):
     pass
 
 
-class InProcess(Executor):
-    """Stands in for the scheduler. With `until`, the driver dies on keeping that step."""
+def run_in_process(study, root, run_trial, most=math.inf):
+    """Runs up to `most` trials by `run_trial(trial, recorder)`, in place of Ray.
 
-    until = math.inf
+    Each patch raises if its name is gone, and a stand-in raises if it is called wrongly.
+    """
+    left = most
 
-    def _run(self, missing, address):
-        executor = self
+    def schedule(due, study, address, recorder):
+        nonlocal left
+        while due:
+            run_trial(due.pop(0), recorder)
+            if not (left := left - 1):
+                return
+            due = due or recorder.more()
 
-        class Reporter(Observer):
-            checkpoint_seconds, warn, trained = 0, self.warn, self.trained
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run, "schedule", schedule)
+        patch.setattr(run, "Tracker", TRACKER)
+        patch.setattr(update, "update_outputs", lambda *_: None)
+        patch.setattr(update, "write_tables", lambda *_, **__: None)
+        patch.setattr(run, "check_study", lambda study, *_: study)
+        run.run_study(study, root, None, None, None, Display())
+    TRACKER.reset_mock()
+    return Results(Folder(root / study.name))
 
-            def saved(self, checkpoints):
-                executor.saved(checkpoints)
-                if checkpoints[0].step >= executor.until:
-                    raise Killed
 
-        self.display.announce(self._headline(0))
-        while missing:
-            for trial in missing:
-                try:
-                    (finished,) = run_stack([trial], {trial.id: self.start(trial)}, Reporter())
-                    self.finished(*finished)
-                except ZeroDivisionError:
-                    self.failed(Failure(id=trial.id, cause="made up"))
-            missing = self.more()
+def train(trial, recorder, until=math.inf):
+    """Trains a trial as a worker would. With `until`, the driver dies on keeping that step."""
+
+    class Reporter(Observer):
+        checkpoint_seconds, warn, trained = 0, recorder.warn, recorder.trained
+
+        def saved(self, checkpoints):
+            recorder.saved(checkpoints)
+            if checkpoints[0].step >= until:
+                raise Killed
+
+    try:
+        (finished,) = run_stack([trial], {trial.id: recorder.start(trial)}, Reporter())
+        recorder.finished(*finished)
+    except ZeroDivisionError:
+        recorder.failed(Failure(id=trial.id, cause="made up"))

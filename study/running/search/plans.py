@@ -1,4 +1,4 @@
-"""One cell's search, as a plan: it yields the entries that it needs next."""
+"""One cell's search, as a plan that yields the entries that it needs next."""
 
 import itertools
 import math
@@ -38,14 +38,14 @@ class CellSearch:
             return
         yield from self._explore()
         front = pareto_front(self.candidates, self.search)
-        finalists = [entry for best in front for entry in self._reported(best.origin)]
+        finalists = [entry for best in front for entry in self._map_entries(best.origin)]
         if not front and self.search.mode == "tune":  # The report says that tuning found nothing.
             finalists = map_entries([self.cell.settings], self.study.seeds)
         yield finalists
 
     @property
     def key(self) -> str:
-        """Equal for searches that must propose the same candidates.
+        """Return a digest that searches share if they must propose the same candidates.
 
         A tuning search's key leaves out the test settings, as its candidates are never tested.
         """
@@ -55,31 +55,31 @@ class CellSearch:
     def _settings(self, params: Settings) -> Settings:
         return changed_cell(self.cell, params, self.study.context).settings
 
-    def _reported(self, origin: Origin) -> list[Entry]:
-        """On the study's own seeds, which no candidate has seen."""
+    def _map_entries(self, origin: Origin) -> list[Entry]:
+        """Return a candidate's entries on the study's seeds, which the search never used."""
         entry, *control = map_entries([self._settings(origin.params)], self.study.seeds)
         return [entry.model_copy(update={"origin": origin}), *control]
 
     def _explore(self) -> Plan:
         search = self.search
         while len(self.candidates) < search.budget:
-            heard = len(self.candidates)
+            ended = len(self.candidates)
             cutoffs = (
                 asha_cutoffs(self.candidates) if search.mode == "tune" and search.prune else []
             )
-            while len(self.candidates) < min(heard + search.batch, search.budget):
-                if (entry := self._next(cutoffs)) is None:
+            while len(self.candidates) < min(ended + search.batch, search.budget):
+                if (entry := self._next_candidate(cutoffs)) is None:
                     break
                 self.candidates.append(Candidate(entry, []))
-            if not (batch := [candidate.entry for candidate in self.candidates[heard:]]):
+            if not (batch := [candidate.entry for candidate in self.candidates[ended:]]):
                 return  # The space is used up.
             yield batch
-            self.candidates[heard:] = [Candidate(entry, self.rows_of(entry)) for entry in batch]
-            for candidate in self.candidates[heard:]:
+            self.candidates[ended:] = [Candidate(entry, self.rows_of(entry)) for entry in batch]
+            for candidate in self.candidates[ended:]:
                 self._check_measured(candidate)
 
     def _check_measured(self, candidate: Candidate) -> None:
-        """Only a finished trial shows which columns its task and its learner give."""
+        """Refuse an objective that the task and learner lack, which only a finished trial shows."""
         given = {name for row in candidate.rows for name in row}
         if candidate.state == "complete" and (absent := self.search.objectives.keys() - given):
             raise StudyError(
@@ -87,7 +87,7 @@ class CellSearch:
                 "task and learner have no such measurement"
             )
 
-    def _next(self, cutoffs: list[float]) -> Entry | None:
+    def _next_candidate(self, cutoffs: list[float]) -> Entry | None:
         number = len(self.candidates)
         if stored := self.earlier.get((self.key, number)):
             # Kept as it was, even if a crashed candidate before it has since given a result.
@@ -141,15 +141,17 @@ class CellSearch:
                 )
                 for n, i in enumerate(wanted)
             }
-            entries = {i: self._reported(origin) for i, origin in origins.items()}
+            entries = {i: self._map_entries(origin) for i, origin in origins.items()}
             yield [entry for group in entries.values() for entry in group]
             for i, (entry, *_) in entries.items():
                 passed[i] = Cell(entry.settings, len(entry.ids), self.rows_of(entry)).generalizes
 
 
 def next_probes(count: int, passed: dict[int, bool], budget: int) -> list[int]:
-    """Both ends; then the middle of each stretch whose ends disagree; then, while the budget lasts,
-    the middle of the longest stretch not yet looked into, to see whether it hides a flip.
+    """Return the indices that a bisection tries next.
+
+    It tries both ends, and then the middle of each stretch whose ends disagree. While the budget
+    lasts, it then tries the middle of the longest stretch, to see whether that hides a flip.
     """
     if not passed:
         return sorted({0, count - 1})
@@ -161,7 +163,7 @@ def next_probes(count: int, passed: dict[int, bool], budget: int) -> list[int]:
 
 
 def asha_cutoffs(candidates: list[Candidate]) -> list[float]:
-    """At each rung, the validation error that a new candidate must reach to be in the better half.
+    """Return, for each rung, the validation error that puts a new candidate in the better half.
 
     This is ASHA's stopping rule (Li et al., arXiv 1810.05934), against the cell's earlier batches.
     Tune's scheduler compares with whichever trials have finished, so its result would depend on

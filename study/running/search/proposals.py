@@ -10,7 +10,7 @@ from study.settings.trials import digest
 
 
 def propose(search: Search, candidates: list[Candidate], salt: object) -> Settings:
-    """The next candidate. It depends on the arguments alone."""
+    """Return the next candidate's values, which depend on the arguments alone."""
     study = rebuild(search, candidates)
     seed = int(digest([search.seed, salt]), 16) % 2**32
     with quiet():

@@ -8,8 +8,8 @@ import pytest
 import study
 from study.cli.dry_run import preview
 from study.outputs import update
-from study.outputs.interrupts import STALE
 from study.outputs.rebuild import rebuild
+from study.outputs.stale import STALE
 from study.report.figures import catalog
 from study.settings.study_file.study import read_study
 from study.store.folder import studies_in

@@ -30,9 +30,12 @@ def checks(monkeypatch):
     """Gives the code another digest, and the list of the trials that were then tried again."""
     tried = []
 
-    def ask(self, work, trial, *more, patient=False):
-        tried.extend([trial.id] * (work == "computes_the_same"))
-        return WORK[work](trial, *more), ""
+    def ask(self, work, trial, *more, timed=True):
+        if work == "computes_the_same":
+            tried.append(trial.id)
+        if isinstance(answer := WORK[work](trial, *more), str):
+            raise process.PreflightError(answer)
+        return answer
 
     def edited():
         monkeypatch.setitem(versions.versions(), "code", "edited")

@@ -32,7 +32,7 @@ def costs_and_cells(*overrides):
 def test_once_trials_run_a_new_model_counts_as_the_largest_and_is_not_measured(asked):
     costs, (small, middle, large) = costs_and_cells()
     assert [costs.of(cell).gigabytes for cell in (large, small, small)] == [16, 2, 2]
-    costs.close()
+    costs.stop_measuring()
     assert [costs.of(cell).gigabytes for cell in (small, middle)] == [2, 16]
     assert asked == [16, 2]
 

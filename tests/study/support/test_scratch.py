@@ -20,19 +20,19 @@ with scratch_folder(pathlib.Path(sys.argv[1])) as folder:
 """
 
 
-@pytest.mark.parametrize("with_janitor", [False, True])
-def test_a_killed_owner_leaves_no_process_and_no_folder(tmp_path, with_janitor):
+@pytest.mark.parametrize("with_cleanup", [False, True])
+def test_a_killed_owner_leaves_no_process_and_no_folder(tmp_path, with_cleanup):
     command, pipe = [sys.executable, "-c", OWNER, tmp_path], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=ROOT) as owner:
         idle = psutil.Process(int(owner.stdout.readline()))
-        (janitor,) = set(psutil.Process(owner.pid).children()) - {idle}
-        if with_janitor:
-            janitor.kill()
+        (cleanup,) = set(psutil.Process(owner.pid).children()) - {idle}
+        if with_cleanup:
+            cleanup.kill()
         owner.kill()
-    if with_janitor:
+    if with_cleanup:
         assert len(list(tmp_path.iterdir())) == 1
         sweep(tmp_path)
-    wait_for(lambda: has_ended(janitor), "the janitor to end")
+    wait_for(lambda: has_ended(cleanup), "the cleanup to end")
     assert has_ended(idle) and not list(tmp_path.iterdir())
 
 

@@ -10,19 +10,12 @@ from hypothesis import strategies as st
 
 from study import StudyError
 from study.outputs.update import write_report, write_tables
-from study.preflight.process import PreflightProcess
-from study.results.results import Results
-from study.reuse.finished import FinishedTrials
-from study.running.executor import Executor
 from study.running.search.plans import next_probes
 from study.settings.study_file.study import read_study
-from study.store.folder import Folder
 from study.store.formats import Failure
-from study.support.display import Display
-from study.tracking.target import Target
-from study.tracking.tracker import Tracker
 from study.trial import run_stack
 from tests.helpers import SMALL, analysed, made_up_record
+from tests.study.in_process import run_in_process
 
 LR = {"train.lr": {"low": 1e-4, "high": 1, "log": True}}
 SIZE = {"learner.capacity": {"low": 2, "high": 40}, "data.train_length": [2, 3, 5]}
@@ -32,18 +25,16 @@ def follow(root, search, train, most=math.inf, **more):
     """Runs a search for up to `most` trials. Returns its results, and the trials that ran."""
     usual = {"teacher.family": "ssm", "train.recipe": "quick", "seeds": 3}
     study = read_study(usual | {"search": search} | more)
-    folder, display, ran = Folder(root / study.name), Display(quiet=True), []
-    tracker = Tracker(Target(root), folder, study.name, study.axes)
-    tracker._paused_until = math.inf
-    executor = Executor(study, FinishedTrials(folder), tracker, PreflightProcess(1), display)
-    while len(ran) < most and (due := executor.more()):
-        for trial in due[: min(len(due), most - len(ran))]:
-            ran.append(trial)
-            if record := train(trial):
-                executor.finished(record, b"weights")
-            else:
-                executor.failed(Failure(id=trial.id, cause="made up"))
-    return Results(Folder(folder.path)), ran
+    ran = []
+
+    def run_trial(trial, recorder):
+        ran.append(trial)
+        if record := train(trial):
+            recorder.finished(record, b"weights")
+        else:
+            recorder.failed(Failure(id=trial.id, cause="made up"))
+
+    return run_in_process(study, root, run_trial, most), ran
 
 
 def best_near_3e_3(trial):

@@ -1,4 +1,4 @@
-"""Following docs/architecture.md, in a copy of the code, adds a family and a task."""
+"""Following docs/extending.md, in a copy of the code, adds a family and a task."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pytest
 from study.support.imports import ROOT
 
 # Under other names, so that it also passes in a checkout where someone has followed the page.
-PAGE = re.sub(r"\b(leaky|delay)\b", r"\1_test", (ROOT / "docs" / "architecture.md").read_text())
+PAGE = re.sub(r"\b(leaky|delay)\b", r"\1_test", (ROOT / "docs" / "extending.md").read_text())
 SCRIPT = """
 import hashlib, json
 from study.results.by_trial.tables import trial_row, trials_frame

@@ -1,0 +1,136 @@
+"""Passing what the scheduler reports on to the study's folder, to MLflow and to the terminal."""
+
+from contextlib import AbstractContextManager
+
+from study.preflight.costs import Costs
+from study.reuse.resume import Stage, StartingPoints
+from study.running.planner import Planner
+from study.running.progress import Progress
+from study.settings.estimates import Cost
+from study.settings.study_file.concealment import scrubbed
+from study.settings.trials import Trial
+from study.store.checkpoints import Checkpoint, Start
+from study.store.formats import Failure, Finished, Record
+from study.support.display import Display
+from study.support.wording import counted
+from study.tracking.content import opening
+from study.tracking.tracker import Tracker
+
+
+class Recorder:
+    """The scheduler's `Listener`, which explains the methods."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        starting_points: StartingPoints,
+        costs: Costs,
+        tracker: Tracker,
+        display: Display,
+    ) -> None:
+        self.planner, self.folder, self.tracker = planner, planner.folder, tracker
+        self.starting_points, self.costs, self.display = starting_points, costs, display
+        self.began = False  # whether any trial has started
+        self._progress = Progress(display)
+        self._stages: list[Stage] = []  # of this run's trials, when they became due
+        self._released: list[Trial] = []  # that waited for another trial's learner
+        self._untested: dict[str, Finished] = {}  # by trial id, while its test runs
+
+    def showing_progress(self) -> AbstractContextManager[None]:
+        """Say what the run is about to do, and return the context of its progress bar."""
+        study, planned = self.planner.study, len(self.planner.planned)
+        unplanned = max(0, study.size - planned) if study.search else 0
+        text = _describe_work(self._stages, unplanned)
+        if others := planned - len(self._stages):
+            text += f"; the other {others} have records"
+        self.display.announce(text)
+        return self._progress.shown(unplanned)
+
+    def more(self) -> list[Trial]:
+        due, self._released = self._released, []
+        for trial in self.planner.advance():
+            stage = self.starting_points.claim(trial)
+            if not stage.held:
+                due.append(trial)
+            self._stages.append(stage)
+            cost = self.costs.of(trial.settings, trains=not stage.trained)
+            self._progress.add(trial.id, cost.seconds, stage.share(trial))
+        return due
+
+    def stage(self, trial: Trial) -> Stage:
+        return self.starting_points.stage(trial)
+
+    def cost(self, trial: Trial) -> Cost:
+        return self.costs.of(trial.settings, trains=not self.stage(trial).trained)
+
+    def start(self, trial: Trial) -> Start | None:
+        return self._untested.get(trial.id) or self.starting_points.load(trial)
+
+    def waiting(self, text: str) -> None:
+        self.display.announce(text)
+
+    def started(self, stack: list[Trial]) -> None:
+        self.began = True
+        for trial in stack:
+            role = self.planner.pending[trial.id].entry.role
+            content = opening(trial.id, trial.settings, trial.seed, role, self.tracker.axes)
+            self.tracker.started(trial.id, content)
+        self._progress.begin()
+
+    def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
+        for trial_id, loss in losses.items():
+            self.tracker.progressed(trial_id, step, loss)
+            self._progress.advance(trial_id, share)
+
+    def saved(self, checkpoints: list[Checkpoint]) -> None:
+        for checkpoint in checkpoints:
+            self.folder.write_checkpoint(checkpoint)
+
+    def trained(self, untested: list[Finished]) -> None:
+        self._untested |= {finished.record.id: finished for finished in untested}
+
+    def printed(self, stack: list[Trial], text: str) -> None:
+        for trial in stack:
+            self.folder.write_log(trial.id, scrubbed(text, trial.folder))
+
+    def warn(self, text: str) -> None:
+        self.display.warn(text)
+
+    def finished(self, record: Record, weights: bytes) -> None:
+        trial = self.planner.pending[record.id].trial
+        self.starting_points.store(Finished(record, weights), trial.training_id)
+        self._end(trial)
+
+    def failed(self, failure: Failure) -> None:
+        trial, cause = self.planner.pending[failure.id].trial, failure.cause
+        if untested := self._untested.get(trial.id):
+            record = untested.record.model_copy(update={"id": trial.training_id})
+            self.starting_points.store(Finished(record, untested.weights), trial.training_id)
+            cause = f"its test failed, and its weights are kept: {cause}"
+        cause, details = scrubbed(cause, trial.folder), scrubbed(failure.details, trial.folder)
+        self.folder.write_failure(Failure(id=trial.id, cause=cause, details=details))
+        self._end(trial)
+
+    def _end(self, trial: Trial) -> None:
+        self._untested.pop(trial.id, None)
+        self._released += self.starting_points.release(trial)
+        self.tracker.ended(self.planner.end(trial.id))
+        self._progress.finish(trial.id)
+
+
+def _describe_work(stages: list[Stage], unplanned: int) -> str:
+    """Say what trials at these stages will do, with about `unplanned` more from a search."""
+    held, resumed = sum(s.held for s in stages), sum(bool(s.step) for s in stages)
+    stored = sum(stage.trained for stage in stages) - held
+    total = len(stages) + unplanned
+    if stored and unplanned:
+        return f"Running about {total:,} trials, on stored learners where possible"
+    parts = []
+    if training := total - stored - held:
+        text = f"training {'about ' if unplanned else ''}{counted(training, 'learner')}"
+        text += f" ({resumed:,} from a checkpoint)" if resumed else ""
+        text += f" for {training + held:,} trials" if held else ""
+        parts.append(text)
+    if stored:
+        parts.append(f"testing {counted(stored, 'stored learner')} again")
+    return ", and ".join(parts).capitalize()
