@@ -3,16 +3,15 @@
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from typer import Option
 
+from study.cli import arguments as args
+from study.cli.arguments import argument, display, option, path_argument, path_option
 from study.support.errors import StudyError
 from study.support.exits import FAILED, with_exit_codes
-from study.support.paths import typed_path
-
-if TYPE_CHECKING:
-    from study.settings.study_file.study import Study
 
 app = typer.Typer(
     help="Map where sequence models generalize, against capacity, depth, training length and gap.",
@@ -21,36 +20,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-StudyArguments = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[STUDY] [KEY=VALUE]...",
-        help="A study file or a shipped name (default: quickstart), then overrides.",
-    ),
-]
-StudyFolder = Annotated[
-    Path, typer.Argument(metavar="ROOT/NAME", parser=typed_path, help="A study's results.")
-]
-Out = Annotated[Path, typer.Option(metavar="ROOT", parser=typed_path, help="Where results go.")]
-TrackingUri = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URI", help="An MLflow server. Default: MLFLOW_TRACKING_URI, or ROOT/mlflow.db."
-    ),
-]
-Storage = Annotated[
-    str | None, typer.Option(metavar="s3://BUCKET/FOLDER", help="A second home for the records.")
-]
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A submitted study's name, or its file.")]
-_DASHBOARD = typer.Option(
-    metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The head, as http://HOST:8265."
-)
-Dashboard = Annotated[str, _DASHBOARD]
-HeadOut = Annotated[
-    str | None,
-    typer.Option(metavar="ROOT", help="Results on the head. Default: ~/capacity-study/results."),
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -61,118 +30,82 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
     pass
-
-
-def _study(arguments: list[str] | None) -> "Study":
-    from study.settings.study_file.study import read_study, shipped
-
-    source, *overrides = arguments or ["quickstart"]
-    if "=" in source and not source.lower().endswith((".yaml", ".yml", ".json")):
-        source, overrides = "quickstart", [source, *overrides]
-    if source in shipped() and Path(f"{source}.yaml").is_file():  # as `init` writes it
-        from study.support.display import Display
-
-        Display().warn(f"this is the shipped study {source}; for your file, say {source}.yaml")
-    return read_study(source, overrides)
 
 
 @app.command()
 def run(
-    arguments: StudyArguments = None,
-    out: Out = Path("results"),
-    address: Annotated[
-        str | None, typer.Option(metavar="RAY", help="A running Ray: auto, or HOST:PORT.")
-    ] = None,
-    tracking_uri: TrackingUri = None,
-    storage: Storage = None,
+    arguments: args.StudyAndOverrides = None,
+    out: args.Out = Path("results"),
+    address: Annotated[str | None, option("RAY", "A running Ray: auto, or HOST:PORT.")] = None,
+    tracking_uri: args.TrackingUri = None,
+    storage: args.Storage = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the cells and the time needed; run nothing.")
+        bool, Option("--dry-run", help="Print the cells and the time needed; run nothing.")
     ] = False,
 ) -> None:
     """Run the trials that have no record, then write the outputs."""
-    study = _study(arguments)
-
-    from study.support.display import Display
-
+    study = args.given_study(arguments)
     if dry_run:
         from study.cli.dry_run import preview
-        from study.store.s3_mirror import check_uri
-        from study.tracking.target import Target
 
-        Target.of(out, tracking_uri)
-        if storage:
-            check_uri(storage)
-        return preview(study, out, Display())
-
+        return preview(study, out, display(), tracking_uri, storage)
     from study.running.run import run_study
 
-    if run_study(study, out, address, tracking_uri, storage, Display()).failed:
+    if run_study(study, out, address, tracking_uri, storage, display()).failed:
         raise typer.Exit(FAILED)
 
 
 @app.command()
 def sample(
-    arguments: StudyArguments = None,
-    count: Annotated[
-        int, typer.Option(metavar="N", min=1, max=1000, help="For each setting of the data.")
-    ] = 3,
+    arguments: args.StudyAndOverrides = None,
+    count: Annotated[int, option("N", "For each setting of the data.", min=1, max=1000)] = 3,
 ) -> None:
     """Print a few training examples, with the scored tokens marked."""
-    study = _study(arguments)
-
+    study = args.given_study(arguments)
     from study.cli.sample import print_examples
 
-    print_examples(study, count)
+    print_examples(study, count, display())
 
 
 @app.command("list")
 def list_studies() -> None:
     """Show the shipped studies, each with its question and size."""
-    from study.cli.dry_run import catalogue
-    from study.support.display import Display
+    from study.cli.list_studies import print_shipped_studies
 
-    catalogue(Display())
+    print_shipped_studies(display())
 
 
 @app.command()
 def init(
     name: Annotated[
-        str, typer.Argument(metavar="[NAME]", help="A shipped study to start from, or a new name.")
+        str, argument("[NAME]", "A shipped study to start from, or a new name.")
     ] = "my_study",
 ) -> None:
     """Write NAME.yaml, a study file with a comment on each key."""
     from study.cli.init import write_starter
-    from study.support.display import Display
 
-    write_starter(name, Display())
+    write_starter(name, display())
 
 
 @app.command()
 def settings(
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[WORD]...", help="What to search for.")
-    ] = None,
-    markdown: Annotated[bool, typer.Option("--markdown", help="All keys, as tables.")] = False,
+    words: Annotated[list[str] | None, argument("[WORD]...", "What to search for.")] = None,
+    markdown: Annotated[bool, Option("--markdown", help="All keys, as tables.")] = False,
 ) -> None:
     """List or search the keys of a study file."""
     from study.cli import settings_help
-    from study.support.display import Display
 
     if markdown and words:
         raise StudyError("--markdown lists every key, and takes no WORD")
     if markdown:
         return typer.echo(settings_help.markdown(), nl=False)
-    settings_help.print_settings(" ".join(words) if words else None, Display())
+    settings_help.print_settings(" ".join(words) if words else None, display())
 
 
 @app.command()
@@ -185,66 +118,46 @@ def schema() -> None:
 
 @app.command()
 def report(
-    folders: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="ROOT/NAME...", parser=typed_path, help="A study's results, or several."
-        ),
-    ],
-    x: Annotated[str | None, typer.Option("--x", metavar="KEY", help="Across the map.")] = None,
-    y: Annotated[str | None, typer.Option("--y", metavar="KEY", help="Up the map.")] = None,
-    where: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only these cells. Repeatable.")
-    ] = None,
-    width: Annotated[
-        str | None, typer.Option(metavar="column|page|INCHES", help="Of every figure.")
-    ] = None,
-    style: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="A matplotlib style for the figures.")
-    ] = None,
+    folders: Annotated[list[Path], path_argument("ROOT/NAME...", "A study's results, or several.")],
+    x: Annotated[str | None, option("KEY", "Across the map.")] = None,
+    y: Annotated[str | None, option("KEY", "Up the map.")] = None,
+    where: Annotated[list[str] | None, option("KEY=VALUE", "Only these cells. Repeatable.")] = None,
+    width: Annotated[str | None, option("column|page|INCHES", "Of every figure.")] = None,
+    style: Annotated[str | None, option("NAME|FILE", "A matplotlib style for the figures.")] = None,
     to: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER",
-            parser=typed_path,
-            help="Write the report there, and change nothing else.",
-        ),
+        Path | None, path_option("FOLDER", "Write the report there, and change nothing else.")
     ] = None,
-    tracking_uri: TrackingUri = None,
+    tracking_uri: args.TrackingUri = None,
 ) -> None:
     """Rebuild tables, figures, report and MLflow runs from the records."""
     if len(folders) > 1 and not to:
         raise StudyError("a report of several studies needs a folder of its own; add --to FOLDER")
     if to and tracking_uri:
         raise StudyError("--tracking-uri: a report with --to sends nothing to MLflow")
-
     from study.outputs.export import export
     from study.outputs.rebuild import rebuild
     from study.report.figures.theme import Theme
     from study.report.views import Request
-    from study.support.display import Display
 
     request, theme = Request(x, y, where or ()), Theme(width, style and os.path.expanduser(style))
     theme.check()
     if to:
-        failed = export(folders, to, request, theme, Display()).failed
+        failed = export(folders, to, request, theme, display()).failed
     else:
         asked = theme if width or style else None
-        failed = rebuild(folders[0], Display(), request, asked, tracking_uri).failed
+        failed = rebuild(folders[0], display(), request, asked, tracking_uri).failed
     if failed:
         raise typer.Exit(FAILED)
 
 
 @app.command()
 def evaluate(
-    folder: StudyFolder,
-    length: Annotated[int | None, typer.Option(metavar="N", help="The test length.")] = None,
-    region: Annotated[
-        str | None, typer.Option(metavar="outside|corners", help="The test region.")
-    ] = None,
-    sequences: Annotated[int | None, typer.Option(metavar="N", help="Test sequences.")] = None,
+    folder: Annotated[Path, path_argument("ROOT/NAME", "A study's results.")],
+    length: Annotated[int | None, option("N", "The test length.")] = None,
+    region: Annotated[str | None, option("outside|corners", "The test region.")] = None,
+    sequences: Annotated[int | None, option("N", "Test sequences.")] = None,
     trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Run its code, though you have not run it before.")
+        bool, Option("--trust-code", help="Run its code, though you have not run it before.")
     ] = False,
 ) -> None:
     """Test stored learners at another length or region, without training."""
@@ -257,85 +170,64 @@ def evaluate(
 
 @app.command()
 def ui(
-    root: Annotated[
-        Path, typer.Argument(metavar="[ROOT]", parser=typed_path, help="Results.")
-    ] = Path("results"),
-    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+    root: Annotated[Path, path_argument("[ROOT]", "Results.")] = Path("results"),
+    port: Annotated[int, option("N", "On 127.0.0.1.", min=1, max=65535)] = 5000,
 ) -> None:
     """Serve the MLflow UI on loopback."""
-    from study.cli.ui import browse
-    from study.support.display import Display
+    from study.cli.ui import serve_ui
 
-    browse(root, port, Display())
+    serve_ui(root, port, display())
 
 
 @app.command()
 def submit(
-    address: Dashboard,
-    arguments: StudyArguments = None,
-    detach: Annotated[bool, typer.Option("--detach", help="Return once it is sent.")] = False,
-    head_out: HeadOut = None,
-    tracking_uri: TrackingUri = None,
-    storage: Storage = None,
+    address: Annotated[str, args.DASHBOARD],
+    arguments: args.StudyAndOverrides = None,
+    detach: Annotated[bool, Option("--detach", help="Return once it is sent.")] = False,
+    head_out: args.HeadOut = None,
+    tracking_uri: args.TrackingUri = None,
+    storage: args.Storage = None,
 ) -> None:
     """Run a study as a Ray job. Submitting it again resumes it."""
-    study = _study(arguments)
+    study = args.given_study(arguments)
+    from study.cluster.commands import JobRequest, submit
 
-    from study.cluster import commands
-    from study.support.display import Display
-
-    raise typer.Exit(
-        commands.submit(study, address, head_out, storage, tracking_uri, detach, Display())
-    )
+    request = JobRequest(study, head_out or "", storage, tracking_uri)
+    raise typer.Exit(submit(request, address, detach, display()))
 
 
 @app.command()
 def status(
-    address: Dashboard,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: all.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Stream its progress.")] = False,
+    address: Annotated[str, args.DASHBOARD],
+    name: Annotated[str | None, argument("[NAME]", "Default: all.")] = None,
+    follow: Annotated[bool, Option("--follow", help="Stream its progress.")] = False,
 ) -> None:
     """Show how submitted studies stand."""
-    from study.cluster import commands
-    from study.support.display import Display
+    from study.cluster.commands import status
 
-    raise typer.Exit(commands.status(name and _name(name), address, follow, Display()))
+    raise typer.Exit(status(name and args.given_name(name), address, follow, display()))
 
 
 @app.command()
-def stop(name: Name, address: Dashboard) -> None:
+def stop(name: args.Name, address: Annotated[str, args.DASHBOARD]) -> None:
     """Stop a submitted study. Its finished trials are kept."""
-    from study.cluster import commands
-    from study.support.display import Display
+    from study.cluster.commands import stop
 
-    commands.stop(_name(name), address, Display())
+    stop(args.given_name(name), address, display())
 
 
 @app.command()
 def fetch(
-    name: Name,
-    address: Annotated[str | None, _DASHBOARD] = None,
-    storage: Storage = None,
-    out: Out = Path("results"),
-    head_out: HeadOut = None,
+    name: args.Name,
+    address: Annotated[str | None, args.DASHBOARD] = None,
+    storage: args.Storage = None,
+    out: args.Out = Path("results"),
+    head_out: args.HeadOut = None,
 ) -> None:
     """Bring a study's results home, from the cluster or from --storage, and write its outputs."""
-    from study.cluster import commands
-    from study.support.display import Display
+    from study.cluster.commands import fetch
 
-    if commands.fetch(out / _name(name), address, head_out, storage, Display()).failed:
-        raise typer.Exit(FAILED)
-
-
-def _name(argument: str) -> str:
-    """A study's name, given as itself or by the file that was submitted."""
-    from study.settings.document import Node
-    from study.settings.kinds import FolderName
-    from study.settings.study_file.study import read_study
-
-    if os.path.isfile(typed_path(argument)):
-        return read_study(argument).name
-    return str(FolderName().read("NAME", Node(argument, "command line", quoted=True)))
+    raise typer.Exit(fetch(out / args.given_name(name), address, head_out, storage, display()))
 
 
 def main() -> None:

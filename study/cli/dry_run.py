@@ -1,4 +1,4 @@
-"""What would run, without running it: `list`, and `run --dry-run`."""
+"""The command `run --dry-run`: which trials are missing, and the time and memory that they need."""
 
 import math
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from study.preflight.checks import check_study
@@ -18,17 +18,20 @@ from study.report import labels
 from study.reuse.dropped import DroppedTrials, still_wanted
 from study.reuse.finished import FinishedTrials, describe_damage, outdated_warning
 from study.reuse.resume import StartingPoints
-from study.scheduling.memory import WORKER_GIGABYTES, room
+from study.scheduling.stacks import DRIVER_GIGABYTES, WORKER_GIGABYTES
 from study.settings import estimates
 from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Settings, section
 from study.settings.study_file.grid import changed_cell
-from study.settings.study_file.study import Study, read_study, shipped
+from study.settings.study_file.study import Study
 from study.settings.training import MAX_FINISHED, forgoes_finish
 from study.settings.trials import Trial, controls, digest, has_own_code
 from study.store.folder import Folder
-from study.support import machine, wording
+from study.store.s3_mirror import check_uri
+from study.support import machine
 from study.support.display import Display, duration
+from study.support.wording import counted
+from study.tracking.target import Target
 
 MAX_ROWS = 500
 OVERHEAD_SECONDS = 15  # starting Ray, and writing the report
@@ -36,150 +39,115 @@ OVERHEAD_SECONDS = 15  # starting Ray, and writing the report
 
 class _Work(NamedTuple):
     cell: Settings
-    left: float  # how many trials' worth of it is left to do
+    trials: float  # how many trials it stands for
+    left: float = 1.0  # the share of each that is left to do
     trains: bool = True
 
 
-def catalogue(display: Display) -> None:
-    table = Table("Study", "Learners", "Question", box=box.SIMPLE_HEAD)
-    table.columns[0].no_wrap, table.columns[1].justify = True, "right"
-    for name, path in shipped().items():
-        study = read_study(path)
-        table.add_row(name, f"{'about ' * bool(study.search)}{study.size:,}", study.question)
-    display.console.print(table)
-
-
-def preview(study: Study, root: Path, display: Display) -> None:
+def preview(
+    study: Study, root: Path, display: Display, uri: str | None = None, storage: str | None = None
+) -> None:
+    """Check a study, with its tracking URI and storage, and print what running it would take."""
+    Target.of(root, uri)
+    if storage:
+        check_uri(storage)
     folder = Folder(root / study.name)
     folder.refuse_if_foreign()
-    preflight = PreflightProcess(study.resources.check_seconds)
-    finished_trials = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
-    with closing(preflight):
-        study = check_study(study, preflight, display, finished_trials)
-        work, trials = (_preview_search if study.search else _preview_grid)(
-            study, finished_trials, display
-        )
-        _estimate(study, work, trials, Costs(study, preflight, display), display)
+    with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
+        stored = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
+        study = check_study(study, preflight, display, stored)
+        if work := (_preview_search if study.search else _preview_grid)(study, stored, display):
+            _print_estimate(study, work, Costs(study, preflight, display), display)
 
 
-def _preview_grid(
-    study: Study, finished_trials: FinishedTrials, display: Display
-) -> tuple[list[_Work], int]:
-    """Returns what is left to do, and the number of trials that must run."""
-    axes = study.axes
+def _preview_grid(study: Study, stored: FinishedTrials, display: Display) -> list[_Work]:
+    """Print how many trials each cell lacks, and return the work that is left."""
     cells = [cell.settings for cell in study.cells]
-    table = Table(*axes, "missing", box=box.SIMPLE_HEAD)
-    for column in table.columns:
-        column.overflow = "fold"
-    everything, missing = set[str](), dict[str, Trial]()
+    columns = (Column(name, overflow="fold") for name in (*study.axes, "missing"))
+    table, planned, missing = Table(*columns, box=box.SIMPLE_HEAD), set[str](), dict[str, Trial]()
     for number, cell in enumerate(cells + controls(cells)):
         trials = [Trial(cell, seed) for seed in study.seeds]
-        lacking = {
-            t.id: t
-            for t in trials
-            if not finished_trials.has(t.id) or finished_trials.lacks_examples(t.id, t)
-        }
-        everything.update(trial.id for trial in trials)
-        missing |= lacking
+        lacking = [t for t in trials if not stored.has(t.id) or stored.lacks_examples(t.id, t)]
+        planned.update(trial.id for trial in trials)
+        missing |= {trial.id: trial for trial in lacking}
         if number < MAX_ROWS:
-            values = [Text("" if cell.get(key) is None else str(cell[key])) for key in axes]
-            control = " (control)" * (number >= len(cells))
+            values = [Text("" if cell.get(key) is None else str(cell[key])) for key in study.axes]
+            control = " (control)" if number >= len(cells) else ""
             table.add_row(*values, f"{len(lacking)} of {len(trials)}{control}")
     display.console.print(table)
-    cut = f" (the first {MAX_ROWS} are shown)" * (len(cells) > MAX_ROWS)
-    display.say(
-        f"{study.name}: {wording.counted(len(cells), 'cell')}{cut}, "
-        f"{wording.counted(len(everything), 'trial')}, {len(missing):,} missing."
-    )
-    _warn_of_losses(study, finished_trials, everything, missing, display)
-    due = [
-        trial
-        for trial in missing.values()
-        if finished_trials.has(trial.id) or not finished_trials.elsewhere(trial.id)
-    ]
-    if copied := len(missing) - len(due):
-        display.say(f"Of the missing, {copied:,} can be copied from other studies under this root.")
-    starts = StartingPoints(finished_trials, display.warn)
-    stages = [(trial, starts.claim(trial)) for trial in due]
-    if tests := sum(stage.trained for _, stage in stages):
-        display.say(
-            f"Of the missing, {tests:,} can skip training, as their learner is stored or shared."
-        )
-    if resumed := sum(bool(stage.step) for _, stage in stages):
-        display.say(f"Of the missing, {resumed:,} can go on from a checkpoint.")
-    work = [_Work(t.settings, 1 - stage.share(t), not stage.trained) for t, stage in stages]
-    return work, len(due)
+    cut = f" (the first {MAX_ROWS} are shown)" if len(cells) > MAX_ROWS else ""
+    sizes = f"{counted(len(cells), 'cell')}{cut}, {counted(len(planned), 'trial')}"
+    display.say(f"{study.name}: {sizes}, {len(missing):,} missing.")
+    _warn_of_losses(study, stored, planned, missing, display)
+    due = [t for t in missing.values() if stored.has(t.id) or not stored.elsewhere(t.id)]
+    starts = StartingPoints(stored, display.warn)
+    stages = [starts.claim(trial) for trial in due]
+    savings = {
+        "be copied from other studies under this root": len(missing) - len(due),
+        "skip training, as their learner is stored or shared": sum(s.trained for s in stages),
+        "go on from a checkpoint": sum(bool(s.step) for s in stages),
+    }
+    for saving, count in savings.items():
+        if count:
+            display.say(f"Of the missing, {count:,} can {saving}.")
+    pairs = zip(due, stages, strict=True)
+    return [_Work(t.settings, 1, 1 - stage.share(t), not stage.trained) for t, stage in pairs]
 
 
-def _warn_of_losses(
-    study: Study,
-    finished_trials: FinishedTrials,
-    planned: set[str],
-    missing: Collection[str],
-    display: Display,
-) -> None:
-    folder = finished_trials.folder
-    if flaws := list(filter(None, map(finished_trials.flaw, missing))):
-        display.warn(describe_damage(flaws))
-    if outdated := sum(map(finished_trials.is_outdated, missing)):
-        display.warn(outdated_warning(outdated, folder))
-    DroppedTrials(study, folder, display).warn_at_start(planned)
-
-
-def _preview_search(
-    study: Study, finished_trials: FinishedTrials, display: Display
-) -> tuple[list[_Work], int]:
-    """Its trials depend on its results, so the counts are rough."""
+def _preview_search(study: Study, stored: FinishedTrials, display: Display) -> list[_Work]:
+    """Do as `_preview_grid` does, but roughly, as a search's trials depend on its results."""
     assert study.search
     for cell in study.cells[:MAX_ROWS] if study.axes else []:
         display.say(labels.assignments({k: cell.given[k] for k in study.axes if k in cell.given}))
-    current = [
-        i
-        for entry in still_wanted(finished_trials.folder.earlier_entries(), study)
-        for i in entry.ids
-    ]
-    lacking = [i for i in current if not finished_trials.has(i)]
+    entries = still_wanted(stored.folder.earlier_entries(), study)
+    current = [i for entry in entries for i in entry.ids]
+    lacking = [i for i in current if not stored.has(i)]
     missing = max(0, study.size - len(current) + len(lacking))
     display.say(
         f"{study.name}: a search of {', '.join(study.search.space)} in "
-        f"{wording.counted(len(study.cells), 'cell')}, about {study.size:,} trials, "
-        f"{missing:,} missing."
+        f"{counted(len(study.cells), 'cell')}, about {study.size:,} trials, {missing:,} missing."
     )
-    _warn_of_losses(study, finished_trials, set(), lacking, display)
+    _warn_of_losses(study, stored, set(), lacking, display)
     ends = [
         changed_cell(cell, {key: end}, study.context).settings
         for cell in study.cells
         for key, dimension in study.search.space.items()
         for end in dimension.ends
     ]
-    return [_Work(cell, missing / len(ends)) for cell in ends], missing
+    return [_Work(cell, missing / len(ends)) for cell in ends] if missing else []
 
 
-def _estimate(study: Study, work: list[_Work], trials: int, known: Costs, display: Display) -> None:
-    if not trials:
-        return
-    counted: dict[str, int] = {}
-    counts = [_parameters(study, w.cell, counted) for w in work]
+def _warn_of_losses(
+    study: Study, stored: FinishedTrials, planned: set[str], due: Collection[str], display: Display
+) -> None:
+    if flaws := list(filter(None, map(stored.flaw, due))):
+        display.warn(describe_damage(flaws))
+    if outdated := sum(map(stored.is_outdated, due)):
+        display.warn(outdated_warning(outdated, stored.folder))
+    DroppedTrials(study, stored.folder, display).warn_at_start(planned)
+
+
+def _print_estimate(study: Study, work: list[_Work], known: Costs, display: Display) -> None:
+    cache: dict[str, int] = {}
+    counts = [_finish_parameters(study, w.cell, cache) for w in work]
     costs = [known.of(w.cell, count, w.trains) for w, count in zip(work, counts, strict=True)]
-    shares = [(cost, cost.seconds * w.left) for cost, w in zip(costs, work, strict=True)]
-    resources, cores, memory = study.resources, machine.cores(), room(machine.gigabytes())
-    slots = max(1, min(int(cores / resources.cpus), resources.concurrency or trials, trials))
-    used = min(cores, slots)  # Trials that share a core are no faster for it.
+    shares = [(cost, cost.seconds * w.trials * w.left) for cost, w in zip(costs, work, strict=True)]
+    cpus, cores, trials = study.resources.cpus, machine.cores(), round(sum(w.trials for w in work))
+    # Trials that share a core are no faster for it.
+    slots = min(cores, int(cores / cpus), study.resources.concurrency or trials, trials)
+    memory = machine.gigabytes() - DRIVER_GIGABYTES
 
     def at_once(cost: estimates.Cost) -> int:
-        return max(1, min(used, int(memory / (cost.peak() + WORKER_GIGABYTES))))
+        return max(1, min(slots, int(memory / (cost.peak() + WORKER_GIGABYTES))))
 
     total, peak = sum(seconds for _, seconds in shares), max(cost.peak() for cost in costs)
     longest = max(min(cost.seconds, seconds) for cost, seconds in shares)
-    wall = max(longest, sum(seconds / at_once(cost) for cost, seconds in shares))
-    busy = min(cores, math.ceil(max(map(at_once, costs)) * max(1, resources.cpus)))
-    display.say(
-        f"Estimate: {duration(total)} of core time, or {duration(wall + OVERHEAD_SECONDS)} on "
-        f"{wording.counted(busy, 'core')}."
-    )
+    wall = max(longest, sum(seconds / at_once(cost) for cost, seconds in shares)) + OVERHEAD_SECONDS
+    busy = counted(min(cores, math.ceil(max(map(at_once, costs)) * max(1, cpus))), "core")
+    display.say(f"Estimate: {duration(total)} of core time, or {duration(wall)} on {busy}.")
     display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
-    if resources.cpus > cores:
-        display.warn(f"resources.cpus is above the {wording.counted(cores, 'core')} allowed here")
+    if cpus > cores:
+        display.warn(f"resources.cpus is above the {counted(cores, 'core')} allowed here")
     if any(forgoes_finish(w.cell) for w in work):
         display.warn("the exact finish will be skipped for learners with a weight_step")
     if (most := max(count or 0 for count in counts)) > MAX_FINISHED:
@@ -189,15 +157,15 @@ def _estimate(study: Study, work: list[_Work], trials: int, known: Costs, displa
         )
 
 
-def _parameters(study: Study, cell: Settings, counted: dict[str, int]) -> int | None:
+def _finish_parameters(study: Study, cell: Settings, cache: dict[str, int]) -> int | None:
     """Count the parameters of a learner that gets the finish, whose cost is their cube."""
     if not cell.get("train.finish_steps"):
         return None
     if not has_own_code(cell):
         return parameters(cell)
     shape = digest([section(cell, "learner"), cell["data.task"], cell.get("data.dim")])
-    if shape not in counted:
+    if shape not in cache:
         from study.trial import parameter_count
 
-        counted[shape] = parameter_count(Trial(cell, 0).carrying(study.context.attachments))
-    return counted[shape]
+        cache[shape] = parameter_count(Trial(cell, 0).carrying(study.context.attachments))
+    return cache[shape]

@@ -12,21 +12,21 @@ from study.support.display import Display
 MAX_TASKS = 40
 
 
-def _of_the_data(cell: Settings) -> Settings:
+def _data_settings(cell: Settings) -> Settings:
     return {k: x for k, x in cell.items() if k.startswith(("data.", "teacher.")) and x is not None}
 
 
-def print_examples(study: Study, count: int) -> None:
-    """For each setting of the data. It prints plainly, as tokens are no markup."""
+def print_examples(study: Study, count: int, display: Display) -> None:
+    """Print examples for each setting of the data, without rich, as tokens are no markup."""
     from study.trial import examples
 
     with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
-        check_study(study, preflight, Display())
-    distinct = {digest(_of_the_data(cell.settings)): cell.settings for cell in study.cells}
+        check_study(study, preflight, display)
+    distinct = {digest(_data_settings(cell.settings)): cell.settings for cell in study.cells}
     named = dict.fromkeys(["data.task", "data.train_length", *study.axes])
     print("What is scored stands in [brackets]. Joined to a token, it is that token's label.")
     for cell in list(distinct.values())[:MAX_TASKS]:
-        data = _of_the_data(cell)
+        data = _data_settings(cell)
         print("\n" + " ".join(f"{key}={data[key]}" for key in named if key in data))
         trial = Trial(cell, study.seeds[0]).carrying(study.context.attachments)
         for line in examples(trial, count):

@@ -1,4 +1,4 @@
-"""The `ui` command: brings MLflow up to date with a results folder, then serves it."""
+"""The command `ui`, which brings MLflow up to date with a results folder and serves it."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from study.tracking.ui import check_port, link, serving
 _MODE = 'If MLflow turns to its GenAI mode, click "Model training" at the top left. It remembers.'
 
 
-def browse(root: Path, port: int, display: Display) -> None:
+def serve_ui(root: Path, port: int, display: Display) -> None:
     if (root / MANIFEST).exists():  # one study's folder was named
         root = root_of(root, Folder(root).manifest().name)
     if not (folders := studies_in(root)):

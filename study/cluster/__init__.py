@@ -1,1 +1,1 @@
-"""A study as a Ray job: `commands` runs on the user's machine, `job` and `courier` on the head."""
+"""A study as a Ray job: `commands` runs on the user's machine, and the jobs on the head."""

@@ -1,4 +1,4 @@
-"""The program that `fetch` runs on the head.
+"""The program that `fetch` runs on the head, and the reader of its output.
 
 It prints a study's files, as the Jobs API carries nothing back but logs. So `fetch` needs no port
 and no key beyond those of `submit`. It travels alone, and imports only Python's own modules.
@@ -38,17 +38,15 @@ def main() -> None:
     print(MARK + END)
 
 
-def is_whole(log: str) -> bool:
+def is_complete(log: str) -> bool:
     return any(f"{MARK}{word}\n" in log for word in (MORE, END))
 
 
-def unpack(log: str) -> tuple[dict[str, bytes], str | None]:
-    """The files in a courier's log, and its last word: MORE, END, or None if it was cut short."""
-    lines = [line.split()[1:] for line in log.splitlines() if line.startswith(MARK)]
-    if not lines or lines[-1] not in ([MORE], [END]):
-        return {}, None
-    files = {name: zlib.decompress(base64.b64decode(content)) for name, content in lines[:-1]}
-    return files, lines[-1][0]
+def unpack(log: str) -> tuple[dict[str, bytes], bool]:
+    """Return the files in a complete log, and whether the head has more to send."""
+    *lines, last = (line.split()[1:] for line in log.splitlines() if line.startswith(MARK))
+    files = {name: zlib.decompress(base64.b64decode(content)) for name, content in lines}
+    return files, last == [MORE]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a job is asked to do. It travels as a file beside our code."""
+"""What a submitted job is asked to do. It travels as a file beside our code."""
 
 import gzip
 from dataclasses import dataclass
@@ -6,20 +6,20 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from study.scheduling.bundle import ORDER
+from study.scheduling.bundle import REQUEST_FILE
 from study.settings.study_file.study import Study
 
 
 @dataclass(frozen=True)
-class Order:
+class JobRequest:
     study: Study  # already read and checked, so the head needs none of the user's files
-    root: str  # on the head, from its home folder
+    root: str  # on the head, from its home folder; `submit` fills an empty one in
     storage: str | None
     tracking_uri: str | None
 
     def write(self, folder: Path) -> None:
-        (folder / ORDER).write_bytes(gzip.compress(TypeAdapter(Order).dump_json(self)))
+        (folder / REQUEST_FILE).write_bytes(gzip.compress(TypeAdapter(JobRequest).dump_json(self)))
 
-    @staticmethod
-    def read(folder: Path) -> "Order":
-        return TypeAdapter(Order).validate_json(gzip.decompress((folder / ORDER).read_bytes()))
+    @classmethod
+    def read(cls, folder: Path) -> "JobRequest":
+        return TypeAdapter(cls).validate_json(gzip.decompress((folder / REQUEST_FILE).read_bytes()))

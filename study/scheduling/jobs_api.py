@@ -4,10 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import ray
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -21,6 +18,8 @@ from study.support.errors import StudyError
 from study.support.exits import BAD_INPUT, FAILED, INTERRUPTED
 from study.support.secrets import one_line, redact
 
+Result = TypeVar("Result")
+
 POLL_SECONDS = 1.0
 TIMEOUT_SECONDS = 30  # of silence, in any one call
 _NAME, _ROOT = "capacity-study", "capacity-study root"  # in a job's metadata
@@ -31,15 +30,14 @@ _JOB_ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     id: str
     name: str  # of its study
     root: str
     state: str
     active: bool
     exit_code: int
-    trouble: str  # why it ended, where its own output cannot say
+    failure: str  # why it ended, where its own output cannot say
 
     @classmethod
     def of(cls, details: JobDetails) -> "Job":
@@ -53,12 +51,12 @@ class Job:
             state=status.value.lower(),
             active=not status.is_terminal(),
             exit_code=codes.get(status, BAD_INPUT if code == BAD_INPUT else FAILED),
-            trouble=redact(str(details.message)).partition("\n")[0] if unexplained else "",
+            failure=redact(str(details.message)).partition("\n")[0] if unexplained else "",
         )
 
 
 class _Client(JobSubmissionClient):
-    """Ray's own would wait for an answer for ever."""
+    """Ray's client, with a timeout, as it would wait for an answer for ever."""
 
     def _do_request(self, *args: Any, **kwargs: Any) -> Any:
         kwargs.setdefault("timeout", TIMEOUT_SECONDS)
@@ -76,8 +74,8 @@ class Cluster:
             check_reachable(address)
         AuthenticationTokenLoader.instance().reset_cache()
         # Ray would let the environment overrule the address that the user typed.
-        with self._talking(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
-            self.client = _Client(self.address)
+        with environment({"RAY_API_SERVER_ADDRESS": self.address}):
+            self.client = self._call(_Client, self.address)
         theirs = str(self.client._server_ray_version)
         if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
             raise StudyError(
@@ -85,12 +83,12 @@ class Cluster:
                 f"{ray.__version__}; install one version on both, such as that of requirements.txt"
             )
 
-    @contextmanager
-    def _talking(self) -> Iterator[None]:
-        shown, quiet = f"--address {redact(self.address)}", logging.root.manager.disable
+    def _call(self, method: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
+        """Call the API with Ray's log silenced, and turn its errors into advice."""
+        shown, level = f"--address {redact(self.address)}", logging.root.manager.disable
         logging.disable(logging.WARNING)
         try:
-            yield
+            return method(*args, **kwargs)
         except AuthenticationError:
             raise StudyError(f"{shown}: {TOKEN_HELP}") from None
         except (OSError, RuntimeError, ValueError, KeyError) as error:
@@ -100,61 +98,58 @@ class Cluster:
                 + proxies.advice(self.address)
             ) from None
         finally:
-            logging.disable(quiet)
+            logging.disable(level)
 
-    def start(self, arguments: str, folder: Path, name: str = "", root: str = "") -> str:
-        """Runs Python with `arguments` on the head, in a copy of `folder`."""
-        with self._talking():
-            return self.client.submit_job(
-                entrypoint=f"exec python {arguments}",
-                submission_id=f"capacity-study-{uuid.uuid4().hex[:10]}",
-                runtime_env={"working_dir": str(folder), "env_vars": _JOB_ENVIRONMENT},
-                metadata={_NAME: name, _ROOT: root} if name else {},
-            )
+    def start(self, arguments: str, folder: str, name: str = "", root: str = "") -> str:
+        """Run Python with `arguments` on the head, in a copy of `folder`. Return the job's id."""
+        return self._call(
+            self.client.submit_job,
+            entrypoint=f"exec python {arguments}",
+            submission_id=f"capacity-study-{uuid.uuid4().hex[:10]}",
+            runtime_env={"working_dir": folder, "env_vars": _JOB_ENVIRONMENT},
+            metadata={_NAME: name, _ROOT: root} if name else {},
+        )
 
     def jobs(self, name: str | None = None) -> list[Job]:
-        """Those of our studies, oldest first."""
-        with self._talking():
-            found = sorted(self.client.list_jobs(), key=lambda details: details.start_time or 0)
+        """Return the jobs of our studies, or of the named one, oldest first."""
+        found = sorted(self._call(self.client.list_jobs), key=lambda job: job.start_time or 0)
         return [job for job in map(Job.of, found) if job.name and name in (None, job.name)]
 
     def job(self, job_id: str) -> Job:
-        with self._talking():
-            return Job.of(self.client.get_job_info(job_id))
+        return Job.of(self._call(self.client.get_job_info, job_id))
 
     def log(self, job_id: str) -> str:
-        with self._talking():
-            return self.client.get_job_logs(job_id)
+        return self._call(self.client.get_job_logs, job_id)
+
+    def _poll_log(self, job_id: str, seconds: float) -> Iterator[str]:
+        """Yield the job's whole log at that interval, for the last time after the job has ended."""
+        active = True
+        while active:
+            time.sleep(seconds)
+            active = self.job(job_id).active
+            yield self.log(job_id)
 
     def lines(self, job_id: str) -> Iterator[str]:
-        """What the job prints, until it ends."""
-        seen, active = 0, True
-        while active:
-            time.sleep(POLL_SECONDS)
-            active = self.job(job_id).active
-            lines = self.log(job_id).split("\n")[:-1]
-            yield from (line for line in lines[seen:] if not _is_rays_own(line))
-            seen = max(seen, len(lines))
+        """Yield what the job prints until it ends, without Ray's own lines."""
+        seen = 0
+        for log in self._poll_log(job_id, POLL_SECONDS):
+            for line in log.split("\n")[seen:-1]:
+                seen += 1
+                if not line.startswith("Running entrypoint for job") and "\tINFO " not in line:
+                    yield line
 
     def stop(self, job_id: str) -> Job:
-        with self._talking():
-            self.client.stop_job(job_id)
+        self._call(self.client.stop_job, job_id)
         while (job := self.job(job_id)).active:
             time.sleep(POLL_SECONDS / 4)
         return job
 
-    def output_of(self, arguments: str, folder: Path, is_whole: Callable[[str], bool]) -> str:
-        """Of a short job, which is stopped once its output is whole, and then forgotten."""
+    def output_of(self, arguments: str, folder: str, is_complete: Callable[[str], bool]) -> str:
+        """Run a short job until its output is complete, then stop and delete it."""
         job_id = self.start(arguments, folder)
-        log, active = "", True
-        while active and not is_whole(log):
-            time.sleep(POLL_SECONDS / 4)
-            active, log = self.job(job_id).active, self.log(job_id)
+        for log in self._poll_log(job_id, POLL_SECONDS / 4):
+            if is_complete(log):
+                break
         self.stop(job_id)
-        with self._talking():
-            self.client.delete_job(job_id)
+        self._call(self.client.delete_job, job_id)
         return log
-
-
-def _is_rays_own(line: str) -> bool:
-    return line.startswith("Running entrypoint for job") or "\tINFO " in line

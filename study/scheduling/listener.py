@@ -1,4 +1,4 @@
-"""What the scheduler asks of the rest of the program, and what it tells it."""
+"""The interface between the scheduler and the rest of a run."""
 
 from collections.abc import Hashable
 from typing import Protocol
@@ -11,22 +11,18 @@ from study.store.formats import Failure, Finished, Record
 
 class Listener(Protocol):
     def more(self) -> list[Trial]:
-        """Trials that have become due since the last call."""
-        ...
+        """Return the trials that have become due since the last call."""
 
     def stage(self, trial: Trial) -> Hashable:
-        """Equal for trials that have come equally far."""
-        ...
+        """Return a key that is equal for trials that have come equally far."""
 
     def cost(self, trial: Trial) -> Cost: ...
 
     def start(self, trial: Trial) -> Start | None:
-        """What the trial can go on from now, if anything."""
-        ...
+        """Return the checkpoint or the trained learner that the trial can resume from, if any."""
 
     def waiting(self, text: str) -> None:
-        """Says why nothing is running."""
-        ...
+        """Tell the user why nothing is running."""
 
     def started(self, stack: list[Trial]) -> None: ...
 
@@ -35,12 +31,10 @@ class Listener(Protocol):
     def saved(self, checkpoints: list[Checkpoint]) -> None: ...
 
     def trained(self, untested: list[Finished]) -> None:
-        """If their test fails, they need not train again."""
-        ...
+        """Keep trained learners, so that they need not train again if their test fails."""
 
     def printed(self, stack: list[Trial], text: str) -> None:
-        """All that the user's code has printed so far."""
-        ...
+        """Keep all that the user's code has printed so far."""
 
     def warn(self, text: str) -> None: ...
 

@@ -1,27 +1,24 @@
-"""What a Ray can give a study: the nodes that it has, and those that it may yet get."""
+"""The nodes that a Ray has or may yet get, and what a study asks of them."""
 
 import math
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 from ray.autoscaler.v2.sdk import get_cluster_status
-from ray.tune import PlacementGroupFactory
 from ruamel.yaml import YAML
 
-from study.scheduling import memory
-from study.scheduling.runtime import LABEL, LOCAL
+from study.scheduling.runtime import LABEL, LAUNCHER_FILE, LOCAL
+from study.scheduling.stacks import DRIVER_GIGABYTES
 from study.settings.study_file.resources import Resources
 from study.support import wording
 from study.support.display import duration
 from study.support.errors import StudyError
 from study.support.secrets import redact
 
-LAUNCHER_FILE = "ray_bootstrap_config.yaml"  # in the head's home folder
 KUBERAY_VARIABLE = "KUBERAY_GEN_RAY_START_CMD"  # in each of its pods
 GROUP_LABEL = "ray.io/node-group"  # on each node that an autoscaler manages
 # The value of LABEL that keeps a node for studies that ask for GPUs. Without it, an autoscaler that
@@ -29,66 +26,61 @@ GROUP_LABEL = "ray.io/node-group"  # on each node that an autoscaler manages
 GPU_ONLY = "gpu-only"
 MIN_PENDING = 8  # Stacks that wait in Tune keep workers warm, and tell an autoscaler to grow.
 UNKNOWN_PENDING = 256  # for a cluster that does not tell how far it can grow
-LOOK_SECONDS, REMIND_SECONDS = 2, 60
+POLL_SECONDS, REMIND_SECONDS = 2, 60
 PATIENCE_SECONDS = 300  # for a worker to join a cluster that starts none by itself
-_LIMITED = ". A local study has only the cores that its affinity, cgroups and SLURM allow"
+_LOCAL_LIMITS = ". A local study has only the cores that its affinity, cgroups and SLURM allow"
 
 
 class Node(NamedTuple):
     cpus: float
     gpus: float = 0
     gigabytes: float = math.inf
-    gpu_only: bool = False
+    labels: Mapping[str, str] = {}
 
     @classmethod
     def of(cls, resources: Mapping[str, float], labels: Mapping[str, str]) -> "Node":
-        amounts = resources.get("CPU", 0), resources.get("GPU", 0)
-        return cls(*amounts, resources.get("memory", math.inf) / 1e9, labels.get(LABEL) == GPU_ONLY)
+        gigabytes = resources.get("memory", math.inf) / 1e9
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), gigabytes, labels)
+
+    @property
+    def gpu_only(self) -> bool:
+        return self.labels.get(LABEL) == GPU_ONLY
 
     def slots(self, cpus: float, gpus: float) -> int:
-        """How many stacks that ask for so much it can run at once."""
+        """Return how many stacks that each ask for so much the node can run at once."""
         if self.gpu_only and not gpus:
             return 0
         return int(min(self.cpus / cpus, self.gpus / gpus if gpus else math.inf) + 1e-9)
 
 
-def _alive() -> list[tuple[Node, Mapping[str, str]]]:
-    """Each with its labels."""
-    alive = (node for node in ray.nodes() if node["Alive"])
-    return [(Node.of(node["Resources"], node["Labels"]), node["Labels"]) for node in alive]
+def _running_nodes() -> list[Node]:
+    return [Node.of(node["Resources"], node["Labels"]) for node in ray.nodes() if node["Alive"]]
 
 
-@dataclass(frozen=True)
-class Supply:
+class NodePool(NamedTuple):
     running: list[Node]
     # Each kind of worker that may yet come, with the most that there can be. None if not known.
-    kinds: list[tuple[Node, int]] | None
-    grows: bool  # by itself
-    local: bool = False
+    launchable: list[tuple[Node, int]] | None
+    autoscales: bool
 
     @classmethod
-    def now(cls) -> "Supply":
-        running, labels = map(list, zip(*_alive(), strict=True))
-        if labels[0].get(LABEL) == LOCAL:  # though it may be in a pod or on a head
-            return cls(running, [], grows=False, local=True)
-        if (launcher := _launcher_file()).get("available_node_types"):
-            return cls(running, launchable(launcher), grows=True)
-        grows = KUBERAY_VARIABLE in os.environ or any(GROUP_LABEL in each for each in labels)
+    def current(cls) -> "NodePool":
+        running, path = _running_nodes(), Path.home() / LAUNCHER_FILE
+        if running[0].labels.get(LABEL) == LOCAL:  # though it may be in a pod or on a head
+            return cls(running, [], autoscales=False)
+        launcher = YAML(typ="safe", pure=True).load(path) if path.exists() else None
+        if launcher and launcher.get("available_node_types"):
+            return cls(running, launchable_nodes(launcher), autoscales=True)
+        autoscales = KUBERAY_VARIABLE in os.environ or any(GROUP_LABEL in n.labels for n in running)
         # Where a head stands alone and trains nothing, its workers have yet to join.
-        awaited = grows or not any(node.cpus for node in running)
-        return cls(running, None if awaited else [], grows)
+        more_to_come = autoscales or not any(node.cpus for node in running)
+        return cls(running, None if more_to_come else [], autoscales)
 
 
-def _launcher_file() -> dict[str, Any]:
-    path = Path.home() / LAUNCHER_FILE
-    return dict(YAML(typ="safe", pure=True).load(path) or {}) if path.exists() else {}
-
-
-def launchable(launcher: dict[str, Any]) -> list[tuple[Node, int]] | None:
-    """None if some kind of worker has resources that only show once it has started."""
-    kinds = []
+def launchable_nodes(launcher: dict[str, Any]) -> list[tuple[Node, int]] | None:
+    """Read a launcher file's kinds of worker, or return None if some size or number is unknown."""
+    kinds, overall = [], launcher.get("max_workers", math.inf)
     for name, kind in launcher["available_node_types"].items():
-        overall = launcher.get("max_workers", math.inf)
         default = 0 if name == launcher.get("head_node_type") else overall
         if most := min(kind.get("max_workers", default), overall):
             if "CPU" not in kind.get("resources", {}) or most == math.inf:
@@ -97,83 +89,76 @@ def launchable(launcher: dict[str, Any]) -> list[tuple[Node, int]] | None:
     return kinds
 
 
-@dataclass(frozen=True)
-class Allotment:
+class Allocation(NamedTuple):
     cpus: float  # for each stack
     gpus: float
     slots: int  # the stacks that can run at once, as far as that is known
     pending: int  # the stacks that may wait in Tune
     gigabytes: float  # for all running stacks together; only a single machine has a limit
-    grows: bool
-
-    def request(self) -> PlacementGroupFactory:
-        """What Tune asks of Ray for each stack."""
-        where = None if self.gpus else [{LABEL: f"!{GPU_ONLY}"}]
-        bundle = {"CPU": self.cpus, "GPU": self.gpus}
-        return PlacementGroupFactory([bundle], bundle_label_selector=where)
+    autoscales: bool
 
     def __str__(self) -> str:
         asked = (("CPU", self.cpus), ("GPU", self.gpus))
-        return " and ".join(f"{x:g} {name}{'s' * (x != 1)}" for name, x in asked if x)
+        return " and ".join(f"{x:g} {name}{'' if x == 1 else 's'}" for name, x in asked if x)
 
 
-def allot(resources: Resources, supply: Supply) -> Allotment:
-    """Refuses only what no node, running or yet to come, could give."""
-    cpus, gpus, running, kinds = resources.cpus, resources.gpus, supply.running, supply.kinds
+def allocate(resources: Resources, pool: NodePool) -> Allocation:
+    """Decide what to ask of Ray. Refuse only what no node, running or yet to come, could give."""
+    cpus, gpus, running, kinds = resources.cpus, resources.gpus, pool.running, pool.launchable
     if gpus is None:
         gpus = float(any(node.slots(cpus, 1) and not node.gpu_only for node in running))
     now = sum(node.slots(cpus, gpus) for node in running)
     slots = max(now, sum(node.slots(cpus, gpus) * most for node, most in kinds or []))
     if not slots and kinds is not None:
         possible = [*running, *(node for node, _ in kinds)]
-        most_cpus = max(node.cpus * (bool(gpus) or not node.gpu_only) for node in possible)
+        most_cpus = max(0 if node.gpu_only and not gpus else node.cpus for node in possible)
         most_gpus = max(node.gpus for node in possible)
         raise StudyError(
             f"resources: a trial asks for {cpus:g} CPUs and {gpus:g} GPUs, and no node can give "
             f"that (at most {most_cpus:g} CPUs and {most_gpus:g} GPUs); lower resources.cpus "
-            f"or resources.gpus{_LIMITED * supply.local}"
+            f"or resources.gpus{_LOCAL_LIMITS if running[0].labels.get(LABEL) == LOCAL else ''}"
         )
     slots = max(1, min(slots, resources.concurrency or slots))
     pending = max(2 * slots, UNKNOWN_PENDING if kinds is None else MIN_PENDING)
     alone = len(running) == 1 and kinds == []
-    gigabytes = memory.room(running[0].gigabytes) if alone else math.inf
-    return Allotment(cpus, gpus, slots, pending, gigabytes, supply.grows)
+    gigabytes = running[0].gigabytes - DRIVER_GIGABYTES if alone else math.inf
+    return Allocation(cpus, gpus, slots, pending, gigabytes, pool.autoscales)
 
 
-class Lookout:
-    """Says so while no node can run a trial, and when one has come."""
+class NodeMonitor:
+    """A monitor that tells the user while no node can run a trial, and when one has joined."""
 
-    def __init__(self, allotment: Allotment, say: Callable[[str], None]) -> None:
-        self.allotment, self.say = allotment, say
-        self._looked = self._said = -math.inf
-        self._since: float | None = None
-        self._news = ""
+    def __init__(self, allocation: Allocation, say: Callable[[str], None]) -> None:
+        self.allocation, self.say = allocation, say
+        self._polled_at = self._said_at = -math.inf
+        self._waiting_since: float | None = None
+        self._status = ""
 
-    def look(self) -> None:
-        now, asked = time.monotonic(), self.allotment
-        if now - self._looked < LOOK_SECONDS:
+    def poll(self) -> None:
+        now, asked = time.monotonic(), self.allocation
+        if now - self._polled_at < POLL_SECONDS:
             return
-        self._looked = now
-        if able := sum(bool(node.slots(asked.cpus, asked.gpus)) for node, _ in _alive()):
-            if self._since is not None:
-                joined = wording.counted(able, "worker")
-                self.say(f"{joined} joined after {duration(now - self._since)}")
-            self._since, self._said = None, -math.inf
+        self._polled_at, waited = now, now - (self._waiting_since or now)
+        if able := sum(bool(node.slots(asked.cpus, asked.gpus)) for node in _running_nodes()):
+            if self._waiting_since is not None:
+                self.say(f"{wording.counted(able, 'worker')} joined after {duration(waited)}")
+            self._waiting_since, self._said_at = None, -math.inf
             return
-        self._since = self._since or now
-        if not asked.grows and now - self._since > PATIENCE_SECONDS:
+        self._waiting_since = self._waiting_since or now
+        if not asked.autoscales and waited > PATIENCE_SECONDS:
             raise StudyError(
                 f"no node with {asked} has been in the cluster for {duration(PATIENCE_SECONDS)}; "
                 "add one, and the same command resumes"
             )
-        news = _autoscaler_news() if asked.grows else ""
-        if now - self._said >= REMIND_SECONDS or news not in ("", self._news):
-            self._said, self._news = now, news
-            waited = f" ({duration(now - self._since)} so far)" * (now > self._since)
-            self.say(f"Waiting for a worker with {asked}{waited}{'. ' * bool(news)}{news}")
+        status = _autoscaler_status() if asked.autoscales else ""
+        if now - self._said_at >= REMIND_SECONDS or status not in ("", self._status):
+            self._said_at, self._status = now, status
+            so_far = f" ({duration(waited)} so far)" if waited else ""
+            text = f"Waiting for a worker with {asked}{so_far}"
+            self.say(f"{text}. {status}" if status else text)
 
 
-def _autoscaler_news() -> str:
+def _autoscaler_status() -> str:
     status = get_cluster_status(ray.get_runtime_context().gcs_address)
     if starting := len(status.pending_nodes) + sum(x.count for x in status.pending_launches):
         return f"The cluster is starting {wording.counted(starting, 'node')}"

@@ -20,7 +20,7 @@ from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
-from study.scheduling.bundle import ORDER, copy_code
+from study.scheduling.bundle import REQUEST_FILE, copy_code
 from study.scheduling.worker import USERS_HOME
 from study.support import machine
 from study.support.environment import environment, replaced
@@ -32,6 +32,9 @@ from study.support.secrets import one_line, redact
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
 START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
+# Only a cluster needs these, and they would take seconds to start.
+CLUSTER_SERVICES = ("start_monitor", "start_api_server", "start_log_monitor")
+LAUNCHER_FILE = "ray_bootstrap_config.yaml"  # in the head's home folder
 LABEL = "capacity-study"  # of a node
 LOCAL = "local"  # its value on the node of a Ray that we started
 TOKEN_HELP = (
@@ -42,19 +45,16 @@ TOKEN_HELP = (
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Uses a Ray that the caller has started, if there is one, and leaves it running."""
+    """Join or start a Ray. One that the caller has started is used instead, and left running."""
     if ray.is_initialized():
         yield
         return
-    with ExitStack() as stack:
-        folder = stack.enter_context(scratch_folder())
+    with scratch_folder() as folder, ExitStack() as stack:
         stack.callback(ray.shutdown)
         if address:
             _join(address, folder)
         else:
-            stack.enter_context(_loopback_only())
-            _start_local(folder)
-            stack.enter_context(_plain_workers())
+            stack.enter_context(_local_ray(folder))
         yield
 
 
@@ -71,42 +71,21 @@ def _init(**options: Any) -> None:
 
 
 @contextmanager
-def _loopback_only() -> Iterator[None]:
-    """Ray would find the machine's outward address and use it. It reads the switch on import."""
-    with (
-        replaced(ray_constants, ENABLE_RAY_CLUSTER=False),
-        environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}),
-    ):
-        yield
+def _local_ray(folder: Path) -> Iterator[None]:
+    # Ray would find the machine's outward address and use it. It reads this switch on import.
+    loopback_only = environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"})
+    with loopback_only, replaced(ray_constants, ENABLE_RAY_CLUSTER=False):
+        _start_local(folder)
+        from ray.tune.execution import class_cache
 
-
-@contextmanager
-def _bare() -> Iterator[None]:
-    """Leaves out what only a cluster needs. It would take seconds to start."""
-
-    def skip(*args: object, **kwargs: object) -> None:
-        pass
-
-    with (
-        replaced(Node, start_monitor=skip, start_api_server=skip, start_log_monitor=skip),
-        # Without them, the agent that every node must have runs no services.
-        replaced(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
-    ):
-        yield
-
-
-@contextmanager
-def _plain_workers() -> Iterator[None]:
-    """To set a worker's variables, Ray starts Python twice. Local workers inherit ours anyway."""
-    from ray.tune.execution import class_cache
-
-    with replaced(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
-        yield
+        # To set a worker's variables, Ray starts Python twice. Local workers inherit ours anyway.
+        with replaced(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
+            yield
 
 
 def _start_local(folder: Path) -> None:
     # Ray's head asks cloud metadata addresses who hosts it, unless HOME holds this file.
-    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    (folder / LAUNCHER_FILE).write_text("provider: {type: local}\n")
     inherited = {
         "HOME": str(folder),
         USERS_HOME: str(Path.home()),
@@ -121,7 +100,7 @@ def _start_local(folder: Path) -> None:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
     }
-    options = {
+    options: dict[str, Any] = {
         "include_dashboard": False,
         "labels": {LABEL: LOCAL},
         "object_store_memory": OBJECT_STORE_BYTES,
@@ -133,11 +112,16 @@ def _start_local(folder: Path) -> None:
         "_system_config": {"prestart_worker_first_driver": False, "enable_worker_prestart": False},
     }
     # Ray opens its own folder to all users. Ours holds the copies of the user's files.
-    rays = folder / "ray"
-    with environment(inherited), _bare():
+    options["_temp_dir"] = str(folder / "ray")
+    with (
+        environment(inherited),
+        replaced(Node, **dict.fromkeys(CLUSTER_SERVICES, lambda *args, **kwargs: None)),
+        # Without the dashboard's libraries, the agent that every node must have runs no services.
+        replaced(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
+    ):
         for _ in range(START_TRIES):
             try:
-                return _init(address="local", _temp_dir=str(rays), **options)
+                return _init(address="local", **options)
             except Exception as error:  # Ray raises no narrower kind.
                 if "timed out during startup" not in str(error):
                     raise
@@ -156,27 +140,23 @@ def check_address(address: str) -> None:
 
 
 def _join(address: str, folder: Path) -> None:
-    shown = redact(address)
     copy_code(folder / "code")
+    # A job has brought the code with it, and may not name a second folder.
+    in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    brought = in_job and ((ROOT / REQUEST_FILE).exists() or Path.cwd().resolve() == ROOT)
     try:
-        # A job has brought the code with it, and may not name a second folder.
-        in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-        brought = in_job and ((ROOT / ORDER).exists() or Path.cwd().resolve() == ROOT)
         _init(address=address, runtime_env={} if brought else {"working_dir": str(folder / "code")})
     except AuthenticationError:
-        raise StudyError(f"--address {shown}: {TOKEN_HELP}") from None
+        raise StudyError(f"--address {redact(address)}: {TOKEN_HELP}") from None
     except (ConnectionError, RuntimeError, ValueError) as error:
-        raise StudyError(f"--address {shown}: {_why_not_joined(error)}") from None
-
-
-def _why_not_joined(error: Exception) -> str:
-    if "ersion mismatch" in str(error):
-        return f"install the cluster's versions of Ray and Python here. {one_line(error)}"
-    return f"cannot join; check that `ray status` works on this machine. {one_line(error)}"
+        advice = "cannot join; check that `ray status` works on this machine"
+        if "ersion mismatch" in str(error):
+            advice = "install the cluster's versions of Ray and Python here"
+        raise StudyError(f"--address {redact(address)}: {advice}. {one_line(error)}") from None
 
 
 def check_reachable(address: str) -> None:
-    """Ray itself would retry for minutes."""
+    """Raise unless the address accepts a connection. Ray itself would retry for minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)

@@ -1,5 +1,6 @@
-"""Dealing trials into stacks: learners of one shape that one Tune trial trains together."""
+"""Grouping trials into stacks, each of which one Tune trial trains, and fitting them in memory."""
 
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -12,10 +13,13 @@ from study.settings.trials import Trial
 # stack would not fit in the cache.
 _CPU_LIMITS = (300_000, 16)
 _GPU_LIMITS = (50_000_000, 512)
+# What the libraries take, in the driver together with Ray's own processes, and in each worker.
+DRIVER_GIGABYTES, WORKER_GIGABYTES = 0.8, 0.5
 
 
-def _formula(trial: Trial) -> estimates.Cost:
-    return estimates.cost(trial.settings)
+def fit_in_memory(needs: list[float], slots: int, gigabytes: float) -> bool:
+    """Return whether stacks with these needs fit, whichever `slots` of them Ray runs at once."""
+    return sum(need + WORKER_GIGABYTES for need in heapq.nlargest(slots, needs)) <= gigabytes
 
 
 def stack_size(trial: Trial, resources: Resources, on_gpu: bool, cost: estimates.Cost) -> int:
@@ -32,21 +36,21 @@ def deal(
     on_gpu: bool,
     slots: int,
     stage: Callable[[Trial], Hashable] = lambda trial: None,
-    cost: Callable[[Trial], estimates.Cost] = _formula,
+    cost: Callable[[Trial], estimates.Cost] = lambda trial: estimates.cost(trial.settings),
 ) -> list[list[Trial]]:
-    """The longest first, so that the last to finish is short. A stack's trials share a `stage`."""
-    by_shape = defaultdict(list)
+    """Group trials of one shape and stage into stacks, longest first, so that the last is short."""
+    groups = defaultdict(list)
     for trial in trials:
-        by_shape[trial.shape, stage(trial)].append(trial)
-    stacks, each = [], dict[str, float]()
-    for group in by_shape.values():
-        first = cost(group[0])
-        each |= {trial.id: first.seconds for trial in group}
-        size = stack_size(group[0], resources, on_gpu, first)
+        groups[trial.shape, stage(trial)].append(trial)
+    stacks, trial_seconds = [], dict[str, float]()
+    for group in groups.values():
+        each = cost(group[0])
+        trial_seconds |= {trial.id: each.seconds for trial in group}
+        size = stack_size(group[0], resources, on_gpu, each)
         stacks += _split(group, math.ceil(len(group) / size))
 
     def seconds(stack: list[Trial]) -> float:
-        return len(stack) * each[stack[0].id]
+        return len(stack) * trial_seconds[stack[0].id]
 
     # Where there are fewer stacks than slots, the longest are split, so that no core idles.
     while len(stacks) < min(slots, len(trials)) and not resources.stack:

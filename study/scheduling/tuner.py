@@ -8,21 +8,19 @@ import logging
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
 from ray import tune
-from ray.tune import TuneError
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
-from study.scheduling import memory, worker
+from study.scheduling import worker
 from study.scheduling.listener import Listener
-from study.scheduling.nodes import Allotment, Lookout, Supply, allot
-from study.scheduling.stacks import deal
+from study.scheduling.nodes import GPU_ONLY, LABEL, NodeMonitor, NodePool, allocate
+from study.scheduling.stacks import WORKER_GIGABYTES, deal, fit_in_memory
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
 from study.store.formats import Failure, Record
@@ -40,172 +38,150 @@ _TUNE_SETTINGS = {
 
 
 @dataclass
-class _Job:
-    stack: list[Trial]
+class _Stack:
+    trials: list[Trial]
     workers_lost: int = 0  # since it got further than ever before
     furthest: tuple[int, ...] = ()  # the place of that checkpoint
     gigabytes: float = 0.0
     started: float | None = None
     actor: Any = None
-    assignment: worker.Assignment | None = None
 
 
-class _Unpickled:
-    """Tune pickles its searcher and callbacks, for a restore that we never ask for."""
+class _TuneHook:
+    """A base for our searcher and callbacks. Tune pickles them, but we never restore them."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
-
-
-class _Silence(TrialProgressCallback):
-    """Takes the place of Tune's own, which prints each completion even at verbose=0."""
 
     def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
         pass
 
 
-class _NoGpu(Exception):
+class _NoProgressOutput(_TuneHook, TrialProgressCallback):
+    """A stand-in for Tune's progress callback, which prints each completion even at verbose=0."""
+
+
+class _UnusableGpu(Exception):
     """A worker found that torch cannot use the GPU that it was granted."""
 
 
-class _Queue(_Unpickled, Searcher):
-    """Hands Tune the stacks in order, and stays open while one might come back or lead to more."""
+class _Queue(_TuneHook, Searcher):
+    """The searcher that hands out stacks. It stays open while one may come back or lead to more."""
 
-    def __init__(
-        self, trials: list[Trial], resources: Resources, allotment: Allotment, listener: Listener
-    ) -> None:
+    def __init__(self, trials: list[Trial], resources: Resources, listener: Listener) -> None:
         super().__init__()
-        stack_limit = min(resources.memory_gb, allotment.gigabytes - memory.WORKER_GIGABYTES)
+        self.allocation, self.listener = allocate(resources, NodePool.current()), listener
+        stack_limit = min(resources.memory_gb, self.allocation.gigabytes - WORKER_GIGABYTES)
         self.resources = replace(resources, memory_gb=stack_limit)
-        self.allotment, self.listener = allotment, listener
-        self.waiting: deque[_Job] = deque()
-        self.active: dict[str, _Job] = {}
+        self.on_gpu = self.allocation.gpus > 0
+        self.waiting: deque[_Stack] = deque()
+        self.active: dict[str, _Stack] = {}  # by the id of its Tune trial
         self._add(trials)
 
     def _add(self, trials: list[Trial]) -> None:
-        given, listener = self.allotment, self.listener
-        stacks = deal(
-            trials, self.resources, given.gpus > 0, given.slots, listener.stage, listener.cost
-        )
-        self.waiting.extend(map(_Job, stacks))
-
-    def left(self) -> list[Trial]:
-        return [trial for job in (*self.active.values(), *self.waiting) for trial in job.stack]
-
-    def set_search_properties(self, *args: Any, **kwargs: Any) -> bool:
-        return True
+        slots, stage, cost = self.allocation.slots, self.listener.stage, self.listener.cost
+        self.waiting += map(_Stack, deal(trials, self.resources, self.on_gpu, slots, stage, cost))
 
     def suggest(self, trial_id: str) -> Any:
         self._add(self.listener.more())
         if not self.waiting:
             return None if self.active else Searcher.FINISHED
-        if not self._has_room_for(self.waiting[0]):
+        if not self._has_memory_for(self.waiting[0]):
             return None
-        job = self.active[trial_id] = self.waiting.popleft()
-        # Only now, so that it has the latest checkpoints.
-        starts = {trial.id: start for trial in job.stack if (start := self.listener.start(trial))}
-        threads, on_gpu = max(1, int(self.allotment.cpus)), self.allotment.gpus > 0
-        seconds = self.resources.checkpoint_seconds
-        job.assignment = worker.Assignment(
-            job.stack, starts, threads, on_gpu, seconds, search_path()
-        )
-        return {"assignment": job.assignment}
+        stack = self.active[trial_id] = self.waiting.popleft()
+        # They are loaded this late so that they hold the latest checkpoints.
+        starts = {t.id: start for t in stack.trials if (start := self.listener.start(t))}
+        threads, seconds = max(1, int(self.allocation.cpus)), self.resources.checkpoint_seconds
+        work = worker.Assignment(stack.trials, starts, threads, self.on_gpu, seconds, search_path())
+        return {"assignment": work}
 
-    def _has_room_for(self, job: _Job) -> bool:
-        """A stack that is too large even alone is tried alone, as the estimate may be too high."""
-        job.gigabytes = job.gigabytes or self.listener.cost(job.stack[0]).peak(len(job.stack))
-        needs, given = [j.gigabytes for j in (job, *self.active.values())], self.allotment
-        if memory.fits(needs, given.slots, given.gigabytes):
-            return True
-        if not memory.fits([job.gigabytes], 1, given.gigabytes):
+    def _has_memory_for(self, new: _Stack) -> bool:
+        """Return whether a stack may start. One that seems too large for the machine runs alone."""
+        new.gigabytes = new.gigabytes or self.listener.cost(new.trials[0]).peak(len(new.trials))
+        needs = [stack.gigabytes for stack in (new, *self.active.values())]
+        if new.gigabytes + WORKER_GIGABYTES > (limit := self.allocation.gigabytes):
             self.listener.warn(
-                f"a trial may need more than the {max(0, given.gigabytes):,.1f} GB that trials can "
-                "have on this machine, so it runs alone; `--dry-run` shows the estimate"
+                f"a trial may need more than the {max(0, limit):,.1f} GB that trials can have on "
+                "this machine, so it runs alone; `--dry-run` shows the estimate"
             )
-        return not self.active
-
-    def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
-        pass
+        return not self.active or fit_in_memory(needs, self.allocation.slots, limit)
 
 
-class _Overseer(_Unpickled, tune.Callback):
-    """Passes the workers' news on, and queues again what deserves another try."""
+class _Supervisor(_TuneHook, tune.Callback):
+    """The callback that passes the workers' messages on, and queues what deserves another try."""
 
     def __init__(self, queue: _Queue) -> None:
-        self.queue, self.resources, self.listener = queue, queue.resources, queue.listener
-        self.lookout = Lookout(queue.allotment, queue.listener.waiting)
+        self.queue, self.active, self.listener = queue, queue.active, queue.listener
+        self.monitor = NodeMonitor(queue.allocation, queue.listener.waiting)
 
     def on_trial_result(
-        self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
+        self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:
         # Removed from the result, as Tune would otherwise hold every weight until the study ends.
-        news: worker.News = result.pop("news")
-        kind, details = news.kind, news.details
-        if (job := self.queue.active.get(trial.trial_id)) is None:
+        message: worker.Message = result.pop("message")
+        if (stack := self.active.get(trial.trial_id)) is None:
             return
-        if kind == "started":
-            job.started, job.actor = time.monotonic(), trial.temporary_state.ray_actor
-            assert job.assignment
-            job.assignment.take()  # The worker has its own copy.
-            self.listener.started(job.stack)
-        elif kind == "unusable":
-            raise _NoGpu(*details)
-        elif kind == "saved":
-            # Spot workers may be lost any number of times in a long trial.
-            if (place := max((saved.place for saved in details[0]), default=())) > job.furthest:
-                job.workers_lost, job.furthest = 0, place
-            self.listener.saved(*details)
-        elif kind in ("progressed", "trained", "warn"):
-            getattr(self.listener, kind)(*details)
-        elif kind == "printed":
-            self.listener.printed(job.stack, *details)
-        elif kind == "crashed":
-            self._give_up(self.queue.active.pop(trial.trial_id), *details)
-        else:
-            for record, weights in details[0]:
-                self.listener.finished(Record.parse(record, "a worker's record"), weights)
-            del self.queue.active[trial.trial_id]
+        match message.kind, message.details:
+            case "started", _:
+                stack.started, stack.actor = time.monotonic(), trial.temporary_state.ray_actor
+                trial.config["assignment"].take()  # The worker has its own copy.
+                self.listener.started(stack.trials)
+            case "unusable", [cause]:
+                raise _UnusableGpu(cause)
+            case "saved", [checkpoints]:
+                # Spot workers may be lost any number of times in a long trial.
+                if (place := max((x.place for x in checkpoints), default=())) > stack.furthest:
+                    stack.workers_lost, stack.furthest = 0, place
+                self.listener.saved(checkpoints)
+            case "printed", [text]:
+                self.listener.printed(stack.trials, text)
+            case "crashed", [cause, details]:
+                self._split_or_fail(self.active.pop(trial.trial_id), cause, details)
+            case "finished", [learners]:
+                for record, weights in learners:
+                    self.listener.finished(Record.parse(record, "a worker's record"), weights)
+                del self.active[trial.trial_id]
+            case ("progressed" | "trained" | "warn") as method, arguments:
+                getattr(self.listener, method)(*arguments)
 
-    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        if (job := self.queue.active.pop(trial.trial_id, None)) is None:
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        if (stack := self.active.pop(trial.trial_id, None)) is None:
             return
-        if job.workers_lost < self.resources.retries:
+        if (tries := stack.workers_lost + 1) <= self.queue.resources.retries:
             self.listener.warn("a worker was lost; its trials go on from any checkpoints they have")
-            self.queue.waiting.appendleft(_Job(job.stack, job.workers_lost + 1, job.furthest))
+            self.queue.waiting.appendleft(_Stack(stack.trials, tries, stack.furthest))
         else:
-            cause = f"its worker died on each of {job.workers_lost + 1} tries"
-            self._give_up(job, cause, redact(str(trial.get_error() or "")))
+            details = redact(str(trial.get_error() or ""))
+            self._split_or_fail(stack, f"its worker died on each of {tries} tries", details)
 
-    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        if job := self.queue.active.pop(trial.trial_id, None):
-            self._give_up(job, "its code exited before training ended")
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        if stack := self.active.pop(trial.trial_id, None):
+            self._split_or_fail(stack, "its code exited before training ended")
 
-    def on_step_begin(self, iteration: int, trials: Any, **info: Any) -> None:
-        self.lookout.look()
-        if (limit := self.resources.time_limit) is None:
+    def on_step_begin(self, iteration: int, trials: Any, **_: Any) -> None:
+        self.monitor.poll()
+        if (limit := self.queue.resources.time_limit) is None:
             return
-        for trial_id, job in list(self.queue.active.items()):
-            if job.started and time.monotonic() - job.started > limit * len(job.stack):
-                ray.kill(self.queue.active.pop(trial_id).actor)
-                self._fail(job, f"it ran past resources.time_limit ({limit:g} s)")
+        for trial_id, stack in list(self.active.items()):
+            if stack.started and time.monotonic() - stack.started > limit * len(stack.trials):
+                ray.kill(self.active.pop(trial_id).actor)
+                cause = f"it ran past resources.time_limit ({limit:g} s)"
+                for trial in stack.trials:
+                    self.listener.failed(Failure(id=trial.id, cause=cause))
 
-    def _give_up(self, job: _Job, cause: str, details: str = "") -> None:
-        if len(job.stack) == 1:
-            self._fail(job, cause, details)
+    def _split_or_fail(self, stack: _Stack, cause: str, details: str = "") -> None:
+        if len(stack.trials) == 1:
+            self.listener.failed(Failure(id=stack.trials[0].id, cause=cause, details=details))
         else:  # One learner may be to blame, so each gets a try of its own.
-            self.queue.waiting.extend(_Job([trial], job.workers_lost) for trial in job.stack)
-
-    def _fail(self, job: _Job, cause: str, details: str = "") -> None:
-        for trial in job.stack:
-            self.listener.failed(Failure(id=trial.id, cause=cause, details=details))
+            self.queue.waiting += (_Stack([trial], stack.workers_lost) for trial in stack.trials)
 
 
 def run_trials(trials: list[Trial], resources: Resources, listener: Listener) -> None:
-    """Returns once the listener has heard that each trial finished or failed. Needs a Ray."""
-    queue = _Queue(trials, resources, allot(resources, Supply.now()), listener)
+    """Run trials on the connected Ray, until the listener has heard that each has ended."""
+    queue = _Queue(trials, resources, listener)
     try:
         return _tune(queue)
-    except _NoGpu as cause:
+    except _UnusableGpu as cause:
         if resources.gpus:
             raise StudyError(
                 f"resources.gpus: torch cannot use the GPU that a trial was granted ({cause}). "
@@ -215,16 +191,25 @@ def run_trials(trials: list[Trial], resources: Resources, listener: Listener) ->
             f"torch cannot use the GPU ({cause}), so the study runs on the CPUs; with "
             "resources.gpus=0 it starts there at once"
         )
-    run_trials(queue.left(), replace(resources, gpus=0), listener)
+    left = [trial for stack in (*queue.active.values(), *queue.waiting) for trial in stack.trials]
+    run_trials(left, replace(resources, gpus=0), listener)
 
 
 def _tune(queue: _Queue) -> None:
-    allotment = queue.allotment
+    allocation, logger = queue.allocation, logging.getLogger("ray")
     # Tune reads it once, so it must allow for every node that may yet come.
-    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(allotment.pending)}
-    with scratch_folder() as scratch, environment(_TUNE_SETTINGS | pending), _quiet():
+    settings = _TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(allocation.pending)}
+    with scratch_folder() as scratch, environment(settings), ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings(action="ignore"))
+        undo.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        request = tune.PlacementGroupFactory(
+            [{"CPU": allocation.cpus, "GPU": allocation.gpus}],
+            bundle_label_selector=None if queue.on_gpu else [{LABEL: f"!{GPU_ONLY}"}],
+        )
+        callbacks: list[tune.Callback] = [_Supervisor(queue), _NoProgressOutput()]
         tuner = tune.Tuner(
-            tune.with_resources(worker.train, allotment.request()),
+            tune.with_resources(worker.train, request),
             tune_config=tune.TuneConfig(
                 search_alg=queue,
                 num_samples=-1,
@@ -232,30 +217,16 @@ def _tune(queue: _Queue) -> None:
                 max_concurrent_trials=queue.resources.concurrency,
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
-            run_config=tune.RunConfig(
-                storage_path=str(scratch), callbacks=[_Overseer(queue), _Silence()], verbose=0
-            ),
+            run_config=tune.RunConfig(storage_path=str(scratch), callbacks=callbacks, verbose=0),
         )
         try:
             tuner.fit()
-        except TuneError as wrapped:  # Tune wraps what a callback raises, such as a full disk.
+        except tune.TuneError as wrapped:  # Tune wraps what a callback raises, such as a full disk.
             cause: BaseException | None = wrapped
-            while isinstance(cause, TuneError):
+            while isinstance(cause, tune.TuneError):
                 cause = cause.__context__
             raise cause or wrapped from None
         finally:
-            for job in queue.active.values():
-                if job.actor:
-                    ray.kill(job.actor)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    logger = logging.getLogger("ray")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)
+            for stack in queue.active.values():
+                if stack.actor:
+                    ray.kill(stack.actor)

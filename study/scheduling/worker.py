@@ -14,8 +14,8 @@ from typing import Any, Self
 import ray
 from ray import tune
 
-from study.scheduling.bundle import close_to_others
-from study.scheduling.prints import captured
+from study.scheduling.bundle import make_job_folder_private
+from study.scheduling.prints import captured_output
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished
@@ -29,7 +29,7 @@ USERS_HOME = "CAPACITY_STUDY_HOME"  # A local Ray runs with a home folder of its
 
 @dataclass(repr=False, eq=False)
 class Assignment:
-    """A stack, as the one value of a Tune trial's configuration.
+    """A stack and how to run it, as the one value of a Tune trial's configuration.
 
     Tune would search a plain value for distributions, spell it out in names, and keep copies of it
     until the study ends. This one it only passes on, and the driver can empty it afterwards.
@@ -46,44 +46,42 @@ class Assignment:
         return self
 
     def take(self) -> tuple[list[Trial], dict[str, Start]]:
-        """Leaves it empty."""
+        """Remove and return the trials and their starts."""
         taken, self.trials, self.starts = (self.trials, self.starts), [], {}
         return taken
 
 
 @dataclass(repr=False)
-class News:
-    """What a worker reports. Tune formats each report for a debug log, weights and all, unless it
-    has no `repr`.
-    """
+class Message:
+    """A worker's report. It has no `repr`, or Tune would format its weights for a debug log."""
 
     kind: str
     details: tuple[Any, ...]
 
 
 class _Stopped(BaseException):
-    """Tune ends a trial by SystemExit, which must not be taken for one of the user's code."""
+    """The SystemExit by which Tune ends a trial, told apart from one of the user's code."""
 
 
 def _send(kind: str, *details: Any) -> None:
     try:
-        tune.report({"news": News(kind, details)})
+        tune.report({"message": Message(kind, details)})
     except SystemExit:
         raise _Stopped from None
 
 
 def train(config: dict[str, Assignment]) -> None:
-    """Reports `News`: "started", what its observer hears, and then "finished" or "crashed".
+    """Run a stack, and report "started", each call of its observer, and "finished" or "crashed".
 
-    If it was granted a GPU that torch cannot use, it reports only "unusable".
+    A worker that was granted a GPU that torch cannot use reports only "unusable".
     """
     assignment = config["assignment"]
     collect_garbage_rarely()
-    close_to_others()
+    make_job_folder_private()
     if not assignment.on_gpu:  # Ray leaves every GPU in view of a worker that was granted none.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    if USERS_HOME in os.environ:
-        os.environ["HOME"] = os.environ[USERS_HOME]
+    if home := os.environ.get(USERS_HOME):
+        os.environ["HOME"] = home
     try:
         _train(assignment)
     except _Stopped:
@@ -111,38 +109,39 @@ def _train(assignment: Assignment) -> None:
         checkpoint_seconds, sent = assignment.checkpoint_seconds, ""
 
         def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
-            self.pass_prints_on()
+            self.send_prints()
             _send("progressed", step, share, losses)
 
         def saved(self, checkpoints: list[Checkpoint]) -> None:
             _send("saved", checkpoints)
 
         def trained(self, untested: list[Finished]) -> None:
-            self.pass_prints_on()
-            _send("trained", _placed(untested))
+            self.send_prints()
+            _send("trained", _with_node(untested))
 
         def warn(self, text: str) -> None:
             _send("warn", text)
 
-        def pass_prints_on(self) -> None:
+        def send_prints(self) -> None:
             if (text := printed()) != self.sent:
                 self.sent = text
                 _send("printed", as_on_the_users_machine(redact(text)))
 
     _send("started")
     reporter, device = Reporter(), GPU if assignment.on_gpu else CPU
-    with captured() if trials[0].own_code else nullcontext(str) as printed, guarded(trials[0]):
+    capture = captured_output() if trials[0].own_code else nullcontext(str)
+    with capture as printed, guarded(trials[0]):
         try:
             finished = run_stack(trials, starts, reporter, assignment.threads, device)
         except Exception:
-            reporter.pass_prints_on()
+            reporter.send_prints()
             raise
-        reporter.pass_prints_on()
-    _send("finished", [(record.dump(), weights) for record, weights in _placed(finished)])
+        reporter.send_prints()
+    _send("finished", [(record.dump(), weights) for record, weights in _with_node(finished)])
 
 
-def _placed(finished: list[Finished]) -> list[Finished]:
-    """A record names the machine that trained its learner."""
+def _with_node(finished: list[Finished]) -> list[Finished]:
+    """Name this machine in each record, unless another one trained its learner."""
     for record, _ in finished:
         record.host.setdefault("node", ray.get_runtime_context().get_node_id()[:12])
     return finished

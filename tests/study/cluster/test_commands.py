@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import chdir
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -13,8 +14,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from study import StudyError
-from study.cluster import commands, fetch_job, status_lines
-from study.cluster.request import Order
+from study.cluster import commands, fetch_job, job
+from study.cluster.request import JobRequest
 from study.scheduling import jobs_api
 from study.settings.study_file.study import read_study, shipped
 from study.store import transfer
@@ -26,7 +27,8 @@ from tests.helpers import made_up_study
 
 
 def submit(address, storage=None, tracking_uri=None):
-    commands.submit(read_study("smoke"), address, None, storage, tracking_uri, True, Display())
+    request = JobRequest(read_study("smoke"), "", storage, tracking_uri)
+    commands.submit(request, address, True, Display())
 
 
 def test_cluster_yaml_passes_rays_validation_and_pins_our_ray():
@@ -42,9 +44,9 @@ def test_cluster_yaml_passes_rays_validation_and_pins_our_ray():
 
 @pytest.mark.parametrize("name", shipped())
 def test_a_study_reaches_the_head_unchanged(tmp_path, name):
-    order = Order(read_study(name), "root", None, None)
-    order.write(tmp_path)
-    assert repr(Order.read(tmp_path)) == repr(order)
+    request = JobRequest(read_study(name), "root", None, None)
+    request.write(tmp_path)
+    assert repr(JobRequest.read(tmp_path)) == repr(request)
 
 
 def test_an_unreachable_cluster_and_credentials_in_a_job_are_refused():
@@ -86,17 +88,16 @@ def test_results_come_in_parts_and_replace_only_what_is_damaged(tmp_path, monkey
     here.folder.record_path(here.rows[0]["id"]).write_text("{")
     here.folder.weights_path(here.rows[1]["id"]).write_text("torn")
     folder = Folder(here.path)
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(fetch_job, "MAX_BYTES", 2000)
 
-    def send(cluster, request):
-        Path(fetch_job.REQUEST).write_text(json.dumps(request))
-        fetch_job.main()
-        return fetch_job.unpack(f"a line of Ray's\n{capsys.readouterr().out}")
+    class Head:
+        def output_of(self, program, folder, is_complete):
+            assert Path(folder, program).read_text() == Path(fetch_job.__file__).read_text()
+            with chdir(folder):
+                fetch_job.main()
+            return f"a line of Ray's\n{capsys.readouterr().out}"
 
-    monkeypatch.setattr(commands, "Cluster", lambda address: None)
-    monkeypatch.setattr(commands, "_send_courier", send)
-    assert commands._from_head(folder, "", str(there.path.parent)) == 6
+    assert commands._fetch_from_head(folder, Head(), str(there.path.parent)) == 6
     assert sorted(type(here)(Folder(here.path)).table.verdict) == 6 * ["generalizes"] + 2 * [
         "underfit"
     ]
@@ -109,14 +110,11 @@ def test_a_name_from_elsewhere_cannot_lead_outside_the_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_status_quotes_the_last_marked_line_whatever_the_others_say():
-    log = [
-        status_lines.marked("Training 2 learners"),
-        status_lines.marked("1/2 done"),
-        "Of note: all done",
-    ]
-    assert status_lines.latest("\n".join(log)) == "1/2 done"
-    assert status_lines.latest(log[-1]) == ""
+def test_status_quotes_the_last_marked_line_whatever_the_others_say(capsys):
+    job.print_status("Training 2 learners")
+    job.print_status("1/2 done")
+    assert job.latest_status(f"{capsys.readouterr().out}Of note: all done") == "1/2 done"
+    assert job.latest_status("Of note: all done") == ""
 
 
 def test_workers_install_no_test_tools_and_cuda_only_with_a_gpu():

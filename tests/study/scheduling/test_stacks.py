@@ -1,9 +1,9 @@
-from study.scheduling.stacks import deal
+from study.scheduling.stacks import WORKER_GIGABYTES, deal, fit_in_memory
 from study.settings.study_file.resources import Resources
 from tests.helpers import trial
 
 
-def test_every_trial_is_dealt_once_into_stacks_of_one_shape_longest_first():
+def test_every_trial_is_in_one_stack_and_stacks_are_of_one_shape_longest_first():
     trials = [
         trial(family, seed, {"train.steps": steps, "train.lr": lr})
         for family in ("ssm", "rnn")
@@ -26,3 +26,10 @@ def test_stacks_split_to_fill_idle_cores_unless_their_size_is_set():
     assert len(deal(trials, Resources(), False, slots=4)) == 4
     assert len(deal(trials, Resources(), False, slots=64)) == 5
     assert len(deal(trials, Resources(stack=5), False, slots=4)) == 1
+
+
+def test_memory_must_hold_the_largest_stacks_that_could_run_at_once():
+    limit = 3 + 2 + 2 * WORKER_GIGABYTES
+    assert fit_in_memory([1, 3, 1, 2], slots=2, gigabytes=limit)
+    assert not fit_in_memory([1, 3, 1, 2], slots=3, gigabytes=limit)
+    assert not fit_in_memory([3, 1, 2.1], slots=2, gigabytes=limit)
