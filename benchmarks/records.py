@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -19,10 +18,9 @@ from study.store.folder import Folder
 from study.support.imports import ROOT
 from tests.helpers import OUTCOMES, made_up_record
 
-RELEASE, RELEASE_COUNT = "5354fe0", 20_000
 SEEDS, WEIGHT_BYTES = 5, 16_000  # A learner and a teacher of the default size take as much.
 GRID = {
-    "train.recipe": ["long"],  # Both sides give it the same trials.
+    "train.recipe": ["long"],
     "teacher.family": ["deepset", "transformer", "ssm", "rnn"],
     "learner.capacity": list(range(8, 58, 2)),
     "data.train_length": list(range(2, 12)),
@@ -45,7 +43,7 @@ class Cost(NamedTuple):
 
 
 def make_up(root: Path, count: int) -> Path:
-    """Writes a study file and its records, with numbers of full length. Returns the file.
+    """Write a study file and its records, with numbers of full length, and return the file.
 
     Records that an earlier call has left stay as they are.
     """
@@ -72,23 +70,23 @@ def make_up(root: Path, count: int) -> Path:
     return file
 
 
-def cost(code: Path, *arguments: object, times: int = 1) -> Cost:
-    """Of a whole Python process that runs the code in that folder: the median, and the peak."""
+def cost(*arguments: object, times: int = 1) -> Cost:
+    """Return the median time and the peak memory of a whole Python process."""
     command = [sys.executable, "-c", PEAK, sys.executable, *map(str, arguments)]
     walls, peaks = [], []
     for _ in range(times):
         began = time.perf_counter()
-        env = os.environ | {"PYTHONPATH": str(code)}
-        peaks.append(float(subprocess.check_output(command, cwd=code, env=env)))
+        env = os.environ | {"PYTHONPATH": str(ROOT)}
+        peaks.append(float(subprocess.check_output(command, cwd=ROOT, env=env)))
         walls.append(time.perf_counter() - began)
     return Cost(median(walls), max(peaks))
 
 
-def measure(code: Path, root: Path, count: int) -> tuple[Cost, Cost]:
+def measure(root: Path, count: int) -> tuple[Cost, Cost]:
     run = ("run_study.py", "run", make_up(root, count), "--out", root)
-    print(f"{root.name}: the first run, for the outputs: {cost(code, *run)}", flush=True)
-    idle = cost(code, *run, times=3)
-    table = cost(code, "-c", LOAD, root / "large", count, times=3)
+    print(f"{root.name}: the first run, for the outputs: {cost(*run)}", flush=True)
+    idle = cost(*run, times=3)
+    table = cost("-c", LOAD, root / "large", count, times=3)
     print(f"{root.name}: the table: {table}. A run with nothing due: {idle}", flush=True)
     return table, idle
 
@@ -100,26 +98,13 @@ def without_the_index(root: Path, count: int) -> None:
     (root / "large" / ".index").unlink()
     assert subprocess.check_output(command, cwd=ROOT) == before
     (root / "large" / ".index").unlink()
-    again = cost(ROOT, "-c", LOAD, root / "large", count)
+    again = cost("-c", LOAD, root / "large", count)
     print(f"{root.name}: without the index, the table is the same: {again}", flush=True)
-
-
-def released_code(root: Path) -> Path:
-    subprocess.run(["git", "archive", "-o", root / "release.tar", RELEASE], cwd=ROOT, check=True)
-    shutil.unpack_archive(root / "release.tar", root / "release")
-    return root / "release"
 
 
 def main(root: Path) -> None:
     root = root.resolve()
-    small, large = (measure(ROOT, root / f"ours_{n}", n) for n in (10_000, 100_000))
+    small, large = (measure(root / f"ours_{n}", n) for n in (10_000, 100_000))
     without_the_index(root / "ours_100000", 100_000)
-    code = released_code(root)
-    released = measure(code, root / f"release_{RELEASE_COUNT}", RELEASE_COUNT)
-    start = cost(code, "-c", "import study; study.load", times=3).seconds  # It does not scale.
-    for name, few, many, old in zip(("Table", "Run"), small, large, released, strict=True):
-        scaled = start + (old.seconds - start) * 100_000 / RELEASE_COUNT
-        print(
-            f"{name}: {scaled / many.seconds:.1f} times as fast as the release's {scaled:.0f} s. "
-            f"Ten times the records take {many.seconds / few.seconds:.1f} times as long."
-        )
+    for name, few, many in zip(("Table", "Run"), small, large, strict=True):
+        print(f"{name}: ten times the records take {many.seconds / few.seconds:.1f} times as long.")

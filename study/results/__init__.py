@@ -1,1 +1,1 @@
-"""From records to tables: verdicts, one row per trial, and statistics over seeds."""
+"""The tables that are derived from records: verdicts, rows of trials, and statistics of cells."""

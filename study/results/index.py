@@ -10,22 +10,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from operator import attrgetter
 
 from pydantic_core import from_json, to_json
 
-from study.results.by_trial.outcomes import judged
+from study.results.by_trial.columns import Row
+from study.results.by_trial.outcomes import derive_row
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
 from study.settings.trials import Trial, has_own_code, kind_of
-from study.store.files import checksum, sealed, unsealed, write_atomically
+from study.store.files import checksum, prepend_checksum, strip_checksum, write_atomically
 from study.store.folder import Folder
 from study.store.formats import Damaged, Record
 from study.support.errors import StudyError
 from study.support.versions import package_digest
-
-if TYPE_CHECKING:  # A dry run reads the index, and needs no pandas.
-    from study.results.by_trial.tables import Row
 
 INDEX = ".index"
 # A file's times may be this coarse, so a younger one could change again and keep them.
@@ -41,7 +39,7 @@ class Indexed:
     own_code: bool
     code: str  # the digest of the source that computed it
     kind: str  # shared by the records for which one check of that source can stand
-    rows: dict[str, "Row"]  # by tolerance, as the id fixes every other setting that they need
+    rows: dict[str, Row]  # by tolerance, as the id fixes every other setting that they need
     stamp: str = ""  # that the record's file had when it was last read
     weights_stamp: str = ""  # that the weights' file had when it was last found sound
     confirmed_by: str = ""  # the digest of other source that was found to compute the same
@@ -49,7 +47,7 @@ class Indexed:
 
 class Index:
     def __init__(self, folder: Folder, anew: bool = False) -> None:
-        """If `anew`, every record is read, whatever the file says."""
+        """Open a folder's index, or if `anew` start an empty one, so that every record is read."""
         self.folder, self._anew, self._changed = folder, anew, False
         self._records = os.path.join(folder.path, "records", "")  # Text is quicker than a Path.
         self._last: tuple[str, Record] | None = None  # A row is mostly asked for right after it.
@@ -57,26 +55,24 @@ class Index:
     @cached_property
     def _entries(self) -> dict[str, Indexed]:
         with suppress(OSError):
-            body = None if self._anew else unsealed((self.folder.path / INDEX).read_bytes())
+            body = None if self._anew else strip_checksum((self.folder.path / INDEX).read_bytes())
             code, _, entries = (body or b"").partition(b"\n")
             if code.decode() == package_digest():
                 return {i: Indexed(*fields) for i, fields in from_json(entries).items()}
         return {}
 
     def save(self) -> None:
-        """A folder that takes no writes is read without an index."""
+        """Write the index if it has changed. A folder that takes no writes goes without one."""
         if self._changed:
-            entries = {
-                i: [getattr(entry, name) for name in Indexed.__slots__]
-                for i, entry in self._entries.items()
-            }
+            fields = attrgetter(*Indexed.__slots__)
+            entries = {trial_id: fields(entry) for trial_id, entry in self._entries.items()}
             body = package_digest().encode() + b"\n" + to_json(entries)
             with suppress(OSError):
-                write_atomically(self.folder.path / INDEX, sealed(body))
+                write_atomically(self.folder.path / INDEX, prepend_checksum(body))
             self._changed = False
 
     def get(self, trial_id: str) -> Indexed | None:
-        """None where the record is missing or damaged."""
+        """Return a trial's entry, or None if its record is missing or damaged."""
         entry, path = self._entries.get(trial_id), f"{self._records}{trial_id}.json"
         try:
             stamp = _stamp(path)
@@ -87,7 +83,7 @@ class Index:
         except FileNotFoundError:
             return self._forget(trial_id)
         if entry is None or entry.checksum != checksum(content):
-            if (record := self.folder.parsed(trial_id, content)) is None:
+            if (record := self.folder.record(trial_id, read=content)) is None:
                 return self._forget(trial_id)
             entry = self._entries[trial_id] = _indexed(record, checksum(content))
             self._last, self._changed = (entry.checksum, record), True
@@ -96,19 +92,19 @@ class Index:
         return entry
 
     def everything(self) -> Iterator[tuple[str, Indexed]]:
-        """Also the records outside the manifest. One that cannot be read is passed over."""
+        """Yield the entry of every record that can be read, also of those outside the manifest."""
         for trial_id in self.folder.recorded():
             with suppress(StudyError):
                 if entry := self.get(trial_id):
                     yield trial_id, entry
 
-    def row(self, trial_id: str, entry: Indexed, settings: Settings, seed: int) -> "Row | None":
-        """Without its role and its settings. None if the record has gone this very moment."""
+    def row(self, trial_id: str, entry: Indexed, settings: Settings, seed: int) -> Row | None:
+        """Return a trial's row without role and settings, or None if its record has just gone."""
         if (tolerance := repr(settings["eval.tolerance"])) not in entry.rows:
             just_read = self._last and self._last[0] == entry.checksum and self._last[1]
             if not (record := just_read or self.folder.record(trial_id, entry.checksum)):
                 return None
-            entry.rows[tolerance], self._changed = judged(settings, seed, record), True
+            entry.rows[tolerance], self._changed = derive_row(settings, seed, record), True
         return entry.rows[tolerance]
 
     def whole(self, trial_id: str) -> Indexed | None:
@@ -134,13 +130,13 @@ class Index:
 
 
 def distrust_index(folder: Folder) -> None:
-    """For when a file has changed and kept its stamp, as on a failing disk."""
+    """Delete the index, as a file has changed and kept its stamp. A failing disk can do that."""
     with suppress(OSError):
         (folder.path / INDEX).unlink()
 
 
 def _stamp(path: str) -> str:
-    """It changes whenever the file does, even if its size and its date are put back."""
+    """Return text that changes whenever the file does, even if its size and date are put back."""
     found = os.stat(path)
     if time.time() - found.st_ctime < SETTLED_SECONDS:
         return ""
@@ -151,7 +147,7 @@ def training_id_of(record: Record) -> str | None:
     """Return today's training id of a record's learner, or None if no other trial may take it.
 
     A candidate of tuning may have been stopped early. It has an id of its own and, unless it
-    diverged, rungs. Any other learner serves, even if an earlier release gave it another id.
+    diverged, rungs. Any other learner serves, whatever id it was stored under.
     """
     if not all(key in SETTINGS for key in record.settings):
         return None
@@ -163,11 +159,10 @@ def training_id_of(record: Record) -> str | None:
 
 
 def _indexed(record: Record, digest: str) -> Indexed:
-    training_id, own_code = training_id_of(record), has_own_code(record.settings)
     # A learner that diverged or was never tested shows less of the code than the others do.
-    kind = kind_of(
-        record.settings | {"diverged": record.diverged, "untested": not record.measurements}
-    )
+    extent = {"diverged": record.diverged, "untested": not record.measurements}
+    training_id, own_code = training_id_of(record), has_own_code(record.settings)
+    kind = kind_of(record.settings | extent)
     return Indexed(
         digest, record.numerics, training_id, record.weights_sha256, own_code, record.code, kind, {}
     )

@@ -13,7 +13,7 @@ HELD = 5000
 
 
 class Records(Mapping[str, Record]):
-    """By trial id. Each is the very one that the study's rows were derived from."""
+    """The records by trial id. Each is the very one that the study's rows were derived from."""
 
     def __init__(self, folder: Folder, checksums: dict[str, str]) -> None:
         self._folder = Folder(folder.path.absolute())  # A notebook may change its working folder.
@@ -27,17 +27,11 @@ class Records(Mapping[str, Record]):
     def __getitem__(self, trial_id: str) -> Record:
         if record := self._parsed.get(trial_id):
             return record
-        folder, expected = self._folder, self.checksums[trial_id]
-        if content := self._unparsed.pop(trial_id, None):
-            record = folder.parsed(trial_id, content, expected)
-        else:
-            record = folder.record(trial_id, expected)
-        if record is None:
+        folder, content = self._folder, self._unparsed.pop(trial_id, None)
+        if (record := folder.record(trial_id, self.checksums[trial_id], content)) is None:
             distrust_index(folder)
-            raise StudyError(
-                f"{folder.record_path(trial_id)} has changed since the study was loaded; load or "
-                "run it again"
-            )
+            path = folder.record_path(trial_id)
+            raise StudyError(f"{path} has changed since the study was loaded; load or run it again")
         if len(self._parsed) == HELD:
             self._parsed.clear()
         self._parsed[trial_id] = record
@@ -51,14 +45,3 @@ class Records(Mapping[str, Record]):
 
     def __len__(self) -> int:
         return len(self.checksums)
-
-    # In the first release it was a dict, and programs may use it as one.
-
-    def copy(self) -> dict[str, Record]:
-        return dict(self)
-
-    def __or__(self, other: Mapping[str, Record]) -> dict[str, Record]:
-        return {**self, **other}
-
-    def __ror__(self, other: Mapping[str, Record]) -> dict[str, Record]:
-        return {**other, **self}

@@ -2,28 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from study.results.by_cell.cells import Cell
 from study.results.by_cell.comparisons import Comparison, compare_chosen
-from study.results.by_cell.finite_classes import listed_classes, members_frame
-from study.results.by_cell.frontiers import Frontier, frontiers
+from study.results.by_cell.finite_classes import listed_classes
 from study.results.by_cell.selection import one_cell
 from study.results.by_trial.causes import among_seeds
-from study.results.by_trial.outcomes import judged
-from study.results.by_trial.tables import Row, curves_frame, final_error, joined_frame, told_apart
+from study.results.by_trial.columns import Row
+from study.results.by_trial.outcomes import derive_row
+from study.results.by_trial.tables import curves_frame, final_error, frame, joined_frame, told_apart
 from study.results.caveats import caveats
 from study.results.index import Index
 from study.results.records import Records
 from study.results.search.candidates import Candidate
 from study.results.search.summary import SearchSummary, candidates_frame
-from study.settings.datasets.cells import with_overlap
 from study.settings.dotted import Settings
-from study.settings.resolve import completed
 from study.settings.trials import Trial, control_of, digest
+from study.store import migrate
 from study.store.files import checksum
 from study.store.folder import Folder
 from study.store.formats import Entry
@@ -34,7 +32,9 @@ if TYPE_CHECKING:
     import optuna
 
 
-class _Read(NamedTuple):
+class _EntryRows(NamedTuple):
+    """An entry's rows, kept apart from the settings that they share to save time and memory."""
+
     entry: Entry
     settings: Settings  # as the tables show them
     rows: list[Row]  # of the seeds that have run, without the role and the settings
@@ -49,21 +49,21 @@ class _Read(NamedTuple):
 
 
 class Results:
-    """Read from the records, never from the tables that were written from them."""
+    """A study's results, read from its records and never from the tables written from them."""
 
     @without_collection()
     def __init__(self, folder: Folder, index: Index | None = None) -> None:
-        self.folder = folder
-        self.manifest = folder.manifest()
+        self.folder, self.manifest = folder, folder.manifest()
+        self.name, self.path = self.manifest.name, folder.path
         entries, index = self.manifest.entries, index or Index(folder)
-        for entry in entries if self.manifest.code != code_digest() else ():
-            entry.settings = with_overlap(completed(entry.settings), self.manifest.attachments)
+        if self.manifest.code != code_digest():
+            for entry in entries:
+                entry.settings = migrate.upgrade_cell(entry.settings, self.manifest.attachments)
         checksums: dict[str, str] = {}
+        shown = told_apart([entry.settings for entry in entries])
         self._read = [
-            _Read(entry, settings, list(self._rows_of(entry, index, checksums)))
-            for entry, settings in zip(
-                entries, told_apart([e.settings for e in entries]), strict=True
-            )
+            _EntryRows(entry, settings, list(self._rows_of(entry, index, checksums)))
+            for entry, settings in zip(entries, shown, strict=True)
         ]
         self.records = Records(folder, checksums)
         self.missing = sum(len(x.entry.ids) - len(x.rows) for x in self._read)  # have not run
@@ -79,7 +79,7 @@ class Results:
                 checksums[trial_id] = found.checksum
                 yield row
             elif failure := self.folder.failure(trial_id):
-                yield judged(entry.settings, seed, failure)
+                yield derive_row(entry.settings, seed, failure)
 
     def _add_controls(self) -> None:
         errors = {
@@ -90,10 +90,9 @@ class Results:
         }
         for entry, _, rows in self._read:
             if entry.role == "map" and entry.settings["eval.control"]:
-                ids = (Trial(control_of(entry.settings), row["seed"]).id for row in rows)
-                rows[:] = [
-                    row | {"control_nmse": errors.get(i)} for row, i in zip(rows, ids, strict=True)
-                ]
+                for i, row in enumerate(rows):
+                    control = Trial(control_of(entry.settings), row["seed"])
+                    rows[i] = row | {"control_nmse": errors.get(control.id)}
 
     @cached_property
     def _by_entry(self) -> list[tuple[Entry, Cell]]:
@@ -105,29 +104,27 @@ class Results:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        """Of the map."""
+        """Return the cells of the map, without controls and candidates."""
         return [cell for entry, cell in self._by_entry if entry.role == "map"]
 
     @cached_property
     def search_summaries(self) -> list[SearchSummary]:
-        """Of a search: one for each cell of the grid."""
-        search, search_summaries = self.manifest.search, dict[int, SearchSummary]()
+        """Return a summary of the search in each cell of the grid."""
+        search, found = self.manifest.search, dict[int, SearchSummary]()
         for entry, cell in self._by_entry:
             if search and entry.origin:
                 where = {k: cell.settings[k] for k in self.manifest.axes if k in cell.settings}
-                summary = search_summaries.setdefault(
-                    entry.origin.cell, SearchSummary(search, where)
-                )
+                summary = found.setdefault(entry.origin.cell, SearchSummary(search, where))
                 candidate = Candidate(entry, cell.rows)
                 if entry.role == "candidate" or search.mode == "frontier":
                     summary.candidates.append(candidate)
                 if entry.role == "map":
                     summary.reported.append((candidate, cell))
-        return list(search_summaries.values())
+        return list(found.values())
 
     @cached_property
     def digest(self) -> str:
-        """It changes with anything that the outputs are made from, and with the code."""
+        """Return a digest of all that the outputs are made from, the code included."""
         crashes = [(row["id"], row["error"]) for row in self.failed]
         damaged = sorted(path.name for path in self.damaged)
         manifest = checksum(self.manifest.dump())
@@ -135,32 +132,24 @@ class Results:
 
     @cached_property
     def trials_digest(self) -> str:
-        """It changes only with the records and with their tolerances."""
+        """Return a digest of the records and their tolerances alone."""
         tolerances = sorted({x.settings["eval.tolerance"] for x in self._read})
         return digest([self.records.checksums, tolerances])
-
-    @property
-    def name(self) -> str:
-        return self.manifest.name
-
-    @property
-    def path(self) -> Path:
-        return self.folder.path
 
     @cached_property
     @without_collection()
     def table(self) -> pd.DataFrame:
-        """One row per trial: the contents of results.csv."""
+        """Return a row for each trial: the contents of results.csv."""
         return joined_frame([(x.shared, x.rows) for x in self._read if x.entry.role != "candidate"])
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
-        """A search's candidates, which `table` leaves out: the contents of candidates.csv."""
+        """Return the contents of candidates.csv: a search's candidates, which `table` lacks."""
         return candidates_frame(self.search_summaries)
 
     @cached_property
     def optuna_studies(self) -> list["optuna.Study"]:
-        """A search as Optuna sees it, one study for each cell of the grid."""
+        """Return the search as Optuna sees it, one study for each cell of the grid."""
         from study.results.search.optuna_study import rebuild
 
         studies = [rebuild(a.search, a.candidates, self.name) for a in self.search_summaries]
@@ -170,22 +159,18 @@ class Results:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """One row per trial and position: the contents of curves.parquet."""
+        """Return a row for each trial and position: the contents of curves.parquet."""
         return curves_frame(self.records[i] for i in self.table["id"].unique() if i in self.records)
 
     @cached_property
     def members(self) -> pd.DataFrame:
-        """One row per member of each finite class that was listed: the contents of members.csv."""
-        return members_frame(listed_classes(self.cells, self.records))
-
-    def frontiers(self, cells: list[Cell], keys: list[str]) -> list[Frontier]:
-        """Those along T, unless T was searched. Users' programs may call this."""
-        return frontiers(cells, keys, self.manifest.search.space if self.manifest.search else ())
+        """Return a row for each member of each listed finite class: the contents of members.csv."""
+        return frame([row for x in listed_classes(self.cells, self.records) for row in x.rows()])
 
     def compare(
         self, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None = None
     ) -> Comparison:
-        """The difference a − b of two cells, seed by seed, with a 95% interval.
+        """Return the difference a − b of two cells, seed by seed, with a 95% interval.
 
         Each cell is a dict with enough settings to tell it from all others. `measure` is a measured
         column: by default extrapolation_nmse, and on token tasks unseen_accuracy.
@@ -198,19 +183,20 @@ class Results:
 
     @property
     def failed(self) -> list[Row]:
-        """The rows of the trials that crashed."""
         return [
             x.shared | row for x in self._read for row in x.rows if row.get("verdict") == "failed"
         ]
 
     @property
     def caveats(self) -> list[str]:
-        """What a reader must know before quoting these results."""
+        """Return what a reader must know before quoting these results."""
         return self.caveats_of(self.rows)
 
     def caveats_of(self, rows: list[Row]) -> list[str]:
-        """`rows` may come from another test of the same learners."""
-        return caveats(self, rows)
+        """Return the caveats on rows that may come from another test of the same learners."""
+        classes = listed_classes(self.cells, self.records)
+        damaged = [f"{path.name} is damaged and left out." for path in self.damaged]
+        return caveats(rows, self.rows, self.manifest, self.records, classes) + damaged
 
     def __repr__(self) -> str:
         count = sum(len(x.rows) for x in self._read)

@@ -10,7 +10,7 @@ Z = 2.326  # A normal variable exceeds it with a chance of 1%.
 
 
 def horizon(curve: Curve, points: Points, T: int, tolerance: float) -> int:
-    """The last point L with the curve within tolerance at all points from T to L, or else 0."""
+    """Return the last L with the curve within tolerance at all points from T to L, or else 0."""
     from_T = points >= T
     unbroken = np.logical_and.accumulate(curve[from_T] <= tolerance)
     return int(points[from_T][unbroken].max(initial=0))
@@ -29,7 +29,7 @@ def pooled_horizon(curves: dict[str, Curve], lengths: Points, T: int, tolerance:
     allowed = tolerance * curves["baseline"][from_T] * examples
     last = 0
     for i, length in enumerate(lengths[from_T]):
-        # Of each run of lengths that ends here. The last run is the one that starts at T.
+        # The sums over each run of lengths that ends here. The last run starts at T.
         found, expected, n = (x[i::-1].cumsum() for x in (wrong, allowed, examples))
         if _beyond_doubt(found, expected, n).any():
             break
@@ -39,9 +39,8 @@ def pooled_horizon(curves: dict[str, Curve], lengths: Points, T: int, tolerance:
 
 
 def _beyond_doubt(found: Curve, expected: Curve, n: Curve) -> NDArray[np.bool_]:
-    """The one-sided likelihood-ratio test of a binomial count, at the level of 1%."""
+    """Return where a binomial count is too high, by the one-sided likelihood-ratio test at 1%."""
     with np.errstate(divide="ignore", invalid="ignore"):
         halves = ((found, expected), (n - found, n - expected))
         ratio = sum(np.where(k > 0, k * np.log(k / mean), 0) for k, mean in halves)
-    beyond: NDArray[np.bool_] = (found > expected) & (2 * ratio > Z**2)
-    return beyond
+    return np.asarray((found > expected) & (2 * ratio > Z**2))

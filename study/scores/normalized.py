@@ -20,20 +20,21 @@ def ratio(error: Any, baseline: Any) -> Any:
 
 
 def _constant(measured: Measurements) -> NDArray[np.bool_]:
-    """By point of the test. Labels that only fade are not constant until they reach zero."""
+    """Return where the test's labels are constant. Fading ones are not, until they reach zero."""
     variance = measured.test["baseline"]
     from_here_on = np.fmax.accumulate(variance[::-1])[::-1]
     return np.asarray(variance <= ROUNDING * np.fmin(from_here_on, measured.fit["baseline"].mean()))
 
 
 def _own_baseline(curves: dict[str, Curve]) -> Curve:
-    """Exact match stores 1 for a length with only one answer, where in truth it is 0."""
+    """Return the true baseline: 0 at a length with only one answer, where exact match stores 1."""
     return curves["baseline"] * (curves["chance"] < 1 if "examples" in curves else 1)
 
 
 def _usual_baseline(measured: Measurements) -> float:
-    """The mean up to T where labels vary, or else the first after T, or else that of all lengths
-    together, or else 1.
+    """Return the baseline that stands in where labels are constant.
+
+    It is the mean up to T where they vary, or the first after T, or that of all lengths, or 1.
     """
     fit, test = _own_baseline(measured.fit), _own_baseline(measured.test)
     if fit.any():
@@ -42,15 +43,14 @@ def _usual_baseline(measured: Measurements) -> float:
 
 
 def baseline(measured: Measurements) -> Curve:
-    """Of the test. The error of a constant label is set against the usual baseline."""
+    """Return the test's baseline by point, with the usual one wherever the label is constant."""
     own = _own_baseline(measured.test)
     return np.where(_constant(measured) | (own == 0), _usual_baseline(measured), own)
 
 
 def nmse(measured: Measurements) -> Curve:
-    """The test's curve."""
-    curve: Curve = ratio(measured.test["error"], baseline(measured))
-    return curve
+    """Return the test's normalized error by point."""
+    return np.asarray(ratio(measured.test["error"], baseline(measured)))
 
 
 def mean(curves: dict[str, Curve], name: str, where: Any = slice(None)) -> float:
@@ -94,7 +94,7 @@ def _last_varying(measured: Measurements, T: int) -> int:
 
 
 def informative(measured: Measurements, T: int) -> bool:
-    """Whether the labels still vary at the test's end. They may pause there as they did before."""
+    """Return whether the labels vary at the test's end, or pause there no longer than before."""
     if "examples" in measured.test:
         return bool(_own_baseline(measured.test).any() or measured.overall_chance < 1)
     last, constant = _last_varying(measured, T), _constant(measured)

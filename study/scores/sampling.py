@@ -1,4 +1,4 @@
-"""Deciding from a sample of examples whether a rate of mistakes is within the tolerance.
+"""The rules that decide from a sample whether a rate of mistakes is within the tolerance.
 
 A test doubles the sample of whatever is undecided, until nothing is. Verdicts and causes read the
 same counts by the same rules.
@@ -54,8 +54,7 @@ class Counts(NamedTuple):
         from scipy.special import betainc
 
         n = self.examples
-        chance: Curve = betainc(k.clip(min=1e-9), (n - k + 1).clip(min=1e-9), self.allowed)
-        return chance
+        return np.asarray(betainc(k.clip(min=1e-9), (n - k + 1).clip(min=1e-9), self.allowed))
 
 
 def counts_mistakes(measured: Measurements) -> bool:
@@ -67,12 +66,12 @@ def examples(curves: dict[str, Curve]) -> Curve:
     return curves["examples" if "examples" in curves else "sequences"]
 
 
-def counts_of_test(measured: Measurements, tolerance: float) -> Counts:
+def counts_by_point(measured: Measurements, tolerance: float) -> Counts:
     n = examples(measured.test)
     return Counts((measured.test["error"] * n).round(), n, tolerance * baseline(measured))
 
 
-def counts_of_fit(measured: Measurements, tolerance: float) -> Counts:
+def fit_counts(measured: Measurements, tolerance: float) -> Counts:
     """Return the whole fit as one sample.
 
     The positions of a sequence are not independent, so a sequence counts once, with its share of
@@ -106,8 +105,8 @@ def undecided(measured: Measurements, T: int, tolerances: Iterable[float]) -> Un
     """
     fit, points = False, np.zeros(len(measured.points), dtype=bool)
     for tolerance in tolerances if counts_mistakes(measured) else ():
-        fit |= bool(counts_of_fit(measured, tolerance).undecided(FIT_WITHIN).any())
-        counts = counts_of_test(measured, tolerance)
+        fit |= bool(fit_counts(measured, tolerance).undecided(FIT_WITHIN).any())
+        counts = counts_by_point(measured, tolerance)
         if measured.pooled:
             points |= counts.pooled().undecided(WITHIN)
             continue

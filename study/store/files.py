@@ -1,4 +1,4 @@
-"""Writing a file so that a reader sees it whole, and telling whether it has changed."""
+"""Atomic writes, and checksums that tell whether a file has changed."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those that a killed writer has left."""
+    """Delete the unfinished files that a killed writer has left."""
     for leftover in folder.rglob(f".{'[0-9a-f]' * 32}{_PARTIAL}"):
         leftover.unlink(missing_ok=True)
 
@@ -31,12 +31,11 @@ def checksum(content: bytes | str) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
 
 
-def sealed(body: bytes) -> bytes:
-    """Behind a line with its checksum."""
+def prepend_checksum(body: bytes) -> bytes:
     return checksum(body).encode() + b"\n" + body
 
 
-def unsealed(content: bytes) -> bytes | None:
-    """None if any byte has changed."""
+def strip_checksum(content: bytes) -> bytes | None:
+    """Return what follows the line with the checksum, or None if any byte has changed."""
     line, _, body = content.partition(b"\n")
     return body if line == checksum(body).encode() else None

@@ -1,6 +1,6 @@
-"""One study's folder.
+"""The folder that holds one study.
 
-manifest.json              what the study holds now
+manifest.json              the trials that the study holds
 records/ID.json            a finished trial, with its weights beside it in ID.safetensors; or, by
                            its training id, a learner whose test failed
 checkpoints/ID.checkpoint  a learner that is partly trained, by its training id
@@ -18,9 +18,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import safetensors
 from filelock import FileLock, Timeout
 
+from study.store import migrate
 from study.store.checkpoints import Checkpoint
 from study.store.files import checksum, remove_partial_files, write_atomically
 from study.store.formats import Damaged, Entry, Failure, Manifest, Record
@@ -37,7 +37,7 @@ class Folder:
         self.on_write: Callable[[str], object] = lambda name: None
 
     def refuse_if_foreign(self) -> None:
-        """A folder is ours if it has our manifest or our records, or only hidden files."""
+        """Raise `StudyError` unless the folder has our manifest or records, or no visible file."""
         if not self.path.is_dir() or self.recorded() or self.checkpointed():
             return
         with suppress(OSError, Damaged):
@@ -52,7 +52,7 @@ class Folder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """One writer at a time. The system frees the lock of a process that dies.
+        """Keep other writers out. The system frees the lock of a process that dies.
 
         On a file system without locks, filelock writes a marker, which names the process. That
         outlasts a killed run, and no other machine can tell whether its process lives.
@@ -96,25 +96,22 @@ class Folder:
             return self.manifest().entries
         return []
 
-    def record(self, trial_id: str, expected: str | None = None) -> Record | None:
-        """None where the record is missing or damaged, or lacks the `expected` checksum."""
-        try:
-            return self.parsed(trial_id, self.record_path(trial_id).read_bytes(), expected)
-        except FileNotFoundError:
-            return None
+    def record(self, trial_id: str, sha256: str = "", read: bytes | None = None) -> Record | None:
+        """Return a record, or None if it is missing or damaged, or has another checksum.
 
-    def parsed(self, trial_id: str, content: bytes, expected: str | None = None) -> Record | None:
-        """As `record`, from the content of its file."""
+        A caller that has read the record's file gives what it has `read`.
+        """
         path = self.record_path(trial_id)
-        with suppress(Damaged):
-            record = Record.parse(content, str(path))
-            if record.id == trial_id:
-                return record if not expected or expected == checksum(content) else None
-        self.damaged[trial_id] = path
+        with suppress(FileNotFoundError):
+            content = path.read_bytes() if read is None else read
+            with suppress(Damaged):
+                if (record := Record.parse(content, str(path))).id == trial_id:
+                    return record if not sha256 or sha256 == checksum(content) else None
+            self.damaged[trial_id] = path
         return None
 
     def recorded(self) -> list[str]:
-        """The ids that have a record's file, also those outside the manifest."""
+        """Return the ids that have a record's file, also those outside the manifest."""
         return self._ids("records", ".json")
 
     def _ids(self, folder: str, suffix: str) -> list[str]:
@@ -124,19 +121,15 @@ class Folder:
         return []
 
     def weights(self, trial_id: str, sha256: str | None) -> bytes:
-        """Raises `Damaged`, also if they are missing. Without a checksum, it checks their form."""
-        try:
+        """Return a trial's weights, or raise `Damaged` if they are missing or have changed."""
+        with suppress(FileNotFoundError):
             content = self.weights_path(trial_id).read_bytes()
-            if sha256 is None:
-                safetensors.deserialize(content)
-        except (FileNotFoundError, safetensors.SafetensorError) as error:
-            raise Damaged from error
-        if sha256 not in (None, checksum(content)):
-            raise Damaged
-        return content
+            if sha256 == checksum(content) if sha256 else migrate.are_complete_weights(content):
+                return content
+        raise Damaged
 
     def checkpoint(self, training_id: str) -> Checkpoint | None:
-        """None where there is none. Raises `Damaged`."""
+        """Return a learner's checkpoint if it has one, or raise `Damaged`."""
         try:
             checkpoint = Checkpoint.parse(self.checkpoint_path(training_id).read_bytes())
         except FileNotFoundError:
@@ -146,7 +139,7 @@ class Folder:
         return checkpoint
 
     def checkpointed(self) -> list[str]:
-        """The training ids that have a checkpoint."""
+        """Return the training ids that have a checkpoint."""
         return self._ids("checkpoints", ".checkpoint")
 
     def failure(self, trial_id: str) -> Failure | None:
@@ -178,7 +171,7 @@ class Folder:
 
     @contextmanager
     def manifest_kept_unless(self, began: Callable[[], bool]) -> Iterator[None]:
-        """A study that is refused before it begins leaves the folder's earlier one as it was."""
+        """Restore the earlier manifest if the study is refused before it begins."""
         path = self.path / MANIFEST
         before = path.read_bytes() if path.exists() else None
         try:
@@ -195,7 +188,7 @@ class Folder:
         self._failure_path(record.id).unlink(missing_ok=True)
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
-        """It stays in this folder: `on_write` does not hear of it."""
+        """Write a checkpoint without telling `on_write`, so that it stays in this folder."""
         write_atomically(self.checkpoint_path(checkpoint.training_id), checkpoint.dump())
 
     def drop_checkpoint(self, training_id: str) -> None:
@@ -208,7 +201,7 @@ class Folder:
         self._write(self.path / "logs" / f"{trial_id}.log", text.encode())
 
     def set_aside(self, trial_id: str, to: str = DAMAGED) -> None:
-        """Move a trial's record and weights to that subfolder."""
+        """Move a trial's record and weights to a subfolder."""
         self._set_aside(to, self.record_path(trial_id), self.weights_path(trial_id))
 
     def _set_aside(self, to: str, *paths: Path) -> None:
@@ -223,7 +216,7 @@ class Folder:
 
 
 def studies_in(root: Path) -> list[Folder]:
-    """Each once, though a link may give it a second name."""
+    """Return the studies under a root, each once, though a link may give it a second name."""
     paths = sorted(path.parent for path in root.glob(f"*/{MANIFEST}"))
     distinct = {path.resolve(): path for path in sorted(paths, key=Path.is_symlink, reverse=True)}
     return [Folder(path) for path in sorted(distinct.values())]

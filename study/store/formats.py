@@ -1,4 +1,4 @@
-"""The stored formats. Both are JSON, with "Infinity" and "NaN" as strings."""
+"""The formats of records, failures and manifests: JSON, with "Infinity" and "NaN" as strings."""
 
 import json
 from collections.abc import Iterator
@@ -6,23 +6,17 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    PlainSerializer,
-    PlainValidator,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from study.settings.dotted import Settings
 from study.settings.study_file.search import Search
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment
+from study.store import migrate
 from study.store.files import checksum
 from study.support.errors import StudyError
 
-# Raise it when an earlier release could not read what is written, and migrate in `Stored.parse`.
+# Raise it when an earlier release could not read what is written, and extend migrate.py.
 FORMAT = 1
 # Raise it when a fix changes the numbers that a trial gives. Older records are then flagged.
 NUMERICS = 1
@@ -54,8 +48,8 @@ class Stored(Model):
                     f"{name}: written in format {fields['format']}, and this release reads up to "
                     f"{FORMAT}; upgrade capacity-study"
                 )
-            return cls.model_validate(fields)
-        except (ValueError, TypeError, KeyError, ValidationError) as error:
+            return cls.model_validate(migrate.upgrade_fields(fields))
+        except (ValueError, TypeError, KeyError) as error:
             raise Damaged(name) from error
 
     def dump(self) -> bytes:
@@ -91,7 +85,7 @@ class Measurements(Model):
 
     @property
     def points(self) -> NDArray[np.int64]:
-        """The position, or the length, of each point of the test's curves."""
+        """Return the position, or the length, of each point of the test's curves."""
         return np.array(self.test_at) if self.test_at else np.arange(len(self.test["error"])) + 1
 
 
@@ -148,7 +142,7 @@ class Record(Stored):
     measurements: Measurements | None = None  # None if it diverged, or is a tuning candidate
     resumed_at: int | None = None  # the step of the last checkpoint from which it went on
     weights_from: str | None = None  # the trial that trained it, if this one only tested it
-    weights_sha256: str | None = None  # of the weights' file; the first release noted none
+    weights_sha256: str | None = None  # of the weights' file
     copied_from: str | None = None  # the study under the same root that trained its learner
     attempts: int = 1  # the starts that it used
     kept_attempt: int = 0  # from 0: the one whose weights, training curve and finish these are
@@ -156,21 +150,13 @@ class Record(Stored):
     discarded: list[Discarded] = []  # the other attempts
     census: ClassListing | None = None  # of its class, if that was listed
     teacher_kind: int | None = None  # in the census
+    # Further figures of its training, each a column of the results.
+    scalars: dict[str, int | float] = Field(default={}, exclude_if=lambda scalars: not scalars)
 
     @property
     def code(self) -> str:
-        """The digest of the source that computed it."""
+        """Return the digest of the source that computed the trial."""
         return self.versions.get("code", "")
-
-    @model_validator(mode="after")
-    def _count_sequences(self) -> Self:
-        """Fill in the size of an automaton's test, which a record may give only in its settings."""
-        measured = self.measurements
-        if measured and measured.metric == "error_rate":
-            for curves in (measured.fit, measured.test):
-                asked = np.full_like(curves["error"], self.settings["eval.sequences"])
-                curves.setdefault("sequences", asked)
-        return self
 
 
 class Finished(NamedTuple):
@@ -183,7 +169,7 @@ class Finished(NamedTuple):
 
 
 class Failure(Stored):
-    """A crash. It is no record: the trial runs again next time."""
+    """A trial's crash. Unlike a record, it leaves the trial to run again next time."""
 
     id: str
     cause: str
@@ -224,7 +210,7 @@ class Entry(Model):
 
 
 class Manifest(Stored):
-    """What the study holds now. Outputs are built from it; records outside it are kept."""
+    """The trials that a study holds. Outputs are built from it; records outside it are kept."""
 
     name: str
     question: str
@@ -238,12 +224,12 @@ class Manifest(Stored):
 
     @property
     def varied(self) -> list[str]:
-        """The grid's axes, then the searched settings."""
+        """Return the grid's axes, then the searched settings."""
         return self.axes + list(self.search.space if self.search else [])
 
     @property
     def map_axes(self) -> list[str]:
-        """Tuned settings are no axis of the map: each cell has its own."""
+        """Return the varied settings but for tuned ones, of which each cell has its own."""
         return self.axes if self.search and self.search.mode == "tune" else self.varied
 
     def trials(self) -> Iterator[tuple[Entry, int, str]]:

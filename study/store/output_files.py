@@ -23,7 +23,7 @@ class _Listing(BaseModel):
 
 
 def _is_inside(name: str) -> bool:
-    """A listing must not lead out of its folder."""
+    """Return whether a listed name stays within its folder."""
     return not {"", ".."} & set(name.split("/"))
 
 
@@ -43,7 +43,7 @@ class OutputFiles:
 
     @property
     def source(self) -> str:
-        """What the files were made from. It is empty if their writing was cut short."""
+        """Return what the files were made from, or "" if their writing was cut short."""
         return self._listing.source
 
     @property
@@ -51,33 +51,34 @@ class OutputFiles:
         return list(filter(_is_inside, self._listing.checksums))
 
     def holds(self, source: str) -> bool:
-        """Whether every file is there, as it was made from that source."""
+        """Return whether every file is there, as it was made from that source."""
         return self.source == source and all(map(self._is_ours, self.names))
 
     def foreign(self, names: Iterable[str]) -> list[str]:
-        """Those of the files that we did not write, or that were edited since."""
+        """Return those of the files that we did not write, or that were edited since."""
         return [x for x in sorted(names) if (self.folder / x).exists() and not self._is_ours(x)]
 
     def replace(self, files: Files, warn: Callable[[str], object], source: str = "") -> None:
-        """It removes the group's other files, which must not pass for current ones.
+        """Write the files, and remove the group's others, which must not pass for current ones.
 
         Foreign files in the way are moved aside. `warn` hears where they went.
         """
         new = {name: [checksum(x)] for name, x in files.items() if x is not None}
         old = {name: self._listing.checksums[name] for name in self.names}
         either = {name: old.get(name, []) + new.get(name, []) for name in old | new}
-        self._list(_Listing(checksums=either))
+        self._save(_Listing(checksums=either))
         if in_the_way := self.foreign(filter(_is_inside, either.keys() | files.keys())):
-            why = "may hold changes of yours" + ", as no checksum was kept" * (not old)
             shown = ", ".join(in_the_way[:3])
-            more = f" and {len(in_the_way) - 3} more" * (len(in_the_way) > 3)
-            warn(f"{shown}{more} {why}, and went to {self._move_aside(in_the_way)}")
+            more = f" and {len(in_the_way) - 3} more" if len(in_the_way) > 3 else ""
+            why = "" if old else ", as no checksum was kept"
+            place = self._move_aside(in_the_way)
+            warn(f"{shown}{more} may hold changes of yours{why}, and went to {place}")
         for name in either:
             if (content := files.get(name)) is None:
                 (self.folder / name).unlink(missing_ok=True)
             else:
                 write_atomically(self.folder / name, content)
-        self._list(_Listing(source=source, checksums=new))
+        self._save(_Listing(source=source, checksums=new))
 
     def amend(self, name: str, change: Callable[[bytes], bytes]) -> None:
         """Change one file of the group, unless it is missing or was edited."""
@@ -86,9 +87,9 @@ class OutputFiles:
         old = (self.folder / name).read_bytes()
         if (new := change(old)) != old:
             source, checksums = self.source, self._listing.checksums
-            self._list(_Listing(checksums=checksums | {name: [checksum(old), checksum(new)]}))
+            self._save(_Listing(checksums=checksums | {name: [checksum(old), checksum(new)]}))
             write_atomically(self.folder / name, new)
-            self._list(_Listing(source=source, checksums=checksums | {name: [checksum(new)]}))
+            self._save(_Listing(source=source, checksums=checksums | {name: [checksum(new)]}))
 
     def _is_ours(self, name: str) -> bool:
         if not (path := self.folder / name).is_file():
@@ -97,7 +98,7 @@ class OutputFiles:
             found = hashlib.file_digest(file, "sha256").hexdigest()
         return found in self._listing.checksums.get(name, [])
 
-    def _list(self, listing: _Listing) -> None:
+    def _save(self, listing: _Listing) -> None:
         self._listing = listing
         if listing.checksums:
             write_atomically(self._path, listing.model_dump_json())

@@ -36,56 +36,47 @@ def check_uri(uri: str) -> None:
 
 class Mirror:
     def __init__(self, uri: str, folder: Folder) -> None:
-        """Raises `StudyError` unless the bucket answers."""
+        """List the study's files in the bucket, or raise `StudyError` if it does not answer."""
         check_uri(uri)
         self.uri, self.folder = uri, folder
         self.problem: str | None = None  # why the copy is behind
         self._unsent: dict[str, None] = {}  # in order, so that weights go before their record
         self._paused_until = 0.0
-        with self._reaching():
+        with self._explain_errors():
             self._store, prefix = fs.FileSystem.from_uri(uri)
             if self._store.get_file_info(prefix.partition("/")[0]).type == fs.FileType.NotFound:
                 raise FileNotFoundError("no such bucket")
             self._prefix = f"{prefix.rstrip('/')}/{folder.path.name}/"
             listing = fs.FileSelector(self._prefix[:-1], allow_not_found=True, recursive=True)
-            names = (
-                info.path.removeprefix(self._prefix) for info in self._store.get_file_info(listing)
-            )
-            self.names = set(filter(transfer.is_stored, names))
-
-    @property
-    def _endpoint(self) -> str:
-        """The address of a store other than AWS's, or nothing."""
-        options = dict(parse_qsl(urlsplit(self.uri).query))
-        host = options.get("endpoint_override")
-        return f"{options.get('scheme', 'https')}://{host}" if host else ""
+            paths = (info.path for info in self._store.get_file_info(listing))
+        self.names = set(filter(transfer.is_stored, (x.removeprefix(self._prefix) for x in paths)))
 
     @contextmanager
-    def _reaching(self, what: str = "") -> Iterator[None]:
+    def _explain_errors(self, what: str = "") -> Iterator[None]:
         try:
             yield
         except (OSError, pyarrow.ArrowException) as error:
+            options = dict(parse_qsl(urlsplit(self.uri).query))
+            host = options.get("endpoint_override")  # of a store other than AWS's
+            advice = proxies.advice(f"{options.get('scheme', 'https')}://{host}" if host else "")
             raise StudyError(
                 f"--storage {self.uri}: {what}{one_line(error)}; check it, and the AWS credentials"
-                + (f".{detour}" if (detour := proxies.advice(self._endpoint)) else "")
+                + (f".{advice}" if advice else "")
             ) from None
 
     def pull(self) -> int:
-        """Brings the manifest and what the folder lacks. Returns the number of records."""
+        """Download the manifest and what the folder lacks, and return the number of records."""
         wanted = sorted(self.names - transfer.held(self.folder), reverse=True)
-        with self._reaching(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
+        with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
             return transfer.receive(self.folder, threads.map(self._download, wanted))
 
     def _differing(self) -> list[str]:
-        """The files of each trial that is whole here, and missing or different in the bucket."""
+        """Return the files of the trials that are whole here, and not the same in the bucket."""
         held = transfer.held(self.folder)
         both = [name for name in held & self.names if name.endswith(".json")]
-        with self._reaching(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
-            same = {
-                name.removesuffix(".json")
-                for name, content in threads.map(self._download, both)
-                if content == (self.folder.path / name).read_bytes()
-            }
+        with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
+            theirs, ours = threads.map(self._download, both), self.folder.path
+            same = {n.removesuffix(".json") for n, x in theirs if x == (ours / n).read_bytes()}
         differing = (n for n in held if n.partition(".")[0] not in same or n not in self.names)
         return sorted(differing, reverse=True)
 
@@ -95,8 +86,8 @@ class Mirror:
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Pulls, sends what the bucket lacks or has otherwise, and then whatever is written."""
-        with self._reaching("it cannot be written to: "):
+        """Bring the folder and the bucket level, and then upload whatever is written."""
+        with self._explain_errors("it cannot be written to: "):
             self._upload(PROBE, b"")
         behind = self._differing()
         self.pull()

@@ -1,4 +1,4 @@
-"""Taking in a study's files from elsewhere. A whole trial that is here is never replaced."""
+"""The intake of a study's files from a cluster or a bucket. No whole trial is replaced."""
 
 import re
 from collections.abc import Iterable
@@ -13,12 +13,12 @@ _STORED = re.compile(r"(records|failures|logs)/[0-9a-f]{16}\.(json|safetensors|l
 
 
 def is_stored(name: str) -> bool:
-    """Whether it names a file that we keep, and so nothing outside the folder."""
+    """Return whether a name is that of a file that we keep, and so lies within the folder."""
     return name == MANIFEST or bool(_STORED.fullmatch(name))
 
 
 def held(folder: Folder) -> set[str]:
-    """The files of the trials that are whole."""
+    """Return the files of the trials that are whole."""
     names = set[str]()
     for trial_id in folder.recorded():
         with suppress(Damaged):
@@ -29,7 +29,7 @@ def held(folder: Folder) -> set[str]:
 
 
 def receive(folder: Folder, files: Iterable[tuple[str, bytes]]) -> int:
-    """Weights must come before their record. Returns the number of records."""
+    """Store the files, and return the number of records. Weights must come before their record."""
     count = 0
     for name, content in files:
         if name == MANIFEST:

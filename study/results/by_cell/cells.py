@@ -1,4 +1,4 @@
-"""A study's map by cell: what its seeds say together, and which settings tell cells apart."""
+"""The cells of a map: what their seeds say together, and which settings tell them apart."""
 
 import math
 from collections import Counter
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from study.results.by_cell.statistics import Median, median_interval
-from study.results.by_trial.columns import MEASURES, expected
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import MEASURES, Row
 from study.settings.catalog import task
 from study.settings.dotted import STUDY, Settings
 from study.store.formats import Record
@@ -27,8 +26,11 @@ class Cell:
     def at(self, keys: Iterable[str]) -> tuple[Any, ...]:
         return tuple(self.settings.get(key) for key in keys)
 
+    def select(self, keys: Iterable[str]) -> Settings:
+        return {key: self.settings.get(key) for key in keys}
+
     def among(self, records: Mapping[str, Record]) -> list[Record]:
-        """Those of its seeds. A seed that crashed has none."""
+        """Return the records of the cell's seeds. A seed that crashed has none."""
         return [records[row["id"]] for row in self.rows if row["id"] in records]
 
     @property
@@ -36,47 +38,45 @@ class Cell:
         return Counter(row.get("verdict", "") for row in self.rows)
 
     def counts(self, column: str) -> Counter[str]:
-        """Of the seeds that have a value there, such as a cause."""
+        """Count the seeds by their value in a column, such as `cause`, if they have one."""
         return Counter(row[column] for row in self.rows if row.get(column))
 
     @property
     def generalizes(self) -> bool:
-        """In most seeds. One that crashed or has not run counts against it."""
+        """Return whether most seeds generalize. One that crashed or has not run does not."""
         return 2 * self.verdicts["generalizes"] > self.planned
+
+    def hinges_on(self, seeds: int) -> bool:
+        """Return whether the cell does not generalize, and would if this many more seeds did."""
+        passed = self.verdicts["generalizes"]
+        return 2 * passed <= self.planned < 2 * (passed + seeds)
 
     @property
     def undecided(self) -> bool:
-        """Whether seeds that crashed or have not run could still make it generalize."""
-        open_seeds = self.planned - len(self.rows) + self.verdicts["failed"]
-        return (
-            not self.generalizes and 2 * (self.verdicts["generalizes"] + open_seeds) > self.planned
-        )
+        """Return whether the cell hinges on seeds that crashed or have not run."""
+        return self.hinges_on(self.planned - self.measured)
 
     @property
     def inconclusive(self) -> bool:
-        """Whether it might generalize, but for seeds whose labels are nearly constant."""
-        possible = self.verdicts["generalizes"] + self.verdicts["uninformative"]
-        return not self.generalizes and 2 * possible > self.planned
+        """Return whether the cell hinges on seeds whose labels are nearly constant."""
+        return self.hinges_on(self.verdicts["uninformative"])
 
     @property
     def unsettled(self) -> bool:
-        """Whether it might generalize, but for seeds in which the optimizer may be to blame."""
-        possible = self.verdicts["generalizes"] + self.counts("cause")["unsettled"]
-        return not self.generalizes and 2 * possible > self.planned
+        """Return whether the cell hinges on seeds in which the optimizer may be to blame."""
+        return self.hinges_on(self.counts("cause")["unsettled"])
 
     def values(self, column: str) -> list[float]:
-        """By seed. A diverged learner scores the worst: to leave it out would flatter."""
-        lost = MEASURES[column].worst
-        # Every learner has an error. A score counts only where it would have been measured.
-        absent = all(row.get(column) is None for row in self.rows)
-        if lost != math.inf and absent and column not in expected(self.settings):
-            lost = math.nan
+        """Return a column by seed. A diverged learner scores the worst, as a gap would flatter."""
         found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
-        return [x if x is not None else lost if diverged else math.nan for x, diverged in found]
+        # That holds only for a column in which it would have had a value.
+        applies = any(x is not None for x, _ in found) or MEASURES[column].expected(self.settings)
+        worst = MEASURES[column].worst if applies else math.nan
+        return [x if x is not None else worst if diverged else math.nan for x, diverged in found]
 
     @property
     def measured(self) -> int:
-        """The seeds that its medians are over."""
+        """Return the number of seeds that the cell's medians are over."""
         return len(self.rows) - self.verdicts["failed"]
 
     def median(self, column: str) -> Median:
@@ -84,7 +84,7 @@ class Cell:
 
 
 def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:
-    """A key's values: numbers in order, names as they came, and "not set" last."""
+    """Return a key's values: numbers in order, names as they came, and "not set" last."""
     values = list(dict.fromkeys(cell.settings.get(key or "") for cell in cells))
     present = [value for value in values if value is not None]
     if all(isinstance(value, int | float) for value in present):
@@ -93,7 +93,7 @@ def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:
 
 
 def is_ordered(cells: Iterable[Cell], key: str | None) -> bool:
-    """Whether the key's values are amounts. The others are names, and a seed is a name too."""
+    """Return whether the key's values are amounts. The others are names, as a seed is."""
     numbers = all(type(x) in (int, float, type(None)) for x in levels(cells, key))
     return numbers and key != "teacher.seed"
 
@@ -111,6 +111,8 @@ def grouped(cells: Iterable[Cell], keys: Sequence[str]) -> dict[tuple[Any, ...],
 
 @dataclass(frozen=True)
 class Axes:
+    """The settings along which a set of cells varies."""
+
     keys: list[str]  # together they tell every cell apart
     riders: dict[str, str]  # each further key that the study varies, and the axis it moves with
 
@@ -148,7 +150,7 @@ class Axes:
 
 
 def _between_studies(cells: list[Cell], keys: list[str]) -> Iterator[str]:
-    """The settings in which cells that agree on every axis but the study differ all the same."""
+    """Yield the settings that differ between cells which agree on every axis but the study."""
     for line in grouped(cells, [key for key in keys if key != STUDY]).values():
         seen: Settings = {}
         for cell in line:

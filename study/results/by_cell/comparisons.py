@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ import pandas as pd
 from study.results.by_cell.cells import Cell, T, all_on_tokens, grouped, is_ordered, levels
 from study.results.by_cell.confounders import also_changed, names_task, parameter_ratio, same_test
 from study.results.by_cell.statistics import holm, paired_test
-from study.results.by_trial.columns import MEASURES
-from study.results.by_trial.tables import Row, frame
+from study.results.by_trial.columns import MEASURES, Row
+from study.results.by_trial.tables import as_text, frame
 from study.results.by_trial.verdicts import FITTED
 from study.scores.normalized import mean
 from study.settings.catalog import task
@@ -47,7 +46,7 @@ class Comparison:
 
     @property
     def seeds(self) -> pd.DataFrame:
-        """One row for each seed that has the measure in both cells."""
+        """Return a row for each seed that has the measure in both cells."""
         rows = [(seed, *values) for seed, values in self.by_seed.items()]
         return pd.DataFrame(rows, columns=["seed", "a", "b", "difference"])
 
@@ -65,25 +64,24 @@ class Comparison:
         if math.isnan(self.low):
             interval = "no interval" if self.same_test else "no interval across tasks or tests"
         return (
-            f"<Comparison of {name}: a − b = {self.difference:.3g}, "
-            f"{interval}; a is higher in "
+            f"<Comparison of {name}: a − b = {self.difference:.3g}, {interval}; a is higher in "
             f"{self.a_higher} and b in {self.b_higher} of {len(self.by_seed)} seeds, and both fit "
             f"in {self.both_fit}>"
         )
 
 
 def usual_measure(cells: Sequence[Cell]) -> str:
-    """On tokens, the error at the last length is near 1 for most learners, and so tells little."""
+    """Return the measure to compare by. On tokens, most last errors are near 1 and tell little."""
     return "unseen_accuracy" if all_on_tokens(cells) else "extrapolation_nmse"
 
 
 def is_logarithmic(cells: Sequence[Cell], measure: str) -> bool:
-    """Whether the measure is a squared error. From one mistake to none is no fall of decades."""
+    """Return whether the measure is a squared error, and so is compared by its logarithm."""
     return measure.endswith("mse") and all(task(cell.settings).least_squares for cell in cells)
 
 
 def like_for_like(cells: Sequence[Cell], measure: str, records: Records) -> list[list[float]]:
-    """Each cell's values, by seed.
+    """Return each cell's values by seed, measured so that they can be compared.
 
     The unseen lengths start after T, so a shorter T would be scored on easier ones. Where T
     differs, the accuracy is therefore taken again, on the unseen lengths that all were tested at.
@@ -97,23 +95,25 @@ def like_for_like(cells: Sequence[Cell], measure: str, records: Records) -> list
     shared = reduce(np.intersect1d, (test.points for test in tests.values()))
     shared = shared[shared > lengths[-1]]
 
-    def again(row: Row, value: float) -> float:
+    def on_shared(row: Row, value: float) -> float:
         if (test := tests.get(row["id"])) is None or math.isnan(value):
             return value
-        return (
-            mean(test.test, "accuracy", np.isin(test.points, shared)) if shared.size else math.nan
-        )
+        points = np.isin(test.points, shared)
+        return mean(test.test, "accuracy", points) if shared.size else math.nan
 
-    return [list(map(again, cell.rows, own)) for cell, own in zip(cells, values, strict=True)]
+    return [list(map(on_shared, cell.rows, x)) for cell, x in zip(cells, values, strict=True)]
 
 
 def compare(a: Cell, b: Cell, measure: str, records: Records) -> Comparison | None:
-    """None where no seed has the measure in both. A diverged seed scores the worst."""
+    """Compare two cells, or return None if no seed has the measure in both."""
     logarithmic = is_logarithmic([a, b], measure)
-    first, second = map(_by_seed, (a, b), like_for_like([a, b], measure, records))
+    first, second = (
+        {row["seed"]: x for row, x in zip(cell.rows, values, strict=True) if not math.isnan(x)}
+        for cell, values in zip((a, b), like_for_like([a, b], measure, records), strict=True)
+    )
 
     def scaled(x: float) -> float:
-        """Exact fits differ only by rounding, which must not count as a difference."""
+        # Exact fits differ only by rounding, which must not count as a difference.
         return math.log10(max(x, EXACT_NMSE)) if logarithmic else x
 
     by_seed = {
@@ -123,29 +123,19 @@ def compare(a: Cell, b: Cell, measure: str, records: Records) -> Comparison | No
     }
     if not by_seed:
         return None
-    mean_difference, *test = paired_test([difference for _, _, difference in by_seed.values()])
+    difference, *test = paired_test([x for _, _, x in by_seed.values()])
     low, high, p_value = test if (testable := same_test([a, b])) else [math.nan] * 3
-    both_fit = len(_fitted(a) & _fitted(b) & by_seed.keys())
+    fitted = ({row["seed"] for row in x.rows if row.get("verdict") in FITTED} for x in (a, b))
+    both_fit = len(set(by_seed).intersection(*fitted))
     scale = "log10" if logarithmic else "linear"
-    return Comparison(
-        measure, scale, by_seed, mean_difference, low, high, p_value, testable, both_fit
-    )
-
-
-def _fitted(cell: Cell) -> set[int]:
-    return {row["seed"] for row in cell.rows if row.get("verdict") in FITTED}
-
-
-def _by_seed(cell: Cell, values: list[float]) -> dict[int, float]:
-    pairs = zip(cell.rows, values, strict=True)
-    return {row["seed"]: x for row, x in pairs if not math.isnan(x)}
+    return Comparison(measure, scale, by_seed, difference, low, high, p_value, testable, both_fit)
 
 
 def compare_chosen(a: Cell, b: Cell, measure: str | None, records: Records) -> Comparison:
-    """As `compare`, for a user who has asked for these two."""
+    """Compare the two cells that a user has asked for, or raise `StudyError` with the reason."""
     measure = measure or usual_measure([a, b])
-    if measure not in MEASURES:
-        hint = suggest(str(measure), MEASURES) or f"; these are: {', '.join(MEASURES)}"
+    if measure not in (numeric := [x.name for x in MEASURES.values() if x.kind != "text"]):
+        hint = suggest(str(measure), numeric) or f"; these are: {', '.join(numeric)}"
         raise StudyError(f"compare: {measure} is not a measurement{hint}")
     if a is b:
         raise StudyError("compare: a and b are the same cell")
@@ -166,57 +156,47 @@ class Neighbours:
 
     @property
     def also_changed(self) -> list[str]:
-        """The other settings in which they differ, and "parameters" if their counts do."""
+        """Return the other settings in which they differ, and "parameters" if their counts do."""
         changed = also_changed([self.a, self.b], [self.key])
         return [*changed, "parameters"] if parameter_ratio([self.a, self.b]) > 1 else changed
 
 
 def neighbours(cells: list[Cell], keys: list[str], records: Records) -> list[Neighbours]:
-    """Each number against the one before it, and each name against the others."""
-    found = list(_compared(cells, keys, records))
+    """Compare each number of an axis with the one before it, and each name with the others."""
+    measure = usual_measure(cells)
+    found = [
+        (key, a, b, comparison)
+        for key in sorted(keys, key=lambda key: names_task(key, cells))  # Those of one task first.
+        for b, a in _pairs_along(key, cells, keys)
+        if (comparison := compare(a, b, measure, records))
+    ]
     corrected = holm([comparison.p_value for *_, comparison in found])
     return [Neighbours(*pair, p) for pair, p in zip(found, corrected, strict=True)]
 
 
-def _compared(
-    cells: list[Cell], keys: list[str], records: Records
-) -> Iterator[tuple[str, Cell, Cell, Comparison]]:
-    measure = usual_measure(cells)
-    for key in sorted(keys, key=lambda key: names_task(key, cells)):  # Those of one task first.
-        order, ordered = levels(cells, key), is_ordered(cells, key)
-        place = {value: i for i, value in enumerate(order)}
-        having = [cell for cell in cells if key in cell.settings]
-        for line in grouped(having, [other for other in keys if other != key]).values():
-            line.sort(key=lambda cell: place[cell.settings.get(key)])
-            for b, a in _pairs(line, ordered):
-                if found := compare(a, b, measure, records):
-                    yield key, a, b, found
-
-
-def _pairs(line: list[Cell], ordered: bool) -> Iterator[tuple[Cell, Cell]]:
-    if ordered:
-        return itertools.pairwise(line)
-    if len(line) > MOST_NAMES:
-        return itertools.product(line[:1], line[1:])
-    return itertools.combinations(line, 2)
+def _pairs_along(key: str, cells: list[Cell], keys: list[str]) -> Iterator[tuple[Cell, Cell]]:
+    place, ordered = {x: i for i, x in enumerate(levels(cells, key))}, is_ordered(cells, key)
+    having = [cell for cell in cells if key in cell.settings]
+    for line in grouped(having, [other for other in keys if other != key]).values():
+        line.sort(key=lambda cell: place[cell.settings[key]])
+        if ordered:
+            yield from itertools.pairwise(line)
+        elif len(line) > MOST_NAMES:
+            yield from itertools.product(line[:1], line[1:])
+        else:
+            yield from itertools.combinations(line, 2)
 
 
 def comparisons_frame(found: list[Neighbours], axes: list[str]) -> pd.DataFrame:
-    """The contents of comparisons.csv. Its columns of settings are the axes of the cell a."""
-
-    def row(pair: Neighbours) -> Row:
-        result = pair.comparison
-        names = ("measure", "scale", "difference", "low", "high", "p_value", "a_higher", "b_higher")
-        a, b = (cell.settings.get(pair.key) for cell in (pair.a, pair.b))
-        compared = {"setting": pair.key, "a": _text(a), "b": _text(b), "seeds": len(result.by_seed)}
-        settings = dict(zip(axes, pair.a.at(axes), strict=True))
-        numbers = {name: getattr(result, name) for name in names}
-        numbers |= {"also_changed": " ".join(pair.also_changed), "p_corrected": pair.p_corrected}
-        return settings | compared | numbers | {"both_fit": result.both_fit}
-
-    return frame(list(map(row, found)))
-
-
-def _text(value: Any) -> str:
-    """One column holds the values of every setting, and pandas would turn 3 into 3.0 there."""
-    return "null" if value is None else str(value)
+    """Return the contents of comparisons.csv, whose columns of settings are those of the cell a."""
+    names = ("measure", "scale", "difference", "low", "high", "p_value", "a_higher", "b_higher")
+    rows = []
+    for pair in found:
+        result, row = pair.comparison, pair.a.select(axes)
+        # One column holds the values of every setting, and pandas would turn 3 into 3.0 there.
+        a, b = (as_text(cell.settings[pair.key]) for cell in (pair.a, pair.b))
+        row |= {"setting": pair.key, "a": a, "b": b, "seeds": len(result.by_seed)}
+        row |= {name: getattr(result, name) for name in names}
+        row |= {"also_changed": " ".join(pair.also_changed), "p_corrected": pair.p_corrected}
+        rows.append(row | {"both_fit": result.both_fit})
+    return frame(rows)

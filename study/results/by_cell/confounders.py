@@ -10,7 +10,7 @@ _OF_THE_TEST = ("eval.length", "eval.left_out", "eval.overlap")
 
 
 def differing(cells: Sequence[Cell]) -> list[str]:
-    """The settings that have several values among the cells to which they apply."""
+    """Return the settings that have several values among the cells to which they apply."""
     seen, found = dict(cells[0].settings), set[str]()
     for cell in cells[1:]:
         unshared = cell.settings.items() ^ seen.items()  # Far quicker than a loop over all keys.
@@ -19,13 +19,13 @@ def differing(cells: Sequence[Cell]) -> list[str]:
 
 
 def names_task(key: str, cells: Iterable[Cell]) -> bool:
-    """Whether the setting chooses a task or a teacher. An amount or a flag only varies one."""
+    """Return whether the setting chooses a task or a teacher. An amount or a flag varies one."""
     named = key == "teacher.seed" or any(isinstance(c.settings.get(key), str) for c in cells)
     return named and key.startswith(TASK_SIDE)
 
 
 def same_test(cells: Sequence[Cell]) -> bool:
-    """Whether the cells have one task and one test, so that their scores can be ranked."""
+    """Return whether the cells have one task and one test, so that their scores can be ranked."""
     deciding = set(_OF_THE_TEST)
     if any(c.settings.get("data.train_size") and c.settings.get("eval.left_out") for c in cells):
         deciding.update(SPLITTING)  # Other samples of rows can leave out other examples, as many.
@@ -34,13 +34,13 @@ def same_test(cells: Sequence[Cell]) -> bool:
 
 
 def also_changed(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:
-    """The settings other than `keys` in which the cells differ, tuned and default ones included."""
+    """Return the settings other than `keys` that differ, tuned and default ones included."""
     capacity, *sizes = SIZES[:3]  # The first stands for the two others.
     implied = sizes if capacity in keys else [capacity]
     return [key for key in differing(cells) if key not in keys and key not in implied]
 
 
 def parameter_ratio(cells: Iterable[Cell]) -> float:
-    """The largest learner's count of parameters over the smallest one's."""
+    """Return the largest learner's count of parameters over the smallest one's."""
     counts = [count for cell in cells for row in cell.rows if (count := row.get("parameters"))]
     return max(counts) / min(counts) if counts else 1.0

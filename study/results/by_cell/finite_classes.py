@@ -2,19 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from study.results.by_cell.cells import Cell, grouped
-from study.results.by_trial.tables import Row, frame
+from study.results.by_trial.columns import Row
 from study.settings.dotted import Settings
 from study.settings.training import lists
 from study.store.formats import ClassListing, Record
 
-_DEFINING = ("learner.", "data.dim", "train.compared_length")  # the settings that decide a census
+_DEFINING = ("learner.", "data.dim", "train.compared_length")  # the settings that decide a class
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,11 @@ class ListedClass:
 
     @property
     def sufficient_lengths(self) -> Counter[int]:
-        """How many teachers need each T, before every member that fits also generalizes."""
+        """Count the teachers by the T that they need before every member that fits generalizes."""
         return Counter(len(self.census.worst[kind]) + 1 for kind in self.census.kinds)
 
     def weights(self, member: int) -> str:
-        """Such as "mixers.0.Lambda.weight=[[1, 0], [0, -1]] mixers.0.B.weight=[[1], [0]] ..."."""
+        """Spell a member's weights, as in "mixers.0.Lambda.weight=[[1, 0], [0, -1]] ..."."""
         values, parts = self.census.values, []
         sizes = [math.prod(shape) for shape in self.census.shapes.values()]
         digits = iter(np.unravel_index(member, [len(values)] * sum(sizes)))
@@ -38,39 +37,28 @@ class ListedClass:
             parts.append(f"{name}={numbers.tolist()}".replace("'", ""))
         return " ".join(parts)
 
-    def rows(self) -> list[Row]:
-        rows = []
+    def rows(self) -> Iterator[Row]:
+        """Yield a row of members.csv for each member."""
         for member, kind in enumerate(self.census.kinds):
             worst, errors = self.census.worst[kind], self.census.errors[kind]
-            row = {"member": member, "weights": self.weights(member)}
+            row = self.where | {"member": member, "weights": self.weights(member)}
             row["sufficient_length"] = len(worst) + 1
             for T, (rival, error) in enumerate(zip(worst, errors, strict=True), 1):
                 row |= {f"worst_at_{T}": rival, f"nmse_at_{T}": error}
-            rows.append(self.where | row)
-        return rows
+            yield row
 
 
 def listed_classes(cells: list[Cell], records: Mapping[str, Record]) -> list[ListedClass]:
-    """Every record of a class holds the same census, whatever its teacher and its T."""
+    """Return each listed class once. All its records hold one listing, whatever teacher and T."""
     censuses = {
         cell: census
         for cell in cells
         for row in cell.rows
         if lists(row) and row["id"] in records and (census := records[row["id"]].census)
     }
-    keys = [
-        k for k in dict.fromkeys(k for c in censuses for k in c.settings) if k.startswith(_DEFINING)
-    ]
+    keys = dict.fromkeys(k for cell in censuses for k in cell.settings if k.startswith(_DEFINING))
     varied = [key for key in keys if len(grouped(censuses, [key])) > 1]
     return [
-        ListedClass(
-            dict(zip(varied, values, strict=True)),
-            censuses[cell],
-            cell.settings["train.compared_length"],
-        )
-        for values, (cell, *_) in grouped(censuses, varied).items()
+        ListedClass(cell.select(varied), censuses[cell], cell.settings["train.compared_length"])
+        for cell, *_ in grouped(censuses, varied).values()
     ]
-
-
-def members_frame(classes: list[ListedClass]) -> pd.DataFrame:
-    return frame([row for listed in classes for row in listed.rows()])

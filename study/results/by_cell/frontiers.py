@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Container
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -21,60 +20,34 @@ class Course(StrEnum):
     INCOMPLETE = "incomplete"  # Seeds, or values between two that disagree, have yet to run.
 
 
-@dataclass(frozen=True)
 class Frontier:
     """Cells that differ only in one setting, in the order of its values."""
 
-    axis: list[Any]  # every value of the setting; a search tries only some
-    values: list[Any]  # those that were tried
-    cells: list[Cell]  # one for each of them
+    def __init__(self, axis: list[Any], values: list[Any], cells: list[Cell]) -> None:
+        self.axis = axis  # every value of the setting; a search tries only some
+        self.values, self.cells = values, cells  # those that were tried, and a cell for each
 
-    def _having(self, holds: Callable[[Cell], bool]) -> list[Any]:
+        # The first cell that generalizes, its value, and why one before it might do so after all.
+        start = next((i for i, cell in enumerate(cells) if cell.generalizes), len(cells))
+        self.first = next(iter(cells[start:]), None)
+        self.onset = next(iter(values[start:]), None)
+        self.doubt = _doubt(cells[:start])
+
+        # The values at which it fails, whatever its open seeds would give, and those after `onset`.
+        self.failures = self._values_if(lambda cell: not cell.generalizes and not _is_open(cell))
+        self.relapses = [value for value in self.failures if value in values[start:]]
+
+        # The values at which it has not generalized, and yet no failure is shown. At some of them
+        # too many seeds crashed or have not run, and at some too many have nearly constant labels.
+        self.unsettled = self._values_if(_is_open)
+        self.unfinished = self._values_if(lambda cell: cell.undecided)
+        self.inconclusive = self._values_if(lambda cell: cell.inconclusive and not cell.undecided)
+
+    def _values_if(self, holds: Callable[[Cell], bool]) -> list[Any]:
         return [value for value, cell in zip(self.values, self.cells, strict=True) if holds(cell)]
 
     def where(self, generalizes: bool) -> list[Any]:
-        return self._having(lambda cell: cell.generalizes == generalizes)
-
-    @property
-    def first(self) -> Cell | None:
-        """The first cell that generalizes."""
-        return next((cell for cell in self.cells if cell.generalizes), None)
-
-    @property
-    def onset(self) -> Any:
-        """The value at that cell."""
-        return next(iter(self.where(generalizes=True)), None)
-
-    @property
-    def doubt(self) -> Course | None:
-        """Why a cell before the first might generalize after all, if one might."""
-        return _doubt(self.cells[: self._failing_at_first])
-
-    @property
-    def relapses(self) -> list[Any]:
-        """The failures after the first cell that generalizes."""
-        later = set(self.values[self._failing_at_first :])
-        return [value for value in self.failures if value in later]
-
-    @property
-    def unsettled(self) -> list[Any]:
-        """The values at which it has not generalized, and yet no failure is shown."""
-        return self._having(_is_open)
-
-    @property
-    def unfinished(self) -> list[Any]:
-        """The unsettled values at which too many seeds crashed or have not run."""
-        return self._having(lambda cell: cell.undecided)
-
-    @property
-    def inconclusive(self) -> list[Any]:
-        """The unsettled values at which the labels are nearly constant in too many seeds."""
-        return self._having(lambda cell: cell.inconclusive and not cell.undecided)
-
-    @property
-    def failures(self) -> list[Any]:
-        """The values at which it fails, whatever its open seeds would give."""
-        return self._having(lambda cell: not cell.generalizes and not _is_open(cell))
+        return self._values_if(lambda cell: cell.generalizes == generalizes)
 
     @property
     def course(self) -> Course:
@@ -93,19 +66,14 @@ class Frontier:
 
     @property
     def flip(self) -> Any:
-        """The value from which, or up to which, it generalizes. None on any other course."""
+        """Return the value from which, or up to which, it generalizes, or None if there is none."""
         end = {Course.FROM: 0, Course.UP_TO: -1}.get(self.course)
         return None if end is None else self.where(generalizes=True)[end]
 
-    @property
-    def _failing_at_first(self) -> int:
-        return self.cells.index(self.first) if self.first else len(self.cells)
-
 
 def _is_open(cell: Cell) -> bool:
-    """Whether seeds that are unsettled or have not run could together make the cell generalize."""
-    open_seeds = cell.counts("cause")["unsettled"] + cell.planned - len(cell.rows)
-    return not cell.generalizes and 2 * (cell.verdicts["generalizes"] + open_seeds) > cell.planned
+    """Return whether seeds that are unsettled or have not run could make the cell generalize."""
+    return cell.hinges_on(cell.counts("cause")["unsettled"] + cell.planned - len(cell.rows))
 
 
 def _doubt(cells: list[Cell]) -> Course | None:
@@ -115,15 +83,15 @@ def _doubt(cells: list[Cell]) -> Course | None:
 
 
 def frontiers(cells: list[Cell], keys: list[str], searched: Container[str] = ()) -> list[Frontier]:
-    """Of a grid: one along T, for each combination of its other axes.
+    """Return a frontier along T for each combination of a grid's other axes.
 
-    There are none if T was searched: the search's accounts then hold the findings.
+    There are none if T was searched: the search's summaries then hold the findings.
     """
-    if T in searched:
+    if T in searched or T not in keys:
         return []
     found = []
     for group in grouped(cells, [key for key in keys if key != T]).values():
-        if T in keys and len(group) > 1:
+        if len(group) > 1:
             group.sort(key=lambda cell: cell.settings[T])
             lengths = [cell.settings[T] for cell in group]
             found.append(Frontier(lengths, lengths, group))

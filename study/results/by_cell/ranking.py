@@ -18,7 +18,7 @@ from study.settings.training import EXACT_NMSE
 
 @dataclass(frozen=True)
 class Ranking:
-    """The arrays are by kind, best first, then by condition, and then by seed."""
+    """The ranked kinds of learner. Its arrays are by kind, best first, by condition and by seed."""
 
     keys: list[str]  # whose values tell the kinds apart
     conditions: list[str]  # the other axes
@@ -29,7 +29,7 @@ class Ranking:
     fits: NDArray[np.bool_]
 
     def mean(self, kind: int) -> float:
-        """The kind's mean of the measure, which is geometric if `logarithmic`."""
+        """Return the kind's mean of the measure, which is geometric if `logarithmic`."""
         score = float(self.scores[kind].mean())
         if self.measure == "unseen_accuracy":
             return score
@@ -37,15 +37,15 @@ class Ranking:
 
     @property
     def tied(self) -> int:
-        """How many kinds have the best mean."""
+        """Return how many kinds have the best mean."""
         return len(_best(self.scores))
 
     def leads_by_seed(self, rival: int) -> list[float]:
-        """The leader's score minus the rival's, as a mean over the conditions."""
+        """Return the leader's score minus the rival's, as a mean over the conditions."""
         return list(map(float, (self.scores[0] - self.scores[rival]).mean(0)))
 
     def lead(self, rival: int) -> tuple[float, float, float]:
-        """The mean lead over a rival, and the ends of its 95% interval over seeds.
+        """Return the mean lead over a rival, and the ends of its 95% interval over seeds.
 
         Any two kinds might have come first and second, so the intervals of all pairs hold together.
         A mean over several tasks has none.
@@ -71,7 +71,7 @@ def _best(scores: NDArray[np.float64]) -> list[int]:
 
 
 def ranking(cells: list[Cell], axes: list[str], records: Records) -> Ranking | None:
-    """None unless a learner's setting has named values that met in some condition and seed."""
+    """Rank the kinds of learner, or return None unless several met in some condition and seed."""
     keys = _kind_keys(cells, axes)
     conditions = [key for key in axes if key not in keys]
     tried = [cell for cell in cells if any(row["verdict"] in TRIED for row in cell.rows)]
@@ -94,14 +94,12 @@ def ranking(cells: list[Cell], axes: list[str], records: Records) -> Ranking | N
     if not scores.size or np.isinf(scores).any((1, 2)).all():
         return None
     order = np.argsort(-scores.mean((1, 2)), kind="stable")
-    by_kind_and_condition = [[line[kind] for line in lines] for kind in order]
-    return Ranking(
-        keys, conditions, measure, logarithmic, by_kind_and_condition, scores[order], fits[order]
-    )
+    best_first = [[line[kind] for line in lines] for kind in order]
+    return Ranking(keys, conditions, measure, logarithmic, best_first, scores[order], fits[order])
 
 
 def _kind_keys(cells: list[Cell], axes: list[str]) -> list[str]:
-    """The learner's axes of names, and those of its amounts whose values differ between them."""
+    """Return the learner's axes of names, and those of amounts that differ between the names."""
     own = [key for key in axes if not key.startswith(TASK_SIDE)]
     named = [key for key in own if not is_ordered(cells, key)]
     groups = grouped(cells, named).values()
@@ -112,7 +110,7 @@ def _kind_keys(cells: list[Cell], axes: list[str]) -> list[str]:
 def _by_seed(
     lines: list[list[Cell]], measure: str, records: Records
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The measure, and whether the learner fits, for the seeds that every cell has."""
+    """Return the measure, and whether the learner fits, for the seeds that every cell has."""
     seeds = dict.fromkeys(row["seed"] for row in lines[0][0].rows)
     place = {seed: i for i, seed in enumerate(seeds)}
     scores = np.full((len(lines[0]), len(lines), len(place)), np.nan)

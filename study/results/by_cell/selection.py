@@ -1,11 +1,11 @@
-"""Finding the cells that a user names by their settings."""
+"""The choice of cells by the settings that a user names."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from study.results.by_cell.cells import Axes, Cell, levels
 from study.results.by_trial.columns import MEASURES
-from study.results.by_trial.tables import JUDGEMENTS
+from study.results.by_trial.tables import JUDGEMENTS, as_text
 from study.settings.document import Node, flatten, from_python
 from study.settings.dotted import STUDY
 from study.settings.study_file.grid import setting_named
@@ -13,7 +13,7 @@ from study.support.errors import StudyError
 
 
 def having(cells: list[Cell], wanted: Mapping[str, Node]) -> tuple[list[Cell], dict[str, Any]]:
-    """The cells with these values, and the values as they were understood.
+    """Return the cells with these values, and the values as they were understood.
 
     A list stands for any of its values, and is given back as a tuple.
     """
@@ -42,13 +42,12 @@ def _one_of(there: list[Any], key: str, node: Node) -> Any:
     if value not in there and repr(value) in there:
         return repr(value)  # as `told_apart` spells the values of an argument
     if value not in there:
-        known = ", ".join("null" if x is None else str(x) for x in there)
-        raise node.error(key, f"no cell has {value}; there is {known}")
+        raise node.error(key, f"no cell has {value}; there is {', '.join(map(as_text, there))}")
     return value
 
 
 def conditions(settings: Mapping[str, Any], place: str) -> dict[str, Node]:
-    """From a dict with dotted or nested keys."""
+    """Return what `having` takes, from a dict with dotted or nested keys."""
     return flatten(from_python(settings, place))
 
 
@@ -58,7 +57,6 @@ def one_cell(cells: list[Cell], axes: list[str], settings: Mapping[str, Any], pl
         return found[0]
     if not found:
         raise StudyError(f"{place}: the study has no cell yet")
-    open_keys = (
-        f"{key} ({', '.join(map(str, levels(found, key)))})" for key in Axes.of(found, axes).keys
-    )
-    raise StudyError(f"{place}: {len(found)} cells match; also give {' and '.join(open_keys)}")
+    keys = Axes.of(found, axes).keys
+    choices = (f"{key} ({', '.join(map(str, levels(found, key)))})" for key in keys)
+    raise StudyError(f"{place}: {len(found)} cells match; also give {' and '.join(choices)}")

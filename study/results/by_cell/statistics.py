@@ -13,7 +13,7 @@ ROUNDING = 1e-12  # A spread below this share of the mean is no spread.
 
 
 def wilson(successes: int, count: int) -> tuple[float, float]:
-    """Wilson's score interval for a share."""
+    """Return Wilson's score interval for a share."""
     if not count:
         return 0.0, 1.0
     z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
@@ -31,7 +31,7 @@ class Median(NamedTuple):
 
 
 def median_interval(values: Iterable[float]) -> Median:
-    """The narrowest symmetric pair of order statistics with 95% coverage.
+    """Return the median, in the narrowest symmetric pair of order statistics with 95% coverage.
 
     Below six values there is none, so it is their range, with the lower coverage that it has.
     """
@@ -47,7 +47,7 @@ def median_interval(values: Iterable[float]) -> Median:
 
 
 def mean_and_sd(values: Iterable[float]) -> tuple[float, float]:
-    """The sample's standard deviation is NaN for one value, and beside an infinite one."""
+    """Return the mean and the sample's deviation, which is NaN for one value or an infinite one."""
     present = [value for value in values if not math.isnan(value)]
     if not (n := len(present)):
         return math.nan, math.nan
@@ -75,7 +75,7 @@ def paired_test(differences: Sequence[float], among: int = 1) -> tuple[float, fl
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values, corrected for their number by Holm's method. A NaN is not counted."""
+    """Return the p-values, corrected for their number by Holm's method. A NaN is not counted."""
     order = sorted((p, i) for i, p in enumerate(p_values) if not math.isnan(p))
     corrected, least = list(p_values), 0.0
     for rank, (p, i) in enumerate(order):

@@ -1,6 +1,4 @@
-"""The tables by cell: the summary, and the frontier."""
-
-from typing import Any
+"""The contents of summary.csv and frontier.csv."""
 
 import pandas as pd
 
@@ -8,15 +6,14 @@ from study.results.by_cell.cells import Cell, T
 from study.results.by_cell.frontiers import Course, Frontier
 from study.results.by_cell.statistics import mean_and_sd, wilson
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
-from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.columns import MEASURES, Row
 from study.results.by_trial.tables import frame
 from study.results.by_trial.verdicts import VERDICTS
 
 _WITH_INTERVAL = ("fit_nmse", "extrapolation_nmse")
-_MEDIAN_ONLY = [measure.name for measure in MEASURES.values() if measure.summarized]
 
 
-def _share(cell: Cell | None) -> dict[str, Any]:
+def _share(cell: Cell | None) -> Row:
     if cell is None or not cell.measured:
         return dict.fromkeys(("share", "share_low", "share_high"))
     successes, count = cell.verdicts["generalizes"], cell.measured
@@ -25,28 +22,26 @@ def _share(cell: Cell | None) -> dict[str, Any]:
 
 
 def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
+    summarized = [x.name for x in MEASURES.values() if x.summarized and x.kind != "text"]
     rows = []
     for cell in cells:
-        row = dict(zip(keys, cell.at(keys), strict=True)) | {
-            "seeds": len(cell.rows),
-            "measured": cell.measured,
-        }
+        row = cell.select(keys) | {"seeds": len(cell.rows), "measured": cell.measured}
         row |= {verdict: cell.verdicts[verdict] for verdict in VERDICTS} | _share(cell)
         for name in _WITH_INTERVAL:
             value, low, high, coverage = cell.median(name)
             row |= {name: value, f"{name}_low": low, f"{name}_high": high}
         row["coverage"] = coverage
-        row |= {name: float(cell.median(name).value) for name in _MEDIAN_ONLY}
+        row |= {name: float(cell.median(name).value) for name in summarized}
         converged, causes = cell.counts("convergence"), cell.counts("cause")
         row |= {x: converged[x] for x in CONVERGENCES} | {x: causes[x] for x in CAUSES}
-        for name in (*_WITH_INTERVAL, *_MEDIAN_ONLY):
+        for name in (*_WITH_INTERVAL, *summarized):
             row[f"{name}_mean"], row[f"{name}_sd"] = map(float, mean_and_sd(cell.values(name)))
         rows.append(row)
     return frame(rows)
 
 
 def frontier_note(frontier: Frontier) -> str:
-    """What to know beside the shortest T that generalizes."""
+    """Return what a reader must know beside the shortest T that generalizes."""
     if frontier.doubt is Course.INCOMPLETE:
         return "incomplete: seeds are missing"
     if frontier.doubt is Course.INCONCLUSIVE:
@@ -65,14 +60,8 @@ def frontier_note(frontier: Frontier) -> str:
 
 
 def frontier_frame(found: list[Frontier], keys: list[str]) -> pd.DataFrame:
-    """The contents of frontier.csv."""
-    others = [key for key in keys if key != T]
-    return frame(
-        [
-            dict(zip(others, frontier.cells[0].at(others), strict=True))
-            | {"shortest_train_length": frontier.onset}
-            | _share(frontier.first)
-            | {"note": frontier_note(frontier)}
-            for frontier in found
-        ]
-    )
+    others, rows = [key for key in keys if key != T], []
+    for frontier in found:
+        row = frontier.cells[0].select(others) | {"shortest_train_length": frontier.onset}
+        rows.append(row | _share(frontier.first) | {"note": frontier_note(frontier)})
+    return frame(rows)

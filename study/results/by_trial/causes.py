@@ -1,28 +1,22 @@
 """Whether training had converged, and what a failure can therefore be put down to."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
+from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import JUDGED
-from study.scores.sampling import (
-    FIT_WITHIN,
-    counts_mistakes,
-    counts_of_fit,
-    counts_of_test,
-    fails_in_training,
-)
+from study.scores import sampling
 from study.settings.catalog import task
 from study.settings.datasets.cells import fits_on_training
 from study.settings.dotted import Settings
 from study.settings.training import EXACT_NMSE, PATIENCE
 from study.settings.trials import computed
 from study.store.formats import Discarded, Measurements, Record
-
-Row = dict[str, Any]
 
 CONVERGENCES = ("exact", "stalled", "unfinished")
 FEWEST_POINTS = 10  # of a training curve that can show a stall
@@ -33,6 +27,7 @@ STALL = 0.25
 HEADWAY = 10  # A finish that has cut the error by this factor says more than the descent does.
 ALIKE = 1.25  # Two starts stall at about the same error if it differs by at most this factor.
 ROUNDING = 1e-10  # A stall at a lower normalized error may be that of float32.
+_PROBLEM = ("data.", "teacher.", "learner.")  # the settings that fix the labels and the class
 
 
 @dataclass(frozen=True)
@@ -73,11 +68,12 @@ CAUSES = {cause.name: cause for cause in _TABLE}
 
 
 def convergence(record: Record, fit_nmse: float, tolerance: float) -> str:
-    """Judge by the training distribution alone. A few right examples are no exact fit."""
+    """Return how far training came, judged by the training distribution alone."""
     measured = record.measurements
     assert measured
     exact = not measured.fit["error"].any() or fit_nmse <= EXACT_NMSE
-    if exact and (not counts_mistakes(measured) or _surely_fits(measured, tolerance)):
+    # A few right examples are no exact fit.
+    if exact and (not sampling.counts_mistakes(measured) or _surely_fits(measured, tolerance)):
         return "exact"
     return "stalled" if _stalled(record) else "unfinished"
 
@@ -97,21 +93,21 @@ def _stalled(attempt: Record | Discarded) -> bool:
 
 
 def _surely_fits(measured: Measurements, tolerance: float) -> bool:
-    return bool(counts_of_fit(measured, tolerance).surely_within(FIT_WITHIN).all())
+    return bool(sampling.fit_counts(measured, tolerance).surely_within(sampling.FIT_WITHIN).all())
 
 
-def cause(row: Row, settings: Settings, record: Record | None) -> str | None:
+def cause(row: Row, settings: Settings, record: Record) -> str | None:
     """Return the cause that a trial shows by itself. `among_seeds` may then correct it."""
     verdict = row.get("verdict")
     if verdict in (None, "generalizes"):
         return None
-    if verdict not in JUDGED or not (record and record.measurements):
+    if verdict not in JUDGED or not record.measurements:
         return "unsettled"
     # A fit to the training examples alone may be memory, and a test that repeats them is no test.
     if fits_on_training(settings) or settings.get("eval.overlap"):
         return "unsettled"
-    if counts_mistakes(record.measurements):
-        return _from_counts(verdict, record.measurements, settings)
+    if sampling.counts_mistakes(record.measurements):
+        return _cause_from_counts(verdict, record.measurements, settings)
     if verdict == "overfit":
         return "estimation"
     if row["convergence"] == "exact":
@@ -120,16 +116,16 @@ def cause(row: Row, settings: Settings, record: Record | None) -> str | None:
     return "approximation" if _is_limited(row, settings, stalls) else "unsettled"
 
 
-def _from_counts(verdict: str, measured: Measurements, settings: Settings) -> str:
-    """Long plateaus are normal where mistakes are counted, so no stall shows a limit."""
+def _cause_from_counts(verdict: str, measured: Measurements, settings: Settings) -> str:
+    """Return the cause where mistakes are counted. Plateaus are normal there, and show no limit."""
     tolerance = settings["eval.tolerance"]
-    if verdict == "overfit" and counts_of_fit(measured, tolerance).surely_above().all():
+    if verdict == "overfit" and sampling.fit_counts(measured, tolerance).surely_above().all():
         return "estimation"
-    fits = _surely_fits(measured, tolerance) and not fails_in_training(measured, tolerance)
+    fits = _surely_fits(measured, tolerance) and not sampling.fails_in_training(measured, tolerance)
     if verdict != "fits_only" or not fits:
         return "unsettled"
     unseen = (measured.points > settings["data.train_length"]) | measured.pooled
-    test = counts_of_test(measured, tolerance).at(unseen)
+    test = sampling.counts_by_point(measured, tolerance).at(unseen)
     fails = test.surely_above().any()
     if measured.axis == "length":  # Its lengths have independent examples.
         fails |= test.pooled().surely_above().all()
@@ -148,8 +144,8 @@ def _is_limited(row: Row, settings: Settings, stalls: Iterable[float]) -> bool:
     )
 
 
-def short_of_data(row: Mapping[str, Any]) -> bool:
-    """Whether it fits its finite training set far better than fresh sequences."""
+def short_of_data(row: Row) -> bool:
+    """Return whether a learner fits its finite training set far better than fresh sequences."""
     return row["train_nmse"] is not None and bool(10 * row["train_nmse"] < row["fit_nmse"])
 
 
@@ -164,14 +160,23 @@ def among_seeds(cells: Iterable[tuple[Settings, list[Row]]]) -> None:
         return
     groups = defaultdict[object, list[tuple[Settings, list[Row], int]]](list)
     for settings, rows in cells:
-        for i, problem in enumerate(_problems(settings, rows)):
-            if "fit_nmse" in rows[i]:
-                groups[problem].append((settings, rows, i))
+        problem = repr(computed({k: x for k, x in settings.items() if k.startswith(_PROBLEM)}))
+        drawn = "teacher.family" in settings or settings.get("data.vocabulary")
+        labels_by_seed = drawn and settings.get("teacher.seed") is None
+        for i, row in enumerate(rows):
+            if "fit_nmse" in row:
+                groups[problem, row["seed"] if labels_by_seed else None].append((settings, rows, i))
     for group in (group for group in groups.values() if len(group) > 1):
         starts = [rows[i] for _, rows, i in group]
+        by_fit, by_error = (_best_first(starts, name) for name in ("fit_nmse", "validation_nmse"))
+        stalled = [row for row in by_error if row["convergence"] == "stalled"]
         for settings, rows, i in group:
-            if _may_be_limited(rows[i]):
-                rows[i] = rows[i] | {"cause": _in_view_of(starts, rows[i], settings)}
+            if not _may_be_limited(row := rows[i]):
+                continue
+            if _is_outdone(row, settings, by_fit, by_error):
+                rows[i] = row | {"cause": "unsettled"}
+            elif _is_limited(row, settings, _lowest_other_stall(row, stalled)):
+                rows[i] = row | {"cause": "approximation"}
 
 
 def _may_be_limited(row: Row) -> bool:
@@ -179,24 +184,21 @@ def _may_be_limited(row: Row) -> bool:
     return stalled and row["verdict"] in ("underfit", "fits_only")
 
 
-def _problems(settings: Settings, rows: list[Row]) -> Iterator[object]:
-    """Yield for each row what it shares with all that have its labels and its class of learners."""
-    problem = {k: x for k, x in settings.items() if k.startswith(("data.", "teacher.", "learner."))}
-    shared = repr(computed(problem))
-    drawn = "teacher.family" in settings or settings.get("data.vocabulary")
-    by_seed = drawn and settings.get("teacher.seed") is None
-    return ((shared, row["seed"] if by_seed else None) for row in rows)
+def _best_first(rows: list[Row], name: str) -> list[Row]:
+    return sorted((row for row in rows if not math.isnan(row[name])), key=lambda row: row[name])
 
 
-def _in_view_of(starts: list[Row], row: Row, settings: Settings) -> str:
+def _is_outdone(row: Row, settings: Settings, by_fit: list[Row], by_error: list[Row]) -> bool:
+    """Return whether another learner fits, or does clearly better."""
+    error = row["validation_nmse"]
     # A trial that differs only in its test has the very same learner, and so the same error.
-    others = [x for x in starts if x["validation_nmse"] != row["validation_nmse"]]
-    if any(
-        x["fit_nmse"] <= settings["eval.tolerance"]
-        or x["validation_nmse"] * ALIKE < row["validation_nmse"]
-        for x in others
-    ):
-        return "unsettled"
-    drawn_anew = (x for x in others if x["seed"] != row["seed"])
-    stalls = (x["validation_nmse"] for x in drawn_anew if x["convergence"] == "stalled")
-    return "approximation" if _is_limited(row, settings, stalls) else str(row["cause"])
+    best_fit = next((x["fit_nmse"] for x in by_fit if x["validation_nmse"] != error), math.inf)
+    lowest = by_error[0]["validation_nmse"] if by_error else math.inf
+    return bool(best_fit <= settings["eval.tolerance"] or lowest * ALIKE < error)
+
+
+def _lowest_other_stall(row: Row, stalled: list[Row]) -> list[float]:
+    """Return the lowest error, if any, at which another seed stalled without doing far better."""
+    error = row["validation_nmse"]
+    others = (x["validation_nmse"] for x in stalled if x["seed"] != row["seed"])
+    return list(islice((other for other in others if error / ALIKE <= other != error), 1))

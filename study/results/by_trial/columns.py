@@ -1,52 +1,158 @@
-"""The measured columns of the results: those of any trial, and those that the catalog declares."""
+"""The measured columns of the results, each declared once.
+
+To add a column, add a line to `_COLUMNS` at its place in the table. If a trial stores the number
+under the column's name, in `Record.scalars` or `Measurements.scores`, that is all. Otherwise give
+the line a function that derives it.
+"""
 
 import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
 
+from study.scores.normalized import final_points, mean
 from study.settings.catalog import FAMILIES, TASKS, family, task
 from study.settings.catalog.entries import Measure
 from study.settings.dotted import Settings
+from study.store.formats import Measurements, Record
+
+Row = dict[str, Any]
 
 
-def _error(name: str, label: str = "", summarized: bool = False) -> Measure:
-    return Measure(name, label, worst=math.inf, summarized=summarized)
+class Tested:
+    """A tested trial's curves, with the parts of the test over which columns average them."""
+
+    def __init__(self, measured: Measurements, settings: Settings) -> None:
+        self.measured, self.settings = measured, settings
+        self.end = final_points(measured, settings["data.train_length"])
+        self.unseen = (measured.points > settings["data.train_length"]) | measured.pooled
+
+    def mean(self, curve: str, points: Any = slice(None), fit: bool = False) -> float | None:
+        """Return the mean of a curve of the test or of the fit, or None if there is none such."""
+        name = "error" if curve == self.measured.metric else curve
+        curves = self.measured.fit if fit else self.measured.test
+        return mean(curves, name, points) if name in self.measured.test else None
 
 
-_MEASURES = (  # in the order of their columns
-    Measure("parameters", "Learner parameters"),
-    _error("fit_mse"),
-    _error("fit_nmse", "Fit error (normalized)"),
-    _error("extrapolation_mse", "Extrapolation error (mean squared)"),
-    _error("extrapolation_nmse", "Extrapolation error (normalized)"),
-    _error("test_mse", "Test loss", summarized=True),
-    Measure("horizon", "Horizon", worst=0.0),
-    Measure("r2", "Linear identification R²", worst=-math.inf, score=True, shown=True),
-    Measure("r2_untrained", "R² before training", score=True, shown=True),
-    Measure("r2_transfer", worst=-math.inf, score=True),
-    Measure("train_seconds", summarized=False),
-    Measure("test_seconds", summarized=False),
-    _error("validation_nmse", "Validation error (normalized)"),
-    _error("train_nmse"),
-    *(measure for kind in TASKS.values() for measure in kind.measures),
-    Measure("mcc", worst=0.0, score=True, summarized=False),
-    Measure("mcc_untrained", score=True, summarized=False),
-    Measure("fit_accuracy", "Accuracy up to T", worst=0.0, score=True, shown=True),
-    Measure("extrapolation_accuracy", "Accuracy at the end", worst=0.0, score=True, shown=True),
-    Measure("unseen_accuracy", "Accuracy on the unseen", worst=0.0, score=True, shown=True),
-    *(measure for kind in FAMILIES.values() for measure in kind.measures),
-    Measure("attempts", "Attempts"),
-    Measure("sufficient_length", "T from which every member that fits generalizes", shown=True),
-    Measure("control_nmse", "Error of the control", shown=True),
+@dataclass(frozen=True, kw_only=True)
+class Column(Measure):
+    """A measured column. It is empty for a trial where its function gives None."""
+
+    meaning: str
+    kind: Literal["number", "count", "text"] = "number"
+    from_record: Callable[[Record], Any] | None = None  # for any trial, even one that diverged
+    from_test: Callable[[Tested], Any] | None = None
+    # Whether a learner with these settings is sure to have a value, unless it diverges.
+    expected: Callable[[Settings], bool] = lambda cell: False
+    tracked: bool = True  # whether MLflow has it
+    log10: bool = False  # whether MLflow also has its logarithm, as log10_NAME
+
+
+def _from_catalog(entries: Mapping[str, Any]) -> list[Column]:
+    """Return the columns that the catalog's tasks or families declare, each once."""
+    measures = dict.fromkeys(x for entry in entries.values() for x in entry.measures)
+    return [Column(**vars(x), meaning=x.label, expected=partial(_declares, x)) for x in measures]
+
+
+def _declares(measure: Measure, cell: Settings) -> bool:
+    return measure in (*task(cell).measures, *family(cell, "learner").measures)
+
+
+def _sufficient_length(record: Record) -> int | None:
+    if record.census is None or record.teacher_kind is None:
+        return None
+    return len(record.census.worst[record.teacher_kind]) + 1
+
+
+_error = partial(Column, worst=math.inf, expected=lambda cell: True, summarized=False)
+_score = partial(Column, score=True)
+_count = partial(Column, kind="count")
+_accuracy = partial(_score, worst=0.0, expected=lambda x: not task(x).least_squares, shown=True)
+
+# The normalized errors and the horizon decide the verdict, so outcomes.py derives them with it.
+_COLUMNS = (
+    _count("parameters", "Learner parameters", meaning="The learner's number of parameters"),
+    _error("fit_mse", meaning="Squared error up to T", from_test=lambda x: x.mean("mse", fit=True)),
+    _error("fit_nmse", "Fit error (normalized)", meaning="Normalized error up to T", log10=True),
+    _error(
+        "extrapolation_mse",
+        "Extrapolation error (mean squared)",
+        meaning="Squared error at the test length",
+        from_test=lambda x: x.mean("mse", x.end),
+    ),
+    _error(
+        "extrapolation_nmse",
+        "Extrapolation error (normalized)",
+        meaning="Error at the test length, over that of the best guess that ignores the input",
+        log10=True,
+    ),
+    _error(
+        "test_mse",
+        "Test loss",
+        meaning="Squared error over the whole test",
+        from_test=lambda x: x.mean("mse"),
+        summarized=True,
+    ),
+    _count(
+        "horizon",
+        "Horizon",
+        meaning="The last point up to which the error stays within the tolerance, from T on",
+        worst=0.0,
+        expected=lambda cell: not cell.get("data.test_file"),
+    ),
+    _score(
+        "r2",
+        "Linear identification R²",
+        meaning="The teacher's state regressed on the learner's, at each position",
+        worst=-math.inf,
+        shown=True,
+    ),
+    _score("r2_untrained", "R² before training", meaning="As r2, before training", shown=True),
+    _score("r2_transfer", meaning="As r2, fitted up to T and scored at the end", worst=-math.inf),
+    Column("train_seconds", meaning="Its share of its stack's training time", summarized=False),
+    Column("test_seconds", meaning="The time that its test took", summarized=False),
+    _error("validation_nmse", "Validation error (normalized)", meaning="As fit_nmse, on new data"),
+    _error("train_nmse", meaning="As fit_nmse, on a finite training set itself"),
+    *_from_catalog(TASKS),
+    _score("mcc", meaning="Absolute correlation of matched units", worst=0.0, summarized=False),
+    _score("mcc_untrained", meaning="As mcc, before training", summarized=False),
+    _accuracy(
+        "fit_accuracy",
+        "Accuracy up to T",
+        meaning="The share of right answers up to T",
+        from_test=lambda x: x.mean("accuracy", fit=True),
+    ),
+    _accuracy(
+        "extrapolation_accuracy",
+        "Accuracy at the end",
+        meaning="The share of right answers at the test length",
+        from_test=lambda x: x.mean("accuracy", x.end),
+    ),
+    _accuracy(
+        "unseen_accuracy",
+        "Accuracy on the unseen",
+        meaning="The share of right answers beyond T, or on a test file",
+        from_test=lambda x: x.mean("accuracy", x.unseen) if x.unseen.any() else None,
+    ),
+    *_from_catalog(FAMILIES),
+    _count("attempts", "Attempts", meaning="The starts that the trial used"),
+    _count(
+        "sufficient_length",
+        "T from which every member that fits generalizes",
+        meaning="The shortest T that identifies the teacher within its listed class",
+        from_record=_sufficient_length,
+        shown=True,
+    ),
+    Column(
+        "control_nmse",
+        "Error of the control",
+        meaning="The extrapolation_nmse of the same learner, trained at the test length",
+        shown=True,
+        tracked=False,  # It belongs to another trial.
+    ),
 )
-MEASURES = {measure.name: measure for measure in _MEASURES}
-CURVES = list(dict.fromkeys(measure.name for kind in TASKS.values() for measure in kind.measures))
-if len(MEASURES) < len(set(_MEASURES)):
+MEASURES = {column.name: column for column in _COLUMNS}
+if len(MEASURES) < len(_COLUMNS):
     raise ValueError("the catalog has a measure whose name another column has")
-
-
-def expected(cell: Settings) -> set[str]:
-    """The scores that a learner with these settings is sure to get, unless it diverges."""
-    kind = task(cell)
-    names = {measure.name for measure in (*kind.measures, *family(cell, "learner").measures)}
-    if not kind.least_squares:
-        names |= {"fit_accuracy", "extrapolation_accuracy", "unseen_accuracy"}
-    return names if cell.get("data.test_file") else names | {"horizon"}
+CURVES = [column.name for column in _from_catalog(TASKS)]  # Each holds the end of a task's curve.

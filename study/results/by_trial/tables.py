@@ -1,4 +1,4 @@
-"""One row per trial, and one row per trial and position."""
+"""The tables with a row for each trial, and with a row for each trial and position."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,22 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from study.results.by_trial.columns import CURVES, MEASURES
-from study.results.by_trial.outcomes import judged
+from study.results.by_trial.columns import CURVES, MEASURES, Row
+from study.results.by_trial.outcomes import derive_row
 from study.scores.normalized import nmse
 from study.settings.dotted import Settings, confusable
 from study.settings.schema import SETTINGS
 from study.store.formats import Failure, Record
 
-Row = dict[str, Any]
-
 JUDGEMENTS = ("verdict", "realizable", "convergence", "cause", "decided")
 _LAST = ("control_nmse", "role", "numerics", "code", "processor", "error")
-_CURVES = ("mse", "label_variance", "nmse", *CURVES)
+_CURVES = ("position", "mse", "label_variance", "nmse", *CURVES)
 
 
 def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
-    return settings | {"role": role} | judged(settings, seed, stored)
+    return settings | {"role": role} | derive_row(settings, seed, stored)
 
 
 def _names(rows: Iterable[Row]) -> dict[str, None]:
@@ -30,7 +28,7 @@ def _names(rows: Iterable[Row]) -> dict[str, None]:
 
 
 def told_apart(cells: list[Settings]) -> list[Settings]:
-    """The cells, fit for grouping by their values.
+    """Return the cells with values by which they can be grouped.
 
     To Python and to pandas, 0 equals False and 1 equals 1.0 and True. Where an argument of a user's
     code takes such values, or a list or a mapping, all its values are given as text, so that no
@@ -43,6 +41,10 @@ def told_apart(cells: list[Settings]) -> list[Settings]:
     return [cell | {k: repr(cell[k]) for k in spelt if cell.get(k) is not None} for cell in cells]
 
 
+def as_text(value: object) -> str:
+    return "null" if value is None else str(value)
+
+
 def final_error(row: Row) -> float | None:
     return np.inf if row.get("verdict") == "diverged" else row.get("extrapolation_nmse")
 
@@ -52,7 +54,7 @@ def trials_frame(rows: list[Row]) -> pd.DataFrame:
 
 
 def joined_frame(groups: list[tuple[Row, list[Row]]]) -> pd.DataFrame:
-    """Each group has what its trials share, and their own rows.
+    """Return the table of trials, from pairs of what some trials share and their own rows.
 
     Every column is always there. One that cannot apply to a trial is empty.
     """
@@ -81,11 +83,10 @@ def frame(rows: list[Row]) -> pd.DataFrame:
 
 
 def _transposed(rows: list[Row]) -> dict[str, Sequence[Any]]:
-    """It visits each row once, which is far quicker than once for each column."""
+    """Return the columns, visiting each row once: far quicker than once for each column."""
     names = _names(rows)
-    return dict(
-        zip(names, zip(*([*map(row.get, names)] for row in rows), strict=True), strict=True)
-    )
+    columns = zip(*([*map(row.get, names)] for row in rows), strict=True)
+    return dict(zip(names, columns, strict=True))
 
 
 def _column(values: Sequence[Any]) -> "pd.Series[Any]":
@@ -98,7 +99,7 @@ def _column(values: Sequence[Any]) -> "pd.Series[Any]":
 
 
 def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
-    """On the test distribution. A task that is tested by length leaves `position` empty."""
+    """Return the test's curves. A task that is tested by length leaves `position` empty."""
     ids, parts = [], list[Mapping[str, np.ndarray]]()
     for record in records:
         if measured := record.measurements:
@@ -112,19 +113,19 @@ def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
     lengths = [len(part["nmse"]) for part in parts]
     blank = np.full(max(lengths, default=0), np.nan)
     columns: dict[str, Any] = {"id": pd.Series(ids, dtype="str").repeat(lengths).array}
-    for name in dict.fromkeys(("position", *_CURVES, *(name for part in parts for name in part))):
+    for name in dict.fromkeys((*_CURVES, *(name for part in parts for name in part))):
         pieces = [part.get(name, blank[:n]) for part, n in zip(parts, lengths, strict=True)]
         columns[name] = np.concatenate(pieces) if pieces else np.empty(0)
     return pd.DataFrame(columns, copy=False)
 
 
 def to_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return CSV text, with an apostrophe before what a spreadsheet would run as a formula."""
 
-    def guarded(value: Any) -> Any:
+    def escape(value: Any) -> Any:
         risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{value}" if risky else value
 
     text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    safe = table.assign(**{str(name): table[name].map(guarded) for name in text})
+    safe = table.assign(**{str(name): table[name].map(escape) for name in text})
     return str(safe.to_csv(index=False, lineterminator="\n"))

@@ -1,4 +1,4 @@
-"""The verdicts: their names, wording, colours and meanings. `outcomes` decides which applies.
+"""The verdicts, with their wording, colours and meanings. outcomes.py decides which applies.
 
 The colours are Okabe and Ito's, which colour-blind readers can tell apart.
 """

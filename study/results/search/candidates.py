@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from statistics import median
 
 from study.results.by_cell.cells import Cell
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import Row
 from study.settings.study_file.search import Search
 from study.store.formats import Entry, Origin
 
 WORST = 1e30  # stands for an infinite error, which Optuna's hypervolumes cannot take
+_SHOW_NOTHING = ("uninformative", "contaminated")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Candidate:
 
     @property
     def state(self) -> str:
-        """One of waiting, failed, pruned, diverged and complete."""
+        """Return one of waiting, failed, pruned, diverged and complete."""
         verdicts = {row.get("verdict") for row in self.rows}
         if len(self.rows) < len(self.entry.ids):
             return "waiting"
@@ -35,7 +36,7 @@ class Candidate:
         return "pruned" if any(row.get("pruned_at") for row in self.rows) else "complete"
 
     def value(self, objective: str, direction: str) -> float:
-        """The median over seeds. A seed that diverged or shows nothing scores the worst."""
+        """Return the median over seeds. One that diverged or shows nothing scores the worst."""
         if "." in objective:
             return float(self.origin.params[objective])
         cell = Cell(self.entry.settings, len(self.rows), self.rows)
@@ -43,17 +44,11 @@ class Candidate:
             return cell.verdicts["generalizes"] / cell.planned
         worst = WORST if direction == "minimize" else -WORST
         diverged = self.state == "diverged"  # It ranks below even a horizon or an accuracy of 0.
-        values = [
-            worst
-            if math.isnan(x)
-            or (diverged and row.get(objective) is None)
-            or (
-                row.get("verdict") in ("uninformative", "contaminated")
-                and objective != "parameters"
-            )
-            else max(-WORST, min(x, WORST))
-            for x, row in zip(cell.values(objective), self.rows, strict=True)
-        ]
+        values = []
+        for x, row in zip(cell.values(objective), self.rows, strict=True):
+            missing = math.isnan(x) or (diverged and row.get(objective) is None)
+            void = row.get("verdict") in _SHOW_NOTHING and objective != "parameters"
+            values.append(worst if missing or void else max(-WORST, min(x, WORST)))
         return float(median(values))
 
     def values(self, search: Search) -> list[float]:
@@ -61,7 +56,7 @@ class Candidate:
 
 
 def pareto_front(candidates: list[Candidate], search: Search) -> list[Candidate]:
-    """The complete candidates that no other beats on one objective and matches on the rest."""
+    """Return the complete candidates that no other beats in one objective and matches in all."""
     signs = [1 if direction == "minimize" else -1 for direction in search.objectives.values()]
     scored: dict[tuple[float, ...], Candidate] = {}
     for candidate in candidates:

@@ -54,21 +54,20 @@ def rebuild(search: Search, candidates: list[Candidate], name: str = "search") -
         for candidate in candidates:
             state = _STATES[candidate.state]
             rungs = candidate.rows[0].get("rungs", []) if candidate.rows else []
-            study.add_trial(
-                optuna.trial.create_trial(
-                    state=state,
-                    params=candidate.origin.params,
-                    distributions=space(search),
-                    values=candidate.values(search) if state == TrialState.COMPLETE else None,
-                    intermediate_values=dict(enumerate(rungs)),
-                    user_attrs={"trial_ids": candidate.entry.ids},
-                )
+            trial = optuna.trial.create_trial(
+                state=state,
+                params=candidate.origin.params,
+                distributions=space(search),
+                values=candidate.values(search) if state == TrialState.COMPLETE else None,
+                intermediate_values=dict(enumerate(rungs)),
+                user_attrs={"trial_ids": candidate.entry.ids},
             )
+            study.add_trial(trial)
     return study
 
 
 def importances(search: Search, candidates: list[Candidate]) -> dict[str, float]:
-    """Each setting's share of the variation in the first objective, by PED-ANOVA on its ranks."""
+    """Return each setting's share of the variation in the first objective, by PED-ANOVA."""
     study = rebuild(search, [c for c in candidates if c.state in ("complete", "diverged")])
     if len(search.space) < 2 or len(study.trials) < MIN_FOR_IMPORTANCE:
         return {}

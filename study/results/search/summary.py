@@ -6,7 +6,7 @@ import pandas as pd
 
 from study.results.by_cell.cells import Cell
 from study.results.by_cell.frontiers import Course, Frontier
-from study.results.by_trial.tables import Row, trials_frame
+from study.results.by_trial.tables import Row, as_text, trials_frame
 from study.results.search.candidates import Candidate, pareto_front
 from study.settings.dotted import Settings
 from study.settings.study_file.search import Search
@@ -22,7 +22,7 @@ _HEDGED = {
 
 @dataclass
 class SearchSummary:
-    """Of one cell of the grid."""
+    """The search in one cell of the grid."""
 
     search: Search
     where: Settings  # its values on the grid's axes
@@ -34,20 +34,20 @@ class SearchSummary:
         return pareto_front(self.candidates, self.search)
 
     def within(self, cells: list[Cell]) -> "SearchSummary":
-        """Reporting only these cells. A frontier stays whole, as a part of one would mislead."""
+        """Return a summary of these cells only. A frontier stays whole, as a part would mislead."""
         kept = [pair for pair in self.reported if pair[1] in cells]
         return self if kept and self.search.mode == "frontier" else replace(self, reported=kept)
 
     @property
     def frontier(self) -> Frontier:
-        """Of a search in the mode `frontier`."""
+        """Return the frontier that a search in the mode `frontier` has traced."""
         ((key, dimension),) = self.search.space.items()
         tried = {candidate.origin.params[key]: cell for candidate, cell in self.reported}
         values = [value for value in dimension.values if value in tried]
         return Frontier(dimension.values, values, [tried[value] for value in values])
 
     def flips(self) -> Row:
-        """Its row of flips.csv."""
+        """Return the search's row of flips.csv."""
         (key,), frontier = self.search.space, self.frontier
         hedged = _HEDGED.get(frontier.course) if frontier.unsettled else None
         return self.where | {
@@ -60,11 +60,11 @@ class SearchSummary:
 
 
 def listed(values: list[object], separator: str) -> str:
-    return separator.join("null" if value is None else str(value) for value in values)
+    return separator.join(map(as_text, values))
 
 
 def candidates_frame(search_summaries: list[SearchSummary]) -> pd.DataFrame:
-    """One row per candidate and seed: the columns of results.csv, after four of its own."""
+    """Return a row for each candidate and seed: four columns, and then those of results.csv."""
     own, rows = [], []
     for summary in search_summaries:
         front = [candidate.origin.number for candidate in summary.front]

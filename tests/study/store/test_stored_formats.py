@@ -1,12 +1,12 @@
 """Results that a release has stored open, whole, in every later one."""
 
 import shutil
-import sys
 
 import pandas as pd
 import pytest
 
 import study
+from study.scheduling import runtime
 from study.support.imports import ROOT
 
 FORMATS = sorted((ROOT / "tests" / "fixtures").glob("format_*"))
@@ -38,7 +38,7 @@ def test_stored_weights_give_their_stored_numbers(folder):
 
 
 def test_the_study_file_finds_all_its_records(folder, monkeypatch):
-    monkeypatch.setitem(sys.modules, "study.scheduling.runtime", None)  # so it cannot train
+    monkeypatch.setattr(runtime, "connected", lambda _: pytest.fail("it trains"), raising=True)
     results = study.run(
         folder.with_suffix(".yaml"), {"train.recipe": "quick"}, out=folder.parent, quiet=True
     )

@@ -121,6 +121,13 @@ def test_approximation_is_not_given_beside(better):
     assert causes_of(*stalled, better)[:2] == ["unsettled"] * 2
 
 
+def test_a_seed_whose_error_is_not_a_number_hides_no_better_one():
+    stalled = [(HELD, seed, {"fit": 0.3 + seed / 100}) for seed in (0, 1)]
+    lost, better = (HELD, 2, {"fit": np.nan}), (HELD, 3, {"fit": 0.1})
+    assert causes_of(lost, *stalled)[1:] == ["approximation"] * 2
+    assert causes_of(lost, *stalled, better)[1:3] == ["unsettled"] * 2
+
+
 def test_one_learner_under_two_tests_is_one_start():
     twice = [(NARROW | {"eval.length": length}, 0, {"fit": 0.3}) for length in (12, 20)]
     assert causes_of(*twice) == ["unsettled"] * 2
