@@ -1,1 +1,1 @@
-"""The user's data sets: reading their files, and splitting them into training, fit and test."""
+"""The user's data sets: their files, and their split into training, fit and test."""

@@ -1,9 +1,10 @@
-"""What a cell takes from its data set: its sizes, its defaults and its split."""
+"""The settings that a cell takes from its data set, and the cell's split."""
 
 from statistics import median_low
 
-from study.settings.datasets.files import PARTS, TEST, TRAINING, Attachments, content_of, digests
-from study.settings.datasets.splits import Contents, DataFile, Split, data_file, split
+from study.settings.datasets import files
+from study.settings.datasets.files import PARTS, TEST, TRAINING, Attachments, Part
+from study.settings.datasets.splits import DataFile, Split, data_file, split_files
 from study.settings.dotted import Settings
 
 SPLITTING = ("data.train_length", "data.held_out", "data.train_size", "eval.left_out")
@@ -11,42 +12,38 @@ SPLITTING = ("data.train_length", "data.held_out", "data.train_size", "eval.left
 
 def from_files(given: Settings, attachments: Attachments) -> Settings:
     """Return the settings that the files give, and the values that they make the defaults."""
-    if not (known := digests(given, attachments)):
+    if not (digests := files.file_digests(given, attachments)):
         return {}
-    files = {part: data_file(x) for part in PARTS if (x := content_of(part, known, attachments))}
-    file, test = files[TRAINING], files.get(TEST, files[TRAINING])
-    shorter = sorted(file.lengths)[:-1] or list(file.lengths)
-    return known | {
-        "data.file_symbols": len(set[str]().union(*(x.words for x in files.values()))),
-        "data.file_tokens": max(x.most_tokens for x in files.values()),
+    found = data_files(digests, attachments)
+    training, test = found[TRAINING], found.get(TEST, found[TRAINING])
+    shorter = sorted(training.lengths)[:-1] or list(training.lengths)
+    return digests | {
+        "data.file_symbols": len(set[str]().union(*(x.words for x in found.values()))),
+        "data.file_tokens": max(x.most_tokens for x in found.values()),
         "data.file_examples": len(test.examples),
-        "usual T": max(1, max(file.lengths) if TEST in files else median_low(shorter)),
+        "usual T": max(1, max(training.lengths) if TEST in found else median_low(shorter)),
         "usual test length": max(1, *test.lengths),
-        "usual target tokens": _target_tokens(file),
+        "usual target tokens": "words" if training.has_words_as_targets else "characters",
     }
 
 
-def _target_tokens(file: DataFile) -> str:
-    return "words" if any(len(word) > 1 for word in file.target_words) else "characters"
-
-
-def contents_of(cell: Settings, attachments: Attachments) -> Contents:
-    training, validation, test = (content_of(part, cell, attachments) for part in PARTS)
-    assert training
-    return Contents(training, validation, test)
+def data_files(cell: Settings, attachments: Attachments) -> dict[Part, DataFile]:
+    return {part: data_file(x) for part, x in files.packed_examples(cell, attachments).items()}
 
 
 def split_of(cell: Settings, attachments: Attachments) -> Split:
     T, share, size, left_out = map(cell.get, SPLITTING)
-    return split(contents_of(cell, attachments), T, share or 0.0, size, bool(left_out))
+    packed = files.packed_examples(cell, attachments)
+    contents = tuple(packed.get(part, "") for part in PARTS)
+    return split_files(contents, T, share or 0.0, size, bool(left_out))
 
 
 def leaving_out_seen(cell: Settings, attachments: Attachments) -> Settings:
     """Return the cell with the numbers of validation and test examples that are not new."""
     if TRAINING.file not in cell:
         return cell
-    parts = split_of(cell, attachments)
-    seen = {"data.validation_left_out": parts.seen_validation, "eval.left_out": parts.seen_test}
+    split = split_of(cell, attachments)
+    seen = {"data.validation_left_out": split.seen_validation, "eval.left_out": split.seen_test}
     return cell | {key: len(examples) for key, examples in seen.items() if key in cell}
 
 

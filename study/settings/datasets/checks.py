@@ -1,9 +1,9 @@
-"""Refusing a cell that its data set cannot serve."""
+"""The checks that refuse a cell which its data set cannot serve."""
 
-from study.settings.datasets.cells import contents_of, fits_on_training, split_of
-from study.settings.datasets.files import TEST, VALIDATION, Attachments, Part
-from study.settings.datasets.reading import Example
-from study.settings.datasets.splits import Split, data_file
+from study.settings.datasets.cells import data_files, fits_on_training, split_of
+from study.settings.datasets.examples import Example
+from study.settings.datasets.files import TEST, TRAINING, VALIDATION, Attachments, Part
+from study.settings.datasets.splits import Split
 from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import shown
 
@@ -15,31 +15,31 @@ def check_data_set(cell: Settings, attachments: Attachments) -> None:
     if "data.file" not in cell:
         return
     name, T = cell["data.file"], cell["data.train_length"]
-    contents, parts = contents_of(cell, attachments), split_of(cell, attachments)
-    if all(max(data_file(x).lengths) <= 1 for x in contents if x):
+    files, split = data_files(cell, attachments), split_of(cell, attachments)
+    if all(max(file.lengths) <= 1 for file in files.values()):
         advice = f"; {UNSPACED}" if cell["data.tokens"] == "words" else ""
         raise Impossible(f"every input of {name} is one token{advice}", "data.file")
-    if not parts.training:
-        shortest = min(data_file(contents.training).lengths)
+    if not split.training:
+        shortest = min(files[TRAINING].lengths)
         cause = f"no input of {name} is up to {T} tokens long; the shortest has {shortest}"
         raise Impossible(cause, "data.train_length", "data.file")
-    if (cell["data.train_size"] or 0) > len(parts.training):
-        cause = f"{name} has only {len(parts.training):,} examples to train on at T = {T}"
+    if (cell["data.train_size"] or 0) > len(split.training):
+        cause = f"{name} has only {len(split.training):,} examples to train on at T = {T}"
         raise Impossible(cause, "data.train_size")
-    _check_fit(cell, parts)
-    _check_test(cell, parts)
+    _check_fit(cell, split)
+    _check_test(cell, split)
     check_test_length(cell, attachments)
     if cell["eval.control"]:
         cause = "a control would train on the very examples of a data set that test it"
         raise Impossible(cause, "eval.control")
 
 
-def _check_fit(cell: Settings, parts: Split) -> None:
+def _check_fit(cell: Settings, split: Split) -> None:
     name, T, other = cell["data.file"], cell["data.train_length"], cell[VALIDATION.file]
-    _check_agreement("validation file", VALIDATION, parts.seen_validation, parts.training, name)
-    if parts.fit:
+    _check_agreement("validation file", VALIDATION, split.seen_validation, split.training, name)
+    if split.fit:
         return
-    if parts.seen_validation:
+    if split.seen_validation:
         cause = f"every input of {other} of up to {T} tokens is in training"
         raise Impossible(f"no validation example is new: {cause}", VALIDATION.file)
     if other:
@@ -53,10 +53,10 @@ def _check_fit(cell: Settings, parts: Split) -> None:
     )
 
 
-def _check_test(cell: Settings, parts: Split) -> None:
+def _check_test(cell: Settings, split: Split) -> None:
     known = " or ".join(filter(None, (cell["data.file"], cell[VALIDATION.file])))
-    _check_agreement("test", TEST, parts.seen_test, parts.training + parts.fit, known)
-    if not parts.test:
+    _check_agreement("test", TEST, split.seen_test, split.training + split.fit, known)
+    if not split.test:
         raise Impossible(
             f"no test example is new: every input of {cell[TEST.file]} is also in {known}, so a "
             "learner could pass by remembering. Give a test of other inputs",
@@ -82,10 +82,10 @@ def check_test_length(cell: Settings, attachments: Attachments) -> None:
     if "data.file" not in cell:
         return
     name, T, end = cell["data.file"], cell["data.train_length"], cell["eval.length"]
-    contents = contents_of(cell, attachments)
-    lengths = data_file(contents.test or contents.training).lengths
+    files = data_files(cell, attachments)
+    lengths = files.get(TEST, files[TRAINING]).lengths
     longest = max(1, *lengths)
-    if contents.test:
+    if TEST in files:
         if end != longest:
             cause = f"the test is all of {cell[TEST.file]}, whose longest input has {longest}"
             raise Impossible(f"{cause} tokens; leave the test length out", "eval.length")

@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from study.settings.datasets.examples import Example, has_class_labels, read_examples
 from study.settings.datasets.layout import Layout
-from study.settings.datasets.reading import Example, has_class_labels, read_examples
 from study.settings.dotted import Settings
 from study.settings.kinds import Columns
 from study.settings.user_files.attachments import Attachment, text_digest
@@ -45,17 +45,17 @@ def read_data_sets(blocks: Sequence[Axes], folder_of: Callable[[str], Path]) -> 
     """Read each file in every way that the blocks ask for. `folder_of` starts a setting's path."""
     found: Attachments = {}
     read = cache(read_examples)
-    for point in itertools.chain.from_iterable(map(_points, blocks)):
+    for point in itertools.chain.from_iterable(map(_combinations, blocks)):
         given = {key: value for key, (value, _) in point.items() if value is not None}
         paths = {key: located(given[key], folder_of(key)) for key in given.keys() - set(_LAYOUT)}
         layout = None
         for part in _given_parts(given):
-            if _name(part, given) in found:
+            if _key(part, given) in found:
                 continue
             try:
                 layout = layout or _layout(given, paths, read)
-                own = replace(layout, targets_key=part.targets)
-                examples = read(paths[part.file], own, paths.get(part.targets))
+                layout = replace(layout, targets_key=part.targets)
+                examples = read(paths[part.file], layout, paths.get(part.targets))
             except OSError as error:
                 cause = f"{error.filename} cannot be read: {error.strerror}"
                 lacks_targets = error.filename == str(paths.get(part.targets))
@@ -63,13 +63,14 @@ def read_data_sets(blocks: Sequence[Axes], folder_of: Callable[[str], Path]) -> 
                 raise StudyError(f"{point[key][1]}: {key}: {cause}") from None
             except ValueError as error:
                 raise StudyError(f"{point[part.file][1]}: {part.file}: {error}") from None
-            found[_name(part, given)] = _attachment(examples)
+            text = json.dumps(sorted(examples)).encode()  # The order of rows changes no digest.
+            found[_key(part, given)] = Attachment(text_digest(text), content=packed(text))
     return found
 
 
-def digests(given: Settings, attachments: Attachments) -> Settings:
+def file_digests(given: Settings, attachments: Attachments) -> Settings:
     """Return the digest of each file that these settings name."""
-    return {part.digest: attachments[_name(part, given)].digest for part in _given_parts(given)}
+    return {part.digest: attachments[_key(part, given)].digest for part in _given_parts(given)}
 
 
 def is_used(attachment: Attachment, cell: Settings) -> bool:
@@ -77,14 +78,13 @@ def is_used(attachment: Attachment, cell: Settings) -> bool:
     return bool(attachment.content) and any(cell.get(x.digest) == attachment.digest for x in PARTS)
 
 
-def content_of(part: Part, cell: Settings, attachments: Attachments) -> str | None:
-    """Return the packed examples of one of the cell's files, or None if it has no such file."""
-    if not (digest := cell.get(part.digest)):
-        return None
-    return {found.digest: found.content for found in attachments.values() if found.content}[digest]
+def packed_examples(cell: Settings, attachments: Attachments) -> dict[Part, str]:
+    """Return the packed examples of each file that the cell has."""
+    by_digest = {found.digest: found.content for found in attachments.values() if found.content}
+    return {part: by_digest[cell[part.digest]] for part in PARTS if cell.get(part.digest)}
 
 
-def _points(block: Axes) -> Iterator[dict[str, tuple[Any, str]]]:
+def _combinations(block: Axes) -> Iterator[dict[str, tuple[Any, str]]]:
     axes = {key: block[key] for key in _READ_BY if key in block}
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
@@ -93,7 +93,7 @@ def _given_parts(given: Settings) -> list[Part]:
     return [part for part in PARTS if given.get(part.file)] if given.get(TRAINING.file) else []
 
 
-def _name(part: Part, given: Settings) -> str:
+def _key(part: Part, given: Settings) -> str:
     """Return a file's key among the attachments, made of all that decides how it is read."""
     keys = [part.file, part.targets, *_LAYOUT]
     if given.get("data.tokens") == "characters":  # The training file says what the targets are.
@@ -114,12 +114,5 @@ def _layout(given: Settings, paths: dict[str, Path], read: Callable[..., list[Ex
         return layout
     if "data.target_tokens" in given:
         return replace(layout, target_tokens=given["data.target_tokens"])
-    if has_class_labels(read(paths[TRAINING.file], layout, paths.get(TRAINING.targets))):
-        return layout
-    return replace(layout, target_tokens="characters")
-
-
-def _attachment(examples: list[Example]) -> Attachment:
-    """Pack the examples. The same ones give the same digest, however they were saved or ordered."""
-    text = json.dumps(sorted(examples)).encode()
-    return Attachment(text_digest(text), content=packed(text))
+    examples = read(paths[TRAINING.file], layout, paths.get(TRAINING.targets))
+    return layout if has_class_labels(examples) else replace(layout, target_tokens="characters")

@@ -1,12 +1,12 @@
-"""How a study says that its files hold their examples, and which fields it takes from them."""
+"""The settings by which a data file is read, and the choice of its input and target columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from study.settings.kinds import shown
 
-Rows = Iterator[tuple[str, Any, Any]]  # a place for messages, the input and the target
+Row = tuple[str, Sequence[Any]]  # a place in a file, for messages, and the fields that stand there
 
 FIELDS = ("input", "target")
 INPUT_NAMES = frozenset(
@@ -17,6 +17,7 @@ TARGET_NAMES = frozenset(
     {"target", "targets", "output", "outputs", "tgt", "trg", "answer", "completion", "response"}
     | {"label", "labels", "action", "actions"}
 )
+_CHOOSE = "say which two hold the input and the target, as data.columns:"
 
 
 @dataclass(frozen=True)
@@ -32,66 +33,64 @@ class Layout:
     targets_key: str = "data.target_file"  # that would name this file's targets, for messages
 
     @property
-    def names(self) -> list[str]:
-        """The columns that are given by name."""
-        return plain([x for x in self.columns or () if isinstance(x, str)])
+    def column_names(self) -> list[str]:
+        return normalized([x for x in self.columns or () if isinstance(x, str)])
 
 
-def plain(names: Sequence[str]) -> list[str]:
+def normalized(names: Sequence[str]) -> list[str]:
     return [name.strip().lower() for name in names]
 
 
 def has_usual_names(names: Sequence[str]) -> bool:
     """Return whether some field is named like an input, and another like a target."""
-    return bool(INPUT_NAMES.intersection(plain(names)) and TARGET_NAMES.intersection(plain(names)))
+    return all(usual.intersection(normalized(names)) for usual in (INPUT_NAMES, TARGET_NAMES))
 
 
 def is_input_then_target(names: Sequence[str]) -> bool:
     """Return whether there are two fields, whose names do not speak against that order."""
-    known = plain(names)
+    known = normalized(names)
     return len(known) == 2 and known[0] not in TARGET_NAMES and known[1] not in INPUT_NAMES
 
 
 def named_columns(names: Sequence[str], layout: Layout, place: str) -> list[int]:
     """Return where the input and the target stand among named fields, counted from 0."""
-    known = plain(names)
-    listed = f"the fields are {shown(', '.join(name.strip() for name in names))}"
+    known = normalized(names)
+    fields = f"the fields are {shown(', '.join(name.strip() for name in names))}"
 
-    def find(column: str | int) -> int:
+    def index(column: str | int) -> int:
         if isinstance(column, int):
-            return _numbered(column, len(names), place)
+            return _index(column, len(names), place)
         if (count := known.count(column.lower())) != 1:
-            raise ValueError(f"{place}: {count or 'no'} fields are named {column}; {listed}")
+            raise ValueError(f"{place}: {count or 'no'} fields are named {column}; {fields}")
         return known.index(column.lower())
 
-    wanted = layout.columns or _usual_pair(known)
-    if not wanted:
-        raise ValueError(
-            f"{place}: {listed}; say which two hold the input and the target, as "
-            "data.columns: [INPUT, TARGET]"
-        )
-    given, target = map(find, wanted)
-    if given == target:
-        raise ValueError(f"{place}: data.columns names one field twice; {listed}")
-    return [given, target]
+    columns = [index(column) for column in layout.columns or _usual_pair(known)]
+    if not columns:
+        raise ValueError(f"{place}: {fields}; {_CHOOSE} [INPUT, TARGET]")
+    if columns[0] == columns[1]:
+        raise ValueError(f"{place}: data.columns names one field twice; {fields}")
+    return columns
 
 
 def numbered_columns(width: int, layout: Layout, place: str) -> list[int]:
     """Return where the input and the target stand among fields without names, counted from 0."""
-    if layout.names:
+    if layout.column_names:
         raise ValueError(
-            f"{place}: no header names the fields {' and '.join(layout.names)}; check their "
+            f"{place}: no header names the fields {' and '.join(layout.column_names)}; check their "
             "spelling or, in a file without a header, give data.columns by number, as [1, 2]"
         )
     if not layout.columns and width != len(FIELDS):
-        raise ValueError(
-            f"{place}: the rows have {width} fields, and no header with the usual names; say which "
-            "two hold the input and the target, as data.columns: [1, 2]"
-        )
-    return [_numbered(int(column), width, place) for column in layout.columns or (1, 2)]
+        cause = f"the rows have {width} fields, and no header with the usual names"
+        raise ValueError(f"{place}: {cause}; {_CHOOSE} [1, 2]")
+    return [_index(int(column), width, place) for column in layout.columns or (1, 2)]
 
 
-def _numbered(column: int, width: int, place: str) -> int:
+def select(rows: Sequence[Row], columns: Sequence[int]) -> list[Row]:
+    """Return the rows with only these columns. A field that a row lacks is empty."""
+    return [(place, [row[i] if i < len(row) else "" for i in columns]) for place, row in rows]
+
+
+def _index(column: int, width: int, place: str) -> int:
     if column > width:
         raise ValueError(f"{place}: data.columns asks for field {column}, and there are {width}")
     return column - 1

@@ -1,4 +1,4 @@
-"""Which examples of a data set train, which measure the fit, and which test.
+"""The split of a data set into the examples that train, that measure the fit, and that test.
 
 The split follows from the examples alone. So all seeds share it, and a longer T only adds to the
 examples from which those that train are taken.
@@ -11,31 +11,27 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from statistics import median
-from typing import NamedTuple
 
-from study.settings.datasets.reading import Example
+from study.settings.datasets.examples import Example
 from study.settings.user_files.packing import unpacked
 
 STRESSED = 10  # An input with this many times the usual number of rows was repeated on purpose.
 
 
 def length(example: Example) -> int:
-    return _length(example[0])
-
-
-def _length(given: str) -> int:
-    return given.count(" ") + 1 if given else 0
+    """Return the number of tokens in an example's input."""
+    return example[0].count(" ") + 1 if example[0] else 0
 
 
 def tokens_in(examples: list[Example]) -> set[str]:
     return {token for example in set(examples) for text in example for token in text.split()}
 
 
-def answer_tokens(examples: list[Example]) -> set[str]:
+def target_tokens(examples: list[Example]) -> set[str]:
     return {token for _, wanted in set(examples) for token in wanted.split()}
 
 
-def _shuffled(text: str) -> bytes:
+def _random_key(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=8).digest()
 
 
@@ -48,12 +44,12 @@ class DataFile:
         self.words = tokens_in(self.examples)
 
     @cached_property
-    def target_words(self) -> set[str]:
-        return answer_tokens(self.examples)
+    def has_words_as_targets(self) -> bool:
+        return any(len(token) > 1 for token in target_tokens(self.examples))
 
     @cached_property
     def most_tokens(self) -> int:
-        """That a model reads of one example: its start, its input, the separator and its target."""
+        """The length of the longest sequence: a start, an input, a separator and a target."""
         return max(2 + len(given.split()) + len(wanted.split()) for given, wanted in self.examples)
 
     @cached_property
@@ -70,30 +66,24 @@ class DataFile:
                 needed.add(given)
         most = STRESSED * median(rows.values())
         spare = (given for given, count in rows.items() if count < most and given not in needed)
-        return sorted(spare, key=lambda given: (_length(given), _shuffled(given)))
+        return sorted(spare, key=lambda given: (len(given.split()), _random_key(given)))
 
     def held_out(self, share: float) -> set[str]:
-        """That share of the spare inputs, spread evenly over the lengths."""
+        """Return that share of the spare inputs, spread evenly over the lengths."""
         taken = [math.floor(i * share + 1e-9) for i in range(len(self.spare) + 1)]
         return {given for i, given in enumerate(self.spare) if taken[i + 1] > taken[i]}
 
 
 @lru_cache(8)
 def data_file(content: str) -> DataFile:
-    """From an attachment's."""
+    """Return the examples that an attachment holds."""
     return DataFile([(given, wanted) for given, wanted in json.loads(unpacked(content))])
-
-
-class Contents(NamedTuple):
-    """The packed examples of a cell's files."""
-
-    training: str
-    validation: str | None
-    test: str | None
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """The examples of a cell, by their use."""
+
     words: list[str]  # the tokens of all files
     training: list[Example]
     fit: list[Example]
@@ -105,34 +95,35 @@ class Split:
 
 
 @lru_cache(16)
-def split(contents: Contents, T: int, share: float, size: int | None, only_new: bool) -> Split:
-    """Split the files. `share` is held out for the fit, and at most `size` other examples train.
+def split_files(
+    contents: tuple[str, ...], T: int, share: float, size: int | None, only_new: bool
+) -> Split:
+    """Split the packed examples of the training, validation and test files, empty if absent.
 
-    Without a file of its own, the test is the fit's examples and all that are longer than T. With
-    one, `only_new` leaves `seen_test` out of it.
+    `share` is held out for the fit, and at most `size` other examples train. Without a file of its
+    own, the test is the fit's examples and all that are longer than T. With one, `only_new` leaves
+    `seen_test` out of it.
     """
-    file = data_file(contents.training)
+    file, (_, validation_file, test_file) = data_file(contents[0]), contents
     short, aside = [e for e in file.examples if length(e) <= T], file.held_out(share)
     training = [example for example in short if example[0] not in aside]
     if size:
-        picks = sorted(range(len(training)), key=lambda i: _shuffled(f"row {i}"))[:size]
+        picks = sorted(range(len(training)), key=lambda i: _random_key(f"row {i}"))[:size]
         training = [training[i] for i in sorted(picks)]
     fit = [example for example in short if example[0] in aside] if share else training
     seen_validation, seen_test = list[Example](), list[Example]()
-    if contents.validation:
-        offered = [e for e in data_file(contents.validation).examples if length(e) <= T]
+    if validation_file:
+        offered = [e for e in data_file(validation_file).examples if length(e) <= T]
         fit, seen_validation = _new_and_seen(offered, training)
     test = fit + file.examples[len(short) :]
-    if contents.test:
-        whole = data_file(contents.test).examples
+    if test_file:
+        whole = data_file(test_file).examples
         new, seen_test = _new_and_seen(whole, training + fit)
         test = new if only_new else whole
     words = sorted(set[str]().union(*(data_file(x).words for x in contents if x)))
-    return Split(words, training, fit, test, bool(contents.test), seen_validation, seen_test)
+    return Split(words, training, fit, test, bool(test_file), seen_validation, seen_test)
 
 
-def _new_and_seen(
-    examples: list[Example], known: list[Example]
-) -> tuple[list[Example], list[Example]]:
+def _new_and_seen(examples: list[Example], known: list[Example]) -> tuple[list[Example], ...]:
     inputs = {given for given, _ in known}
     return [e for e in examples if e[0] not in inputs], [e for e in examples if e[0] in inputs]

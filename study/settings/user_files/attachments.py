@@ -1,7 +1,7 @@
-"""What a study file refers to: the user's Python code, the files that it needs, and data.
+"""The attachments of a study: the user's Python code, the files that it needs, and data.
 
 Each has a digest, which is a setting of its trials, so editing it makes them run again. Their
-content is kept too, and so travels wherever the trials do. Nothing here runs any code.
+content is kept too, and so goes wherever the trials do. Nothing here runs any code.
 """
 
 import hashlib
@@ -24,7 +24,8 @@ DIGEST_KEYS = {
     "data.digits": "data.digest",
     "data.task": "data.digest",
 }
-DECLARED = ""  # the place of the declared files among a study's attachments
+HIDDEN = (".", "__pycache__")  # how the names start that do not count among a folder's files
+DECLARED = ""  # the key of the declared files among a study's attachments
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Declared:
 
 @dataclass(frozen=True)
 class Attachment:
+    """One piece of code, one data set, one file of data, or all the declared files."""
+
     digest: str
     module: str = ""
     name: str = ""  # of the class or function in the module
@@ -55,22 +58,22 @@ class Attachment:
     reads: dict[str, str] | None = None
     values: Values = field(default_factory=dict)  # of the placeholders in the arguments of code
     content: str = ""  # of a data set: its examples, as packed JSON
-    path: str = ""  # of a file of data that does not travel, and that each node must have
+    path: str = ""  # of a file of data that is not sent along, and that each node must have
 
 
 def refers(key: str, value: object) -> bool:
-    names_file = key == "data.digits"
-    return key in DIGEST_KEYS and isinstance(value, str) and (":" in value or names_file)
+    """Return whether a setting's value refers to the user's code or file."""
+    return key in DIGEST_KEYS and isinstance(value, str) and (":" in value or key == "data.digits")
 
 
 def attach(key: str, reference: str, base: Path) -> Attachment:
-    """Paths start at `base`. Raises ValueError with the cause."""
-    with _explained():
+    """Read what a setting refers to, with paths from `base`. Raise ValueError with the cause."""
+    with _as_value_error():
         if key == "data.digits":
             path = located(reference, base).resolve()
             return Attachment(file_digest(path), path=str(path))
         module, _, name = reference.rpartition(":")
-        return _code(module, name, base)
+        return _attach_code(module, name, base)
 
 
 def declare(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
@@ -79,25 +82,23 @@ def declare(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
     The digest takes in each file's path from `study_folder` or, if it lies outside, only its name.
     """
     found: dict[str, Declared] = {}
-    with _explained():
+    with _as_value_error():
         for name in names:
             for inner in _files_in(top := located(name, base)):
                 content, place = read_limited(top / inner), os.path.abspath(top / inner)
                 spelt = Path(shortened(name, base), inner).as_posix()
                 found[place] = Declared(spelt, place, text_digest(content), packed(content))
                 check_size(file.content for file in found.values())
-
-    def name_of(place: str) -> str:
+    digests = []
+    for place, file in sorted(found.items()):
         path = os.path.relpath(place, study_folder)
-        return os.path.basename(path) if path.startswith("../") else path
-
-    digests = [(name_of(place), file.digest) for place, file in sorted(found.items())]
+        digests.append((os.path.basename(path) if path.startswith("../") else path, file.digest))
     digests.sort(key=lambda file: file[0])
     return Attachment(text_digest(json.dumps(digests)), declared=list(found.values()))
 
 
 def needing(declared: Attachment, attachments: dict[str, Attachment]) -> dict[str, Attachment]:
-    """With the declared files among them, and in the digest of all code."""
+    """Return the attachments with the declared files among them, and in the digest of all code."""
     return {DECLARED: declared} | {
         key: replace(a, digest=text_digest(a.digest + declared.digest)) if a.module else a
         for key, a in attachments.items()
@@ -111,7 +112,7 @@ def with_declared(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
 
 
 def travelling(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
-    """For another machine, where code can count on the declared files alone."""
+    """Return the attachments for another machine, where code sees only the declared files."""
     return {key: replace(a, local=False) for key, a in attachments.items()}
 
 
@@ -134,7 +135,7 @@ def text_digest(content: str | bytes) -> str:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_value_error() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -144,14 +145,14 @@ def _explained() -> Iterator[None]:
 
 
 def _files_in(top: Path) -> list[Path]:
-    """From `top`, which may itself be the file."""
+    """Return the path from `top` of each file that is not hidden. `top` may itself be the file."""
     if not top.is_dir():
         return [Path()]
     inner = (path.relative_to(top) for path in sorted(top.rglob("*")) if path.is_file())
-    return [p for p in inner if not any(x.startswith((".", "__pycache__")) for x in p.parts)]
+    return [p for p in inner if not any(x.startswith(HIDDEN) for x in p.parts)]
 
 
-def _code(module: str, name: str, base: Path) -> Attachment:
+def _attach_code(module: str, name: str, base: Path) -> Attachment:
     if module.endswith(".py"):
         found = sources.of_file(located(module, base))
     else:
@@ -159,8 +160,9 @@ def _code(module: str, name: str, base: Path) -> Attachment:
     texts: list[str | bytes] = list(found.files.values())
     if texts:
         digest = text_digest(json.dumps(found.files, sort_keys=True))
-    elif origin := sources.installed(module):
-        digest, texts = file_digest(origin), [origin.read_bytes()] * (origin.suffix == ".py")
+    elif origin := sources.installed_file(module):
+        digest = file_digest(origin)
+        texts = [origin.read_bytes()] if origin.suffix == ".py" else []
     else:
         raise ValueError(
             f"no module {module} is installed or beside the study file; name a .py file"

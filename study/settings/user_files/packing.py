@@ -1,4 +1,4 @@
-"""The content of a user's file as compressed text, in which form JSON can carry it."""
+"""The content of a user's file, read up to a limit and packed as text that JSON can carry."""
 
 import base64
 import zlib

@@ -1,4 +1,4 @@
-"""Finding the Python files that a reference to the user's code needs. Nothing here runs them."""
+"""The Python files that a reference to the user's code needs. Nothing here runs them."""
 
 import ast
 import importlib.util
@@ -18,20 +18,20 @@ class Sources:
     root: Path
     files: dict[str, str] = field(default_factory=dict)  # by path from the root
     outside: set[str] = field(default_factory=set)  # the top names of its other imports
-    climbs: bool = False  # whether a relative import reaches the root, and so needs a package
+    reaches_root: bool = False  # whether a relative import does, and so needs a package
 
-    def follow(self, module: str) -> None:
-        """Reads the module and the packages above it, where they lie under the root."""
+    def add_module(self, module: str) -> None:
+        """Add a module and the packages above it, where they lie under the root."""
         parts = module.split(".")
         for depth in range(1, len(parts) + 1) if all(parts) and "/" not in module else []:
             stem = "/".join(parts[:depth])
             for name in (f"{stem}/__init__.py", f"{stem}.py"):
                 if name not in self.files and (self.root / name).is_file():
-                    self.read(self.root / name, name)
+                    self.add_file(self.root / name, name)
         if not any(name.split("/")[0].removesuffix(".py") == parts[0] for name in self.files):
             self.outside.add(parts[0])
 
-    def read(self, path: Path, name: str) -> None:
+    def add_file(self, path: Path, name: str) -> None:
         self.files[name] = importlib.util.decode_source(path.read_bytes())
         if sum(map(len, self.files.values())) > MAX_CODE:
             raise ValueError(
@@ -39,12 +39,12 @@ class Sources:
             )
         for level, module in _imports(ast.parse(self.files[name], str(path))):
             above = name.split("/")[:-level] if level else []
-            self.climbs |= bool(level) and not above
-            self.follow(".".join([*above, module]))
+            self.reaches_root |= bool(level) and not above
+            self.add_module(".".join([*above, module]))
 
 
 def _imports(tree: ast.AST) -> Iterator[tuple[int, str]]:
-    """Each import's number of leading dots, and a name that may be a module's."""
+    """Yield each import's number of leading dots, and a name that may be a module's."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from ((0, alias.name) for alias in node.names)
@@ -55,37 +55,39 @@ def _imports(tree: ast.AST) -> Iterator[tuple[int, str]]:
 
 def of_module(module: str, root: Path) -> Sources:
     sources = Sources(module, root)
-    sources.follow(module)
+    sources.add_module(module)
     return sources
 
 
 def of_file(path: Path) -> Sources:
-    """Its imports start beside it, unless they show that it is a part of a package."""
+    """Return a file's sources. Its imports start beside it, unless they show it is in a package."""
     alone = Sources(path.stem.replace(".", "_"), path.parent)
-    alone.read(path, f"{alone.module}.py")
-    if not alone.climbs and not _imports_its_package(alone):
+    alone.add_file(path, f"{alone.module}.py")
+    if not _needs_its_package(alone):
         return alone
     parts = Path(os.path.abspath(path)).with_suffix("").parts
     for depth in range(2, len(parts)):
         packaged = of_module(".".join(parts[-depth:]), Path(*parts[:-depth]))
-        if packaged.files and not packaged.climbs and not _imports_its_package(packaged):
+        if packaged.files and not _needs_its_package(packaged):
             return packaged
     return alone
 
 
-def _imports_its_package(sources: Sources) -> bool:
-    """As `pkg/net.py` does with `from pkg.parts import x`, where `pkg` is not installed."""
+def _needs_its_package(sources: Sources) -> bool:
+    """Return whether the code needs a package above its root, by a relative import or by name.
+
+    `pkg/net.py` names it with `from pkg.parts import x`, where `pkg` is not installed.
+    """
     folder = Path(os.path.abspath(sources.root))
     packages = {p.name for p in (folder, *folder.parents) if (p / "__init__.py").is_file()}
-    return any(
+    return sources.reaches_root or any(
         # Our own packages are always installed, and are never what is meant.
-        name in ("models", "data") or not installed(name)
+        name in ("models", "data") or not installed_file(name)
         for name in sources.outside & {folder.name, *packages}
     )
 
 
-def installed(module: str) -> Path | None:
-    """The file of an installed module."""
+def installed_file(module: str) -> Path | None:
     try:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):
@@ -94,7 +96,7 @@ def installed(module: str) -> Path | None:
 
 
 def defines_class(name: str, texts: Iterable[str | bytes]) -> bool:
-    """Whether the first of the files that defines the name does so with a `class` statement."""
+    """Return whether the first of the files that defines the name does so as a class."""
     for text in texts:
         for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:

@@ -1,4 +1,4 @@
-"""The files that the user's code reads beyond those that travel with it.
+"""The files that the user's code reads beyond those that are attached to it.
 
 These are the modules of an editable package, for example, or a table that the study does not
 declare. Their content is not stored, but their digests enter the digest of the code.
@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from study.settings.user_files.attachments import Attachment, file_digest, text_digest
+from study.settings.user_files.attachments import HIDDEN, Attachment, file_digest, text_digest
 
 ABSENT = ""  # the digest of a file that is not there
 _RELATIVE_FILE = re.compile(r"\w[\w./-]*\.[a-z]\w{0,11}")
@@ -32,7 +32,7 @@ def digests(paths: Iterable[str]) -> dict[str, str]:
 
 def _digest(path: str) -> str:
     if os.path.isdir(path):
-        names = (name for name in os.listdir(path) if not name.startswith((".", "__pycache__")))
+        names = (name for name in os.listdir(path) if not name.startswith(HIDDEN))
         return text_digest(json.dumps(sorted(names)))
     return file_digest(Path(path)) if os.path.isfile(path) else ABSENT
 

@@ -7,9 +7,9 @@ import json
 import pandas as pd
 import pytest
 
-from study.settings.datasets import reading
+from study.settings.datasets import examples, formats
+from study.settings.datasets.examples import read_examples
 from study.settings.datasets.layout import Layout
-from study.settings.datasets.reading import read_examples
 
 EXAMPLES = [("NA 007", "null"), ("a, b", "é ;"), ('say "hi"', "1.50 true")]
 FRAME = pd.DataFrame(EXAMPLES, columns=["input", "target"])
@@ -137,13 +137,13 @@ def test_a_bad_file_is_named_with_its_line_and_the_cause(read, suffix, content, 
 
 
 def test_a_small_file_that_holds_too_much_text_is_refused(read, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BYTES", 10**4)
+    monkeypatch.setattr(examples, "MAX_BYTES", 10**4)
     with pytest.raises(ValueError, match="over the limit"):
         read("parquet", parquet(FRAME.loc[[0] * 2000]))
 
 
 def test_a_small_gzip_file_that_holds_too_much_text_is_refused(read, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BYTES", 10**4)
+    monkeypatch.setattr(formats, "MAX_BYTES", 10**4)
     with pytest.raises(ValueError, match=r"over the limit .* once it is unpacked"):
         read("tsv.gz", gzip.compress(b"\n" * 10**5))
 
@@ -191,6 +191,21 @@ def test_an_ambiguous_file_is_refused_with_the_setting_that_settles_it(
 ):
     with pytest.raises(ValueError, match=setting):
         read(suffix, content)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("abba", "baab"), ("ab", "ba")],
+        [("peach", "fruit"), ("cabbage", "vegetable"), ("quince jelly", "fruit")],
+        [("jump", "JUMP"), ("walk quickly and jump", "WALK FAST THEN JUMP")],
+        [("is it a cat ?", "est-ce un chat ?"), ("a dog", "voilà le chien")],
+        [("17 + 4", "21"), ("2 * 3", "6")],
+    ],
+    ids=["a small alphabet", "its label", "its words", "one word of a sentence", "no letter"],
+)
+def test_a_first_row_that_resembles_the_others_is_an_example(read, rows):
+    assert read("tsv", "".join(f"{a}\t{b}\n" for a, b in rows)) == rows
 
 
 def test_numbered_columns_do_not_make_an_example_of_an_unknown_header(read):
