@@ -1,8 +1,8 @@
-"""Mirroring the records into MLflow. No module outside this package imports it."""
+"""The mirror of the records in MLflow. No module outside this package imports MLflow."""
 
 import os
 
-# Before MLflow's first import, which reads them. A user's own values win.
+# MLflow reads these when it is first imported. A user's own values win.
 for _name, _value in {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",

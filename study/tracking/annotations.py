@@ -1,4 +1,4 @@
-"""Telling a user's notes, tags and renames from what we wrote, so that they are never lost."""
+"""The tags of runs, and the rules by which a user's notes, tags and names are never lost."""
 
 import re
 from collections.abc import Iterable
@@ -9,30 +9,31 @@ Tags = dict[str, str]
 
 NAME, NOTE = "mlflow.runName", "mlflow.note.content"
 FINGERPRINT = "fingerprint"  # the tag that a run gets last, once all of it is there
-UNATTACHED = "artifacts_missing"  # the tag of a run whose files could not be stored
+NO_ARTIFACTS = "artifacts_missing"  # the tag of a run whose files could not be stored
 REPLACED_BY = "replaced_by"  # the tag of a replaced run, with the id of its successor
+COUNTS = "counts"  # the tag of the summary that holds a digest of its metrics
 JUDGEMENTS = ("verdict", "convergence", "cause", "error")
 _GIVEN_NAME, _GIVEN_LINES = "given_name", "given_lines"  # what we wrote as name and as note
-_OURS = (FINGERPRINT, UNATTACHED, *JUDGEMENTS, "pruned", "realizable", "counts")
+_OURS = (FINGERPRINT, NO_ARTIFACTS, COUNTS, *JUDGEMENTS, "pruned", "realizable")
 _HIDDEN = re.compile(r"^\((replaced|removed)\) ")  # starts the name of a run that we hid
 _LONGEST_NAME = 250  # that MLflow's database takes
 _LONGEST_NOTE = 5000  # that every MLflow server takes
-_MOST_MARKS = _LONGEST_NOTE // 9  # Each takes eight characters and a space.
+_MOST_DIGESTS = _LONGEST_NOTE // 9  # Each takes eight characters and a space.
 _INDENTED = re.compile(r"(?m)^ {4}(Of \d|No trial |Only cells ).*(\n\n {4}[^\s-].*\.$)*")
 _MARKUP = re.compile(r"[\\`*_{}\[\]<>&#|~$!@]|:(?=//)")
 
 
 def as_markdown(sentences: Iterable[str]) -> str:
-    """A list, which wraps where a block of code would not. Users' text stays text."""
+    """Return the sentences as a Markdown list, with any markup in them escaped."""
     return "\n".join("- " + _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", x) for x in sentences)
 
 
 def inherited(tags: Tags) -> Tags:
-    """What a new run takes over from the stale one that it replaces."""
-    return {name: text for name, text in (tags | as_current(tags)).items() if name not in _OURS}
+    """Return the tags that a new run takes over from the stale one that it replaces."""
+    return {name: text for name, text in (tags | as_visible(tags)).items() if name not in _OURS}
 
 
-def as_current(tags: Tags) -> Tags:
+def as_visible(tags: Tags) -> Tags:
     """Return the name that a run had before it was hidden."""
     return {NAME: _HIDDEN.sub("", tags[NAME])} if NAME in tags else {}
 
@@ -57,7 +58,7 @@ def as_replaced(tags: Tags, experiment_id: str, successor: str) -> Tags:
 
 def _hidden_name(tags: Tags, why: str) -> str:
     """MLflow shows a deleted run like any other, so its name has to tell."""
-    return f"({why}) {as_current(tags).get(NAME, '')}"[:_LONGEST_NAME]
+    return f"({why}) {as_visible(tags).get(NAME, '')}"[:_LONGEST_NAME]
 
 
 def merged(old: Tags, new: Tags, settings: Iterable[str]) -> Tags:
@@ -72,19 +73,19 @@ def merged(old: Tags, new: Tags, settings: Iterable[str]) -> Tags:
     return tags
 
 
-def respecting(current: Tags, wanted: Tags, settings: Iterable[str]) -> Tags:
-    """The tags to write. A name that the user gave stays, and so do their lines of a note."""
+def keep_edits(current: Tags, wanted: Tags, settings: Iterable[str]) -> Tags:
+    """Return the tags to write, which keep a name that the user gave and their lines of a note."""
     tags = wanted | {_GIVEN_NAME: wanted[NAME]}
     if NAME in current and not _has_our_name(current, settings):
         tags[NAME] = current[NAME]
     if NOTE in wanted:
-        theirs = "\n".join(_their_lines(current, wanted[NOTE])).strip("\n")
+        theirs = "\n".join(_user_lines(current, wanted[NOTE])).strip("\n")
         lead = f"{theirs}\n\n" if theirs else ""
         ours = (wanted[NOTE] + "\n")[: max(0, _LONGEST_NOTE - len(lead))].split("\n")[:-1]
         tags[NOTE] = (lead + "\n".join(ours)).rstrip("\n")
         # An editor that was open while we wrote saves our earlier lines again.
-        marks = dict.fromkeys([*map(_mark, ours), *current.get(_GIVEN_LINES, "").split()])
-        tags[_GIVEN_LINES] = " ".join(list(marks)[:_MOST_MARKS]) or "none"
+        digests = dict.fromkeys([*map(_line_digest, ours), *current.get(_GIVEN_LINES, "").split()])
+        tags[_GIVEN_LINES] = " ".join(list(digests)[:_MOST_DIGESTS]) or "none"
     return tags
 
 
@@ -98,15 +99,15 @@ def _has_our_name(tags: Tags, settings: Iterable[str]) -> bool:
     return bool(re.fullmatch(form, tags[NAME]))
 
 
-def _their_lines(tags: Tags, note: str) -> list[str]:
+def _user_lines(tags: Tags, note: str) -> list[str]:
     text = tags.get(NOTE, "")
     if _GIVEN_LINES in tags:
         ours = set(tags[_GIVEN_LINES].split())
-        return [line for line in text.splitlines() if _mark(line) not in ours]
+        return [line for line in text.splitlines() if _line_digest(line) not in ours]
     # Without that tag, our findings are indented paragraphs in a row, and the question is another.
     lines, current = _INDENTED.sub("", text, count=1).splitlines(), note.splitlines()
     return [x for x in lines if not (x.startswith("    ") and as_markdown([x.strip()]) in current)]
 
 
-def _mark(line: str) -> str:
+def _line_digest(line: str) -> str:
     return digest(line.strip())[:8]

@@ -1,7 +1,8 @@
-"""What a trial's MLflow run holds."""
+"""The parameters, tags and metrics of a study's MLflow runs."""
 
 import math
 import re
+from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,15 +11,19 @@ from typing import Any
 import numpy as np
 
 from study.results.by_cell.cells import FAMILIES
+from study.results.by_trial.causes import CAUSES
 from study.results.by_trial.columns import MEASURES
 from study.results.by_trial.tables import Row
+from study.results.by_trial.verdicts import VERDICTS
+from study.results.results import Results
 from study.scores.normalized import nmse
 from study.settings.catalog import family
 from study.settings.dotted import Settings
 from study.settings.trials import digest
 from study.store.formats import Record
-from study.tracking.annotations import JUDGEMENTS, NAME
+from study.tracking.annotations import JUDGEMENTS, NAME, NOTE, Tags, as_markdown, keep_edits
 
+SUMMARY = "summary"  # the role and the name of the run that holds a study's report
 POINTS = 25  # of each curve: a point costs about as much as a parameter
 LARGEST = 1e30  # stands for infinity, which MLflow would store as 1.8e308 and fail to chart
 SMALLEST = 1e-32  # stands for 0 in a logarithm
@@ -38,8 +43,10 @@ Point = tuple[str, float, int]  # a metric's name, value and step
 
 @dataclass(frozen=True)
 class Content:
+    """Everything that one run should hold, but for its files."""
+
     params: dict[str, str]
-    tags: dict[str, str]
+    tags: Tags
     metrics: list[Point] = field(default_factory=list)
 
     @cached_property
@@ -54,15 +61,18 @@ class Content:
             found.setdefault(name, {})[step] = value
         return found
 
+    def tags_keeping_edits(self, current: Tags) -> Tags:
+        return keep_edits(current, self.tags, self.params)
 
-def is_ours(metric: str) -> bool:
-    """Whether it is a measurement that a record gives, and not one that a user has logged."""
+
+def is_our_metric(metric: str) -> bool:
+    """Return whether a record gives this metric, as opposed to a user who logged it."""
     name = metric.removeprefix("log10_")
     return name in MEASURES or name in (*_AXES, *_LOGARITHMS)
 
 
 def cell_name(settings: Settings, axes: list[str]) -> str:
-    """Such as "ssm capacity=32 T=4": only what varies, as the UI cuts a long name short."""
+    """Return a name such as "ssm capacity=32 T=4", of only what varies, as the UI cuts it short."""
     families = [key for key in FAMILIES if key in axes and key in settings]
     shown = [settings[key] for key in families]
     if len(set(shown)) == 1:
@@ -79,7 +89,7 @@ def cell_name(settings: Settings, axes: list[str]) -> str:
 
 
 def _run_name(cell: str, kind: str, seed: int, role: str) -> str:
-    """The seed comes first, as the UI shows only a name's start."""
+    """Return a run's name. The seed comes first, as the UI shows only the start."""
     parts = [f"seed={seed}"]
     if role != "map":
         parts.append(f"({role})")
@@ -91,7 +101,7 @@ def _run_name(cell: str, kind: str, seed: int, role: str) -> str:
 
 
 def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[str]) -> Content:
-    """What is known before training."""
+    """Return what a trial's run holds before training."""
     params = {key: str(value) for key, value in settings.items() if value is not None}
     cell, kind = cell_name(settings, axes), settings["learner.family"]
     tags = {
@@ -104,7 +114,14 @@ def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[
     return Content(params | {"seed": str(seed)}, tags)
 
 
+def trial_content(row: Row, record: Record | None, axes: list[str]) -> Content:
+    """Return what the run of a trial holds once it has ended."""
+    settings = {key: value for key, value in row.items() if "." in key}
+    return closing(opening(row["id"], settings, row["seed"], row["role"], axes), row, record)
+
+
 def closing(start: Content, row: Row, record: Record | None) -> Content:
+    """Return the content with a trial's verdict and metrics added."""
     tags = {name: str(row[name]) for name in JUDGEMENTS if row.get(name)}
     if row.get("pruned_at"):
         tags["pruned"] = "true"
@@ -139,6 +156,14 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
     return Content(start.params, start.tags | tags, _chartable(points, _LOGARITHMS))
 
 
+def summary_content(results: Results, findings: list[str]) -> Content:
+    mapped = [row for row in results.rows if row["role"] == "map"]
+    counts = Counter(row.get(column) for row in mapped for column in ("verdict", "cause"))
+    note = as_markdown(filter(None, [results.manifest.question, *results.caveats, *findings]))
+    tags = {"role": SUMMARY, NAME: SUMMARY, NOTE: note}
+    return Content({}, tags, [(f"count_{name}", counts[name], 0) for name in (*VERDICTS, *CAUSES)])
+
+
 def live_metrics(step: int, loss: float) -> list[Point]:
     """Return the metrics of a trial that is still training."""
     return _chartable([("live_loss", loss, step)], ["live_loss"])
@@ -159,6 +184,6 @@ def _chartable(points: Iterable[tuple[str, Any, int]], logarithms: Container[str
 
 
 def _thinned(length: int, T: int) -> list[int]:
-    """Some of a curve's points, counted from 1: more near the start, the Tth, and the next."""
+    """Return some points of a curve, counted from 1: more near the start, the Tth, and the next."""
     spread = np.linspace(1, math.sqrt(length), POINTS) ** 2
     return sorted({*spread.round().astype(int).tolist(), min(T, length), min(T + 1, length)})

@@ -1,4 +1,4 @@
-"""Adding an experiment, and reading and adding many runs at once, in our own mlflow.db.
+"""Direct access by SQL to our own mlflow.db, to add an experiment and to read or add many runs.
 
 MLflow's client takes 3 ms to read a run and 60 ms to write one, and has no call for many. Nor can
 it choose an experiment's id. So these jobs go straight to its tables, as long as they have the very
@@ -8,21 +8,24 @@ columns that we know.
 import secrets
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any
 
-from study.tracking.annotations import NAME, Tags
+from mlflow import MlflowClient
+
+from study.tracking.annotations import FINGERPRINT, NAME, Tags
 from study.tracking.content import Content
+from study.tracking.run import FINISHED, Run, now
 
-BUSY_SECONDS = 60  # that it waits for another study's write
-_EXPERIMENT_COLUMNS = {
+BUSY_SECONDS = 60  # to wait for another study's write
+_COLUMNS = {
     "experiments": "experiment_id name artifact_location lifecycle_stage creation_time "
     "last_update_time workspace",
     "experiment_tags": "key value experiment_id",
-}
-_RUN_COLUMNS = {
     "runs": "run_uuid name source_type source_name entry_point_name user_id status start_time "
     "end_time source_version lifecycle_stage artifact_uri experiment_id deleted_time",
     "tags": "key value run_uuid",
@@ -30,83 +33,69 @@ _RUN_COLUMNS = {
     "metrics": "key value timestamp step is_nan run_uuid",
     "latest_metrics": "key value timestamp step is_nan run_uuid",
 }
-_COLUMNS = _EXPERIMENT_COLUMNS | _RUN_COLUMNS
-Rows = dict[str, list[tuple[object, ...]]]  # by table
+Rows = dict[str, list[tuple[Any, ...]]]  # by table
 
 
-class Listed(NamedTuple):
-    id: str
-    artifact_uri: str
-    started: int
-    status: str
-    stage: str
-    tags: Tags
-
-
+@dataclass
 class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    path: Path
+    client: MlflowClient
 
-    @classmethod
-    def if_familiar(cls, path: Path) -> Self | None:
-        database = cls(path)
-        with database._connect() as connection:
-            for table, known in _COLUMNS.items():
-                columns = connection.execute("select name from pragma_table_info(?)", [table])
-                if {name for (name,) in columns} != set(known.split()):
-                    return None
-        return database
-
-    def _connect(self) -> closing[sqlite3.Connection]:
-        existing = f"{self.path.resolve().as_uri()}?mode=rw"
-        return closing(sqlite3.connect(existing, BUSY_SECONDS, uri=True))
+    def has_known_columns(self) -> bool:
+        query = "select name from pragma_table_info(?)"
+        with self._connect() as connection:
+            return all(
+                {name for (name,) in connection.execute(query, [table])} == set(names.split())
+                for table, names in _COLUMNS.items()
+            )
 
     def add_experiment(self, number: int, name: str, artifacts: str | None, tags: Tags) -> bool:
         """Add an experiment with that id. Return False if its id or its name is taken."""
-        now = int(time.time() * 1000)
-        rows: Rows = {
-            "experiments": [(number, name, artifacts, "active", now, now, "default")],
-            "experiment_tags": [(*item, number) for item in tags.items()],
-        }
+        row = (number, name, artifacts, "active", created := now(), created, "default")
+        tag_rows = [(*tag, number) for tag in tags.items()]
         try:
-            self._insert(rows)
+            self._insert({"experiments": [row], "experiment_tags": tag_rows})
         except sqlite3.IntegrityError:
             return False
         return True
 
-    def runs(self, experiment: str) -> Iterator[Listed]:
-        """The newest first."""
+    def runs(self, experiment: str) -> Iterator[Run]:
+        """Yield every run of an experiment, the newest first."""
         with self._connect() as connection:
             found = connection.execute(
                 "select run_uuid, artifact_uri, start_time, status, lifecycle_stage from runs "
                 "where experiment_id = ? order by start_time desc, run_uuid",
                 [experiment],
             )
-            for fields in found.fetchall():
-                tags = connection.execute(
-                    "select key, value from tags where run_uuid = ?", fields[:1]
-                )
-                yield Listed._make([*fields, dict(tags)])
+            for run, uri, started, status, stage in found.fetchall():
+                tags = connection.execute("select key, value from tags where run_uuid = ?", [run])
+                yield Run(self.client, run, uri, started, status, stage != "active", dict(tags))
 
-    def add(self, experiment: str, contents: list[Content], artifacts: str) -> list[Listed]:
-        """Finished runs, all or none. Their artifacts lie under the experiment's."""
-        now, added = int(time.time() * 1000), []
-        rows: Rows = {table: [] for table in _RUN_COLUMNS}
+    def add_runs(self, experiment: str, contents: list[Content]) -> list[Run]:
+        """Add finished runs, all or none."""
+        artifacts = self.client.get_experiment(experiment).artifact_location
+        at, added = now(), []
+        rows: Rows = defaultdict(list)
         for content in contents:
             # Ids that rise keep the writes to each of the tables' indexes together.
             run = f"{time.time_ns():016x}{secrets.token_hex(8)}"
             uri = f"{artifacts}/{run}/artifacts"
+            tags = content.tags_keeping_edits({}) | {FINGERPRINT: content.fingerprint}
             source, rest = ("UNKNOWN", "", "", "unknown"), ("active", uri, experiment, None)
-            rows["runs"].append((run, content.tags[NAME], *source, "FINISHED", now, now, "", *rest))
-            rows["tags"] += [(*item, run) for item in content.tags.items()]
-            rows["params"] += [(*item, run) for item in content.params.items()]
+            rows["runs"].append((run, tags[NAME], *source, FINISHED, at, at, "", *rest))
+            rows["tags"] += [(*tag, run) for tag in tags.items()]
+            rows["params"] += [(*param, run) for param in content.params.items()]
             for name, series in content.series.items():
-                points = [(name, x, now, step, False, run) for step, x in sorted(series.items())]
+                points = [(name, x, at, step, False, run) for step, x in sorted(series.items())]
                 rows["metrics"] += points
                 rows["latest_metrics"].append(points[-1])
-            added.append(Listed(run, uri, now, "FINISHED", "active", content.tags))
+            added.append(Run(self.client, run, uri, at, FINISHED, False, tags))
         self._insert(rows)
         return added
+
+    def _connect(self) -> closing[sqlite3.Connection]:
+        existing = f"{self.path.resolve().as_uri()}?mode=rw"
+        return closing(sqlite3.connect(existing, BUSY_SECONDS, uri=True))
 
     def _insert(self, rows: Rows) -> None:
         with self._connect() as connection, connection:

@@ -1,4 +1,4 @@
-"""Where runs go: a database under the results folder, or a server of the user's."""
+"""The place where runs are logged: a database in the results folder, or the user's server."""
 
 import os
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ def sqlite_uri(path: Path) -> str:
 
 
 class RunsPage(NamedTuple):
-    """Where the MLflow UI shows a study's runs."""
+    """The place where the MLflow UI shows a study's runs."""
 
     address: str
     experiment: str
 
 
 def root_of(path: Path, name: str) -> Path:
-    """The results folder that holds the study of this name, which `path` may only link to.
+    """Return the results folder that holds the study of this name, which `path` may only link to.
 
     A root may itself link to a study on another disk, and `run --out` then logs in that root.
     """
@@ -38,6 +38,8 @@ def root_of(path: Path, name: str) -> Path:
 
 @dataclass(frozen=True)
 class Target:
+    """A results folder's own database, or else the server or database at `remote`."""
+
     root: Path
     remote: str | None = None
 
@@ -65,18 +67,18 @@ class Target:
 
     @property
     def ui_address(self) -> str | None:
-        """Without credentials. A bare database is taken to be served on the usual port."""
+        """The UI's address without credentials, taken to be the usual one for a bare database."""
         if not self.uri.startswith("http"):
             return None if self.uri.startswith("databricks") else f"http://{HOST}:{PORT}"
         parts = urlsplit(self.uri)
         return redact(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
 
     def experiment_name(self, study: str) -> str:
-        """Databricks takes only a path in its workspace."""
+        """Return the name of a study's experiment, which on Databricks must be a path."""
         return f"/Shared/{study}" if self.uri.startswith("databricks") else study
 
     def artifact_location(self, folder: str) -> str | None:
-        """A server has its own. For a bare database, MLflow would take ./mlruns."""
+        """Return where an experiment's files go, in place of ./mlruns. A server decides itself."""
         if not self.remote:
             return PROXIED + folder
         if self.remote.startswith(_SERVERS):

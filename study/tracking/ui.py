@@ -19,7 +19,7 @@ STARTUP_SECONDS = 180
 
 
 def link(port: int, experiment_id: str) -> str:
-    """To a study's runs. Left to itself, the UI opens on its pages for language models."""
+    """Return the link to a study's runs. By itself, the UI opens on pages for language models."""
     return f"http://{HOST}:{port}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
@@ -34,7 +34,7 @@ def check_port(port: int) -> None:
 
 @contextmanager
 def serving(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
-    """Yields once the server answers."""
+    """Start an MLflow server, yield its process once it answers, and then stop it."""
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)),
         *("--backend-store-uri", sqlite_uri(target.database)),
@@ -55,7 +55,7 @@ def serving(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
             start_new_session=True,
         )
         try:
-            if not _answers(server, port):
+            if not _wait_for_answer(server, port):
                 log.seek(0)
                 last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise StudyError(f"the MLflow server did not start: {last}")
@@ -66,7 +66,7 @@ def serving(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
             server.wait()
 
 
-def _answers(server: subprocess.Popen[bytes], port: int) -> bool:
+def _wait_for_answer(server: subprocess.Popen[bytes], port: int) -> bool:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     deadline = time.monotonic() + STARTUP_SECONDS
     while server.poll() is None and time.monotonic() < deadline:

@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 from study.outputs.update import write_tables
-from study.tracking import experiment, tracker
+from study.tracking import content, tracker
 from study.tracking.annotations import NAME, NOTE
 from study.tracking.content import cell_name
 from study.tracking.target import Target, sqlite_uri
@@ -57,7 +57,7 @@ def test_notes_tags_and_renames_survive_even_where_a_run_is_replaced(root):
 
 
 def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, monkeypatch):
-    def as_released(start, row, record, closing=tracker.closing):
+    def as_released(start, row, record, closing=content.closing):
         now = closing(start, row, record)
         tags = now.tags | {NAME: f"ssm T={row['data.train_length']} seed=0"}
         params = {key: x for key, x in now.params.items() if key != "learner.backbone"}
@@ -69,11 +69,11 @@ def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, m
         return replace(now, params=params, tags=tags, metrics=metrics)
 
     with monkeypatch.context() as patch:
-        patch.setattr(tracker, "closing", as_released)
+        patch.setattr(content, "closing", as_released)
         patch.setattr(
-            tracker, "as_markdown", lambda lines: "    Of 2 learners, none.\n\n    An old one."
+            content, "as_markdown", lambda lines: "    Of 2 learners, none.\n\n    An old one."
         )
-        patch.setattr(experiment, "respecting", lambda current, wanted, _: dict(wanted))
+        patch.setattr(content, "keep_edits", lambda current, wanted, _: dict(wanted))
         client, summary, old = sync(root)
     mine = "\n\n    - nested.\n```\n    print(x)\n```"
     client.set_tag(summary.info.run_id, NOTE, f"Ask.\n{summary.data.tags[NOTE]}{mine}")

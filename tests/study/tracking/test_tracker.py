@@ -12,7 +12,8 @@ from study import StudyError
 from study.support.secrets import redact
 from study.tracking.content import opening
 from study.tracking.database import Database
-from study.tracking.experiment import Experiment, check_database
+from study.tracking.experiment import check_database
+from study.tracking.mirror import Mirror
 from study.tracking.target import Target, sqlite_uri
 from study.tracking.tracker import Tracker
 from tests.helpers import made_up_study
@@ -28,6 +29,10 @@ def sync(root, source=SOURCE, verdict="fits_only"):
     runs = client.search_runs([client.get_experiment_by_name(results.name).experiment_id])
     assert len({run.info.run_name for run in runs}) == len(runs)
     return client, {run.info.run_name: run for run in runs}, results
+
+
+def mirror_of(root, results):
+    return Mirror(Target(root), results.folder, results.name, [], thorough=False)
 
 
 def test_a_run_holds_its_settings_verdict_errors_curves_and_weights(root):
@@ -95,8 +100,8 @@ def test_a_failed_trial_keeps_its_run_when_it_later_succeeds(root):
 def test_runs_left_running_or_made_twice_are_put_right(root):
     results = made_up_study(root, SOURCE, lambda *_: None)
     entry, seed, trial_id = next(results.manifest.trials())
-    for experiment in [Experiment(Target(root), results.name) for _ in range(2)]:
-        experiment.begin(trial_id, opening(trial_id, entry.settings, seed, "map", []))
+    for mirror in [mirror_of(root, results) for _ in range(2)]:
+        mirror.start(trial_id, opening(trial_id, entry.settings, seed, "map", []))
     runs = sync(root, verdict=None)[1]
     assert {name: run.info.status for name, run in runs.items()} == {
         "summary": "FINISHED",
@@ -107,11 +112,12 @@ def test_runs_left_running_or_made_twice_are_put_right(root):
 def test_the_live_loss_has_a_logarithm_that_stays_finite(root):
     results = made_up_study(root, SOURCE, lambda *_: None)
     entry, seed, trial_id = next(results.manifest.trials())
-    experiment = Experiment(Target(root), results.name)
-    experiment.begin(trial_id, opening(trial_id, entry.settings, seed, "map", []))
+    mirror = mirror_of(root, results)
+    mirror.start(trial_id, opening(trial_id, entry.settings, seed, "map", []))
     for step, loss in enumerate([1e-3, 0, math.nan, math.inf]):
-        experiment.log_live(trial_id, step, loss)
-    logged = experiment.client.get_metric_history(experiment.runs[trial_id].id, "log10_live_loss")
+        mirror.log_live_loss(trial_id, step, loss)
+    run = mirror.experiment.runs[trial_id]
+    logged = run.client.get_metric_history(run.id, "log10_live_loss")
     assert {m.step: m.value for m in logged} == pytest.approx({0: -3, 1: -32, 3: 30})
 
 
@@ -132,7 +138,7 @@ def test_the_file_store_is_refused_and_credentials_are_blanked(tmp_path, monkeyp
     assert redact("https://me:p@ss@host/x s3cret-token") == "https://***@host/x ***"
 
 
-def trouble(target):
+def sync_failure(target):
     results = made_up_study(target.root, SOURCE, lambda *_: "fits_only")
     return Tracker(target, results.folder, results.name, []).sync(results, [])
 
@@ -140,7 +146,7 @@ def trouble(target):
 @pytest.mark.parametrize("kept_bytes", [50, 20_000])
 def test_a_torn_database_is_named_with_its_remedy(root, empty_database, kept_bytes):
     (root / "mlflow.db").write_bytes(empty_database.read_bytes()[:kept_bytes])
-    assert "is damaged" in trouble(Target(root)).cause
+    assert "is damaged" in sync_failure(Target(root)).cause
     with pytest.raises(StudyError, match=r"is damaged.*move '.*mlflow\.db' away"):
         check_database(Target(root))
 
@@ -148,13 +154,13 @@ def test_a_torn_database_is_named_with_its_remedy(root, empty_database, kept_byt
 def test_a_database_of_another_version_is_sent_to_mlflows_upgrade(root):
     with closing(sqlite3.connect(root / "mlflow.db")) as database, database:
         database.execute("update alembic_version set version_num = '451aebb31d03'")
-    advice = trouble(Target(root)).remedy
+    advice = sync_failure(Target(root)).remedy
     assert f"mlflow db upgrade {shlex.quote(sqlite_uri(root / 'mlflow.db'))}" in advice
 
 
 def test_a_database_given_by_its_uri_keeps_its_artifacts_beside_it(root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert trouble(Target.of(tmp_path / "results", sqlite_uri(root / "mlflow.db"))) is None
+    assert sync_failure(Target.of(tmp_path / "results", sqlite_uri(root / "mlflow.db"))) is None
     assert len(list(root.glob("mlartifacts/**/*.safetensors"))) == 2
     assert not (tmp_path / "mlruns").exists()
     assert Target.of(root, sqlite_uri(root / "mlflow.db")) == Target(root)
@@ -179,11 +185,11 @@ def test_a_run_that_was_added_in_bulk_is_what_mlflows_client_would_write(root, m
         return info, found["data"], series, kind
 
     with monkeypatch.context() as patch:
-        patch.setattr(Experiment, "complete", None)
+        patch.setattr(Mirror, "complete", None)
         client, in_bulk, _ = sync(root)
     with closing(sqlite3.connect(root / "mlflow.db")) as database, database:
         database.execute("alter table params add column of_a_later_mlflow text")
-    monkeypatch.setattr(Database, "add", None)
+    monkeypatch.setattr(Database, "add_runs", None)
     _, one_by_one, _ = sync(root, SOURCE | {"name": "other"})
     name = "seed=0 capacity=10 ssm"
     assert described(client, in_bulk[name]) == described(client, one_by_one[name])
@@ -205,5 +211,5 @@ def test_only_what_changed_is_sent(root, monkeypatch):
 def test_a_run_that_was_cut_short_is_put_right_although_the_study_is_as_before(root):
     _, before, results = sync(root)
     stray = opening("0" * 16, results.cells[0].settings, 7, "map", [])
-    Experiment(Target(root), results.name).begin("0" * 16, stray)
+    mirror_of(root, results).start("0" * 16, stray)
     assert sync(root)[1].keys() == before.keys()

@@ -1,0 +1,119 @@
+"""One MLflow run, and the changes that are made to it.
+
+A user may edit a run at any time, so its tags are read again before a name or a note is written.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass
+from typing import Self
+
+from mlflow import MlflowClient, entities
+
+from study.settings.schema import SETTINGS
+from study.settings.trials import digest
+from study.tracking.annotations import FINGERPRINT, Tags
+from study.tracking.content import Content, Point, is_our_metric
+
+RUNNING, FINISHED, FAILED, KILLED = "RUNNING", "FINISHED", "FAILED", "KILLED"
+
+
+@dataclass
+class Run:
+    """A run as it was last read or written. Only what differs from that is sent to MLflow."""
+
+    client: MlflowClient
+    id: str
+    artifact_uri: str
+    started: int
+    status: str
+    deleted: bool
+    tags: Tags
+    params_digest: str | None = None  # None if its parameters were not read
+
+    @classmethod
+    def from_mlflow(cls, client: MlflowClient, run: entities.Run) -> Self:
+        info, data = run.info, run.data
+        state = info.start_time, info.status, info.lifecycle_stage != "active"
+        return cls(client, info.run_id, info.artifact_uri, *state, data.tags, digest(data.params))
+
+    def read_tags(self) -> Tags:
+        self.tags = self.client.get_run(self.id).data.tags
+        return self.tags
+
+    def changed_tags(self, change: Callable[[Tags], Tags]) -> Tags:
+        """Return what `change` makes of the tags, which are read again if it changes any."""
+        return {} if change(self.tags).items() <= self.tags.items() else change(self.read_tags())
+
+    def log(self, tags: Tags, points: Iterable[Point] = (), timestamp: int | None = None) -> None:
+        changed = [entities.RunTag(*tag) for tag in tags.items() if tag not in self.tags.items()]
+        metrics = [entities.Metric(name, x, timestamp or now(), step) for name, x, step in points]
+        if changed or metrics:
+            self.client.log_batch(self.id, metrics, tags=changed)
+            self.tags |= tags
+
+    def log_params(self, params: dict[str, str]) -> None:
+        if params and self.params_digest != digest(params):
+            self.client.log_batch(self.id, params=[entities.Param(*x) for x in params.items()])
+            self.params_digest = digest(params)
+
+    def delete_tag(self, name: str) -> None:
+        if name in self.tags:
+            self.client.delete_tag(self.id, name)
+            del self.tags[name]
+
+    def set_status(self, status: str) -> None:
+        if self.status != status:
+            send = self.client.update_run if status == RUNNING else self.client.set_terminated
+            send(self.id, status)
+            self.status = status
+
+    def unhide(self) -> None:
+        if self.deleted:
+            self.client.restore_run(self.id)
+            self.deleted = False
+
+    def hide(self, mark: Callable[[Tags], Tags]) -> None:
+        """Delete the run, with the tags that `mark` gives to say why."""
+        if self.deleted and mark(self.tags).items() <= self.tags.items():
+            return
+        self.unhide()  # MLflow refuses to tag a run that is deleted.
+        self.log(self.changed_tags(mark))
+        if self.status == RUNNING:
+            self.set_status(KILLED)
+        self.client.delete_run(self.id)
+        self.deleted = True
+
+    def correct_metrics(self, content: Content, finished: bool) -> Set[str] | None:
+        """Return the metrics that need not be logged again, or None if anything logged is wrong."""
+        was = self.tags.get(FINGERPRINT)
+        if was and not finished:
+            return None
+        same_params = self.params_digest in (digest(content.params), digest({}))
+        if was == content.fingerprint or (not was and same_params):
+            return set()
+        data = self.client.get_run(self.id).data
+        if any(content.params.get(k) != x for k, x in data.params.items() if k in SETTINGS):
+            return None
+        if not was:
+            return set()
+        series = content.series
+        if any(map(is_our_metric, data.metrics.keys() - series.keys())):
+            return None
+        shared = ((name, x, series[name]) for name, x in data.metrics.items() if name in series)
+        return set(data.metrics) if all(self._has_values(*metric) for metric in shared) else None
+
+    def _has_values(self, name: str, last: float, wanted: dict[int, float]) -> bool:
+        """Return whether a metric has these values by step, but for differences in rounding."""
+        logged = {0: last}
+        if wanted.keys() != {0}:
+            logged = {m.step: m.value for m in self.client.get_metric_history(self.id, name)}
+        return logged.keys() == wanted.keys() and all(
+            math.isclose(x, wanted[step], rel_tol=1e-9) for step, x in logged.items()
+        )
+
+
+def now() -> int:
+    """Return the time as MLflow counts it, in milliseconds."""
+    return int(time.time() * 1000)
