@@ -86,7 +86,7 @@ class Mirror:
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Bring the folder and the bucket level, and then upload whatever is written."""
+        """Pull, upload what the bucket lacks or has otherwise, and then whatever is written."""
         with self._explain_errors("it cannot be written to: "):
             self._upload(PROBE, b"")
         behind = self._differing()

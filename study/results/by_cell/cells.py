@@ -89,7 +89,7 @@ def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:
     present = [value for value in values if value is not None]
     if all(isinstance(value, int | float) for value in present):
         present.sort()
-    return present + [None] * (None in values)
+    return [*present, None] if None in values else present
 
 
 def is_ordered(cells: Iterable[Cell], key: str | None) -> bool:

@@ -20,7 +20,7 @@ from study.store.formats import Measurements, Record
 Row = dict[str, Any]
 
 
-class Tested:
+class MeasuredCurves:
     """A tested trial's curves, with the parts of the test over which columns average them."""
 
     def __init__(self, measured: Measurements, settings: Settings) -> None:
@@ -42,7 +42,7 @@ class Column(Measure):
     meaning: str
     kind: Literal["number", "count", "text"] = "number"
     from_record: Callable[[Record], Any] | None = None  # for any trial, even one that diverged
-    from_test: Callable[[Tested], Any] | None = None
+    from_test: Callable[[MeasuredCurves], Any] | None = None
     # Whether a learner with these settings is sure to have a value, unless it diverges.
     expected: Callable[[Settings], bool] = lambda cell: False
     tracked: bool = True  # whether MLflow has it

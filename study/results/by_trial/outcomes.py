@@ -1,9 +1,9 @@
 """A trial's row, derived from its record on reading, so that a new tolerance needs no training."""
 
 from study.results.by_trial.causes import cause, convergence
-from study.results.by_trial.columns import CURVES, MEASURES, Row, Tested
-from study.scores.horizons import horizon, pooled_horizon
-from study.scores.normalized import baseline, fit_nmse, informative, mean, nmse, ratio
+from study.results.by_trial.columns import CURVES, MEASURES, MeasuredCurves, Row
+from study.scores.horizons import Curve, horizon, pooled_horizon
+from study.scores.normalized import baseline, fit_nmse, informative, mean, ratio
 from study.scores.sampling import counts_mistakes, undecided
 from study.settings.datasets.cells import fits_on_training
 from study.settings.dotted import Settings
@@ -34,11 +34,12 @@ def outcome(record: Record, settings: Settings) -> Row:
     if (measured := record.measurements) is None:
         return row | {"rungs": record.rungs, "pruned_at": record.pruned_at}
     T, tolerance = settings["data.train_length"], settings["eval.tolerance"]
-    row |= _test_columns(measured, settings)
+    curves = measured.test | {"baseline": baseline(measured)}
+    row |= _test_columns(measured, curves, settings)
     row["convergence"] = convergence(record, row["fit_nmse"], tolerance)
     if counts_mistakes(measured):
         row["decided"] = not undecided(measured, T, [tolerance])
-    row["horizon"] = None if measured.pooled else _horizon(measured, settings)
+    row["horizon"] = None if measured.pooled else _horizon(measured, curves, settings)
     verdict = _verdict(measured, row, settings)
     if settings["eval.length"] < T + (settings["data.split"] == "length") and not measured.pooled:
         fits = verdict in ("generalizes", "fits_only")  # Nothing unseen was tested.
@@ -46,8 +47,8 @@ def outcome(record: Record, settings: Settings) -> Row:
     return row | {"verdict": verdict}
 
 
-def _test_columns(measured: Measurements, settings: Settings) -> Row:
-    tested, curves = Tested(measured, settings), measured.test | {"baseline": baseline(measured)}
+def _test_columns(measured: Measurements, curves: dict[str, Curve], settings: Settings) -> Row:
+    tested = MeasuredCurves(measured, settings)
     at_end = ratio(mean(curves, "error", tested.end), mean(curves, "baseline", tested.end))
     row: Row = {"fit_nmse": fit_nmse(measured), "extrapolation_nmse": float(at_end)}
     for column in MEASURES.values():
@@ -57,14 +58,13 @@ def _test_columns(measured: Measurements, settings: Settings) -> Row:
     return row | measured.scores
 
 
-def _horizon(measured: Measurements, settings: Settings) -> int:
+def _horizon(measured: Measurements, curves: dict[str, Curve], settings: Settings) -> int:
     """Return the horizon. An undecided sample is pooled, but a data set's counts stand as found."""
     T, tolerance = settings["data.train_length"], settings["eval.tolerance"]
     sampled = "examples" in measured.test and "data.file" not in settings
     if sampled and undecided(measured, T, [tolerance]).points:
-        curves = measured.test | {"baseline": baseline(measured)}
         return pooled_horizon(curves, measured.points, T, tolerance)
-    return horizon(nmse(measured), measured.points, T, tolerance)
+    return horizon(ratio(curves["error"], curves["baseline"]), measured.points, T, tolerance)
 
 
 def _verdict(measured: Measurements, row: Row, settings: Settings) -> str:
