@@ -26,16 +26,18 @@ for name in list(os.environ):
 
 @pytest.fixture(autouse=True)
 def _coarse_figures(monkeypatch):
-    """A report's figures are drawn once, small, and without their layout, which take most of its
-    time. test_figures.py checks layouts and PDFs, and the commands that tests start write them all.
+    """Render figures once, small, and without their layout, which takes most of a report's time.
+
+    tests/study/report/figures/ checks layouts and PDFs, and commands that tests start write both.
     """
 
-    def rendered(plate):
-        plate.figure.set_layout_engine(None)
-        plate.figure.savefig(png := io.BytesIO(), format="png", dpi=30)
-        return catalog.Rendered(plate.name, plate.heading, plate.caption, 8, png.getvalue(), b"")
+    def render(named):
+        name, figure = named
+        figure.set_layout_engine(None)
+        figure.savefig(png := io.BytesIO(), format="png", dpi=30)
+        return catalog.Rendered(name, figure.heading, figure.caption, 8, png.getvalue(), b"")
 
-    monkeypatch.setattr(catalog, "_rendered", rendered)
+    monkeypatch.setattr(catalog, "_render", render)
 
 
 @pytest.fixture(scope="session", autouse=True)

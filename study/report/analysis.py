@@ -4,10 +4,10 @@ from functools import cached_property
 
 from study.report import labels
 from study.report.findings.causes import class_findings
-from study.report.findings.overview import findings, tally
+from study.report.findings.overview import count_verdicts, findings
 from study.report.findings.searches import search_findings
 from study.report.scope import Scope
-from study.report.views import MAX_LEVELS, WHOLE, Request, View, cover, possible_views
+from study.report.views import MAX_LEVELS, WHOLE, Request, View, choose_views
 from study.results.by_cell.cells import FAMILIES, Axes, levels
 from study.results.by_cell.comparisons import Neighbours, neighbours
 from study.results.by_cell.finite_classes import listed_classes
@@ -20,21 +20,18 @@ class Analysis:
     def __init__(self, scope: Scope, request: Request = WHOLE) -> None:
         self.scope = scope
         self.cells, self.where = request.select(scope.cells, scope.axes)
-        first = [key for key in (request.x, request.y) if key]
-        self.axes = Axes.of(self.cells, scope.axes, [*first, STUDY])
-        search = scope.search
+        requested = [key for key in (request.x, request.y) if key]
+        self.axes = Axes.of(self.cells, scope.axes, [*requested, STUDY])
         # A capacity search's finalists lie on no grid, so they get a map only on request.
-        self.scattered = bool(search and search.mode == "capacity" and not first)
+        self.off_grid = bool(scope.search and scope.search.mode == "capacity" and not requested)
         held = {key: x for key, x in self.where.items() if not isinstance(x, tuple)}
-        self.options = possible_views(
-            [] if self.scattered else self.cells, self.axes, request, held
-        )
-        self.views = cover(self.options) if self.options else []
-        self.search_summaries = (
-            [a for a in (a.within(self.cells) for a in scope.search_summaries) if a.reported]
-            if self.where
-            else scope.search_summaries
-        )
+        mapped = self.cells and not self.off_grid
+        self.options = request.possible_views(self.cells, self.axes.keys, held) if mapped else []
+        self.views = choose_views(self.options)
+        self.search_summaries = scope.search_summaries
+        if self.where:
+            narrowed = (summary.within(self.cells) for summary in scope.search_summaries)
+            self.search_summaries = [summary for summary in narrowed if summary.reported]
 
     @cached_property
     def frontiers(self) -> list[Frontier]:
@@ -52,11 +49,9 @@ class Analysis:
         if self.views and (search is None or search.mode == "tune"):
             found = findings(self.cells, records, self.views[0], self.axes)
             for leader in dict.fromkeys(self.axes.riders.values()):
-                moved = self.axes.moving_with(leader)
-                names = wording.listing(
-                    [labels.label(moved[0]), *map(labels.short_label, moved[1:])]
-                )
-                verb = "changes" if len(moved) == 1 else "change"
+                first, *more = moved = self.axes.moving_with(leader)
+                names = wording.listing([labels.label(first), *map(labels.short_label, more)])
+                verb = labels.conjugate("change", len(moved))
                 found.append(f"{names} {verb} along with {labels.short_label(leader)}.")
         else:  # The search's own findings speak of its axes.
             found = findings(self.cells, records, None)
@@ -70,7 +65,7 @@ class Analysis:
     @property
     def headline(self) -> str:
         """The finding that counts the verdicts."""
-        return tally(self.cells)
+        return count_verdicts(self.cells)
 
     @property
     def keys(self) -> list[str]:
@@ -79,27 +74,24 @@ class Analysis:
 
     @property
     def by_family(self) -> View:
-        """Every cell, for figures in which each learner stands alone."""
+        """A view of every cell, for figures in which each learner stands alone."""
         keys = [key for key in self.axes.keys if key in FAMILIES]
         return View(self.cells, panel=keys[-1] if keys else None, held=self.where)
 
     @property
     def remarks(self) -> list[str]:
-        """What the maps do not show."""
-        if self.scattered:
+        """The sentences on what the maps do not show."""
+        if self.off_grid:
             return []
         remarks = []
         for rider, leader in self.axes.riders.items():
             pairs = dict.fromkeys(c.at([leader, rider]) for c in self.cells if rider in c.settings)
-            if len(pairs) > len(levels(self.cells, leader)):  # It also varies within a study.
-                moves = "summary.csv has its values"
-            else:
-                moves = "; ".join(
-                    f"{labels.value(rider, b)} at {labels.value(leader, a)}" for a, b in pairs
-                )
-            remarks.append(
-                f"{labels.label(rider)} moves with {labels.short_label(leader)}: {moves}."
-            )
+            moves = "summary.csv has its values"
+            if len(pairs) <= len(levels(self.cells, leader)):  # Else it also varies within a study.
+                at = (f"{labels.value(rider, b)} at {labels.value(leader, a)}" for a, b in pairs)
+                moves = "; ".join(at)
+            names = f"{labels.label(rider)} moves with {labels.short_label(leader)}"
+            remarks.append(f"{names}: {moves}.")
         if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
             remarks.append(
                 f"{wording.counted(hidden, 'cell')} lie outside these maps. The summary table has "

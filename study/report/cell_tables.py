@@ -1,20 +1,88 @@
 """The files with a row for each cell, or for each line or pair of cells."""
 
+import math
+
+from study.report import labels
 from study.report.analysis import Analysis
-from study.report.latex import summary_table
-from study.results.by_cell.comparisons import comparisons_frame
+from study.report.views import one_seed
+from study.results.by_cell.cells import Cell
+from study.results.by_cell.comparisons import comparisons_frame, usual_measure
+from study.results.by_cell.statistics import mean_and_sd, wilson
 from study.results.by_cell.summary import frontier_frame, summary_frame
+from study.results.by_trial.causes import CAUSES
 from study.results.by_trial.tables import to_csv
+
+_ESCAPES = str.maketrans(
+    {c: f"\\{c}" for c in "#$%&_{}"}
+    | {c: f"{{{c}}}" for c in "[]*-"}  # or they would join a line break, or each other
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "'": r"\textquotesingle{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+_LONGTABLE = r"""%% Needs \usepackage{booktabs,longtable}
+\begin{longtable}{%s}
+\caption{%s. %s} \\
+\toprule
+%s\midrule
+\endhead
+%s\bottomrule
+\end{longtable}
+"""
 
 
 def cell_tables(analysis: Analysis) -> dict[str, str | None]:
-    """Their text by their names. None stands for a table that this study does not have."""
+    """Return each table's text by the name of its file, or None if the study has no such table."""
     cells, axes = analysis.cells, analysis.axes
     keys = list(dict.fromkeys([*axes.keys, *axes.riders, *analysis.scope.searched]))
     frontiers, pairs = analysis.frontiers, analysis.neighbours
     return {
-        "summary.tex": summary_table(analysis.scope.name, cells, keys),
+        "summary.tex": _latex_summary(analysis.scope.name, cells, keys),
         "summary.csv": to_csv(summary_frame(cells, keys)),
         "frontier.csv": to_csv(frontier_frame(frontiers, axes.keys)) if frontiers else None,
         "comparisons.csv": to_csv(comparisons_frame(pairs, axes.keys)) if pairs else None,
     }
+
+
+def escape_latex(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _latex_number(x: float) -> str:
+    if not math.isfinite(x):
+        return "--" if math.isnan(x) else r"$\infty$"
+    mantissa, _, exponent = labels.error(x).partition("e")
+    return rf"${mantissa}{{\cdot}}10^{{{exponent}}}$" if exponent else f"${mantissa}$"
+
+
+def _latex_summary(name: str, cells: list[Cell], keys: list[str]) -> str:
+    measure, several_seeds = usual_measure(cells), not one_seed(cells)
+    header = [*map(escape_latex, keys), "generalize", "fit nmse", "extrapolation nmse"]
+    caption = "Verdicts and normalized errors, from one seed for each cell."
+    if several_seeds:
+        header.append(rf"{measure.replace('_', ' ')}, mean $\pm$ sd")
+        caption = (
+            r"Seeds that generalize, with 95\% Wilson intervals, and median normalized errors, "
+            r"with 95\% order-statistic intervals (the range, below six seeds)."
+        )
+    rows = [[*header, "cause"]]
+    for cell in cells:
+        good, count, causes = cell.verdicts["generalizes"], cell.measured, cell.counts("cause")
+        fields = [escape_latex(labels.value(key, cell.settings.get(key))) for key in keys]
+        fields.append("{}/{} [{:.2f}, {:.2f}]".format(good, count, *wilson(good, count)))
+        fields.append(_latex_number(cell.median("fit_nmse").value))
+        median, *ends = map(_latex_number, cell.median("extrapolation_nmse")[:3])
+        fields.append(f"{median} {labels.interval(*ends)}".strip())
+        if several_seeds:
+            mean, sd = map(_latex_number, mean_and_sd(cell.values(measure)))
+            fields.append(mean if sd == "--" else rf"{mean} $\pm$ {sd}")
+        rows.append([*fields, ", ".join(f"{causes[x]} {x}" for x in CAUSES if causes[x])])
+    head, *body = (" & ".join(row) + " \\\\\n" for row in rows)
+    return _LONGTABLE % ("l" * len(rows[0]), escape_latex(name), caption, head, "".join(body))

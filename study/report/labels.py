@@ -1,17 +1,14 @@
-"""Settings and numbers as a reader should see them."""
+"""Settings and numbers as a reader should see them. `--dry-run` loads them without pandas."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from study.results.by_trial.columns import MEASURES
 from study.settings.catalog import FAMILIES
 from study.settings.dotted import STUDY
 from study.settings.schema import SETTINGS
 from study.support import wording
-
-if TYPE_CHECKING:  # `list` and `--dry-run` use these words, and must start without pandas.
-    from study.results.by_cell.cells import Cell
 
 _COUNTS = ("horizon", "attempts", "parameters", "sufficient_length")
 _PLURALS = {
@@ -25,51 +22,48 @@ _UNSET = {"data.train_size": "endless", "data.vocabulary": "continuous"}
 
 
 def label(key: str) -> str:
-    """For an axis."""
+    """Return the full name of a setting or a measurement, for an axis."""
     if key in SETTINGS:
         return SETTINGS[key].label
     return (key in MEASURES and MEASURES[key].label) or ("Study" if key == STUDY else key)
 
 
 def heading(key: str) -> str:
-    """For a menu or a column."""
+    """Return the name without its explanation in brackets, for a menu or a column."""
     return label(key).partition(" (")[0]
 
 
 def short_label(key: str) -> str:
-    """For a sentence."""
+    """Return the name as it stands within a sentence."""
     text = heading(key)
     return "T" if key == "data.train_length" else text[0].lower() + text[1:]
 
 
-def value(key: str | None, x: Any) -> str:
+def value(key: str, x: Any) -> str:
     if x is None:
-        always_set = (
-            key
-            and key in SETTINGS
-            and not (SETTINGS[key].optional or SETTINGS[key].default is None)
-        )
-        return "n/a" if always_set else _UNSET.get(key or "", "none")
+        setting = SETTINGS.get(key)
+        always_set = setting and not setting.optional and setting.default is not None
+        return "n/a" if always_set else _UNSET.get(key, "none")
     if isinstance(x, tuple):  # any of these
         return " or ".join(value(key, one) for one in x)
-    if key and key.endswith("family") and x in FAMILIES:
+    if key.endswith("family") and x in FAMILIES:
         return FAMILIES[x].label
     if isinstance(x, bool):
         return str(x).lower()
     return f"{x:.4g}" if isinstance(x, float) else str(x)
 
 
-def assignment(key: str, x: Any) -> str:
-    return f"{short_label(key)} = {value(key, x)}"
+def assignments(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{short_label(key)} = {value(key, x)}" for key, x in settings.items())
 
 
 def title(key: str, x: Any) -> str:
-    """Of a panel. A family's name needs no explanation."""
-    return value(key, x) if key.endswith("family") else assignment(key, x)
+    """Return the title of a panel that has this value. A family's name needs no explanation."""
+    return value(key, x) if key.endswith("family") else assignments({key: x})
 
 
-def brief(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
-    """What sets a cell apart, in a few words."""
+def describe(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
+    """Say in a few words what sets a cell apart."""
     named = (title(key, settings[key]) for key in keys if key in settings)
     return ", ".join(text.removeprefix("learner ").removeprefix("task = ") for text in named)
 
@@ -77,24 +71,19 @@ def brief(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
 def name(settings: Mapping[str, Any], keys: Iterable[str]) -> str:
     """Name settings for use in a list, as in "Mamba (eigenvalues = signed, blocks = 2)"."""
     first, *more = [key for key in keys if key in settings] or [""]
-    text = brief(settings, [first])
-    return f"{text} ({brief(settings, more)})" if more else text
+    text = describe(settings, [first])
+    return f"{text} ({describe(settings, more)})" if more else text
 
 
-def values_of(count: int, keys: Sequence[str]) -> str:
-    """Such as "13 tasks", "2 values of T" and "4 combinations of learner capacity and T"."""
+def counted_values(count: int, keys: Sequence[str]) -> str:
+    """Count values, as in "13 tasks", "2 values of T" or "4 combinations of width and T"."""
     if len(keys) > 1:
         return f"{count:,} combinations of {wording.listing(map(short_label, keys))}"
-    plural = _PLURALS.get(keys[0], f"values of {short_label(keys[0])}")
-    return f"{count:,} {plural}"
-
-
-def assignments(settings: Mapping[str, Any]) -> str:
-    return ", ".join(assignment(key, x) for key, x in settings.items())
+    return f"{count:,} {_PLURALS.get(keys[0], f'values of {short_label(keys[0])}')}"
 
 
 def error(x: float | None) -> str:
-    """Two digits: 0.43, 3.1e-7."""
+    """Format an error with two digits, as in 0.43 and 3.1e-7."""
     if x is None or math.isnan(x):
         return "–"
     if math.isinf(x):
@@ -106,62 +95,56 @@ def error(x: float | None) -> str:
 
 
 def signed(x: float) -> str:
-    """A difference."""
+    """Format a difference, with its sign."""
     size = f"{abs(x):.2f}" if 0.1 <= abs(x) < 1e4 else error(abs(x)) if x else "0"
     return ("+" if x > 0 else "−" if x < 0 else "") + size
 
 
-def measure(column: str, x: float) -> str:
-    """Scores near 1 need more digits than errors do, and counts are written whole."""
+def measurement(column: str, x: float) -> str:
+    """Format a measurement: counts whole, and scores near 1 with more digits than errors."""
     if column in _COUNTS and math.isfinite(x):
         return f"{x:,.1f}".removesuffix(".0")
     return f"{x:.4f}" if MEASURES[column].score and abs(x) < 10 else error(x)
 
 
+def share(x: float) -> str:
+    """Format a share with two decimals. Only what is exactly 1 or 0 is written so."""
+    return f"{x:g}" if x in (0, 1) else f"{min(x, 0.99):.2f}".removeprefix("0")
+
+
 def average(column: str, x: float) -> str:
-    """A mean or a median in a sentence, with two digits. Only a perfect score is written as 1."""
+    """Format a mean or a median for a sentence, with two digits."""
     if not MEASURES[column].score:
         return error(x)
     return share(x) if x in (0, 1) else f"0{share(x)}"
 
 
 def interval(low: str, high: str) -> str:
-    """Nothing where its ends are one number, as they are for a single seed."""
+    """Format an interval, or nothing if its ends are one number, as for a single seed."""
     return "" if low == high else f"[{low}, {high}]"
 
 
-def some_panels(shown: int, count: int) -> str:
-    """A sentence for the caption of a figure that has no room for all."""
-    if shown >= count:
-        return ""
-    return f" These are {shown} of {count} panels; `report --where` gives others."
+def value_range(ordered: Sequence[int]) -> str:
+    """Sum up ordered numbers, as in "8", "8 or 16" and "8 to 32"."""
+    ends = dict.fromkeys(f"{x:,}" for x in (*ordered[:1], *ordered[-1:]))
+    return (" to " if len(ordered) > 2 else " or ").join(ends)
 
 
-def one_seed(cells: Iterable["Cell"]) -> bool:
-    return all(cell.planned == 1 for cell in cells)
+def omitted_panels(shown: int, count: int) -> str:
+    """Return a sentence for the caption of a figure, if that has no room for all its panels."""
+    note = f" These are {shown} of {count} panels; `report --where` gives others."
+    return note if shown < count else ""
 
 
-def most_seeds(cells: Iterable["Cell"], verb: str) -> str:
-    """Such as "most seeds fail"."""
-    return f"its one seed {verb}s" if one_seed(cells) else f"most seeds {verb}"
-
-
-def share(x: float) -> str:
-    """Two decimals, with 1 and 0 kept for what is exactly that."""
-    return f"{x:g}" if x in (0, 1) else f"{min(x, 0.99):.2f}".removeprefix("0")
-
-
-def tally(counts: Mapping[str, int], names: Iterable[str]) -> str:
-    """Such as "6 exact, 2 stalled", in the order of `names`."""
-    return ", ".join(f"{counts[name]} {name}" for name in names if counts.get(name))
-
-
-def unsettled(count: int) -> str:
-    """A clause to follow a count of successes."""
+def with_unsettled(count: int) -> str:
+    """Return the clause that follows a count of successes, if any case is unsettled."""
     return f", with {count:,} unsettled" if count else ""
 
 
-def span(ordered: Sequence[int]) -> str:
-    """Such as "8", "8 or 16" and "8 to 32"."""
-    ends = dict.fromkeys(f"{x:,}" for x in (*ordered[:1], *ordered[-1:]))
-    return (" to " if len(ordered) > 2 else " or ").join(ends)
+def conjugate(verb: str, count: int) -> str:
+    return f"{verb}s" if count == 1 else verb
+
+
+def capitalize(text: str) -> str:
+    """Raise the first letter and, unlike `str.capitalize`, leave the others."""
+    return text[0].upper() + text[1:]

@@ -1,15 +1,15 @@
-"""What a report is about: one study, several together, or one under another test."""
+"""The subject of a report: one study, several together, or one under another test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from study.results.by_cell.cells import Cell, levels
+from study.results.by_cell.comparisons import Records
 from study.results.by_trial.tables import Row, told_apart
 from study.results.results import Results
 from study.results.search.summary import SearchSummary
-from study.settings.dotted import STUDY
+from study.settings.dotted import STUDY, Settings
 from study.settings.study_file.search import Search
-from study.store.formats import Record
 from study.support.errors import StudyError
 
 
@@ -18,7 +18,7 @@ class Scope:
     name: str
     question: str
     cells: list[Cell]
-    records: Mapping[str, Record]
+    records: Records
     axes: list[str]  # that the study declares for its map
     searched: list[str]
     caveats: list[str]
@@ -44,36 +44,24 @@ class Scope:
 
     @classmethod
     def joint(cls, studies: Sequence[Results]) -> "Scope":
-        """With the further axis `study`. Its values are their names, or paths if two share one."""
+        """Join studies along an axis `study`, which has their names, or paths if two share one."""
         if len(studies) == 1:
             return cls.of(studies[0])
         if len({results.path.resolve() for results in studies}) < len(studies):
             raise StudyError("report: the same study is named twice")
         distinct = len({results.name for results in studies}) == len(studies)
         parts = {r.name if distinct else str(r.path): cls.of(r) for r in studies}
-        owned = [(name, cell) for name, part in parts.items() for cell in part.cells]
         axes = list(dict.fromkeys(key for part in parts.values() for key in part.axes))
-        patchy = {name: part._patchy(axes) for name, part in parts.items()}
-        spelt = told_apart(
-            [
-                {key: x for key, x in cell.settings.items() if key not in patchy[name]}
-                | {STUDY: name}
-                for name, cell in owned
-            ]
-        )
+        originals = [cell for part in parts.values() for cell in part.cells]
+        joined = (x | {STUDY: name} for name, part in parts.items() for x in part._settings(axes))
         cells = [
             Cell(settings, cell.planned, [row | settings for row in cell.rows])
-            for settings, (_, cell) in zip(spelt, owned, strict=True)
+            for settings, cell in zip(told_apart(list(joined)), originals, strict=True)
         ]
         # What each study holds at a value of its own moves with the study, and the report says so.
-        shared = [
-            key
-            for key in (cells[0].settings if cells else ())
-            if all(key in c.settings for c in cells)
-        ]
-        fixed = [
-            key for key in shared if all(len(levels(p.cells, key)) < 2 for p in parts.values())
-        ]
+        keys = cells[0].settings if cells else {}
+        shared = [key for key in keys if all(key in cell.settings for cell in cells)]
+        fixed = [k for k in shared if all(len(levels(p.cells, k)) < 2 for p in parts.values())]
         return cls(
             ", ".join(parts),
             " ".join(f"{name}: {part.question}" for name, part in parts.items() if part.question),
@@ -85,7 +73,8 @@ class Scope:
             [row for part in parts.values() for row in part.failed],
         )
 
-    def _patchy(self, axes: list[str]) -> set[str]:
-        """Other studies' axes that here apply to only some cells. They would split its map."""
-        applying = {key: {key in cell.settings for cell in self.cells} for key in axes}
-        return {key for key in axes if key not in self.axes and len(applying[key]) == 2}
+    def _settings(self, joint_axes: list[str]) -> list[Settings]:
+        """Return each cell's settings, less other studies' axes that would split its own map."""
+        foreign = (key for key in joint_axes if key not in self.axes)
+        partial = {key for key in foreign if not all(key in c.settings for c in self.cells)}
+        return [{k: x for k, x in c.settings.items() if k not in partial} for c in self.cells]

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import study
 from study.cli.commands import app
-from study.report.figures.catalog import _plates
+from study.report.figures.catalog import draw_figures
 from study.report.findings.overview import findings
 from study.report.web.page import page
 from study.results.by_trial.outcomes import outcome
@@ -63,12 +63,12 @@ def test_evaluate_at_a_greater_length_repeats_the_shorter_lengths(results):
 
 
 def test_the_report_draws_accuracy_against_length_with_T_marked(results):
-    plates = {plate.name: plate for plate in _plates(analysed(results)) if plate}
-    _, median, _, mark = plates["accuracy"].figure.axes[1].lines
+    figures = dict(draw_figures(analysed(results)))
+    _, median, _, mark = figures["accuracy"].axes[1].lines
     copied = results.curves.query("id == @results.table.id[1]")
     assert median.get_xydata().tolist() == copied[["length", "accuracy"]].values.tolist()
     assert list(mark.get_xdata()) == [5, 5]
-    assert {"atlas", "token_accuracy"} <= plates.keys()
+    assert {"atlas", "token_accuracy"} <= figures.keys()
 
 
 def test_the_report_shows_real_mistakes_beside_their_prompts(results):

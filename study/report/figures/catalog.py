@@ -1,4 +1,4 @@
-"""Which figures a study gets, and their files."""
+"""The list of a study's figures, and their rendering to files."""
 
 import io
 from collections.abc import Callable, Container, Iterator
@@ -8,18 +8,11 @@ from typing import NamedTuple
 from fontTools.subset import Options
 
 from study.report.analysis import Analysis
-from study.report.figures.accuracy import CURVES, accuracy_plate, atlas_plate, on_tokens
-from study.report.figures.curves import position_plate
-from study.report.figures.gap import GAP
-from study.report.figures.layout import Plate, Sheet
-from study.report.figures.learners import identification_plate, sequence_plate
-from study.report.figures.maps import map_plate
-from study.report.figures.rules import RULE_SIZES, frames_plate, rules_plate
-from study.report.figures.searches import search_plates
+from study.report.figures import accuracy, curves, learners, maps, searches, trends
+from study.report.figures.common.layout import PanelFigure
 from study.report.figures.theme import Theme
-from study.report.figures.trends import axis_plate, horizon_plate, parameters_plate
-from study.report.views import best_with
-from study.results.by_cell.cells import SIZES, T, is_ordered
+from study.report.views import best_with, rows_of
+from study.results.by_cell.cells import SIZES, T, all_on_tokens, is_ordered
 from study.support.environment import replaced
 from study.support.errors import StudyError
 from study.support.forks import forked_map
@@ -27,7 +20,10 @@ from study.support.forks import forked_map
 # A PDF holds glyphs that are already placed. Cutting these tables of a font down to its glyphs
 # would take a third of a report's time.
 _LAYOUT_TABLES = ("GSUB", "GPOS", "GDEF")
-Drawings = Iterator[tuple[str, Callable[[], Plate | None]]]  # None stands for nothing to show.
+_RULE_SIZES = ("learner.rules", "learner.slot_dim", "learner.rule_dim")
+# The name of each figure's files, and a call that draws it, or gives None if it would be empty.
+Drawings = Iterator[tuple[str, Callable[[], PanelFigure | None]]]
+Named = tuple[str, PanelFigure]
 
 
 class Rendered(NamedTuple):
@@ -40,82 +36,82 @@ class Rendered(NamedTuple):
 
 
 def _drawings(analysis: Analysis) -> Drawings:
-    yield from search_plates(analysis.search_summaries)
-    cells, records = analysis.cells, analysis.scope.records
-    tokens, keys = on_tokens(cells), analysis.axes.keys
-    yield "atlas", partial(atlas_plate, tokens, keys)
-    for curve in CURVES:
-        yield curve, partial(accuracy_plate, tokens, keys, records, curve)
+    """List the figures that a study may have, in the page's order. A new figure goes here."""
+    summaries, most = analysis.search_summaries, searches.MAX_SEARCHES
+    shown = [s for s in summaries if any(c.state == "complete" for c in s.candidates)][:most]
+    if shown and shown[0].search.mode != "frontier":
+        note = f" The first {most} cells are shown." if len(summaries) > most else ""
+        yield "pareto", partial(searches.pareto_figure, shown, note)
+        yield "progress", partial(searches.progress_figure, shown, note)
+        yield "importance", partial(searches.importance_figure, shown, note)
+    cells, records, keys = analysis.cells, analysis.scope.records, analysis.axes.keys
+    if on_tokens := [cell for cell in cells if all_on_tokens([cell])]:
+        yield "atlas", partial(accuracy.atlas_figure, on_tokens, keys)
+        for curve in accuracy.CURVES:
+            yield curve, partial(accuracy.curve_figure, on_tokens, keys, records, curve)
     for number, view in enumerate(analysis.views, 1):
-        name = "map" if number == 1 else f"map_{number}"
-        yield name, partial(map_plate, view.thinned(), name)
-    if not any("horizon" in row for cell in cells for row in cell.rows):
+        yield "map" if number == 1 else f"map_{number}", partial(maps.map_figure, view.thinned())
+    if not any("horizon" in row for row in rows_of(cells)):
         return  # Nothing was measured.
     if analysis.views:
-        yield from _trends(analysis)
-    yield "identification", partial(identification_plate, analysis.by_family)
-    yield "sequence", partial(sequence_plate, analysis.by_family, records, keys)
-    yield "rules", partial(rules_plate, cells, records, keys)
-    yield "frames", partial(frames_plate, cells, records)
+        yield from _line_drawings(analysis)
+    yield "identification", partial(learners.identification_figure, analysis.by_family)
+    yield "sequence", partial(learners.sequence_figure, analysis.by_family, records, keys)
+    yield "rules", partial(learners.rules_figure, cells, records, keys)
+    yield "frames", partial(learners.frames_figure, cells, records)
 
 
-def _trends(analysis: Analysis) -> Drawings:
-    records, main = analysis.scope.records, analysis.views[0]
-    main = main.along(main.x).coloured().thinned()
+def _line_drawings(analysis: Analysis) -> Drawings:
+    records, first = analysis.scope.records, analysis.views[0]
+    main = first.along(first.x).for_lines()
     arguments = [key for key in analysis.axes.keys if key.startswith("learner.args.")]
-    sizes = [key for key in (*SIZES, *RULE_SIZES, *arguments) if is_ordered(analysis.cells, key)]
-    sized = best_with(analysis.options, sizes)
-    if sized and any("parameters" in row for cell in sized.cells for row in cell.rows):
-        yield "parameters", partial(parameters_plate, sized.coloured().thinned(), records)
-    elif main.x and GAP not in (main.x, main.y):
-        yield "errors", partial(axis_plate, main, "errors")
-    reach = best_with(analysis.options, [T, *sizes])
-    yield "horizon", partial(horizon_plate, reach.coloured().thinned() if reach else main)
-    yield "position", partial(position_plate, main, records)
-    if gapped := best_with(analysis.options, [GAP]):
-        yield "gap", partial(axis_plate, gapped.coloured().thinned(), "gap")
+    sizes = [x for x in (*SIZES, *_RULE_SIZES, *arguments) if is_ordered(analysis.cells, x)]
+    by_size = best_with(analysis.options, sizes)
+    if by_size and any("parameters" in row for row in rows_of(by_size.cells)):
+        yield "parameters", partial(trends.parameters_figure, by_size.for_lines(), records)
+    elif main.x and trends.GAP not in (main.x, main.y):
+        yield "errors", partial(trends.errors_figure, main)
+    by_length = best_with(analysis.options, [T, *sizes])
+    yield "horizon", partial(trends.horizon_figure, by_length.for_lines() if by_length else main)
+    yield "position", partial(curves.position_plate, main, records)
+    if by_gap := best_with(analysis.options, [trends.GAP]):
+        yield "gap", partial(trends.errors_figure, by_gap.for_lines())
 
 
-def _plates(analysis: Analysis, only: Container[str] | None = None) -> Iterator[Plate]:
-    wanted = (draw for name, draw in _drawings(analysis) if only is None or name in only)
-    return filter(None, (draw() for draw in wanted))
+def draw_figures(analysis: Analysis, only: Container[str] | None = None) -> Iterator[Named]:
+    """Draw a study's figures one by one, and yield each after its name."""
+    for name, draw in _drawings(analysis):
+        if (only is None or name in only) and (drawn := draw()):
+            yield name, drawn
 
 
-def _rendered(plate: Plate) -> Rendered:
-    png, pdf, sheet = io.BytesIO(), io.BytesIO(), plate.figure
-    sheet.get_layout_engine().execute(sheet)  # type: ignore[union-attr]
-    sheet.set_layout_engine(None)  # Once is enough for both files.
-    sheet.savefig(png, format="png")
-    sheet.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    texts = plate.name, plate.heading, plate.caption
-    return Rendered(*texts, sheet.width, png.getvalue(), pdf.getvalue())
+def _render(named: Named) -> Rendered:
+    (name, drawn), png, pdf = named, io.BytesIO(), io.BytesIO()
+    drawn.get_layout_engine().execute(drawn)  # type: ignore[union-attr]
+    drawn.set_layout_engine(None)  # Once is enough for both files.
+    drawn.savefig(png, format="png")
+    drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Rendered(name, drawn.heading, drawn.caption, drawn.width, png.getvalue(), pdf.getvalue())
 
 
-def render(analysis: Analysis, look: Theme, only: Container[str] | None = None) -> list[Rendered]:
-    with (
-        look.applied(),
-        replaced(Options, _drop_tables_default=[*Options().drop_tables, *_LAYOUT_TABLES]),
-    ):
-        return forked_map(_rendered, _plates(analysis, only))
+def render(analysis: Analysis, theme: Theme, only: Container[str] | None = None) -> list[Rendered]:
+    """Render a study's figures as PNG and PDF, on all cores."""
+    dropped = [*Options().drop_tables, *_LAYOUT_TABLES]
+    with theme.applied(), replaced(Options, _drop_tables_default=dropped):
+        return forked_map(_render, draw_figures(analysis, only))
 
 
 def files_of(figures: list[Rendered], suffix: str = "") -> dict[str, bytes]:
-    """By their paths in a study's folder."""
-    return {
-        f"figures/{f.name}{suffix}.{kind}": getattr(f, kind)
-        for f in figures
-        for kind in ("png", "pdf")
-    }
+    """Return the figures' files by their paths in a study's folder."""
+    kinds = "png", "pdf"
+    return {f"figures/{f.name}{suffix}.{kind}": getattr(f, kind) for f in figures for kind in kinds}
 
 
-def figure(analysis: Analysis, look: Theme, name: str) -> Sheet:
-    with look.applied():
-        for plate in _plates(analysis, [name]):
-            # Ticks are made on drawing, and take the style that holds then.
-            plate.figure.draw_without_rendering()
-            return plate.figure
-        names = [plate.name for plate in _plates(analysis)]
-    raise StudyError(
-        f"figure: {analysis.scope.name} has no figure named {name}; it has "
-        f"{', '.join(names) or 'none yet'}"
-    )
+def figure(analysis: Analysis, theme: Theme, name: str) -> PanelFigure:
+    """Draw the figure of that name, or raise `StudyError` with the names that there are."""
+    with theme.applied():
+        for _, drawn in draw_figures(analysis, [name]):
+            drawn.draw_without_rendering()  # Ticks are made on drawing, in the style of that time.
+            return drawn
+        names = ", ".join(dict(draw_figures(analysis))) or "none yet"
+    raise StudyError(f"figure: {analysis.scope.name} has no figure named {name}; it has {names}")

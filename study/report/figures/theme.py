@@ -46,29 +46,27 @@ _SIZES: tuple[Any, ...] = (
     *("font.size", "axes.titlesize", "axes.labelsize", "xtick.labelsize", "ytick.labelsize"),
     *("legend.fontsize", "figure.titlesize", "figure.labelsize"),
 )
+_NOT_STYLE = ("webagg", "date", "figure.max_open", "figure.raise_window", "savefig.directory")
 _LEAST_ROOM = 2.9  # inches that a figure needs at the usual font. Larger text is made to fit.
 _FALLBACK = "DejaVu Sans"  # It comes with matplotlib, and has the superscripts of the scales.
 _width: ContextVar[float | None] = ContextVar("width", default=None)
 
 
 def scale() -> float:
-    """Of the largest font in use, against `FONT`."""
+    """Return the size of the largest font in use, as a multiple of `FONT`."""
     sizes = (font_manager.FontProperties(size=rcParams[key]).get_size() for key in _SIZES)
     return max(sizes) / FONT
 
 
 def page_width() -> float | None:
-    """In inches. None where each figure takes the width that it needs."""
+    """Return the figures' width in inches, or None if each takes the width that it needs."""
     return _width.get()
 
 
 def current_style() -> dict[Any, Any]:
-    """The settings in which matplotlib now differs from its defaults."""
-    drawing = (key for key in rcParams if "." in key and not key.startswith(("webagg", "date")))
-    changed = {key: rcParams[key] for key in drawing if rcParams[key] != rcParamsDefault[key]}
-    for key in ("figure.max_open_warning", "figure.raise_window", "savefig.directory"):
-        changed.pop(key, None)  # matplotlib does not count them as style.
-    return changed
+    """Return the style settings in which matplotlib differs from its defaults."""
+    drawing = (key for key in rcParams if "." in key and not key.startswith(_NOT_STYLE))
+    return {key: rcParams[key] for key in drawing if rcParams[key] != rcParamsDefault[key]}
 
 
 @dataclass(frozen=True)
@@ -85,26 +83,27 @@ class Theme:
         except (TypeError, ValueError):
             inches = 0
         if not NARROWEST <= inches <= WIDEST:
-            raise StudyError(
-                f"width: expected column, page, or inches from {NARROWEST:g} to {WIDEST:g}, not "
-                f"{self.width!r}"
-            )
+            expected = f"column, page, or inches from {NARROWEST:g} to {WIDEST:g}"
+            raise StudyError(f"width: expected {expected}, not {self.width!r}")
         return inches
 
     def check(self) -> None:
-        """Raises `StudyError` for a width or a style that does not exist."""
+        """Raise `StudyError` for a width or a style that does not exist."""
         with self.applied():
             pass
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """It starts from matplotlib's defaults, so that only `style` restyles a figure."""
+        """Apply the theme on top of matplotlib's defaults, so only `style` restyles a figure."""
         inches = self.inches
         printed = {"font.size": SMALLEST if inches < 5 else 8, "savefig.dpi": 300} if inches else {}
         with matplotlib.style.context(["default", RC, printed]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            self._restyle()
-            rcParams.update(_FIXED | {"font.family": _fonts()})
+            _use_style(self.style)
+            # Fonts go by name, as "serif" would be looked up again under the settings of saving.
+            font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+            fonts = list(dict.fromkeys([font.family_name, _FALLBACK]))
+            rcParams.update(_FIXED | {"font.family": fonts})
             if inches and (shrink := inches / scale() / _LEAST_ROOM) < 1:
                 absolute = (key for key in _SIZES if not isinstance(rcParams[key], str))
                 rcParams.update({key: rcParams[key] * shrink for key in absolute})
@@ -114,19 +113,13 @@ class Theme:
             finally:
                 _width.reset(token)
 
-    def _restyle(self) -> None:
-        try:
-            matplotlib.style.use(self.style or [])
-        except OSError:
-            hint = suggest(str(self.style), matplotlib.style.available)
-            raise StudyError(
-                f"style: {self.style} is neither a file nor a style of matplotlib's{hint}"
-            ) from None
-        except (KeyError, TypeError, ValueError) as error:
-            raise StudyError(f"style: {one_line(error)}") from None
 
-
-def _fonts() -> list[str]:
-    """By name, as "serif" would be looked up again when a figure is saved, under other settings."""
-    found = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
-    return list(dict.fromkeys([found.family_name, _FALLBACK]))
+def _use_style(style: Any) -> None:
+    try:
+        matplotlib.style.use(style or [])
+    except OSError:
+        hint = suggest(str(style), matplotlib.style.available)
+        problem = f"{style} is neither a file nor a style of matplotlib's{hint}"
+        raise StudyError(f"style: {problem}") from None
+    except (KeyError, TypeError, ValueError) as error:
+        raise StudyError(f"style: {one_line(error)}") from None

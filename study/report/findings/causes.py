@@ -1,6 +1,7 @@
-"""What the report says of why learners failed, and of how to settle the cases that are open."""
+"""The findings on why learners failed, and on how to settle the cases that are open."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from study.report import labels
 from study.results.by_cell.finite_classes import ListedClass
@@ -12,18 +13,6 @@ from study.settings.training import MAX_FINISHED
 from study.settings.trials import has_own_code
 from study.support import wording
 
-
-def cause_findings(rows: list[Row]) -> list[str]:
-    counts = Counter(row["cause"] for row in rows)
-    parts = [f"in {counts[x]:,}, {CAUSES[x].says} ({x})" for x in CAUSES if counts[x]]
-    sentences = [f"Of those that do not generalize: {'; '.join(parts)}."] if parts else []
-    if remedies := Counter(_remedy(row) for row in rows if row["cause"] == "unsettled"):
-        steps = [f"for {count:,}, {remedy}" for remedy, count in remedies.most_common()]
-        advice = "; ".join(steps) if len(steps) > 1 else next(iter(remedies))
-        sentences.append(f"To settle what is unsettled{':' if len(steps) > 1 else ','} {advice}.")
-    return sentences
-
-
 _UNJUDGED = {
     "failed": "mend what its error names and run again",
     "diverged": "lower train.lr",
@@ -31,7 +20,18 @@ _UNJUDGED = {
 }
 
 
+def cause_findings(rows: list[Row]) -> Iterator[str]:
+    counts = Counter(row["cause"] for row in rows)
+    if parts := [f"in {counts[x]:,}, {CAUSES[x].says} ({x})" for x in CAUSES if counts[x]]:
+        yield f"Of those that do not generalize: {'; '.join(parts)}."
+    if remedies := Counter(_remedy(row) for row in rows if row["cause"] == "unsettled"):
+        steps = "; ".join(f"for {count:,}, {remedy}" for remedy, count in remedies.most_common())
+        advice = f": {steps}" if len(remedies) > 1 else f", {next(iter(remedies))}"
+        yield f"To settle what is unsettled{advice}."
+
+
 def _remedy(row: Row) -> str:
+    """Return the change that is likeliest to settle an unsettled trial."""
     if row["verdict"] in _UNJUDGED:
         return _UNJUDGED[row["verdict"]]
     if row.get("eval.overlap"):
@@ -67,23 +67,19 @@ def _remedy(row: Row) -> str:
     return "raise train.restarts and train.steps"
 
 
-def class_findings(classes: list[ListedClass]) -> list[str]:
-    if not classes:
-        return []
-    last = "members.csv has each teacher, and the worst member that fits it at each shorter T."
-    return [*map(_class_finding, classes), last]
-
-
-def _class_finding(listed: ListedClass) -> str:
-    length = listed.compared_length
-    where = labels.assignments({key: x for key, x in listed.where.items() if x is not None})
-    needs = (
-        f"{count:,} need T = {T}{' or more' if length == T else ''}"
-        for T, count in sorted(listed.sufficient_lengths.items())
-    )
-    return (
-        f"The class{f' with {where}' if where else ''} has {len(listed.census.kinds):,} members. "
-        f"As teachers, {wording.listing(needs)} before every member that fits also agrees with "
-        "them "
-        f"up to length {length}."
-    )
+def class_findings(classes: list[ListedClass]) -> Iterator[str]:
+    """Say for each listed class which training lengths its members need as teachers."""
+    for listed in classes:
+        length = listed.compared_length
+        where = labels.assignments({key: x for key, x in listed.where.items() if x is not None})
+        needs = wording.listing(
+            f"{count:,} need T = {T}{' or more' if length == T else ''}"
+            for T, count in sorted(listed.sufficient_lengths.items())
+        )
+        yield (
+            f"The class{f' with {where}' if where else ''} has {len(listed.census.kinds):,} "
+            f"members. As teachers, {needs} before every member that fits also agrees with them up "
+            f"to length {length}."
+        )
+    if classes:
+        yield "members.csv has each teacher, and the worst member that fits it at each shorter T."

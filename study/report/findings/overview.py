@@ -1,97 +1,85 @@
-"""A study's findings, as sentences computed from its cells."""
+"""The order of a study's findings, and those that count its learners and describe its set-up."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator
 
 from study.report import labels
-from study.report.findings.by_task import task_findings
 from study.report.findings.causes import cause_findings
-from study.report.findings.effects import effect
-from study.report.findings.leader import leader_findings
-from study.report.findings.rules import rules_findings
-from study.report.findings.shortest_length import length_findings
-from study.report.views import View
+from study.report.findings.effects import describe_effect
+from study.report.findings.leader import RankingText
+from study.report.findings.outcomes import length_findings, task_findings
+from study.report.views import View, one_seed, rows_of
 from study.results.by_cell.cells import Axes, Cell, T, all_on_tokens, levels
+from study.results.by_cell.comparisons import Records
 from study.results.by_cell.confounders import names_task
 from study.results.by_cell.ranking import ranking
 from study.results.by_trial.tables import Row
 from study.results.by_trial.verdicts import JUDGED, TRIED, VERDICTS
 from study.settings.datasets.cells import fits_on_training
-from study.store.formats import Record
 from study.support import wording
 
 
 def findings(
-    cells: list[Cell], records: Mapping[str, Record], main: View | None, axes: Axes | None = None
+    cells: list[Cell], records: Records, main: View | None, axes: Axes | None = None
 ) -> list[str]:
-    """The sentences, with the leader first. `axes` are those to speak of, and `main` their map."""
-    rows = [row for cell in cells for row in cell.rows]
+    """Return the findings, the leader first. `axes` are those to speak of, and `main` their map."""
+    rows, verdicts = rows_of(cells), count_verdicts(cells)
     if not rows:
-        return [tally(cells)]
+        return [verdicts]
     if not any(row["verdict"] in JUDGED for row in rows):
-        return [tally(cells), "None could be judged, so this study says nothing on generalization."]
+        return [verdicts, "None could be judged, so this study says nothing on generalization."]
     ranked = ranking(cells, axes.keys, records) if axes else None
-    sentences = leader_findings(ranked, cells) if ranked else []
-    sentences += [tally(cells), f"{_teachers(cells, records)} {_seeds(cells)}".strip()]
-    sentences += _by_realizability(rows) + cause_findings(rows) + _attempts(rows)
-    sentences += _controls(cells) + rules_findings(cells)
+    sentences = RankingText(ranked).findings(cells) if ranked else []
+    sentences += [verdicts, f"{_teachers(cells, records)} {_seeds(cells)}".strip()]
+    for describe in (_by_realizability, cause_findings, _attempts, _controls, rules_findings):
+        sentences += describe(rows)
     if not (main and axes):
         return sentences
-    told, outcomes = _where_it_generalizes(cells, main.along(T), axes.keys)
-    if ranked:  # The ranking has compared these, if it counts every cell.
-        whole = len(ranked.cells) * len(ranked.cells[0]) == len(cells)
-        told += ranked.keys[:1] if whole else []
-    effects = (effect(cells, axes.keys, key, records) for key in axes.keys if key not in told)
+    main, on_tokens = main.along(T), all_on_tokens(cells)
+    if main.x == T and (not on_tokens or any(cell.generalizes for cell in main.cells)):
+        # These sentences leave out the accuracy, so on tokens each axis still gets its own.
+        covered = [] if on_tokens else [key for key in (main.x, main.y, main.panel) if key]
+        outcomes = list(length_findings(main, len(cells)))
+    else:
+        covered = [key for key in axes.keys if names_task(key, cells)]
+        outcomes = task_findings(cells, covered, axes.keys)
+    if ranked and sum(map(len, ranked.cells)) == len(cells):
+        covered.append(ranked.keys[0])  # The ranking has compared every cell along it.
+    effects = (describe_effect(cells, axes.keys, k, records) for k in axes.keys if k not in covered)
     return [*sentences, *filter(None, effects), *outcomes]
 
 
-def tally(cells: list[Cell]) -> str:
-    """How many learners have each verdict, and what the verdicts mean."""
-    rows = [row for cell in cells for row in cell.rows]
-    if not rows:
+def count_verdicts(cells: list[Cell]) -> str:
+    """Say how many learners have each verdict, and what the verdicts mean."""
+    if not (rows := rows_of(cells)):
         return "No trial of the map has finished, so there is no finding yet."
-    counts = Counter(row["verdict"] for row in rows)
-    verdicts = wording.listing(
-        f"{counts[name]:,} {verdict.many if counts[name] > 1 else verdict.one}"
-        for name, verdict in VERDICTS.items()
-        if counts[name]
-    )
-    learners = wording.counted(len({row["id"] for row in rows}), "learner")
-    if len({row["id"] for row in rows}) < len(rows):  # as along an axis of tolerances
+    distinct = len({row["id"] for row in rows})
+    learners = wording.counted(distinct, "learner")
+    if distinct < len(rows):  # as along an axis of tolerances
         learners = f"{len(rows):,} verdicts on {learners}"
-    if not any(counts[verdict] for verdict in JUDGED):
-        return f"Of {learners}, {verdicts}."
+    text = f"Of {learners}, {wording.listing(verdict_phrases(rows))}."
+    if not any(row["verdict"] in JUDGED for row in rows):
+        return text
     return (
-        f"Of {learners}, {verdicts}. {_criterion(cells)} T is the training length, and the best "
-        "guess that ignores the input has a normalized error of 1."
+        f"{text} {_criterion(cells)} T is the training length, and the best guess that ignores the "
+        "input has a normalized error of 1."
     )
 
 
-def _where_it_generalizes(
-    cells: list[Cell], main: View, keys: list[str]
-) -> tuple[list[str | None], list[str]]:
-    """The axes that need no further sentence, and the sentences."""
-    on_tokens = all_on_tokens(cells)
-    if main.x != T or (on_tokens and not any(cell.generalizes for cell in main.cells)):
-        task_keys = [key for key in keys if names_task(key, cells)]
-        return list(task_keys), task_findings(cells, task_keys, keys)
-    sentences = length_findings(main)
-    if main.held:
-        sentences.insert(0, f"What follows holds {labels.assignments(main.held)}.")
-    elif len(main.cells) < len(cells):
-        part = f"{len(main.cells)} of {len(cells)} cells"
-        sentences.insert(0, f"What follows is of the first map: {part}.")
-    # These sentences leave out the accuracy, so on tokens each axis still gets its own.
-    return [] if on_tokens else [main.x, main.y, main.panel], sentences
+def verdict_phrases(rows: list[Row]) -> list[str]:
+    """Count each verdict in words, as in "2 generalize" and "1 does not fit"."""
+    counts = Counter(row["verdict"] for row in rows)
+    found = ((counts[name], verdict) for name, verdict in VERDICTS.items() if counts[name])
+    return [f"{n:,} {verdict.one if n == 1 else verdict.many}" for n, verdict in found]
 
 
-def _teachers(cells: list[Cell], records: Mapping[str, Record]) -> str:
+def _teachers(cells: list[Cell], records: Records) -> str:
     counts = {r.teacher_parameters for cell in cells for r in cell.among(records)}
     if not (taught := [cell for cell in cells if "teacher.family" in cell.settings]):
         return ""
 
     def values(name: str) -> str:
-        return labels.span([x for x in levels(taught, f"teacher.{name}") if x is not None])
+        return labels.value_range([x for x in levels(taught, f"teacher.{name}") if x is not None])
 
     sizes = []
     if state := values("state_dim"):  # A teacher of the user's has only its count of parameters.
@@ -100,40 +88,34 @@ def _teachers(cells: list[Cell], records: Mapping[str, Record]) -> str:
         sizes.append("1 hidden layer" if layers == "1" else f"{layers} hidden layers")
         if blocks != "1":
             sizes.append(f"{blocks} blocks")
-    if parameters := labels.span(sorted(count for count in counts if count is not None)):
+    if parameters := labels.value_range(sorted(count for count in counts if count is not None)):
         sizes.append(f"{parameters} parameters")
     return f"The teacher has {wording.listing(sizes)}." if sizes else ""
 
 
 def _seeds(cells: list[Cell]) -> str:
-    if labels.one_seed(cells):
+    if one_seed(cells):
         return "Each cell has one seed, so nothing here shows how much a result varies."
-    return f"Each cell has {labels.span(sorted({cell.planned for cell in cells}))} seeds."
+    return f"Each cell has {labels.value_range(sorted({cell.planned for cell in cells}))} seeds."
 
 
-def _by_realizability(rows: list[Row]) -> list[str]:
+def _by_realizability(rows: list[Row]) -> Iterator[str]:
     parts = []
-    for kind in (True, False):
-        tried = [row for row in rows if row["realizable"] == kind and row["verdict"] in TRIED]
-        if not tried:
-            return []
-        good = sum(row["verdict"] == "generalizes" for row in tried)
-        unsettled = labels.unsettled(sum(row["cause"] == "unsettled" for row in tried))
-        parts.append(f"{good:,} of {len(tried):,}{' generalize' if kind else ''}{unsettled}")
-    return [
-        f"Of the learners that are sure to be able to represent the labels, {parts[0]}; of the "
-        f"others, {parts[1]}."
-    ]
+    for kind, verb in ((True, " generalize"), (False, "")):
+        if tried := [row for row in rows if row["realizable"] == kind and row["verdict"] in TRIED]:
+            good = sum(row["verdict"] == "generalizes" for row in tried)
+            unsettled = labels.with_unsettled(sum(row["cause"] == "unsettled" for row in tried))
+            parts.append(f"{good:,} of {len(tried):,}{verb}{unsettled}")
+    if len(parts) == 2:
+        realizable = "the learners that are sure to be able to represent the labels"
+        yield f"Of {realizable}, {parts[0]}; of the others, {parts[1]}."
 
 
-def _attempts(rows: list[Row]) -> list[str]:
-    attempts = {row["id"]: row["attempts"] for row in rows if row.get("attempts", 1) > 1}
-    if not attempts:
-        return []
-    return [
-        f"{wording.counted(len(attempts), 'learner')} stalled and started again, with up to "
-        f"{max(attempts.values())} attempts. Each kept the one that fitted its training data best."
-    ]
+def _attempts(rows: list[Row]) -> Iterator[str]:
+    if counts := {row["id"]: row["attempts"] for row in rows if row.get("attempts", 1) > 1}:
+        learners, most = wording.counted(len(counts), "learner"), max(counts.values())
+        kept = "Each kept the one that fitted its training data best."
+        yield f"{learners} stalled and started again, with up to {most} attempts. {kept}"
 
 
 def _criterion(cells: list[Cell]) -> str:
@@ -147,8 +129,12 @@ def _criterion(cells: list[Cell]) -> str:
         whole += f" {where} fit is measured on the training examples."
     keep = "To generalize is to keep the normalized error"
     within = f"within {stated('eval.tolerance', 'the tolerance')}"
-    if all(cell.settings.get("data.test_file") for cell in cells):
-        return f"{whole} {keep} on the test file {within}.{_left_out(cells)}"
+    if all(levels(cells, "data.test_file")):
+        text = f"{whole} {keep} on the test file {within}."
+        if any(counts := levels(cells, "eval.left_out")):
+            most = f"{'up to ' if len(counts) > 1 else ''}{wording.counted(max(counts), 'example')}"
+            text += f" The test leaves out {most} whose input is not new."
+        return text
     if all_on_tokens(cells):
         end = stated("eval.length", "the test length", "length ")
         return f"{whole} {keep} {within} from T up to {end}."
@@ -157,31 +143,19 @@ def _criterion(cells: list[Cell]) -> str:
     return f"{keep} {within} from T up to {end}{unseen}."
 
 
-def _left_out(cells: list[Cell]) -> str:
-    """Return a sentence on the test examples that do not count, after a space, if there are any."""
-    counts = levels(cells, "eval.left_out")
-    if not any(counts):
-        return ""
-    most = wording.counted(max(counts), "example")
-    return (
-        f" The test leaves out {'up to ' if len(counts) > 1 else ''}{most} whose input is not new."
-    )
+def _controls(rows: list[Row]) -> Iterator[str]:
+    """Tell a failure to represent from a failure to extrapolate, by the learners' controls."""
+    failing = (row for row in rows if row["verdict"] in JUDGED and row["verdict"] != "generalizes")
+    if controlled := [row for row in failing if row.get("control_nmse") is not None]:
+        able = sum(row["control_nmse"] <= row["eval.tolerance"] for row in controlled)
+        yield (
+            f"Of {wording.counted(len(controlled), 'failing learner')} with a control, {able:,} "
+            f"{labels.conjugate('come', able)} within the tolerance when trained at the test length"
+            + (": there, capacity is not what failed." if able else ".")
+        )
 
 
-def _controls(cells: list[Cell]) -> list[str]:
-    """Tells a failure to represent from a failure to extrapolate."""
-    able = [
-        row["control_nmse"] <= row["eval.tolerance"]
-        for cell in cells
-        for row in cell.rows
-        if row["verdict"] in JUDGED
-        and row["verdict"] != "generalizes"
-        and row.get("control_nmse") is not None
-    ]
-    if not able:
-        return []
-    return [
-        f"Of {wording.counted(len(able), 'failing learner')} with a control, {sum(able):,} "
-        f"come{'s' * (sum(able) == 1)} within the tolerance when trained at the test length"
-        + (": there, capacity is not what failed." if any(able) else ".")
-    ]
+def rules_findings(rows: list[Row]) -> Iterator[str]:
+    if scores := [row["segregation"] for row in rows if "segregation" in row]:
+        learners = wording.counted(len(scores), "rule-based learner")
+        yield f"In {scores.count(1):,} of {learners}, no rule serves more than one operation."

@@ -1,12 +1,15 @@
-"""What the report says of a search."""
+"""The findings of a search."""
+
+from collections.abc import Iterator
 
 from study.report import labels
+from study.report.findings.outcomes import median_error, most_seeds
 from study.results.by_cell.frontiers import Course
 from study.results.search.summary import SearchSummary, listed
 from study.support import wording
 
 MAX_SENTENCES = 16
-_COURSES = {
+_FRONTIER_PHRASES = {
     Course.FROM: "of the values tried, {generalize} from {at} on",
     Course.UP_TO: "of the values tried, {generalize} up to {at}",
     Course.ALWAYS: "{generalize} at every value tried ({passed})",
@@ -19,52 +22,44 @@ _COURSES = {
 
 def search_title(summary: SearchSummary) -> str:
     where = dict(summary.where)
-    tied = where.pop("learner.capacity", None)
-    if tied:  # It stands for both sizes.
+    if capacity := where.pop("learner.capacity", None):  # It stands for both sizes.
         sizes = ("learner.state_dim", "learner.width")
-        where = {k: x for k, x in where.items() if k not in sizes} | {"learner.capacity": tied}
+        where = {k: x for k, x in where.items() if k not in sizes} | {"learner.capacity": capacity}
     return ", ".join(labels.title(key, value) for key, value in where.items())
 
 
-def search_findings(search_summaries: list[SearchSummary]) -> list[str]:
-    mode = search_summaries[0].search.mode
+def search_findings(summaries: list[SearchSummary]) -> Iterator[str]:
+    mode = summaries[0].search.mode
     if mode == "tune":
-        return _tuning(search_summaries)
-    sentences = []
-    for summary in search_summaries[:MAX_SENTENCES]:
+        yield from _tuning(summaries)
+        return
+    for summary in summaries[:MAX_SENTENCES]:
         text = _flips(summary) if mode == "frontier" else _finalists(summary)
-        text = f"{search_title(summary)}: {text}." if summary.where else f"{text}."
-        sentences.append(text[0].upper() + text[1:])
-    if len(search_summaries) > MAX_SENTENCES:
-        sentences.append(
-            f"These are the first {MAX_SENTENCES} of {len(search_summaries):,} searches."
-        )
+        title = f"{search_title(summary)}: " if summary.where else ""
+        yield labels.capitalize(f"{title}{text}.")
+    if len(summaries) > MAX_SENTENCES:
+        yield f"These are the first {MAX_SENTENCES} of {len(summaries):,} searches."
     if mode == "frontier":
-        sentences.append("flips.csv lists the values that the bisection tried.")
-    return sentences
+        yield "flips.csv lists the values that the bisection tried."
 
 
-def _tuning(search_summaries: list[SearchSummary]) -> list[str]:
-    candidates = [candidate for summary in search_summaries for candidate in summary.candidates]
+def _tuning(summaries: list[SearchSummary]) -> Iterator[str]:
+    candidates = [candidate for summary in summaries for candidate in summary.candidates]
     rows = [row for candidate in candidates for row in candidate.rows]
     planned = sum(row.get("train.steps", 0) for row in rows)
     saved = sum(row["train.steps"] - row["pruned_at"] for row in rows if row.get("pruned_at"))
-    sentences = [
-        f"{wording.counted(len(candidates), 'candidate')} competed on validation error. "
-        "ASHA stopped "
-        f"{sum(c.state == 'pruned' for c in candidates):,} early, which saved "
-        f"{saved / max(1, planned):.0%} of their steps."
-    ]
-    if untuned := sum(not summary.front for summary in search_summaries):
-        sentences.append(
-            f"In {wording.counted(untuned, 'cell')} nothing was tuned, as no candidate finished."
-        )
-    return sentences
+    pruned = sum(candidate.state == "pruned" for candidate in candidates)
+    yield (
+        f"{wording.counted(len(candidates), 'candidate')} competed on validation error. ASHA "
+        f"stopped {pruned:,} early, which saved {saved / max(1, planned):.0%} of their steps."
+    )
+    if untuned := sum(not summary.front for summary in summaries):
+        yield f"In {wording.counted(untuned, 'cell')} nothing was tuned, as no candidate finished."
 
 
 def _flips(summary: SearchSummary) -> str:
     (key,), frontier = summary.search.space, summary.frontier
-    generalize, fail = (labels.most_seeds(frontier.cells, verb) for verb in ("generalize", "fail"))
+    generalize, fail = (most_seeds(frontier.cells, verb) for verb in ("generalize", "fail"))
     if frontier.unsettled and frontier.course not in (Course.INCOMPLETE, Course.INCONCLUSIVE):
         parts = {
             generalize: frontier.where(generalizes=True),
@@ -73,34 +68,28 @@ def _flips(summary: SearchSummary) -> str:
         }
         at = f"at {labels.short_label(key)} ="
         return "; ".join(f"{does} {at} {listed(x, ', ')}" for does, x in parts.items() if x)
-    return _COURSES[frontier.course].format(
+    return _FRONTIER_PHRASES[frontier.course].format(
         generalize=generalize,
         fail=fail,
-        at=labels.assignment(key, frontier.flip),
+        at=labels.assignments({key: frontier.flip}),
         passed=listed(frontier.where(generalizes=True), ", "),
         failed=listed(frontier.where(generalizes=False), ", "),
     )
 
 
 def _finalists(summary: SearchSummary) -> str:
-    """The figures are those of the fresh seeds."""
-    cells = [(candidate, cell) for candidate, cell in summary.reported if cell.measured]
-    if not cells:
+    """Say how a capacity search's finalists do on fresh seeds."""
+    finalists = [(candidate, cell) for candidate, cell in summary.reported if cell.measured]
+    if not finalists:
         return "no finalist has a result on fresh seeds"
-    passing = [pair for pair in cells if pair[1].generalizes]
-    if passing:
-        lead = "the smallest that does"
-        candidate, cell = min(passing, key=lambda pair: pair[1].median("parameters").value)
-    else:
-        lead = "the closest"
-        candidate, cell = min(cells, key=lambda pair: pair[1].median("extrapolation_nmse").value)
-    unsettled = labels.unsettled(sum(cell.unsettled for _, cell in cells))
-    seeds, median = (
-        ("on the fresh seed", "an") if cell.planned == 1 else ("in most fresh seeds", "a median")
-    )
+    passing = [(candidate, cell) for candidate, cell in finalists if cell.generalizes]
+    best = "the smallest that does" if passing else "the closest"
+    column = "parameters" if passing else "extrapolation_nmse"
+    candidate, cell = min(passing or finalists, key=lambda pair: pair[1].median(column).value)
+    seeds = "on the fresh seed" if cell.planned == 1 else "in most fresh seeds"
+    unsettled = labels.with_unsettled(sum(cell.unsettled for _, cell in finalists))
     return (
-        f"of {wording.counted(len(cells), 'finalist')}, {len(passing)} "
-        f"{'generalizes' if len(passing) == 1 else 'generalize'} {seeds}{unsettled}; {lead} has "
-        f"{labels.assignments(candidate.origin.params)}, and {median} extrapolation error of "
-        f"{labels.error(cell.median('extrapolation_nmse').value)}"
+        f"of {wording.counted(len(finalists), 'finalist')}, {len(passing)} "
+        f"{labels.conjugate('generalize', len(passing))} {seeds}{unsettled}; {best} has "
+        f"{labels.assignments(candidate.origin.params)}, and {median_error(cell)}"
     )

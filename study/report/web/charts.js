@@ -28,7 +28,7 @@ function clear(holder) {
 /** Good values are dark under every colouring, as they are in the figures. */
 const palette = (colouring) => (colouring.goodIsHigh ? [...data.palette].reverse() : data.palette);
 
-function seedLook(rank) {
+function seedStyle(rank) {
   const round = Math.floor(rank / data.seedColours.length);
   return { color: data.seedColours[rank % data.seedColours.length], dash: SEED_DASHES[round % SEED_DASHES.length] };
 }
@@ -139,7 +139,7 @@ function drawCurves(plot, cell, name, width) {
       x: data.grids[grid],
       y: values.map((v) => (v === null ? null : chart.logY ? 10 ** (v / 100) : v / 1000)),
       mode: values.length > 20 ? "lines" : "lines+markers",
-      line: { ...seedLook(rank), width: 1.5 },
+      line: { ...seedStyle(rank), width: 1.5 },
       marker: { size: 4 },
       hovertemplate: "%{y:.2g} at %{x}",
     };

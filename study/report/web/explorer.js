@@ -78,12 +78,12 @@ function openCell(cell) {
 
 function drawSeeds() {
   const rows = view.cell.seeds.map((seed, rank) => {
-    const { color, dash } = seedLook(rank);
+    const { color, dash } = seedStyle(rank);
     const swatch = element("span", { className: "swatch" });
     swatch.style.borderTop = `3px ${{ dash: "dashed", dot: "dotted" }[dash] ?? "solid"} ${color}`;
     const verdict = element("span", { className: `seed ${seed.verdict} ${seed.cause ?? ""}` }, data.verdicts[seed.verdict] ?? "–");
-    const told = [seed.error ?? seed.cause, seed.convergence, seed.attempts, seed.fit, seed.far, seed.horizon];
-    const fields = [verdict, ...told.map((value) => value ?? "–"), element("code", {}, trialLink(seed.id))];
+    const details = [seed.error ?? seed.cause, seed.convergence, seed.attempts, seed.fit, seed.far, seed.horizon];
+    const fields = [verdict, ...details.map((value) => value ?? "–"), element("code", {}, trialLink(seed.id))];
     const label = element("th", { className: "label", scope: "row" }, swatch, seed.seed);
     return element("tr", {}, label, ...fields.map((field, i) => element("td", { className: i === 1 ? "words" : "" }, field)));
   });

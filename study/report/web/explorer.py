@@ -1,8 +1,8 @@
 """The data behind the page's interactive map. Every number and word is worked out here."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,14 +11,9 @@ from numpy.typing import NDArray
 
 from study.report import labels
 from study.report.analysis import Analysis
-from study.report.figures.colours import (
-    ErrorScale,
-    generalizing_share,
-    judged_seeds,
-    median_diverged,
-)
-from study.report.figures.scales import LOWEST
-from study.report.views import MAX_PANELS
+from study.report.figures.common.scales import LOWEST, ErrorScale
+from study.report.findings.overview import verdict_phrases
+from study.report.views import MAX_PANELS, judged_seeds, median_diverged, rows_of, rows_with
 from study.results.by_cell.cells import Cell, T, all_on_tokens, levels
 from study.results.by_cell.comparisons import usual_measure
 from study.results.by_trial.columns import MEASURES
@@ -32,33 +27,27 @@ HIGHEST = 1e12  # Errors and losses above it are drawn at it.
 ALL_POINTS, FEWEST_POINTS, MOST_POINTS = 300_000, 30, 300
 # Green, purple, cyan, brown and lime. No verdict has a colour near one of them.
 SEED_COLOURS = ("#009E73", "#7B2FBE", "#1FC8DE", "#7A4A1E", "#6FB800")
-_ACCURACIES = ("fit_accuracy", "unseen_accuracy", "extrapolation_accuracy", "token_accuracy")
+_ERRORS = ("extrapolation_nmse", "fit_nmse")
+_SCORES = ("fit_accuracy", "unseen_accuracy", "extrapolation_accuracy", "token_accuracy", "r2")
+_SEED_MEASURES = {"fit": "fit_nmse", "far": "extrapolation_nmse", "horizon": "horizon"}
 Json = dict[str, Any]
-
-
-class _Colouring(NamedTuple):
-    name: str  # in the page's address
-    label: str
-    ticks: list[str]  # evenly spaced along the colour bar
-    of: Callable[[Cell], tuple[float, str]]  # its place on that bar, or NaN, and its text
-    good_is_high: bool = True
 
 
 def explorer_data(analysis: Analysis) -> Json:
     cells, keys, records = analysis.cells, analysis.axes.keys, analysis.scope.records
     places = [{value: i for i, value in enumerate(levels(cells, key))} for key in keys]
-    colourings = _colourings(cells)
-    learners = sum(len(cell.rows) for cell in cells)
-    curves = _Curves(min(MOST_POINTS, max(FEWEST_POINTS, ALL_POINTS // max(1, learners))))
+    measures = [name for name in (*_ERRORS, "horizon", *_SCORES) if rows_with(cells, name)]
+    error_scale, learners = ErrorScale(cells), max(1, len(rows_of(cells)))
+    curves = _Curves(min(MOST_POINTS, max(FEWEST_POINTS, ALL_POINTS // learners)))
 
-    def described(cell: Cell) -> Json:
-        shown = (colouring.of(cell) for colouring in colourings)
+    def describe(cell: Cell) -> Json:
+        shown = [_generalizing(cell), *(_median(cell, name, error_scale) for name in measures)]
         named = {key: cell.settings[key] for key in analysis.keys if key in cell.settings}
         return {
             "at": [place[x] for place, x in zip(places, cell.at(keys), strict=True)],
             "title": labels.assignments(named),
             "shown": [[None if math.isnan(x) else round(x, 3), text] for x, text in shown],
-            "tally": _tally(cell),
+            "tally": ", ".join(verdict_phrases(cell.rows)),
             "T": cell.settings[T],
             "tolerance": cell.settings["eval.tolerance"],
             "waiting": cell.planned - len(cell.rows),
@@ -76,85 +65,70 @@ def explorer_data(analysis: Analysis) -> Json:
                 "label": labels.heading(key),
                 "names": ["" if x is None else str(x) for x in place],
                 "values": [labels.value(key, x) for x in place],
-                "titles": [labels.brief({key: x}, [key]) for x in place],
+                "titles": [labels.describe({key: x}, [key]) for x in place],
             }
             for key, place in zip(keys, places, strict=True)
         ],
         "start": {
             "drawn": [keys.index(key) if key else None for key in start],
-            "colouring": usual if usual in (x.name for x in colourings) else colourings[0].name,
+            "colouring": usual if usual in measures else "generalizes",
             "cell": cells.index(view.cells[0]) if view else 0,
         },
         "highest": HIGHEST,
         "mostPanels": 2 * MAX_PANELS,
         "palette": [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 1, 9))],
-        "colourings": [
-            {"name": x.name, "label": x.label, "ticks": x.ticks, "goodIsHigh": x.good_is_high}
-            for x in colourings
-        ],
+        "colourings": [_colouring(name, error_scale) for name in ("generalizes", *measures)],
         "seedColours": SEED_COLOURS,
         "verdicts": {name: verdict.label for name, verdict in VERDICTS.items()},
-        "cells": list(map(described, cells)),
+        "cells": list(map(describe, cells)),
         "grids": [list(grid) for grid in curves.grids],
     }
 
 
-def _tally(cell: Cell) -> str:
-    """Return the cell's verdicts in words, such as "2 generalize, 1 crashed"."""
-    counts = cell.verdicts
-    found = ((counts[name], verdict) for name, verdict in VERDICTS.items() if counts[name])
-    return ", ".join(f"{n} {verdict.one if n == 1 else verdict.many}" for n, verdict in found)
+def _colouring(name: str, error_scale: ErrorScale) -> Json:
+    """Describe a choice of the menu Colour. Its ticks are evenly spaced along the colour bar."""
+    if name == "generalizes":
+        label, ticks, high = "Seeds that generalize", ["none", "half", "all"], True
+    else:
+        label, high = labels.heading(name), MEASURES[name].worst != math.inf
+        ticks = ["0", "half", "the test length"] if name == "horizon" else ["0", "0.5", "1"]
+    ticks = error_scale.labels if name in _ERRORS else ticks
+    return {"name": name, "label": label, "ticks": ticks, "goodIsHigh": high}
 
 
 def _generalizing(cell: Cell) -> tuple[float, str]:
-    if not (judged := judged_seeds(cell)):
+    """Return the generalizing share of judged seeds, or NaN if others could tip it, and a text."""
+    good, judged = cell.verdicts["generalizes"], judged_seeds(cell)
+    if not judged:
         return math.nan, "?" if cell.rows else "–"
+    decided = cell.generalizes or 2 * (judged - good) >= cell.planned
     doubt = "?" if cell.unsettled or judged < cell.planned else ""
-    return generalizing_share(cell), f"{cell.verdicts['generalizes']}/{cell.planned}{doubt}"
+    return good / judged if decided else math.nan, f"{good}/{cell.planned}{doubt}"
 
 
-def _colourings(cells: list[Cell]) -> list[_Colouring]:
-    def median(name: str, ticks: list[str], shade: Callable[[float, Cell], float]) -> _Colouring:
-        def of(cell: Cell) -> tuple[float, str]:
-            if median_diverged(cell):
-                return math.nan, VERDICTS["diverged"].label
-            x = cell.median(name).value
-            return x if math.isnan(x) else min(1, max(0, shade(x, cell))), labels.measure(name, x)
-
-        return _Colouring(name, labels.heading(name), ticks, of, MEASURES[name].worst != math.inf)
-
-    scale = ErrorScale.of(cells)
-    medians = {
-        name: median(name, scale.labels, lambda x, _: scale.shade(x))
-        for name in ("extrapolation_nmse", "fit_nmse")
-    }
-    reach = ["0", "half", "the test length"]
-    medians["horizon"] = median("horizon", reach, lambda x, cell: x / cell.settings["eval.length"])
-    medians |= {x: median(x, ["0", "0.5", "1"], lambda x, _: x) for x in (*_ACCURACIES, "r2")}
-    rows = [row for cell in cells for row in cell.rows]
-    present = [x for name, x in medians.items() if any(r.get(name) is not None for r in rows)]
-    shares = ["none", "half", "all"]
-    return [_Colouring("generalizes", "Seeds that generalize", shares, _generalizing), *present]
+def _median(cell: Cell, name: str, error_scale: ErrorScale) -> tuple[float, str]:
+    """Return the place of a cell's median on the colour bar, or NaN, and the cell's text."""
+    if median_diverged(cell):
+        return math.nan, VERDICTS["diverged"].label
+    x = shade = cell.median(name).value
+    if name in _ERRORS:
+        shade = error_scale.shade(x)
+    elif name == "horizon":
+        shade = x / cell.settings["eval.length"]
+    return x if math.isnan(x) else min(1, max(0, shade)), labels.measurement(name, x)
 
 
 def _seed(row: Row) -> Json:
-    told = {
-        name: row[name] for name in ("cause", "convergence", "attempts", "error") if row.get(name)
-    }
-    measured = {
-        short: labels.measure(name, row[name])
-        for short, name in (
-            ("fit", "fit_nmse"),
-            ("far", "extrapolation_nmse"),
-            ("horizon", "horizon"),
-        )
-        if row.get(name) is not None
-    }
-    return {name: row[name] for name in ("seed", "id", "verdict")} | told | measured
+    seed = {name: row[name] for name in ("seed", "id", "verdict")}
+    seed |= {x: row[x] for x in ("cause", "convergence", "attempts", "error") if row.get(x)}
+    for short, name in _SEED_MEASURES.items():
+        if row.get(name) is not None:
+            seed[short] = labels.measurement(name, row[name])
+    return seed
 
 
 class _Curves:
-    """A curve is the number of its grid of x, and its values as whole numbers.
+    """The seeds' curves, each packed as the number of its grid of x, and whole values.
 
     Those are thousandths of an accuracy, or hundredths of the log10 of an error or a loss. Where a
     curve is thinned, each point is the worst of those since the point before, so no spike is lost.
@@ -163,38 +137,36 @@ class _Curves:
     def __init__(self, points: int) -> None:
         self.points = points
         self.grids: dict[tuple[int, ...], int] = {}
-        self._ends: dict[tuple[int, int], NDArray[np.int64]] = {}
 
     def of(self, record: Record | None, train_length: int) -> Json:
         if record is None:
             return {}
-        curves = {"loss": self._curve(np.array(record.steps), _decades(record.loss))}
+        curves: Json = {"loss": self._pack(np.array(record.steps), _decades(record.loss))}
         if record.finish and (errors := record.finish.errors):
-            curves["finish"] = self._curve(np.arange(len(errors)), _decades(errors))
+            curves["finish"] = self._pack(np.arange(len(errors)), _decades(errors))
         if measured := record.measurements:
-            x, name = measured.points, "accuracy" if "accuracy" in measured.test else "nmse"
-            y = -1000 * measured.test[name] if name == "accuracy" else _decades(nmse(measured))
-            grid, worst = self._curve(x, y, int(np.searchsorted(x, train_length)) + 1)
-            values = [None if v is None else -v for v in worst] if name == "accuracy" else worst
-            return curves | {"axis": measured.axis, name: [grid, values]}
+            x, curves["axis"] = measured.points, measured.axis
+            up_to_T = int(np.searchsorted(x, train_length)) + 1
+            if "accuracy" in measured.test:
+                thousandths = 1000 * measured.test["accuracy"]
+                curves["accuracy"] = self._pack(x, thousandths, up_to_T, worst=np.fmin)
+            else:
+                curves["nmse"] = self._pack(x, _decades(nmse(measured)), up_to_T)
         return curves
 
-    def _curve(
-        self, x: NDArray[Any], y: NDArray[np.float64], kept: int = 0
-    ) -> tuple[int, list[Any]]:
-        """With `kept`, the count of points up to T, the first points lie closer together."""
+    def _pack(self, x: Any, y: Any, up_to_T: int = 0, worst: np.ufunc = np.fmax) -> list[Any]:
         if len(x) > self.points:
-            ends = self._ends_of(len(x), kept)
-            x, y = x[ends - 1], np.fmax.reduceat(y, np.r_[0, ends[:-1]])
+            ends = _kept_points(len(x), self.points, up_to_T)
+            x, y = x[ends - 1], worst.reduceat(y, np.r_[0, ends[:-1]])
         grid = self.grids.setdefault(tuple(x.tolist()), len(self.grids))
-        return grid, [None if math.isnan(v) else round(v) for v in y.tolist()]
+        return [grid, [None if math.isnan(v) else round(v) for v in y.tolist()]]
 
-    def _ends_of(self, count: int, kept: int) -> NDArray[np.int64]:
-        if (count, kept) not in self._ends:
-            spread = (np.geomspace if kept else np.linspace)(1, count, self.points)
-            ends = np.r_[spread.round(), kept, kept + 1].clip(1, count)
-            self._ends[count, kept] = np.unique(ends).astype(np.int64)
-        return self._ends[count, kept]
+
+@cache
+def _kept_points(count: int, kept: int, up_to_T: int) -> NDArray[np.int64]:
+    """Choose points, counting from 1. A test keeps T and the next, and more of the first ones."""
+    spread = (np.geomspace if up_to_T else np.linspace)(1, count, kept)
+    return np.unique(np.r_[spread.round(), up_to_T, up_to_T + 1].clip(1, count)).astype(np.int64)
 
 
 def _decades(errors: Any) -> NDArray[np.float64]:

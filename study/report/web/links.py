@@ -1,4 +1,4 @@
-"""Changing the MLflow experiment that a written report links to."""
+"""The links from a written report to its MLflow experiment."""
 
 import json
 import re

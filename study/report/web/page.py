@@ -1,8 +1,7 @@
-"""report.html: one file that holds its charting library, and fetches nothing."""
+"""The page report.html, which is one file that holds its charting library, and fetches nothing."""
 
 import base64
 from collections import Counter
-from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -11,69 +10,80 @@ from plotly.offline import get_plotlyjs
 from study.report import labels
 from study.report.analysis import Analysis
 from study.report.figures.catalog import Rendered
-from study.report.figures.colours import judged_seeds
+from study.report.views import judged_seeds, one_seed, rows_of, rows_with
 from study.report.web.explorer import explorer_data
-from study.report.web.mistakes import mistakes
-from study.results.by_cell.cells import T
-from study.results.by_cell.comparisons import usual_measure
+from study.results.by_cell.cells import Cell, T
+from study.results.by_cell.comparisons import Records, usual_measure
 from study.results.by_cell.statistics import mean_and_sd, wilson
 from study.results.by_cell.summary import frontier_note
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.columns import MEASURES
 from study.results.by_trial.verdicts import VERDICTS
+from study.scores.normalized import mean
+from study.store.formats import WrongAnswer
 from study.support.wording import counted
 from study.tracking.target import RunsPage
 
 MAX_ROWS = 500  # of a table; the CSV files hold the rest
+MAX_MISTAKE_CELLS = 200
 PIXELS = 105  # for an inch of a figure
 _FIRST = ("atlas", "accuracy", "map")  # the figures that stand above the frontier
 _WEB = Path(__file__).parent
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_WEB),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.globals["asset"] = lambda name: (_WEB / name).read_text(encoding="utf-8")
-    return environment.get_template("page.html")
+_JINJA = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_WEB),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_JINJA.filters["base64"] = lambda content: base64.b64encode(content).decode()
+_JINJA.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+_JINJA.globals.update(
+    {f.__name__: f for f in (counted, frontier_note, judged_seeds, mean_and_sd, wilson, zip)},
+    asset=lambda name: (_WEB / name).read_text(encoding="utf-8"),
+    plotly=get_plotlyjs,
+)
 
 
 def page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | None = None) -> str:
     scope, cells = analysis.scope, analysis.cells
-    rows = [row for cell in cells for row in cell.rows]
-    extras = [measure.name for measure in MEASURES.values() if measure.shown]
+    data = explorer_data(analysis) | {"mlflow": runs and runs._asdict()} if rows_of(cells) else None
     versions = {item for record in scope.records.values() for item in record.versions.items()}
-    return _template().render(
+    return _JINJA.get_template("page.html").render(
         analysis=analysis,
         scope=scope,
-        data=explorer_data(analysis) | {"mlflow": runs and runs._asdict()} if rows else None,
-        plotly=get_plotlyjs,
+        data=data,
         maps=[figure for figure in figures if figure.name.startswith(_FIRST)],
         figures=[figure for figure in figures if not figure.name.startswith(_FIRST)],
-        mistakes=mistakes(cells, scope.records),
+        mistakes=_typical_mistakes(cells, scope.records),
         frontier_keys=[key for key in analysis.axes.keys if key != T],
-        extras=[name for name in extras if any(row.get(name) is not None for row in rows)],
+        extras=[x.name for x in MEASURES.values() if x.shown and rows_with(cells, x.name)],
         usual=usual_measure(cells),
-        alone=labels.one_seed(cells),
+        one_seed=one_seed(cells),
         T=T,
-        crashes=Counter(row["error"] for row in scope.failed).most_common(20),
+        failures=Counter(row["error"] for row in scope.failed).most_common(20),
         versions=sorted(versions),
         verdicts=VERDICTS.values(),
         causes=CAUSES,
         convergences=CONVERGENCES,
-        judged_seeds=judged_seeds,
-        frontier_note=frontier_note,
         max_rows=MAX_ROWS,
         pixels=PIXELS,
-        mean_and_sd=mean_and_sd,
-        wilson=wilson,
         labels=labels,
-        counted=counted,
     )
+
+
+def _typical_mistakes(cells: list[Cell], records: Records) -> list[tuple[Cell, int, WrongAnswer]]:
+    """Return each cell's mistakes with their seed, the median one among those that made any."""
+    shown = []
+    for cell in cells[:MAX_MISTAKE_CELLS]:
+        # Seeds rank by their accuracy on the unseen, and then by all their errors. The error at
+        # the last length would not do, as most seeds get every example wrong there.
+        erring = [
+            (-(row.get("unseen_accuracy") or 0), mean(m.test, "error"), row["seed"], m.mistakes)
+            for row in cell.rows
+            if row["id"] in records and (m := records[row["id"]].measurements) and m.mistakes
+        ]
+        if erring:
+            *_, seed, mistakes = sorted(erring, key=lambda entry: entry[:3])[len(erring) // 2]
+            shown += [(cell, seed, wrong) for wrong in mistakes]
+    return shown

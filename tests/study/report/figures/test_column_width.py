@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from study.report.figures import layout
-from study.report.figures.catalog import _plates
+from study.report.figures.catalog import draw_figures
 from study.report.figures.theme import Theme
 from study.results.results import Results
 from tests.helpers import analysed, made_up_study
@@ -74,7 +73,7 @@ KINDS = {
 @pytest.mark.parametrize("make", KINDS)
 def test_all_text_in_a_column_has_7_points_and_room(tmp_path, make):
     with Theme("column").applied():
-        figures = {x.name: x.figure for x in _plates(analysed(make(tmp_path)), KINDS[make])}
+        figures = dict(draw_figures(analysed(make(tmp_path)), KINDS[make]))
         assert figures.keys() == set(KINDS[make])
         for name, figure in figures.items():
             texts = drawn_texts(figure)
@@ -83,15 +82,9 @@ def test_all_text_in_a_column_has_7_points_and_room(tmp_path, make):
             assert not any(set(text.get_text()) & set("⁻⁰¹³⁴⁵⁶⁷⁸⁹") for text, _ in texts), name
 
 
-def test_a_narrow_title_is_broken_between_words():
-    assert (
-        layout.wrap("learner positions = none: T = 12", 1) == "learner\npositions =\nnone: T = 12"
-    )
-
-
 def test_the_longest_numbers_of_a_crowded_map_do_not_touch(tmp_path):
     source = {"teacher.family": "ssm", "seeds": 1, "grid": {T: range(2, 10), CAPACITY: [20, 30]}}
     found = analysed(made_up_study(tmp_path, source, lambda *_: "fits_only"))  # Each reads 1.0e-30.
     with Theme("column").applied():
-        (plate,) = _plates(found, ["map"])
-        assert faults(plate.figure) == []
+        ((_, figure),) = draw_figures(found, ["map"])
+        assert faults(figure) == []

@@ -111,7 +111,7 @@ def test_a_tie_has_no_leader(tmp_path):
     )
 
 
-def test_a_seed_that_crashed_in_one_cell_is_left_out_of_all(tmp_path):
+def test_a_seed_that_failed_in_one_cell_is_left_out_of_all(tmp_path):
     def accuracy(settings, seed):
         return "failed" if (settings[POSITIONS], seed) == ("none", 2) else steady(settings, seed)
 

@@ -25,7 +25,7 @@ def test_a_thinned_curve_keeps_a_spike_its_end_and_the_step_after_T(tmp_path, mo
     assert found == pytest.approx([1e-30, 0.5, 0.5, 900], rel=0.02, abs=0)
 
 
-def test_a_cell_that_crashed_and_missing_seeds_could_tip_has_no_colour(tmp_path):
+def test_a_cell_that_failed_and_missing_seeds_could_tip_has_no_colour(tmp_path):
     verdicts = ["generalizes", "failed", None, None]
     results = made_up_study(tmp_path, SOURCE | {"seeds": 4}, lambda _, seed: verdicts[seed])
     (cell,) = explorer.explorer_data(analysed(results))["cells"]

@@ -1,0 +1,1 @@
+"""What the figures share: their layout, scales, lines and colours."""
