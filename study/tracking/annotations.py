@@ -57,7 +57,7 @@ def as_replaced(tags: Tags, experiment_id: str, successor: str) -> Tags:
 
 
 def _hidden_name(tags: Tags, why: str) -> str:
-    """MLflow shows a deleted run like any other, so its name has to tell."""
+    """Return a name that says why a run is hidden, as MLflow shows a deleted run like any other."""
     return f"({why}) {as_visible(tags).get(NAME, '')}"[:_LONGEST_NAME]
 
 

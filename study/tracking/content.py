@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -29,15 +29,20 @@ LARGEST = 1e30  # stands for infinity, which MLflow would store as 1.8e308 and f
 SMALLEST = 1e-32  # stands for 0 in a logarithm
 LONGEST_CELL = 200  # characters of a cell's name
 LONGEST_NAME = 230  # of a run's. MLflow takes 250, and a hidden run's name gains a prefix.
-_AXES = ("capacity", "hidden_layers", "train_length", "gap")
+# Parameters are text to MLflow, so the settings of the four main axes are metrics too, under short
+# names: `metrics.capacity > 20` then filters, and any chart can take them as an axis.
+_AXES = {
+    "capacity": "learner.capacity",
+    "hidden_layers": "learner.hidden_layers",
+    "train_length": "data.train_length",
+    "gap": "teacher.gap",
+}
 # MLflow's scatter plots have no log scale, so these are also logged as log10_NAME.
-_LOGARITHMS = (
-    *("extrapolation_nmse", "fit_nmse", "train_loss", "finish_nmse"),
-    *("nmse_by_position", "nmse_by_length"),
-)
+_LOGARITHMS = {"train_loss", "finish_nmse", "nmse_by_position", "nmse_by_length"}
+_LOGARITHMS |= {name for name, column in MEASURES.items() if column.log10}
+_NOT_METRICS = {"seed", "numerics"} | {name for name, x in MEASURES.items() if not x.tracked}
 _SHORT = {"train_length": "T", "hidden_layers": "layers"}
-_BY_LENGTH = ("accuracy", "token_accuracy")
-_NOT_METRICS = ("seed", "numerics", "control_nmse")  # the last belongs to another trial
+_BY_LENGTH = ("accuracy", "token_accuracy")  # the curves of a test by length, beside its error
 Point = tuple[str, float, int]  # a metric's name, value and step
 
 
@@ -67,8 +72,7 @@ class Content:
 
 def is_our_metric(metric: str) -> bool:
     """Return whether a record gives this metric, as opposed to a user who logged it."""
-    name = metric.removeprefix("log10_")
-    return name in MEASURES or name in (*_AXES, *_LOGARITHMS)
+    return metric.removeprefix("log10_") in {*MEASURES, *_AXES, *_LOGARITHMS}
 
 
 def cell_name(settings: Settings, axes: list[str]) -> str:
@@ -126,34 +130,33 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
     if row.get("pruned_at"):
         tags["pruned"] = "true"
     tags["realizable"] = str(row["realizable"]).lower()
-    # Parameters are text to MLflow, so numeric settings of the four main axes are metrics too:
-    # `metrics.capacity > 20` then filters, and any chart can take them as an axis.
-    numbers = {
-        "capacity": row.get("learner.capacity") or row.get("learner.state_dim"),
-        "hidden_layers": row.get("learner.hidden_layers"),
-        "train_length": row["data.train_length"],
-        "gap": row.get("teacher.gap"),
-    }
+    numbers = {name: row.get(key) for name, key in _AXES.items()}
+    numbers["capacity"] = numbers["capacity"] or row.get("learner.state_dim")
     numbers |= {name: x for name, x in row.items() if "." not in name and name not in _NOT_METRICS}
     points = [(name, x, 0) for name, x in numbers.items() if type(x) in (int, float)]
     if record:
-        every = math.ceil(len(record.steps) / POINTS)
-        losses = list(zip(record.loss, record.steps, strict=True))[::-every]
-        points += [("train_loss", loss, step) for loss, step in reversed(losses)]
-    if record and record.finish and (errors := record.finish.errors):
-        points += [("finish_nmse", errors[i - 1], i - 1) for i in _thinned(len(errors), 1)]
-    if record and (measured := record.measurements):
-        curve, along = nmse(measured), measured.points
-        for i in _thinned(len(curve), int(np.searchsorted(along, row["data.train_length"])) + 1):
-            points.append((f"nmse_by_{measured.axis}", curve[i - 1], int(along[i - 1])))
-            for name in _BY_LENGTH if measured.axis == "length" else ():
-                if name in measured.test:
-                    value = measured.test[name][i - 1]
-                    points.append((f"{name}_by_length", value, int(along[i - 1])))
+        points += _curves(row, record)
+    return Content(start.params, start.tags | tags, _chartable(points, _LOGARITHMS))
+
+
+def _curves(row: Row, record: Record) -> Iterator[Point]:
+    """Yield the thinned curves of a trial's training and of its test, and then its tallies."""
+    every = math.ceil(len(record.steps) / POINTS)
+    losses = list(zip(record.loss, record.steps, strict=True))[::-every]
+    yield from (("train_loss", loss, step) for loss, step in reversed(losses))
+    if record.finish and (errors := record.finish.errors):
+        yield from (("finish_nmse", errors[i], i) for i in _thinned(len(errors), 0))
+    if measured := record.measurements:
+        curves = {"nmse": nmse(measured).tolist()}
+        if measured.axis == "length":
+            curves |= {name: measured.test[name] for name in _BY_LENGTH if name in measured.test}
+        at_T = int(np.searchsorted(measured.points, row["data.train_length"]))
+        for i in _thinned(len(measured.points), at_T):
+            step = int(measured.points[i])
+            yield from ((f"{name}_by_{measured.axis}", x[i], step) for name, x in curves.items())
         for tally in family(row, "learner").tallies:
             for (i, j), count in np.ndenumerate(measured.tables.get(tally.name, [])):
-                points.append((f"{tally.name}/{tally.entry(row, i, j)}", count, 0))
-    return Content(start.params, start.tags | tags, _chartable(points, _LOGARITHMS))
+                yield f"{tally.name}/{tally.entry(row, i, j)}", count, 0
 
 
 def summary_content(results: Results, findings: list[str]) -> Content:
@@ -183,7 +186,8 @@ def _chartable(points: Iterable[tuple[str, Any, int]], logarithms: Container[str
     ]
 
 
-def _thinned(length: int, T: int) -> list[int]:
-    """Return some points of a curve, counted from 1: more near the start, the Tth, and the next."""
+def _thinned(length: int, kept: int) -> list[int]:
+    """Return some indexes of a curve, more of them near its start, with `kept` and the next."""
     spread = np.linspace(1, math.sqrt(length), POINTS) ** 2
-    return sorted({*spread.round().astype(int).tolist(), min(T, length), min(T + 1, length)})
+    indexes = [*(spread.round().astype(int) - 1).tolist(), kept, kept + 1]
+    return sorted({min(i, length - 1) for i in indexes})

@@ -47,14 +47,6 @@ def leaving_out_seen(cell: Settings, attachments: Attachments) -> Settings:
     return cell | {key: len(examples) for key, examples in seen.items() if key in cell}
 
 
-def with_overlap(stored: Settings, attachments: Attachments) -> Settings:
-    """Return a stored cell with the number of examples that its test counted though not new."""
-    if not stored.get(TEST.file):
-        return stored
-    seen = len(split_of(stored, attachments).seen_test)
-    return stored | {"eval.overlap": seen - stored["eval.left_out"]}
-
-
 def fits_on_training(cell: Settings) -> bool:
     """Return whether the fit is measured on the very examples that train."""
     return bool(cell.get("data.held_out") == 0)

@@ -15,7 +15,7 @@ from statistics import median
 from study.settings.datasets.examples import Example
 from study.settings.user_files.packing import unpacked
 
-STRESSED = 10  # An input with this many times the usual number of rows was repeated on purpose.
+OVERSAMPLED = 10  # An input with this many times the usual number of rows is repeated on purpose.
 
 
 def length(example: Example) -> int:
@@ -53,10 +53,10 @@ class DataFile:
         return max(2 + len(given.split()) + len(wanted.split()) for given, wanted in self.examples)
 
     @cached_property
-    def spare(self) -> list[str]:
+    def optional_inputs(self) -> list[str]:
         """The inputs that training can do without, by length and then in a fixed random order.
 
-        It cannot do without the shortest example of each token, or one that is stressed. A
+        It cannot do without the shortest example of each token, or one that is oversampled. A
         compositional split often rests on just such a one.
         """
         rows, seen, needed = Counter(given for given, _ in self.examples), set[str](), set[str]()
@@ -64,14 +64,14 @@ class DataFile:
             if not seen.issuperset(tokens := f"{given} {wanted}".split()):
                 seen.update(tokens)
                 needed.add(given)
-        most = STRESSED * median(rows.values())
-        spare = (given for given, count in rows.items() if count < most and given not in needed)
-        return sorted(spare, key=lambda given: (len(given.split()), _random_key(given)))
+        most = OVERSAMPLED * median(rows.values())
+        inputs = (given for given, count in rows.items() if count < most and given not in needed)
+        return sorted(inputs, key=lambda given: (len(given.split()), _random_key(given)))
 
     def held_out(self, share: float) -> set[str]:
-        """Return that share of the spare inputs, spread evenly over the lengths."""
-        taken = [math.floor(i * share + 1e-9) for i in range(len(self.spare) + 1)]
-        return {given for i, given in enumerate(self.spare) if taken[i + 1] > taken[i]}
+        """Return that share of the optional inputs, spread evenly over the lengths."""
+        taken = [math.floor(i * share + 1e-9) for i in range(len(self.optional_inputs) + 1)]
+        return {given for i, given in enumerate(self.optional_inputs) if taken[i + 1] > taken[i]}
 
 
 @lru_cache(8)
