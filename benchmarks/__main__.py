@@ -1,4 +1,4 @@
-"""Runs the benchmarks that are named, or all of them. docs/performance.md gives their methods."""
+"""Run the benchmarks that are named, or all of them. docs/performance.md gives their methods."""
 
 import argparse
 import tempfile

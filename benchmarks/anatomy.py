@@ -1,4 +1,4 @@
-"""Where the time of a training step goes, by a clock around each call of the tape."""
+"""The time of a training step by kind of work, from a clock around each call of the tape."""
 
 import warnings
 from collections import defaultdict

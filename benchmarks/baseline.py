@@ -110,7 +110,7 @@ def train(settings: Settings, seed: int) -> Student:
 
 
 def r2(x: Tensor, y: Tensor, x_new: Tensor, y_new: Tensor) -> float:
-    """Each is (..., sequences, features)."""
+    """Return the held-out R² of a linear map. Each tensor is (..., sequences, features)."""
     x, x_new = (nn.functional.pad(z.double(), (0, 1), value=1) for z in (x, x_new))
     residual = x_new @ torch.linalg.lstsq(x, y.double()).solution - y_new
     return float((1 - residual.square().mean(-2) / y_new.var(-2, correction=0)).mean())

@@ -76,7 +76,7 @@ class Clock:
         return charged
 
 
-def measured(trial: Trial) -> tuple[float, float]:
+def time_trial(trial: Trial) -> tuple[float, float]:
     """Return the seconds of the trial, and of its checks."""
     clock = Clock()
     with ExitStack() as patches:
@@ -96,7 +96,7 @@ def main() -> None:
         trials = [Trial(x.settings, 0).carrying(study.context.attachments) for x in study.cells]
         run_stack(trials[:1])  # A process's first trial also pays for imports.
         for trial in trials:
-            whole, checks = measured(trial)
+            whole, checks = time_trial(trial)
             size = next(trial.settings[key] for key in study.axes if key.startswith("learner."))
             cell = f"{name} | {size} | {trial.settings['data.train_length']}"
             print(f"| {cell} | {whole:.2f} | {checks:.3f} | {checks / whole:.1%} |", flush=True)

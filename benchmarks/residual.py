@@ -29,7 +29,7 @@ Steps = Callable[[int], None]  # takes that many
 
 
 def sides(family: str, width: int, T: int) -> tuple[Steps, Steps]:
-    """The baseline's and ours, both warm."""
+    """Return functions that take steps of the baseline and of our model, both warmed up."""
     given = {"data.task": "unique_copy", "data.train_length": T, "learner.capacity": width}
     (cell,) = read_study(given | {"learner.family": family} | LEARNERS[family]).cells
     state = State([Spec.of(Trial(cell.settings, 0))], CPU)

@@ -110,7 +110,7 @@ class Model(nn.Module):
 
 
 def stepper(model: Model, settings: Settings) -> Callable[[Tensor, Tensor], None]:
-    """Takes a step on tokens and labels, in which a label of 0 is not scored."""
+    """Return a function that takes a step on tokens and labels. A label of 0 is not scored."""
     soap = SOAP(
         model.parameters(),
         settings["train.lr"],

@@ -1,4 +1,4 @@
-"""What searching gains: tuning, Optuna against random search, and bisection against the grid."""
+"""The gains of searching: tuning, Optuna against random search, and bisection against a grid."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -43,7 +43,7 @@ def tuning(run: Run) -> None:
 
 
 def samplers(run: Run) -> None:
-    """Each repeat has a teacher, and a stream of proposals, of its own."""
+    """Compare Optuna's TPE with random search. Each repeat has its own teacher and proposals."""
     space = {
         "train.lr": {"low": 1e-4, "high": 1, "log": True},
         "train.beta1": {"low": 0.5, "high": 0.99},

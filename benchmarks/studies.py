@@ -41,25 +41,25 @@ class Usage(NamedTuple):
 
 
 class Worker:
-    """Tune gives each trial a thread of its own. The threads that last are Ray's."""
+    """The CPU time of a worker's trials, which each have a thread. Those that last are Ray's."""
 
     def __init__(self) -> None:
-        self.cpu, self.looks = 0.0, 0
+        self.cpu, self.samples = 0.0, 0
         self.threads: dict[int, float] = {}
         self.seen: Counter[int] = Counter()
 
-    def look(self, process: psutil.Process) -> None:
+    def sample(self, process: psutil.Process) -> None:
         threads = {thread.id: thread.user_time + thread.system_time for thread in process.threads()}
-        self.cpu, self.looks = sum(process.cpu_times()[:2]), self.looks + 1
+        self.cpu, self.samples = sum(process.cpu_times()[:2]), self.samples + 1
         self.threads |= threads
         self.seen.update(threads.keys())
 
     def trial_cpu(self) -> float:
-        lasting = [thread for thread, count in self.seen.items() if count > self.looks / 2]
+        lasting = [thread for thread, count in self.seen.items() if count > self.samples / 2]
         return self.cpu - sum(self.threads[thread] for thread in lasting)
 
 
-def watch(*command: object) -> Usage:
+def measure_usage(*command: object) -> Usage:
     start, gigabytes, driver_cpu = time.perf_counter(), 0.0, 0.0
     workers = defaultdict(Worker)
     driver = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
@@ -69,7 +69,7 @@ def watch(*command: object) -> Usage:
             driver_cpu = sum(driver.cpu_times()[:2])
             for child in driver.children(recursive=True):
                 if child.pid in workers or child.name().startswith("ray::Implicit"):
-                    workers[child.pid].look(child)
+                    workers[child.pid].sample(child)
         time.sleep(1)
     assert driver.returncode == 0
     trial_cpu = [worker.trial_cpu() for worker in workers.values()]
@@ -86,15 +86,15 @@ def import_seconds(modules: str) -> float:
     return min(seconds(sys.executable, "-c", f"import {modules}") for _ in range(3))
 
 
-def written(root: Path, name: str, study: dict[str, Any]) -> Path:
+def write_study(root: Path, name: str, study: dict[str, Any]) -> Path:
     path = root / f"{name}.json"
     path.write_text(json.dumps(study))
     return path
 
 
 def commands(root: Path) -> None:
-    """The commands that should answer at once."""
-    bad = written(root, "bad", {"teacher.famly": "ssm"})
+    """Time the commands that should answer at once."""
+    bad = write_study(root, "bad", {"teacher.famly": "ssm"})
     for name, arguments in {
         "--help": ["--help"],
         "list": ["list"],
@@ -104,18 +104,20 @@ def commands(root: Path) -> None:
 
 
 def start(root: Path) -> None:
-    """`run smoke` in a new folder, which is nearly all start-up and report."""
+    """Time `run smoke` in a new folder, which is nearly all start-up and report."""
     walls = [seconds(*COMMAND, "run", "smoke", "--out", root / f"start_{i}") for i in range(5)]
     assert all((root / f"start_{i}" / "smoke" / "report.html").exists() for i in range(5))
     print(f"run smoke: {median(walls):.1f} s")
 
 
 def study(root: Path) -> None:
-    """One study of 200 learners, on our stack and on the baseline."""
-    file = written(root, "ours", COMPARED)
+    """Time one study of 200 learners, on our stack and on the baseline."""
+    file = write_study(root, "ours", COMPARED)
     walls = {
-        "ours": watch(*COMMAND, "run", file, "--out", root).wall,
-        "theirs": watch(sys.executable, "-m", "benchmarks.baseline", file, root / "theirs").wall,
+        "ours": measure_usage(*COMMAND, "run", file, "--out", root).wall,
+        "theirs": measure_usage(
+            sys.executable, "-m", "benchmarks.baseline", file, root / "theirs"
+        ).wall,
     }
     for side, wall in walls.items():
         table = pd.read_csv(root / side / "results.csv")
@@ -125,9 +127,9 @@ def study(root: Path) -> None:
 
 
 def cores(root: Path) -> None:
-    """The share of capacity_map's core time that the trials use, less their import of torch."""
+    """Measure the share of capacity_map's core time that trials use, less importing torch."""
     imports = import_seconds("ray.tune, study.trial") - import_seconds("ray.tune")
-    usage = watch(*COMMAND, "run", "capacity_map", "--out", root)
+    usage = measure_usage(*COMMAND, "run", "capacity_map", "--out", root)
     available = usage.wall * len(os.sched_getaffinity(0))
     working = sum(max(0, cpu - imports) for cpu in usage.trial_cpu)
     print(
@@ -137,9 +139,9 @@ def cores(root: Path) -> None:
 
 
 def scale(root: Path) -> None:
-    """Trials so small that only the overhead is left."""
+    """Time trials so small that only the overhead is left."""
     for count in (1000, 10_000):
         rates = [(i + 1) * 1e-5 for i in range(count // TINY["seeds"])]
-        file = written(root, f"tiny_{count}", TINY | {"grid": {"train.lr": rates}})
-        usage = watch(*COMMAND, "run", file, "--out", root / f"scale_{count}")
+        file = write_study(root, f"tiny_{count}", TINY | {"grid": {"train.lr": rates}})
+        usage = measure_usage(*COMMAND, "run", file, "--out", root / f"scale_{count}")
         print(f"{count:,} trials: {usage.wall:.0f} s, driver {usage.driver_gb:.2f} GB", flush=True)

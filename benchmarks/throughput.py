@@ -47,14 +47,14 @@ def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def peak_rate() -> float:
-    """FLOP/s of one large float32 matrix product."""
+    """Measure the FLOP/s of one large float32 matrix product."""
     torch.set_num_threads(1)
     a = torch.rand(1024, 1024)
     return 2 * 1024**3 / min(cpu_seconds(torch.mm, a, a) for _ in range(20))
 
 
 def flops_per_step(family: str, T: int) -> float:
-    """In matrix products: the teacher, the learner forward and backward, and the optimizer."""
+    """Count the FLOPs in a step's matrix products: of the teacher, learner and optimizer."""
     totals = []
     for steps in (2, 3):
         with FlopCounterMode(display=False, custom_mapping=UNCOUNTED) as counter:

@@ -9,9 +9,10 @@ from data.streams import Streams
 
 
 class Arithmetic(Stepwise):
-    """y_t = y_{t-1} ∘ x_t from y_0 = 0: +0.50, ×0.20, -0.30 has the labels 0.5, 0.1, -0.2.
+    """A running calculation: y_t = y_{t-1} ∘ x_t from y_0 = 0, where ∘ is +, - or ×.
 
-    x_t is uniform on [0, 1] and rounded to two decimals, and ∘ is any of +, - and ×.
+    x_t is uniform on [0, 1] and rounded to two decimals. +0.50, ×0.20, -0.30 has the labels 0.5,
+    0.1, -0.2.
     """
 
     input_dim, output_dim, operands, operations = 5, 1, 2, 3

@@ -16,7 +16,10 @@ MODULUS = 5
 
 
 class Automaton(Task):
-    """Starts in `states[0]`. A symbol has one part for each of `parts`, from 0 to below it."""
+    """A finite automaton that starts in `states[0]`.
+
+    A symbol has one part for each number in `parts`, from 0 to below that number.
+    """
 
     meter = Accuracy
     # Centred, the tokens of two symbols would be opposites, and would give an RNN no bias.
@@ -63,12 +66,12 @@ class Automaton(Task):
 
 
 def parity() -> Automaton:
-    """Whether the ones so far are odd in number: 1, 0, 1, 1 has the labels 1, 1, 0, 1."""
+    """Label whether the ones so far are odd in number: 1, 0, 1, 1 gives 1, 1, 0, 1."""
     return Automaton([0, 1], [2], lambda q, bit: q ^ bit)
 
 
 def even_pairs() -> Automaton:
-    """Whether the pairs 01 and 10 so far are even in number: 0, 1, 1, 0 gives 1, 0, 0, 1.
+    """Label whether the pairs 01 and 10 so far are even in number: 0, 1, 1, 0 gives 1, 0, 0, 1.
 
     They are when the first and the last bit agree, so a state is those two.
     """
@@ -79,12 +82,12 @@ def even_pairs() -> Automaton:
 
 
 def cycle_navigation() -> Automaton:
-    """The place on a cycle of five, after steps of -1, 0 and +1: -1, -1, +1 gives 4, 3, 4."""
+    """Label the place on a cycle of five, with steps -1, 0 and +1: -1, -1, +1 gives 4, 3, 4."""
     return Automaton(range(MODULUS), [3], lambda q, step: (q + step - 1) % MODULUS)
 
 
 def modular_arithmetic() -> Automaton:
-    """From 0, left to right, modulo 5. A token is a sign and a digit: +3, ×4, -4 gives 3, 2, 3."""
+    """Calculate from 0, left to right, modulo 5: the tokens +3, ×4, -4 give 3, 2, 3."""
     return Automaton(
         range(MODULUS), [3, MODULUS], lambda q, sign, n: (q + n, q - n, q * n)[sign] % MODULUS
     )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Batch(NamedTuple):
-    """Each is (stack, features, time, batch). Tokens and labels may be integers."""
+    """Sequences, as tensors of (stack, features, time, batch), which may hold integers."""
 
     tokens: Tensor
     labels: Tensor
@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     mask: Tensor | None = None  # one feature, true where a position is scored; by default all are
 
     def part(self, start: int, end: int) -> "Batch":
-        """Some of its sequences."""
+        """Return the sequences from `start` to below `end`."""
         return self.picked(slice(start, end))
 
     def picked(self, sequences: Tensor | slice) -> "Batch":
@@ -24,18 +24,18 @@ class Batch(NamedTuple):
         return Batch._make(None if x is None else x[..., sequences] for x in self)
 
     def scored(self, x: Tensor) -> Tensor:
-        """x, with zeros at the positions that are not scored."""
+        """Return x with zeros at the positions that are not scored."""
         return x if self.mask is None else x.where(self.mask, 0)
 
     def per_scored(self, mean: Tensor) -> Tensor:
-        """Turns each member's mean of a `scored` tensor into its mean over the scored positions."""
+        """Turn each member's mean of a `scored` tensor into its mean over the scored positions."""
         if self.mask is None:
             return mean
         return mean * self.mask[0].numel() / self.mask.sum((1, 2, 3)).clamp(min=1)
 
 
 def shares(batches: list[Batch]) -> list[Tensor | float]:
-    """Of each member's scored positions, the share that each batch holds."""
+    """Return the share of each member's scored positions that each batch holds."""
     if len(batches) == 1:
         return [1.0]
     counts = [b.scored(torch.ones_like(b.labels[:, :1])).sum((1, 2, 3)) for b in batches]

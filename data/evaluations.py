@@ -1,4 +1,4 @@
-"""How a task says which sequences a learner is tested on."""
+"""The sequences on which a task has its learners tested."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ from data.batch import Batch
 from data.regions import Region
 from data.streams import Streams
 
-STEPS_PER_T, EVEN_UP_TO, GROWTH = 10, 3, 1.2  # of a ladder of lengths
+STEPS_PER_T, EVEN_UP_TO, GROWTH = 10, 3, 1.2  # see `length_grid`
 
 
 @dataclass(frozen=True)
 class Scope:
-    """What the study asks of the test."""
+    """The lengths and regions that a study asks the test to cover."""
 
     train_length: int
     test_length: int
@@ -24,42 +24,43 @@ class Scope:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Gives curves of error and baseline along an axis.
+    """A set of test sequences, which gives curves of error and baseline along an axis.
 
-    Along "position" there is one length, and each position is a point, as a long sequence holds
-    the shorter ones. Along "length" each length is a sample of its own, and gives one point.
+    Along "position" there is one length, and each position is a point, as a long sequence holds the
+    shorter ones. Along "length" each length is a sample of its own, and gives one point.
     """
 
     axis: Literal["position", "length"]
     lengths: Sequence[int]  # in rising order
     # From the streams, a length and a count. A subclass with fixed examples overrides `batch`.
     sample: Callable[[Streams, int, int], Batch] | None = None
-    free_running: bool = False  # as for `Task.predict`
+    free_running: bool = False  # see `Task.predict`
     pooled: bool = False  # whether its examples are judged as a whole, and not length by length
     # By length: the score of the best fixed answer, where a length has too few examples to tell.
     chance: Sequence[float] | None = None
 
     def count(self, length: int, asked: int) -> int:
-        """How many sequences it has at that length, where the study asks for so many."""
+        """Return the number of sequences at a length, of which the study asks for `asked`."""
         return asked
 
     def batch(self, streams: Streams, length: int, start: int, count: int) -> Batch:
-        """`count` of those, from number `start` on."""
+        """Return `count` sequences of a length, from number `start` on."""
         assert self.sample
         return self.sample(streams, length, count)
 
 
 class Evaluations(NamedTuple):
-    """Both run along one axis."""
+    """A task's two evaluations, which run along the same axis."""
 
     fit: Evaluation  # on the training distribution, up to T
     test: Evaluation  # on the test distribution: it includes T, and ends at the test length
 
 
-def ladder(shortest: int, T: int, end: int) -> list[int]:
-    """Lengths through T, 2T and 3T, about a tenth of T apart, and each a fifth longer from there.
+def length_grid(shortest: int, T: int, end: int) -> list[int]:
+    """Return the lengths to test: about a tenth of T apart up to 3T, then each a fifth longer.
 
-    Only its last length depends on the end, so a longer test repeats a shorter one.
+    They include T, 2T and 3T. Only the last depends on the end, so a longer test repeats a shorter
+    one.
     """
     step = math.ceil(T / STEPS_PER_T) | 1  # An odd step tests both odd and even lengths.
     spaced = (*range(T, shortest - 1, -step), *range(T, EVEN_UP_TO * T, step))

@@ -1,4 +1,4 @@
-"""What a learner trains on: an endless stream or a finite set, with or without label noise."""
+"""Training data: an endless stream or a finite set, with or without label noise."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ UNUSED = -1  # the seed of no trial
 
 
 class Feed:
-    """Fresh sequences at every call.
+    """An endless source of training sequences, which are fresh at every call.
 
     `noise` is each member's standard deviation of Gaussian label noise, as a share of the labels'
     own deviation on a probe batch.
@@ -35,7 +35,7 @@ class Feed:
         dtype: torch.dtype = torch.float32,
         draw: str = "",
     ) -> None:
-        """Feeds that differ in `draw` give independent sequences."""
+        """Open the streams. Those that differ in `draw` give independent sequences."""
         self.task, self.length, self.region = task, length, region
         self.tokens = Streams(seeds, f"training{draw}", device, on_device=True, dtype=dtype)
         # Members with one seed share a stream. One without noise is kept off it, since its
@@ -51,14 +51,14 @@ class Feed:
             self.noise_std = std.view(-1, 1, 1, 1)
 
     def next(self, count: int) -> Batch:
-        return self._noisy(self.task.sample(self.tokens, self.length, count, self.region))
+        return self._add_noise(self.task.sample(self.tokens, self.length, count, self.region))
 
     def step(self, count: int) -> list[Batch]:
-        """As `next`, for a training step, in the batches that the task finds quickest."""
+        """Draw the sequences of a training step, in the batches that the task finds quickest."""
         batches = self.task.sample_step(self.tokens, self.length, count, self.region)
-        return list(map(self._noisy, batches))
+        return list(map(self._add_noise, batches))
 
-    def _noisy(self, batch: Batch) -> Batch:
+    def _add_noise(self, batch: Batch) -> Batch:
         if self.noise_std is None:
             return batch
         noise = self.noise.normal(*batch.labels.shape[1:])
@@ -75,7 +75,7 @@ class FiniteFeed:
         parts = [source.next(PART) for _ in range(0, size, PART)]
         self.size = size
         self.all = Batch._make(
-            None if tensors[0] is None else _side_by_side(tensors)[..., :size]
+            None if tensors[0] is None else _concatenate_padded(tensors)[..., :size]
             for tensors in zip(*parts, strict=True)
         )
         self.picks = Streams(seeds, "minibatches", device, on_device=True)
@@ -91,11 +91,11 @@ class FiniteFeed:
         return [self.next(count)]
 
     def parts(self) -> list[Batch]:
-        """Every sequence once."""
+        """Return every sequence once, in several batches."""
         return [self.all.part(start, start + PART) for start in range(0, self.size, PART)]
 
 
-def _side_by_side(parts: Sequence[Tensor]) -> Tensor:
-    """Parts of a token task may differ in width, and zeros are its padding."""
+def _concatenate_padded(parts: Sequence[Tensor]) -> Tensor:
+    """Concatenate batches, and pad with zeros those of a token task that are narrower."""
     width = max(x.shape[2] for x in parts)
     return torch.cat([functional.pad(x, (0, 0, 0, width - x.shape[2])) for x in parts], -1)

@@ -15,15 +15,16 @@ def _zero() -> Tensor:
 
 
 def _count(batch: Batch) -> Tensor:
-    """(stack, time): the sequences in which each position is scored."""
+    """Count the sequences in which each position is scored, as (stack, time)."""
     return batch.scored(torch.ones_like(batch.labels[:, :1], dtype=torch.float64)).sum((1, 3))
 
 
 class Meter:
-    """Gives two curves at least: the learner's `error`, and the `baseline` error of the best guess
-    that ignores the input. Their ratio is the normalized error, which is all that verdicts read.
+    """An accumulator of scores, which gives the curves `error` and `baseline` at least.
 
-    At a position that was never scored, the curves hold no meaningful value.
+    The baseline is the error of the best guess that ignores the input. The ratio of the two is the
+    normalized error, which is all that verdicts read. At a position that was never scored, the
+    curves hold no meaningful value.
     """
 
     metric: ClassVar[str]  # what `error` is
@@ -38,7 +39,7 @@ class Meter:
         raise NotImplementedError
 
     def pooled(self) -> dict[str, Tensor]:
-        """Each (stack,): a curve's sum, in which a position weighs by how often it was scored.
+        """Sum each curve to (stack,), weighing a position by how often it was scored.
 
         The weights have a mean of 1, so without a mask this is the plain sum.
         """
@@ -47,14 +48,14 @@ class Meter:
 
 
 class Variance:
-    """Across sequences, averaged over features."""
+    """A running variance across sequences, averaged over features."""
 
     def __init__(self) -> None:
         self.origin: Tensor | None = None
         self.count = self.sum = self.squares = _zero()
 
     def add(self, x: Tensor, batch: Batch) -> None:
-        """`batch` says which positions of x are scored."""
+        """Add the values of x at the positions that the batch scores."""
         if self.origin is None:
             # One sample is subtracted from all before summing. The variance may be 1e-16 of the
             # squared mean, and would otherwise be lost to rounding.
@@ -69,7 +70,7 @@ class Variance:
 
 
 def label_variance(labels: Tensor) -> Tensor:
-    """(stack,): the variance across sequences, averaged over features and positions."""
+    """Return each member's variance across sequences, averaged over features and positions."""
     variance = Variance()
     variance.add(labels, Batch(labels, labels))
     return variance.value().mean(1).to(labels.dtype)
@@ -95,13 +96,13 @@ class SquaredError(Meter):
 
 
 def right_tokens(y: Tensor, batch: Batch) -> Tensor:
-    """Where the highest score is finite and belongs to the label."""
+    """Return where the highest score is finite and belongs to the label."""
     best, guess = y.max(1, keepdim=True)
     return (guess == batch.labels) & best.isfinite()
 
 
 class Accuracy(Meter):
-    """Outputs score the classes. Chance is the share of the commonest label at that position."""
+    """A meter for classes. Chance is the share of the commonest label at each position."""
 
     metric = "error_rate"
 

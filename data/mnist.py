@@ -29,7 +29,7 @@ _SOURCES = [
 
 
 class PixelError(SquaredError):
-    """Also gives the error of a blank image."""
+    """A meter of squared error that also gives the error of a blank image."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,8 +44,10 @@ class PixelError(SquaredError):
 
 
 class Transformations(Stepwise):
-    """A digit starts in the middle of a 64×64 canvas. Each step rotates it by 60° or shifts it by a
-    fifth of the height, bilinearly. The learner sees, and predicts, frames pooled to 32×32.
+    """A digit that is moved step by step, from the middle of a 64×64 canvas.
+
+    Each step rotates it by 60° or shifts it by a fifth of the height, bilinearly. The learner sees,
+    and predicts, frames pooled to 32×32.
     """
 
     meter = PixelError
@@ -96,5 +98,5 @@ class Transformations(Stepwise):
 
 
 def transformations(*, digits: Path | None) -> Transformations:
-    """Of the digits in an IDX file, or else of mlxtend's."""
+    """Build the task on the digits in an IDX file, or else on mlxtend's."""
     return Transformations(load(digits))

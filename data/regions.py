@@ -1,4 +1,4 @@
-"""Where in [0,1]^n tokens come from: everywhere, or the regions of the composition split.
+"""The regions of [0,1]^n that tokens come from: all of it, or those of the composition split.
 
 A region constrains the first T tokens of each coordinate, independently of the other coordinates.
 Later tokens are uniform.
@@ -18,10 +18,10 @@ CORNER = 0.25
 
 
 class Region:
-    """All of [0,1]^n."""
+    """The whole of [0,1]^n."""
 
     def draw(self, streams: Streams, dim: int, length: int, count: int) -> Tensor:
-        """(stack, dim, length, count). A longer draw from the same stream extends a shorter one."""
+        """Draw (stack, dim, length, count). A longer draw from one stream extends a shorter one."""
         return streams.uniform(length, dim, count).transpose(1, 2).contiguous()
 
 
@@ -40,13 +40,13 @@ class Constrained(Region):
         return torch.cat([x, super().draw(streams, dim, length - self.T, count)], dim=2)
 
     def coordinates(self, streams: Streams, count: int) -> Tensor:
-        """(stack, T, count): independent runs of one coordinate."""
+        """Draw independent runs of one coordinate, as (stack, T, count)."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Band(Constrained):
-    """|Σ_{j≤T} (x_j - 0.5)| ≤ `width` in every coordinate or, with `outside`, in none.
+    """The region where |Σ_{j≤T} (x_j - 0.5)| ≤ `width` in each coordinate or, if `outside`, none.
 
     `share` is the chance that a uniform coordinate qualifies. Knowing it, one draw of a fixed size
     suffices, so a GPU never has to tell the host how many were accepted.
@@ -68,7 +68,7 @@ class Band(Constrained):
 
 
 class Corners(Constrained):
-    """Each coordinate stays in [0, 0.25] or stays in [0.75, 1]."""
+    """The region where each coordinate stays in [0, 0.25] or stays in [0.75, 1]."""
 
     def coordinates(self, streams: Streams, count: int) -> Tensor:
         u = streams.uniform(self.T + 1, count)

@@ -10,7 +10,7 @@ LOG_RANGE = 0.1
 
 
 class RunningSum(Task):
-    """y_t = Σ_{j≤t} x_j: the tokens 0.2, 0.5, 0.1 have the labels 0.2, 0.7, 0.8."""
+    """The sum so far, y_t = Σ_{j≤t} x_j: the tokens 0.2, 0.5, 0.1 have the labels 0.2, 0.7, 0.8."""
 
     def __init__(self, tokens: Tokens) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class RunningSum(Task):
 
 
 class RunningProduct(RunningSum):
-    """y_t = Π_{j≤t} x_j: the tokens 1.1, 1.0, 0.95 have the labels 1.1, 1.1, 1.045.
+    """The product so far, y_t = Π_{j≤t} x_j: 1.1, 1.0, 0.95 have the labels 1.1, 1.1, 1.045.
 
     Tokens are exp(u) for u within ±0.1, as a product of tokens from [0,1] vanishes by position 20.
     """

@@ -10,18 +10,19 @@ FEATURES = 3  # of a vector that are written out
 
 
 class Mistake(NamedTuple):
-    """Each is tokens with spaces between them."""
+    """A wrongly answered example. Each field holds tokens with spaces between them."""
 
     prompt: str
     answer: str
     given: str  # the learner's token at each place of the answer, after the right ones before it
 
 
-def spelt_as_numbers(batch: Batch) -> list[str]:
+def numbers_as_text(batch: Batch) -> list[str]:
     def word(x: Tensor) -> str:
         if len(x) > 1 and x.eq(x.bool()).all():
             return "+".join(f"#{i}" for i in x.nonzero().flatten().tolist())  # one-hot parts
-        return ",".join(f"{a:.2g}" for a in x[:FEATURES].tolist()) + ",…" * (len(x) > FEATURES)
+        shown = ",".join(f"{a:.2g}" for a in x[:FEATURES].tolist())
+        return f"{shown},…" if len(x) > FEATURES else shown
 
     tokens, labels = (x[0].permute(2, 1, 0) for x in (batch.tokens, batch.labels))
     return [

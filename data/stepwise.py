@@ -9,14 +9,14 @@ from models import Learner, Output
 
 
 class Stepwise(Task):
-    """A token is the true y_{t-1}, then any further operand, then the operation, one-hot.
+    """A task whose token is the true y_{t-1}, any further operand, and the operation, one-hot.
 
     Training and the fit are single steps from the true y_{t-1}. The test is free-running: from the
     second step on, the learner's own last output takes its place.
     """
 
     def read(self, y: Tensor) -> Tensor:
-        """A learner's output, on the scale of the labels."""
+        """Map a learner's output to the scale of the labels."""
         return y
 
     def one_hot(self, operation: Tensor) -> Tensor:
@@ -40,5 +40,5 @@ class Stepwise(Task):
 
 
 def _last(x: Tensor | None) -> Tensor | None:
-    """A copy of its last position, so that the earlier ones can be freed."""
+    """Copy the last position of x, so that the earlier ones can be freed."""
     return None if x is None else x[:, :, -1].clone()

@@ -51,12 +51,12 @@ class Streams:
         self._kept: list[np.ndarray] = []
         self._keeping = False
         self._sources = [distinct.index(seed) for seed in seeds]  # by member
-        self._owners = None
+        self._source_index = None
         if len(distinct) < len(seeds):
-            self._owners = torch.tensor(self._sources, device=device)
+            self._source_index = torch.tensor(self._sources, device=device)
 
     def uniform(self, *shape: int, then: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """(stack, *shape) on [0, 1). `then` transforms the draws before members share them."""
+        """Draw (stack, *shape) on [0, 1). `then` transforms draws before members share them."""
         if self.generators:
             u = torch.empty(len(self.generators), *shape, device=self.device)
             for row, source in zip(u, self.generators, strict=True):
@@ -65,7 +65,7 @@ class Streams:
             u = self._from_bits(math.prod(shape)).view(-1, *shape).to(self.device)
         if then is not None:
             u = then(u)
-        return (u if self._owners is None else u[self._owners]).to(self.dtype)
+        return (u if self._source_index is None else u[self._source_index]).to(self.dtype)
 
     def integers(self, below: int, *shape: int) -> Tensor:
         # Two draws each, since 24 bits alone would favour some rows of a large training set.
@@ -78,7 +78,7 @@ class Streams:
         return centred.erfinv() * math.sqrt(2)
 
     def state_dict(self) -> dict[str, Tensor]:
-        """How far each member's stream has come, in a row for each member."""
+        """Return how far each stream has come, in a row for each member."""
         if self.generators:
             return {
                 "generator": torch.stack([self.generators[i].get_state() for i in self._sources])
@@ -96,7 +96,7 @@ class Streams:
 
     @contextmanager
     def keeping_draws(self) -> Iterator[None]:
-        """Keeps the arrays that NumPy fills while a tape records, as a tape sees only torch."""
+        """Keep the arrays that NumPy fills while a tape records, as a tape sees only torch."""
         self._kept, self._keeping = [], True
         try:
             yield
@@ -104,7 +104,7 @@ class Streams:
             self._keeping = False
 
     def draw_again(self) -> None:
-        """Fills the kept arrays with new bits, for the tape's next replay to read."""
+        """Fill the kept arrays with new bits, for the tape's next replay to read."""
         for u in self._kept:
             self._fill(u)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from data.batch import Batch
-from data.labelled import finite
+from data.labelled import check_finite
 from data.meters import Curves, SquaredError, Variance, label_variance
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
@@ -20,7 +20,7 @@ PROBE_SEQUENCES = 512
 
 
 def probe_tokens(tokens: Tokens, seed: int) -> Tensor:
-    """The batch on which a teacher is rescaled."""
+    """Draw the batch on which a teacher is rescaled."""
     return tokens.draw(Streams([seed], "probe"), PROBE_LENGTH, PROBE_SEQUENCES, EVERYWHERE)
 
 
@@ -32,7 +32,7 @@ class Teachers(NamedTuple):
 
 
 class GapShare(SquaredError):
-    """Also gives the second teacher's share of the labels' variance."""
+    """A meter of squared error that also gives the second teacher's share of the variance."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class GapShare(SquaredError):
 
 
 class TeacherTask(Task):
-    """y = f(x) or, with a gap ε, y = √(1-ε) f(x) + √ε g(x).
+    """A teacher's labels: y = f(x) or, with a gap ε, y = √(1-ε) f(x) + √ε g(x).
 
     g is an independent teacher, scaled to the label variance that f has on the probe.
     """
@@ -76,8 +76,8 @@ class TeacherTask(Task):
     ) -> Batch:
         x = self.tokens.draw(streams, length, count, region)
         f = self.f(x)
-        if not self.f.stackable:  # It is the user's own.
-            finite(f.y)
+        if not self.f.stackable:  # It is a user's model.
+            check_finite(f.y)
         if self.g is None:
             return Batch(x, f.y, f.hidden)
         gap = self.g_weight * self.g(x).y

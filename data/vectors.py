@@ -7,7 +7,7 @@ from data.streams import Streams
 
 
 class Tokens(nn.Module):
-    """Uniform on a region of [0,1]^dim."""
+    """A sampler that is uniform on a region of [0,1]^dim."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -18,7 +18,7 @@ class Tokens(nn.Module):
 
 
 class Vocabulary(Tokens):
-    """Uniform on `size` fixed points of [0,1]^dim. A larger vocabulary extends a smaller one."""
+    """A sampler of `size` fixed points of [0,1]^dim. A larger vocabulary extends a smaller one."""
 
     words: Tensor  # (stack, dim, size)
 

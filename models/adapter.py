@@ -1,4 +1,4 @@
-"""Any plain torch module, as a stack of one."""
+"""A wrapper that makes any plain torch module a learner, as a stack of one."""
 
 import copy
 import inspect
@@ -11,22 +11,22 @@ import torch
 from torch import Generator, Tensor, nn
 
 from models.learner import Learner, Output
-from models.prefixes import by_prefix, reads_width
+from models.prefixes import outputs_by_prefix, reads_width
 from models.seeding import salted
 
 EXTRA_STATE = "_extra_state"  # torch's name in a `state_dict` for what `get_extra_state` returns
 
-# Is given a module and a batch before a call, and may return what undoes the call's traces in it.
+# A hook that gets a module and a batch before a call, and may return what undoes the call.
 Rollback = Callable[[nn.Module, Tensor], Callable[[], None] | None]
 
 
 class BrokenRule(Exception):
-    """The user's code runs, and does what it must not. The message starts from "it" or "its"."""
+    """An error for user code that runs but breaks a rule. Its text starts with "it" or "its"."""
 
 
 @contextmanager
 def defaults_kept() -> Iterator[None]:
-    """Undoes what a library may set for the whole process as it is imported or first used."""
+    """Restore torch's default dtype and gradient mode, which a library may set as it loads."""
     dtype, gradients = torch.get_default_dtype(), torch.is_grad_enabled()
     try:
         yield
@@ -49,7 +49,7 @@ def _without_fast_paths(function: Callable[[Tensor], Any], x: Tensor) -> Any:
 
 
 def _tensor_in(output: Any) -> Tensor:
-    """The output itself, its logits, or the first of a tuple, as from a recurrent layer."""
+    """Return the output itself, its logits, or the first of a tuple, as from a recurrent layer."""
     if isinstance(output, Mapping) and "logits" in output:
         return _tensor_in(output["logits"])
     if hasattr(output, "logits"):
@@ -65,7 +65,7 @@ def _tensor_in(output: Any) -> Tensor:
 
 
 def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
-    """Applies a map of (batch, time, features) to (stack, features, time, batch).
+    """Apply a map of (batch, time, features) to (stack, features, time, batch).
 
     Integer tokens are given to it as (batch, time).
     """
@@ -125,13 +125,13 @@ class Adapter(Learner):
     replayable = False  # Plain code may branch on its inputs.
 
     def __init__(self, module: nn.Module, salt: int = 0, rollback: Rollback | None = None) -> None:
-        """`salt` is combined with any seed that the module gives a global generator.
+        """Wrap a module. `salt` is combined with any seed that it gives a global generator.
 
         With `rollback`, a call in eval mode leaves nothing that could affect a later one.
         """
         super().__init__()
         self.module, self.salt, self.rollback = module, salt, rollback
-        # While it is set, it hears what a call in training returns, and its outputs and penalty.
+        # A hook that gets what each call in training returns, with its outputs and its penalty.
         self.inspect: Callable[[Any, Tensor, Tensor | None], None] | None = None
         self._reads_width: dict[int, bool] = {}  # by width, since the mode was last set
         self.register_state_dict_post_hook(_keep_only_tensors)
@@ -142,7 +142,7 @@ class Adapter(Learner):
             return Output(self.outputs(x), self.hidden(x))
         # The state takes a second pass, which a step of training can do without.
         returned: list[Any] = []
-        y = self._called(partial(self._real, returned=returned), x)
+        y = self._call(partial(self._real_output, returned=returned), x)
         penalty = self._penalty(y)
         if self.inspect:
             self.inspect(returned[0], y, penalty)
@@ -158,12 +158,12 @@ class Adapter(Learner):
             self._reads_width[width] = reads_width(self.outputs, x, output.y, scored)
         if not self._reads_width[width]:
             return output
-        return output._replace(y=by_prefix(self.outputs, x, output.y, scored))
+        return output._replace(y=outputs_by_prefix(self.outputs, x, output.y, scored))
 
     def outputs(self, x: Tensor) -> Tensor:
-        return self._called(partial(self._real, returned=[]), x)
+        return self._call(partial(self._real_output, returned=[]), x)
 
-    def _called(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    def _call(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         undo = self.rollback(self.module, x) if self.rollback and not self.training else None
         if undo is None:
             return salted(self.salt, batch_first, function, x)
@@ -172,7 +172,7 @@ class Adapter(Learner):
         finally:
             undo()
 
-    def _real(self, x: Tensor, returned: list[Any]) -> Tensor:
+    def _real_output(self, x: Tensor, returned: list[Any]) -> Tensor:
         returned.append(self.module(x))
         if (y := _tensor_in(returned[0])).is_complex():
             raise BrokenRule("its output is complex; return its real part")
@@ -200,7 +200,7 @@ class Adapter(Learner):
 
     @property
     def has_hidden(self) -> bool:
-        """Whether the module has a method `hidden`. A layer or a size may have that name too."""
+        """Return whether the module has a method `hidden`, and not a layer or a size so named."""
         return inspect.ismethod(getattr(self.module, "hidden", None))
 
     def hidden(self, x: Tensor) -> Tensor | None:
@@ -212,15 +212,15 @@ class Adapter(Learner):
             h = _tensor_in(method(x))
             return torch.cat([h.real, h.imag], -1) if h.is_complex() else h
 
-        return self._called(real, x)
+        return self._call(real, x)
 
     def draw_as_teacher(self, generator: Generator, probe: Tensor) -> None:
-        """It keeps the weights that its constructor drew."""
+        """Keep the weights that the constructor drew."""
 
     def draw_as_learner(self, generator: Generator, probe: Tensor) -> None:
-        """It keeps the weights that its constructor drew."""
+        """Keep the weights that the constructor drew."""
 
     def stacked_parameters(self) -> list[tuple[nn.Parameter, tuple[int, ...]]]:
-        """Complex ones come first, as in a flat buffer each must start at an even place."""
+        """List complex parameters first, as each needs an even offset in a flat buffer."""
         trained = (p for p in self.parameters() if p.requires_grad)
         return [(p, tuple(p.shape)) for p in sorted(trained, key=lambda p: not p.is_complex())]

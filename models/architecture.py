@@ -1,11 +1,12 @@
-"""What a model is built from."""
+"""The sizes and options from which a model is built."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What the task decides about a model."""
+    """The sizes and the token format that a task sets for a model."""
 
     input_dim: int
     output_dim: int
@@ -18,7 +19,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Architecture:
-    """The options that all mixers share, named as the `teacher.*` or `learner.*` settings are.
+    """The options of a model as a whole, named as the `teacher.*` or `learner.*` settings are.
 
     A family's own options are keyword arguments of its mixer.
     """
@@ -27,10 +28,17 @@ class Architecture:
     state_dim: int
     width: int
     hidden_layers: int
-    blocks: int
     biases: bool
     input_map: str
     output_map: str
     backbone: str
     init: str
-    marks_tokens: bool = True  # false in a residual stream that already carries the positions
+    positions: str = "none"
+    max_positions: int | None = None
+
+
+def split_options(options: dict[str, Any]) -> tuple[Architecture, dict[str, Any]]:
+    """Return the architecture in a model's options, and the rest, which its mixer must take."""
+    rest = dict(options)
+    shared = {f.name: rest.pop(f.name) for f in fields(Architecture) if f.name in rest}
+    return Architecture(**shared), rest

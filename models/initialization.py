@@ -19,7 +19,7 @@ def draw(model: nn.Module, generator: Generator, std: float, scale: float) -> No
 
 @torch.no_grad()
 def draw_rescaled(model: nn.Module, generator: Generator, probe: Tensor, scale: float) -> None:
-    """Draws, then gives each unit of each `Linear` mean 0 and deviation `scale` on the probe."""
+    """Draw weights, then give each `Linear` unit mean 0 and deviation `scale` on the probe."""
     draw(model, generator, 1.0, scale)
     layers = [module for module in model.modules() if isinstance(module, Linear)]
     hooks = [layer.register_forward_hook(partial(_rescale, scale=scale)) for layer in layers]

@@ -17,27 +17,27 @@ from torch.nn import functional
 VECTOR = 32  # the most float32 values that a kernel of torch takes in one step
 
 
-def _is_affected(x: Tensor) -> bool:
+def _is_cpu_float32(x: Tensor) -> bool:
     return x.is_cpu and x.dtype == torch.float32
 
 
-def in_whole_vectors(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+def apply_padded(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """Apply an elementwise function to (stack, ...), padded to a whole number of vectors.
 
     torch computes the values left over at the end of a tensor by other code, which rounds
     differently. Without padding, only the last member of a stack would meet that code.
     """
-    if not _is_affected(x) or math.prod(x.shape[1:]) % VECTOR == 0:
+    if not _is_cpu_float32(x) or math.prod(x.shape[1:]) % VECTOR == 0:
         return function(x)
     padded = torch.cat([x.flatten(), x.new_zeros(-x.numel() % VECTOR)])
     return function(padded)[: x.numel()].view(x.shape)
 
 
-sigmoid = partial(in_whole_vectors, torch.sigmoid)
-silu = partial(in_whole_vectors, functional.silu)
-gelu = partial(in_whole_vectors, functional.gelu)
-softplus = partial(in_whole_vectors, functional.softplus)
-exp2 = partial(in_whole_vectors, torch.exp2)
+sigmoid = partial(apply_padded, torch.sigmoid)
+silu = partial(apply_padded, functional.silu)
+gelu = partial(apply_padded, functional.gelu)
+softplus = partial(apply_padded, functional.softplus)
+exp2 = partial(apply_padded, torch.exp2)
 
 
 def product(a: Tensor, b: Tensor, plus: Tensor | None = None) -> Tensor:
@@ -46,17 +46,20 @@ def product(a: Tensor, b: Tensor, plus: Tensor | None = None) -> Tensor:
     torch gives a lone product with a side of 1 to a routine for vectors, and a batch of them to one
     for matrices. So a lone one is computed twice over, as a batch.
     """
-    if _is_lone(a, b):
+    if _is_single_vector_product(a, b):
         return product(_twice(a), _twice(b), None if plus is None else _twice(plus))[:1]
     # Without gradients the layout matters only at a side of 1, and a long test saves the copies.
-    if a.ndim > 3 and (torch.is_grad_enabled() or _has_side_of_one(a, b)) and _is_affected(a):
+    if a.ndim > 3 and (torch.is_grad_enabled() or _has_side_of_one(a, b)) and _is_cpu_float32(a):
         return with_dense_gradient(_dense(a) @ _dense(b))
     return a @ b if plus is None else torch.baddbmm(plus, a, b)
 
 
 def product_into(out: Tensor, a: Tensor, b: Tensor) -> None:
     """Write a @ b into `out`, as `product` computes it. There is one batch dimension."""
-    out.copy_(product(a, b)) if _is_lone(a, b) else torch.bmm(a, b, out=out)
+    if _is_single_vector_product(a, b):
+        out.copy_(product(a, b))
+    else:
+        torch.bmm(a, b, out=out)
 
 
 class _DenseGradient(torch.autograd.Function):
@@ -83,8 +86,8 @@ def _dense(x: Tensor) -> Tensor:
     return x if x.mT.is_contiguous() else x.contiguous()
 
 
-def _is_lone(a: Tensor, b: Tensor) -> bool:
-    return math.prod(a.shape[:-2]) == 1 and _has_side_of_one(a, b) and _is_affected(a)
+def _is_single_vector_product(a: Tensor, b: Tensor) -> bool:
+    return math.prod(a.shape[:-2]) == 1 and _has_side_of_one(a, b) and _is_cpu_float32(a)
 
 
 def _has_side_of_one(a: Tensor, b: Tensor) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from models.invariant import in_whole_vectors
+from models.invariant import apply_padded
 
 SHORT = 16  # up to this length, the routes for short sequences win
 
@@ -26,15 +26,15 @@ class _Tanh(torch.autograd.Function):
 
 @cache
 def _has_fast_tanh() -> bool:
-    """torch takes its tanh from MKL, which is several times slower on other makers' processors."""
+    """Return whether torch's tanh is MKL's on Intel. It is several times slower elsewhere."""
     info = Path("/proc/cpuinfo")
     return torch.backends.mkl.is_available() and info.exists() and "Intel" in info.read_text()
 
 
 def tanh(x: Tensor) -> Tensor:
-    """As 2σ(2x) - 1, which is within 2e-7, where that is faster."""
+    """Return tanh x, as 2σ(2x) - 1 where that is faster. The two are within 2e-7."""
     if x.is_cpu and not _has_fast_tanh():
-        return in_whole_vectors(_Tanh.apply, x)
+        return apply_padded(_Tanh.apply, x)
     return torch.tanh(x)
 
 
@@ -52,7 +52,7 @@ class _MeanSquare(torch.autograd.Function):
 
 
 def mean_square(x: Tensor) -> Tensor:
-    """(stack,), in one pass over x each way."""
+    """Return each member's mean square as (stack,), in one pass over x each way."""
     mean: Tensor = _MeanSquare.apply(x)
     return mean
 
@@ -78,13 +78,16 @@ class _LaggedSum(torch.autograd.Function):
 
 
 def lagged_sum(x: Tensor, w: Tensor) -> Tensor:
-    """Σ_lag w_lag ⊙ x_{t-lag}, of (stack, batch, time, features) and (stack, lags, features)."""
+    """Return Σ_lag w_lag ⊙ x_{t-lag}.
+
+    x is (stack, batch, time, features), and w is (stack, lags, features).
+    """
     y: Tensor = _LaggedSum.apply(x, w)
     return y
 
 
 def prefix_sum(x: Tensor) -> Tensor:
-    """The running sum over time of (..., time, batch)."""
+    """Return the running sum over time of (..., time, batch)."""
     length = x.shape[-2]
     if length > SHORT or not x.is_cpu:
         return x.cumsum(-2)

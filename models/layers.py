@@ -13,7 +13,7 @@ from models.styles import Style
 
 
 def rows(x: Tensor) -> Tensor:
-    """(stack, features, time, batch) as (stack, batch, time, features), or back again."""
+    """View (stack, features, time, batch) as (stack, batch, time, features), or the reverse."""
     return x.transpose(1, 3)
 
 
@@ -21,15 +21,18 @@ class Drawn(nn.Module):
     """A module that draws its own parameters, from the generator that it is given."""
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
-        """`std` is a Gaussian weight's spread; `scale` is 1 for teachers, less for learners."""
+        """Draw the parameters.
+
+        `std` is a Gaussian weight's spread. `scale` is 1 for teachers, and less for learners.
+        """
         raise NotImplementedError
 
     def before_rounding(self, nearest: Callable[[Tensor], Tensor]) -> None:
-        """May adjust a teacher's weights, which `nearest` is about to round to a grid."""
+        """Adjust a teacher's weights, if need be, before `nearest` rounds them to a grid."""
 
 
 class Linear(Drawn):
-    """y = W x + b, on (stack, features, ...).
+    """The affine map y = W x + b, on (stack, features, ...).
 
     With `by_rows`, each token's features lie side by side in the output's memory, which suits norms
     and attention. The order of the dimensions is the same either way.
@@ -45,7 +48,7 @@ class Linear(Drawn):
         self.weight.normal_(0, std, generator=generator)
 
     def drop_bias(self) -> None:
-        """Holds b at zero, as a buffer."""
+        """Hold b at zero, as a buffer."""
         zeros = torch.zeros_like(self.bias)
         del self.bias
         self.register_buffer("bias", zeros)
@@ -59,14 +62,14 @@ class Linear(Drawn):
 
 
 class Table(Drawn):
-    """A vector for each integer: (stack, 1, time, batch) -> (stack, features, time, batch)."""
+    """An embedding of integers: (stack, 1, time, batch) -> (stack, features, time, batch)."""
 
     def __init__(self, entries: int, features: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(1, entries, features))
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
-        """A table is not rescaled on the probe, so its vectors are at most about 1 long."""
+        """Draw vectors that are at most about 1 long, as a table is not rescaled on the probe."""
         self.weight.normal_(0, min(std, self.weight.shape[2] ** -0.5), generator=generator)
 
     def forward(self, index: Tensor) -> Tensor:
@@ -77,7 +80,7 @@ class Table(Drawn):
         return rows(found.view(*picked.shape[:3], features))
 
     def scores(self, x: Tensor) -> Tensor:
-        """The product of x with each entry's vector."""
+        """Return the product of x with each entry's vector."""
         y = product(rows(x).flatten(1, 2), self.weight.mT)
         return rows(torch.unflatten(y, 1, rows(x).shape[1:3]))
 
@@ -96,14 +99,14 @@ class Norm(nn.Module):
 
 
 class ShortConvolution(Drawn):
-    """y_t = Σ_{lag < width} w_lag ⊙ x_{t-lag}: causal, and for each feature alone."""
+    """A causal convolution of each feature alone: y_t = Σ_{lag < width} w_lag ⊙ x_{t-lag}."""
 
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(1, width, features))
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
-        """Near the identity. A random mix of tokens keeps DeltaNet from learning a group."""
+        """Start near the identity. A random mix of tokens keeps DeltaNet from learning a group."""
         self.weight.normal_(0, std / self.weight.shape[1], generator=generator)
         self.weight[:, 0] += 1
 
@@ -112,7 +115,7 @@ class ShortConvolution(Drawn):
 
 
 class Orthogonal(Drawn):
-    """y = W x, where W starts with orthonormal rows or columns."""
+    """The linear map y = W x, where W starts with orthonormal rows or columns."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -132,7 +135,7 @@ class Transition(Orthogonal):
         nn.init.orthogonal_(self.weight[0], gain=scale, generator=generator)
 
     def step(self, h: Tensor, drive: Tensor) -> Tensor:
-        """Λ h + drive, on (stack, state, batch)."""
+        """Return Λ h + drive, on (stack, state, batch)."""
         return product(self.weight, h, drive)
 
 

@@ -18,7 +18,7 @@ class Output(NamedTuple):
 
 
 class Gauge:
-    """Watches a test, and measures something that only one family has.
+    """A measurement that only one family has, which is accumulated over a test.
 
     The family's entry in the catalog declares the names that it gives.
     """
@@ -27,16 +27,16 @@ class Gauge:
         raise NotImplementedError
 
     def scores(self) -> dict[str, Tensor]:
-        """Each is (stack,), and becomes a column of the results."""
+        """Return scores of the shape (stack,), each of which becomes a column of the results."""
         return {}
 
     def tables(self) -> dict[str, Tensor]:
-        """Each is (stack, rows, columns), and is kept in the record."""
+        """Return tables of the shape (stack, rows, columns), which are kept in the record."""
         return {}
 
 
 class Learner(nn.Module):
-    """Maps tokens to outputs, causally. Teachers are learners whose weights stay as drawn."""
+    """A causal map from tokens to outputs. Teachers are learners whose weights stay as drawn."""
 
     memoryless: ClassVar[bool] = False  # whether y_t depends on x_t alone
     stackable: ClassVar[bool] = True  # whether its tensors start with the stack's dimension
@@ -47,11 +47,11 @@ class Learner(nn.Module):
     uniform: Callable[..., Tensor] | None = None
 
     def forward(self, x: Tensor) -> Output:
-        """x: (stack, input_dim, time, batch), or integer tokens as (stack, 1, time, batch)."""
+        """Take (stack, input_dim, time, batch), or integer tokens as (stack, 1, time, batch)."""
         raise NotImplementedError
 
     def at_last(self, x: Tensor, positions: int) -> Output:
-        """The output with y at the last positions only, for which a model may skip some work."""
+        """Return the output with y at the last positions only, which may save a model work."""
         output: Output = self(x)
         return output if positions == x.shape[2] else output._replace(y=output.y[:, :, -positions:])
 
@@ -61,22 +61,22 @@ class Learner(nn.Module):
         return output
 
     def hidden(self, x: Tensor) -> Tensor | None:
-        """The hidden state alone, for models that can skip work to get it."""
+        """Return the hidden state alone, which may save a model work."""
         output: Output = self(x)
         return output.hidden
 
     def draw_as_teacher(self, generator: Generator, probe: Tensor) -> None:
-        """Sets the weights. `probe` is a batch of tokens, on which they may be rescaled."""
+        """Draw the weights. `probe` is a batch of tokens, on which they may be rescaled."""
         draw_rescaled(self, generator, probe, scale=1.0)
 
     def draw_as_learner(self, generator: Generator, probe: Tensor) -> None:
-        """Sets the weights from which training starts. `probe` is a batch of training tokens."""
+        """Draw the weights from which training starts. `probe` is a batch of training tokens."""
         draw_rescaled(self, generator, probe, LEARNER_SCALE)
 
     def gauges(self) -> list[Gauge]:
-        """Fresh gauges, which will watch one pass over the test sequences."""
+        """Return fresh gauges for one pass over the test sequences."""
         return []
 
     def stacked_parameters(self) -> list[tuple[nn.Parameter, tuple[int, ...]]]:
-        """Each trainable parameter, with its shape for one member of the stack."""
+        """List each trainable parameter, with its shape for one member of the stack."""
         return [(p, tuple(p.shape[1:])) for p in self.parameters()]

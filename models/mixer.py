@@ -1,38 +1,35 @@
-"""What every family writes: a causal map from tokens to hidden states."""
+"""The base of every family: a causal map from tokens to hidden states."""
 
-from dataclasses import fields
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
-from torch import Tensor, nn
+from torch import nn
 
-from models.architecture import Architecture, Shape
-from models.backbones import BACKBONES
-from models.learner import Gauge, Learner
-from models.placing import Placing
+from models.architecture import Architecture
+from models.learner import Gauge
 from models.styles import STYLES
 
 
 class Mixer(nn.Module):
-    """(stack, inputs, time, batch) -> (stack, size, time, batch), never looking ahead."""
+    """A causal map from (stack, inputs, time, batch) to (stack, size, time, batch)."""
 
     paper_std: ClassVar[float] = 0.6  # of a teacher's weights, in the paper's style
-    replayable: ClassVar[bool] = True  # as for a `Learner`
+    replayable: ClassVar[bool] = True  # see `Learner.replayable`
 
     def __init__(self, inputs: int, arch: Architecture) -> None:
         super().__init__()
         self.style, self.size = STYLES[arch.style], arch.state_dim
 
-    def mark(self, x: Tensor, placing: Placing) -> Tensor:
-        """Adds their positions to the tokens, if the mixer has a scheme that does."""
-        return x
-
     def gauges(self) -> list[Gauge]:
-        """As for a `Learner`. Of several blocks, the last one's count."""
+        """Return fresh gauges for one test. A model of several blocks uses the last block's."""
         return []
 
-    @classmethod
-    def build(cls, shape: Shape, **options: Any) -> Learner:
-        """The options that `Architecture` lacks go to the mixer, which must take them all."""
-        shared = {f.name: options.pop(f.name) for f in fields(Architecture) if f.name in options}
-        arch = Architecture(**shared)
-        return BACKBONES[arch.backbone](cls, shape, arch, options)
+
+class MixerSpec(NamedTuple):
+    """The mixer of one block: its class, and the options that only its family has."""
+
+    kind: type[Mixer]
+    options: Mapping[str, Any]
+
+    def build(self, inputs: int, arch: Architecture) -> Mixer:
+        return self.kind(inputs, arch, **self.options)

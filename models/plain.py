@@ -11,11 +11,11 @@ from models.adapter import Adapter
 from models.architecture import Shape
 from models.learner import Learner, Output
 
-Surroundings = Callable[[], AbstractContextManager[object]]
+Environment = Callable[[], AbstractContextManager[object]]
 
 
 class Plain(nn.Module):
-    """Maps raw tokens to outputs of the shape (batch, time, outputs).
+    """A module that maps raw tokens to outputs of the shape (batch, time, outputs).
 
     Tokens are floats of the shape (batch, time, inputs), or on a token task integers of the shape
     (batch, time). Floats are cast to the precision of the weights.
@@ -26,11 +26,11 @@ class Plain(nn.Module):
         self.shape = shape
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return _batch_first(self._outputs(self._stacked(tokens)))
+        return _batch_first(self._outputs(self._as_stack(tokens)))
 
     def hidden(self, tokens: Tensor) -> Tensor:
-        """The hidden state, as (batch, time, features)."""
-        if (state := self._state(self._stacked(tokens))) is None:
+        """Return the hidden state, as (batch, time, features)."""
+        if (state := self._state(self._as_stack(tokens))) is None:
             raise TypeError("this model has no method `hidden` that gives its state")
         return _batch_first(state)
 
@@ -40,7 +40,7 @@ class Plain(nn.Module):
     def _state(self, x: Tensor) -> Tensor | None:
         raise NotImplementedError
 
-    def _stacked(self, tokens: Tensor) -> Tensor:
+    def _as_stack(self, tokens: Tensor) -> Tensor:
         x, size = torch.as_tensor(tokens), self.shape.input_dim
         given = f"not {x.dtype} of the shape {tuple(x.shape)}"
         if self.shape.padding is not None:
@@ -59,37 +59,37 @@ def _batch_first(y: Tensor) -> Tensor:
     return y[0].permute(2, 1, 0).contiguous()
 
 
-class BuiltIn(Plain):
-    """It holds the model's weights under their own names, without the stack's dimension."""
+class BuiltInModule(Plain):
+    """A built-in model, whose weights have their usual names but no stack dimension."""
 
     def __init__(self, model: Learner, shape: Shape) -> None:
         super().__init__(shape)
         self._model = (model,)  # In a tuple, torch does not list its weights a second time.
         for name, weight in model.state_dict(keep_vars=True).items():
             path, _, last = name.rpartition(".")
-            holder, value = self._holder(path, model), weight.detach()[0].clone()
+            container, value = self._container(path, model), weight.detach()[0].clone()
             if isinstance(weight, nn.Parameter):
-                holder.register_parameter(last, nn.Parameter(value))
+                container.register_parameter(last, nn.Parameter(value))
             else:
-                holder.register_buffer(last, value)
+                container.register_buffer(last, value)
 
-    def _holder(self, path: str, model: nn.Module) -> nn.Module:
-        holder: nn.Module = self
+    def _container(self, path: str, model: nn.Module) -> nn.Module:
+        container: nn.Module = self
         for part in filter(None, path.split(".")):
             model = model.get_submodule(part)
-            if not hasattr(holder, part):
-                listed = isinstance(model, nn.ModuleList)
-                holder.add_module(part, nn.ModuleList() if listed else nn.Module())
-            holder = holder.get_submodule(part)
-        return holder
+            if not hasattr(container, part):
+                is_list = isinstance(model, nn.ModuleList)
+                container.add_module(part, nn.ModuleList() if is_list else nn.Module())
+            container = container.get_submodule(part)
+        return container
 
     def _outputs(self, x: Tensor) -> Tensor:
-        return self._called(x).y
+        return self._call(x).y
 
     def _state(self, x: Tensor) -> Tensor | None:
-        return self._called(x).hidden
+        return self._call(x).hidden
 
-    def _called(self, x: Tensor) -> Output:
+    def _call(self, x: Tensor) -> Output:
         (model,) = self._model
         weights = {name: w[None] for name, w in self.state_dict(keep_vars=True).items()}
         model.train(self.training).uniform = partial(torch.rand, 1, device=x.device)
@@ -97,12 +97,12 @@ class BuiltIn(Plain):
         return output
 
 
-class Own(Plain):
-    """`module` is the user's own, and each call runs among its files."""
+class UserModule(Plain):
+    """A user's model, which is `module`. Each call runs among the user's files."""
 
-    def __init__(self, model: Adapter, shape: Shape, surroundings: Surroundings) -> None:
+    def __init__(self, model: Adapter, shape: Shape, environment: Environment) -> None:
         super().__init__(shape)
-        self.module, self._surroundings = model.module, surroundings
+        self.module, self._environment = model.module, environment
         self._salt, self._rollback = model.salt, model.rollback
 
     def _adapter(self) -> Adapter:
@@ -111,11 +111,11 @@ class Own(Plain):
         return adapter
 
     def _outputs(self, x: Tensor) -> Tensor:
-        with self._surroundings():
+        with self._environment():
             return self._adapter().outputs(x)
 
     def _state(self, x: Tensor) -> Tensor | None:
-        with self._surroundings():
+        with self._environment():
             return self._adapter().hidden(x)
 
 
@@ -139,8 +139,8 @@ class Mixture(nn.Module):
         return self.f.hidden(tokens)
 
 
-def plain(model: Learner, shape: Shape, surroundings: Surroundings) -> Plain:
-    """`model` is a stack of one."""
+def plain(model: Learner, shape: Shape, environment: Environment) -> Plain:
+    """Wrap a stack of one as a plain module in eval mode."""
     if isinstance(model, Adapter):
-        return Own(model, shape, surroundings).eval()
-    return BuiltIn(model, shape).eval()
+        return UserModule(model, shape, environment).eval()
+    return BuiltInModule(model, shape).eval()

@@ -35,7 +35,7 @@ def reads_width(apply: Map, x: Tensor, y: Tensor, scored: Tensor) -> bool:
     return False
 
 
-def by_prefix(apply: Map, x: Tensor, y: Tensor, scored: Tensor) -> Tensor:
+def outputs_by_prefix(apply: Map, x: Tensor, y: Tensor, scored: Tensor) -> Tensor:
     """Return `y`, with each scored output computed from the tokens up to it alone."""
     y = y.clone()
     for t, sequences in _scored_places(scored):

@@ -32,7 +32,7 @@ class RuleOptions:
 
 
 class RuleUse(Gauge):
-    """Counts the steps of a test by the rule that was picked and the operation that was asked."""
+    """A count of a test's steps by the rule that was picked and the operation that was asked."""
 
     def __init__(self, operations: int) -> None:
         self.operations, self.steps = operations, 0
@@ -45,7 +45,7 @@ class RuleUse(Gauge):
         self.steps += picked.shape[2]  # Not the sum of `use`: a step that overflows picks no rule.
 
     def scores(self) -> dict[str, Tensor]:
-        """The share of steps on which a rule served its commonest operation."""
+        """Return the share of steps on which a rule served its commonest operation."""
         return {"segregation": self.use.amax(2).sum(1) / self.steps}
 
     def tables(self) -> dict[str, Tensor]:
@@ -53,7 +53,7 @@ class RuleUse(Gauge):
 
 
 class Rules(Learner, Drawn):
-    """Its output's `trace` is the rule that was applied, one-hot."""
+    """The production system. Its output's `trace` is the rule that was applied, one-hot."""
 
     memoryless = True
 
@@ -99,22 +99,24 @@ class Rules(Learner, Drawn):
             torch.unflatten(p, 1, (options.rules, -1)).sum(2)
             for p in (self.pick(scores), scores.softmax(1))
         )
-        arguments = operands[:, :, 0] if shape.operands == 1 else self.ordered(operands, rule)
-        results = torch.stack([apply(arguments) for apply in self.rules], 2)
+        arguments = (
+            operands[:, :, 0] if shape.operands == 1 else self.picked_operands(operands, rule)
+        )
+        results = torch.stack([rule_mlp(arguments) for rule_mlp in self.rules], 2)
         y = self.decode((rule.unsqueeze(1) * results).sum(2))
         use = chances.mean((2, 3))
         divergence = (use * (use * options.rules + TINY).log()).sum(1)  # KL(use ‖ uniform)
         return Output(y, penalty=options.balance * divergence, trace=rule.detach())
 
     def operand_slots(self, x: Tensor) -> Tensor:
-        """One MLP encodes each operand beside its index."""
+        """Encode each operand beside its index, with one MLP for all."""
         values = torch.unflatten(x, 1, (self.shape.operands, -1)).transpose(1, 2)
         index = torch.arange(self.shape.operands, device=x.device, dtype=x.dtype).view(-1, 1, 1)
         slots: Tensor = self.encode_operand(torch.cat([values, index.expand_as(values[:, :1])], 1))
         return slots
 
-    def ordered(self, slots: Tensor, rule: Tensor) -> Tensor:
-        """The two slots that the rule's embedding picks, one after the other."""
+    def picked_operands(self, slots: Tensor, rule: Tensor) -> Tensor:
+        """Concatenate the two slots that the rule's embedding picks, in the order of the picks."""
         d, keys = self.options.rule_dim, self.operand_key(slots)
         queries = torch.einsum("sdr,srtb->sdtb", self.operand_query(self.embeddings), rule)
         picks = [self.pick((q.unsqueeze(2) * keys).sum(1) * d**-0.5) for q in queries.split(d, 1)]
@@ -123,7 +125,7 @@ class Rules(Learner, Drawn):
         return torch.cat([(pick.unsqueeze(1) * slots).sum(2) for pick in picks], 1)
 
     def pick(self, scores: Tensor) -> Tensor:
-        """One-hot along dimension 1: straight-through Gumbel softmax in training, else argmax."""
+        """Pick one-hot along dimension 1: by straight-through Gumbel softmax, or in eval argmax."""
         if self.training and self.uniform:
             scores = scores - (-(self.uniform(*scores.shape[1:]) + TINY).log()).log()
         soft = scores.softmax(1)

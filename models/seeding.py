@@ -38,7 +38,7 @@ def generators_kept(gpus: list[torch.device]) -> Iterator[None]:
             np.random.set_state(states[1])
 
 
-def _salting(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_salted_seed(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def seed(*args: Any, **kwargs: Any) -> Any:
         if not _calls:
@@ -58,7 +58,9 @@ def _salting(function: Callable[..., Any]) -> Callable[..., Any]:
     return seed
 
 
-_SALTING = [(vars(owner), name, _salting(getattr(owner, name))) for owner, name in _FUNCTIONS]
+_SALTED_FUNCTIONS = [
+    (vars(owner), name, _with_salted_seed(getattr(owner, name))) for owner, name in _FUNCTIONS
+]
 
 
 @contextmanager
@@ -67,8 +69,8 @@ def seeding_replaced() -> Iterator[None]:
 
     Code that is imported meanwhile gets these, even by `from torch import manual_seed`.
     """
-    _replacements.append([(owner, name, owner[name]) for owner, name, _ in _SALTING])
-    for owner, name, function in _SALTING:
+    _replacements.append([(owner, name, owner[name]) for owner, name, _ in _SALTED_FUNCTIONS])
+    for owner, name, function in _SALTED_FUNCTIONS:
         owner[name] = function
     try:
         yield

@@ -17,20 +17,20 @@ def exempt_from_decay(model: nn.Module) -> set[nn.Parameter]:
     for module in model.modules():
         if getattr(module, MARK, False) is True:
             exempt.update(module.parameters())
-        keywords = (f"*{word}*" for word in _listed(module, "no_weight_decay_keywords"))
-        for entry in (*_listed(module, "no_weight_decay"), *keywords):
+        keywords = (f"*{word}*" for word in _entries(module, "no_weight_decay_keywords"))
+        for entry in (*_entries(module, "no_weight_decay"), *keywords):
             for name, p in module.named_parameters(remove_duplicate=False):
-                if entry is p or (isinstance(entry, str) and _covers(entry, name)):
+                if entry is p or (isinstance(entry, str) and _matches(entry, name)):
                     exempt.add(p)
     return exempt
 
 
 def _is_marked(p: nn.Parameter) -> bool:
-    """Return whether it has Mamba's mark, or S4's."""
+    """Return whether a parameter has Mamba's mark, or S4's."""
     return bool(getattr(p, MARK, False)) or getattr(p, "_optim", {}).get("weight_decay") == 0
 
 
-def _listed(module: nn.Module, attribute: str) -> list[object]:
+def _entries(module: nn.Module, attribute: str) -> list[object]:
     """Return what a method of that name returns, or what an attribute holds."""
     found = getattr(module, attribute, None)
     found = found() if callable(found) else found
@@ -39,7 +39,7 @@ def _listed(module: nn.Module, attribute: str) -> list[object]:
     return list(found) if isinstance(found, Iterable) else []
 
 
-def _covers(pattern: str, name: str) -> bool:
+def _matches(pattern: str, name: str) -> bool:
     pattern, name = (x.replace("_orig_mod.", "") for x in (pattern, name))  # from torch.compile
     return fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")
 

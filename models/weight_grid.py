@@ -17,11 +17,11 @@ class WeightGrid:
 
     @property
     def most(self) -> int:
-        """Steps from zero to the largest value."""
+        """Return the number of steps from zero to the largest value."""
         return int(self.limit / self.step + 1e-9)
 
     def values(self) -> Tensor:
-        """In float32, as `nearest` gives them to a teacher."""
+        """Return the values in float32, as `nearest` gives them to a teacher."""
         return torch.arange(-self.most, self.most + 1, dtype=torch.float32) * self.step
 
     def nearest(self, weights: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from data.tokens.vocabulary import numbers
 
 
 class BinaryMajority(Answering):
-    """0 1 1 → 1. The number of ones among the n bits is uniform, with ties left out."""
+    """The commoner of n bits: 0 1 1 → 1. The number of ones is uniform, with ties left out."""
 
     def __init__(self) -> None:
         super().__init__(numbers(2))

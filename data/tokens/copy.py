@@ -8,7 +8,7 @@ from data.tokens.vocabulary import letters
 
 
 class Copy(Answering):
-    """a a b → a a b. The n symbols are drawn with replacement."""
+    """A copy of n symbols that are drawn with replacement: a a b → a a b."""
 
     def __init__(self, *, symbols: int) -> None:
         super().__init__(letters(symbols))

@@ -9,7 +9,7 @@ from data.tokens.vocabulary import numbers
 
 
 class Count(Answering):
-    """2 4 → 2 3 4. The answer has n numbers, and starts anywhere that leaves room for them."""
+    """A count of n numbers, from any start that leaves room for them: 2 4 → 2 3 4."""
 
     def __init__(self, *, symbols: int) -> None:
         super().__init__(numbers(symbols))

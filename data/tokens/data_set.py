@@ -15,13 +15,13 @@ from data.evaluations import Evaluation, Evaluations, Scope
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from data.tokens.draws import ABSENT
-from data.tokens.ragged import WIDEST, Ragged, batch_of
+from data.tokens.ragged import WIDEST, Ragged, make_batch
 
 Example = tuple[str, str]  # the input and the target, with spaces between their tokens
 
 
 class Examples:
-    """Their symbols in one row: each input, and then its target. The shortest inputs come first.
+    """Encoded examples in one row, each input before its target, and the shortest inputs first.
 
     Among those of one length the widest comes first, so that a part of the test already meets it.
     """
@@ -40,13 +40,13 @@ class Examples:
         return self  # It never changes.
 
     def draw(self, streams: Streams, count: int) -> Batch:
-        """With replacement."""
+        """Draw examples with replacement."""
         return self.batch(streams.integers(len(self.sizes), count).cpu(), streams)
 
     def batch(self, rows: Tensor, streams: Streams) -> Batch:
-        """`rows` is (stack, batch), or (batch,) where the members share them."""
+        """Return the examples in `rows`, which is (stack, batch), or (batch,) for all members."""
         rows = rows.expand(streams.size, -1)
-        return batch_of(*(self._part(rows, side).to(streams.device) for side in range(2)))
+        return make_batch(*(self._part(rows, side).to(streams.device) for side in range(2)))
 
     def _part(self, rows: Tensor, side: int) -> Tensor:
         starts, sizes = (x[rows, side].unsqueeze(2) for x in (self.starts, self.sizes))
@@ -55,7 +55,7 @@ class Examples:
         return symbols.long().where(place < sizes, ABSENT)
 
     def evaluation(self, T: int, longest: int, pooled: bool = False) -> Evaluation:
-        """Of every example whose input is up to `longest`.
+        """Return the evaluation of every example whose input has up to `longest` tokens.
 
         The best fixed answer is one for all lengths up to T, and one for the rest. If each length
         had its own, a rare one would be sure to have a perfect one.
@@ -69,11 +69,13 @@ class Examples:
             group = list(alike)
             answers = Counter(self.targets[rows[group[0]].start : rows[group[-1]].stop])
             chance += [max(answers.values()) / answers.total()] * len(group)
-        return _Listed("length", kept, pooled=pooled, chance=chance, examples=self, rows=rows)
+        return _FixedExamples(
+            "length", kept, pooled=pooled, chance=chance, examples=self, rows=rows
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Listed(Evaluation):
+class _FixedExamples(Evaluation):
     examples: Examples
     rows: dict[int, range] = field(repr=False)  # by length
 
@@ -85,19 +87,19 @@ class _Listed(Evaluation):
 
 
 class DataSet(Ragged):
-    """Its examples are already split at T, so the lengths that it is asked for change nothing."""
+    """A task on examples that are already split at T, so it ignores the lengths asked of it."""
 
     finite = True
 
     def __init__(self, words: Sequence[str], parts: Sequence[Examples], given_test: bool) -> None:
-        """`parts` are those that train, that measure the fit and that test."""
+        """Take the three `parts`: those that train, that measure the fit and that test."""
         super().__init__(words)
-        (self.trained, self.fit, self.test), self.given_test = parts, given_test
+        (self.training_set, self.fit, self.test), self.given_test = parts, given_test
 
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
     ) -> Batch:
-        return self.trained.draw(streams, count)
+        return self.training_set.draw(streams, count)
 
     def sample_fresh(self, streams: Streams, length: int, count: int, region: Region) -> Batch:
         return self.fit.draw(streams, count)
@@ -107,7 +109,7 @@ class DataSet(Ragged):
             widths = part.sizes[part.sizes[:, 0] <= max(T, test_length)].sum(1)
             return part.batch(widths.topk(min(WIDEST, len(widths))).indices, streams)
 
-        return [of(self.trained), of(self.fit), of(self.test)]
+        return [of(self.training_set), of(self.fit), of(self.test)]
 
     def evaluations(self, scope: Scope) -> Evaluations:
         T, end = scope.train_length, scope.test_length

@@ -1,4 +1,4 @@
-"""What the token tasks draw their examples from. Every tensor is (stack, batch, places).
+"""The random draws from which token tasks make examples. Every tensor is (stack, batch, places).
 
 The examples of a batch differ in length, and the tensors do not: a place that an example does not
 use holds `ABSENT`. Shapes never depend on what was drawn, so a step can be replayed from a tape.
@@ -14,35 +14,35 @@ ABSENT = -1
 
 class Draws:
     def __init__(self, streams: Streams, n: Tensor, longest: int) -> None:
-        """`n` is (stack, batch, 1): each example's length, which is at most `longest`."""
+        """Take each example's length `n`, which is (stack, batch, 1) and at most `longest`."""
         self.streams, self.n, self.longest = streams, n, longest
         self.place = self.places(longest)
 
     def places(self, count: int) -> Tensor:
-        """0, 1, ... up to below the count."""
+        """Return 0, 1, ... up to below the count."""
         return torch.arange(count, device=self.n.device)
 
     def cut(self, x: Tensor) -> Tensor:
-        """Keeps each example's first n places."""
+        """Keep each example's first n places."""
         return x.where(self.place < self.n, ABSENT)
 
     def uniform(self, places: int) -> Tensor:
         return self.streams.uniform(self.n.shape[1], places)
 
     def below(self, limit: int | Tensor, places: int = 1) -> Tensor:
-        """Independent, uniform integers."""
+        """Draw independent, uniform integers below the limit."""
         return (self.uniform(places).double() * limit).long()
 
     def symbols(self, alphabet: int) -> Tensor:
-        """n of them, with replacement."""
+        """Draw n symbols with replacement."""
         return self.cut(self.below(alphabet, self.longest))
 
     def distinct(self, alphabet: int, count: int) -> Tensor:
-        """Without replacement, in random order."""
+        """Draw symbols without replacement, in random order."""
         return self.uniform(alphabet).topk(count).indices
 
     def chosen(self, count: int | Tensor) -> Tensor:
-        """True at that many of the first n places, any set of them being as likely as another."""
+        """Draw a mask that is true at `count` of the first n places, uniformly among such masks."""
         shuffled = self.uniform(self.longest).where(self.place < self.n, 2).argsort()
         return shuffled < count
 
@@ -51,5 +51,5 @@ class Draws:
 
 
 def interleaved(first: Tensor, second: Tensor) -> Tensor:
-    """a₁ b₁ a₂ b₂ ..., with both left out wherever the second is absent."""
+    """Return a₁ b₁ a₂ b₂ ..., with both left out wherever the second is absent."""
     return torch.stack([first.where(second != ABSENT, ABSENT), second], 3).flatten(2)

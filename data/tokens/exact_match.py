@@ -12,7 +12,7 @@ from data.tokens.vocabulary import END, PAD
 
 
 class ExactMatch(Meter):
-    """An example is right only if all its scored tokens are. Each curve has a single point.
+    """A meter that needs all of an example's scored tokens right. Each curve has a single point.
 
     The learner sees the true tokens so far. Up to its first mistake those are its own, so it is
     right exactly when greedy decoding would be. Chance is the score of the best fixed answer.
@@ -37,8 +37,8 @@ class ExactMatch(Meter):
             self.answers.setdefault(member, Counter()).update(answers)
 
     def curves(self) -> Curves:
-        blind = self.count.new_tensor([[_best_fixed(x)] for x in self.answers.values()])
-        accuracy, chance = self.right / self.count, blind / self.count
+        guessed = self.count.new_tensor([[_best_fixed(x)] for x in self.answers.values()])
+        accuracy, chance = self.right / self.count, guessed / self.count
         return {
             "error": (self.count - self.right) / self.count,
             "baseline": baseline_of(chance),
@@ -52,13 +52,15 @@ class ExactMatch(Meter):
 
 
 def baseline_of(chance: Tensor) -> Tensor:
-    """A length may have one answer only, as when all symbols are sorted. Mistakes still count."""
+    """Return 1 - chance, or 1 where a length has one answer only, so that mistakes still count."""
     return (1 - chance).where(chance < 1, 1)
 
 
 def overall_chance(meters: Sequence[Meter], member: int) -> float:
-    """Return the share of the lengths that the best fixed answer gets right, if each length has
-    only one answer. Otherwise return 1, as each length has a chance of its own.
+    """Return the share of the lengths that the best fixed answer gets right.
+
+    That holds if each length has only one answer. Otherwise return 1, as each length has a chance
+    of its own.
     """
     answers = [meter.answers[member] for meter in meters if isinstance(meter, ExactMatch)]
     if not answers or any(_best_fixed(x) < x.total() for x in answers):
@@ -67,6 +69,6 @@ def overall_chance(meters: Sequence[Meter], member: int) -> float:
 
 
 def _best_fixed(answers: Counter[tuple[int, ...]]) -> int:
-    """The most that one fixed string of tokens gets right: all the answers that it begins with."""
+    """Count the most answers that one fixed string gets right, which are those it begins with."""
     sizes = set(map(len, answers))
     return max(sum(answers[guess[:n]] for n in sizes if n <= len(guess)) for guess in answers)

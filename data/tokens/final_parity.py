@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from data.tokens.draws import Draws, interleaved
-from data.tokens.hints import run_of_hints
+from data.tokens.hints import draw_hints
 from data.tokens.task import Answering
 from data.tokens.vocabulary import letters, numbers
 
@@ -11,7 +11,7 @@ EVEN, FIRST_HINT = 2, 4  # among the symbols
 
 
 class FinalParity(Answering):
-    """1 0 1 → even. The number of ones among the n bits is uniform.
+    """The parity of n bits, among which the number of ones is uniform: 1 0 1 → even.
 
     With a scratchpad, the answer is the parity after each bit: 1 0 1 → odd odd even. With index
     hints too, it is c 1 d 0 e 1 → c odd d odd e even.
@@ -26,6 +26,6 @@ class FinalParity(Answering):
         bits = draws.chosen(ones).long()
         prompt, steps = draws.cut(bits), draws.cut(EVEN + bits.cumsum(2) % 2)
         if self.hints:
-            hints = run_of_hints(draws, FIRST_HINT, self.hints)
+            hints = draw_hints(draws, FIRST_HINT, self.hints)
             prompt, steps = interleaved(hints, prompt), interleaved(hints, steps)
         return prompt, steps if self.scratchpad else EVEN + ones % 2

@@ -11,7 +11,7 @@ WRITE, READ, IGNORE = 2, 3, 4  # among the symbols, after the two bits
 
 
 class FlipFlop(TokenTask):
-    """w 1 i 0 r[1] 1. There are n instructions, each with a bit, and a read repeats the last write.
+    """A run of n instructions with bits, in which a read repeats the last write: w 1 i 0 r[1] 1.
 
     The first is a write and the last a read. Each other is an ignore with the chance `ignores`, and
     else as likely a write as a read. Only reads are scored.

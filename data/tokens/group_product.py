@@ -11,7 +11,7 @@ from data.tokens.vocabulary import numbers
 
 
 class GroupProduct(TokenTask):
-    """In Z5: 2[2] 4[1] 3[4]. Each of n uniform elements is labelled with the product so far.
+    """The product so far at each of n uniform elements of a group. In Z5: 2[2] 4[1] 3[4].
 
     A permutation is named by where it sends 1, 2, 3 and so on, and earlier ones act first. So in
     S3: 213[213] 132[312].

@@ -5,8 +5,8 @@ from torch import Tensor
 from data.tokens.draws import Draws
 
 
-def run_of_hints(draws: Draws, first: int, alphabet: int, extra: int = 0) -> Tensor:
-    """Consecutive hints for n + `extra` places. They start anywhere, so that all are trained.
+def draw_hints(draws: Draws, first: int, alphabet: int, extra: int = 0) -> Tensor:
+    """Draw consecutive hints for n + `extra` places, from any start, so that all are trained.
 
     The task's symbols hold the alphabet of hints from `first` on.
     """

@@ -8,7 +8,7 @@ from data.tokens.vocabulary import letters
 
 
 class Majority(Answering):
-    """a b a → a. The n letters are uniform, but for ties.
+    """The commonest of n letters, which are uniform but for ties: a b a → a.
 
     Where several lead, one of them is picked, and one of the other letters in the prompt is changed
     into it. The published task breaks ties in another way.

@@ -7,7 +7,7 @@ from torch import Tensor
 from data.batch import Batch
 from data.regions import Region
 from data.streams import Streams
-from data.tokens.task import Answering, framed
+from data.tokens.task import Answering, format_examples
 from data.tokens.vocabulary import PAD
 
 EXAMPLES_PER_GROUP, MOST_GROUPS = 20, 4  # of a step, in which examples of like width pass together
@@ -18,29 +18,30 @@ class Ragged(Answering):
     replayable = False  # The width of a batch depends on what was drawn.
 
     def widest(self, streams: Streams, T: int, test_length: int, count: int) -> list[Batch]:
-        """The examples with the most tokens that training and the test are likely to meet."""
+        """Return the widest examples that training and the test are likely to meet."""
         raise NotImplementedError
 
     def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
-        whole = by_width(self.sample(streams, length, count, region))
-        groups = max(1, min(count // EXAMPLES_PER_GROUP, MOST_GROUPS) * whole.tokens.is_cpu)
+        whole = sort_by_width(self.sample(streams, length, count, region))
+        most = MOST_GROUPS if whole.tokens.is_cpu else 1
+        groups = max(1, min(count // EXAMPLES_PER_GROUP, most))
         cuts = pairwise(count * i // groups for i in range(groups + 1))
-        return [trimmed(whole.part(start, end)) for start, end in cuts]
+        return [trim_padding(whole.part(start, end)) for start, end in cuts]
 
 
-def batch_of(prompts: Tensor, answers: Tensor) -> Batch:
-    """Each is (stack, batch, places), with `ABSENT` in the places that an example leaves free."""
-    return trimmed(_batch(*(x.mT.unsqueeze(1) for x in framed(prompts, answers))))
+def make_batch(prompts: Tensor, answers: Tensor) -> Batch:
+    """Make a batch of prompts and answers, each (stack, batch, places) and padded by `ABSENT`."""
+    return trim_padding(_batch(*(x.mT.unsqueeze(1) for x in format_examples(prompts, answers))))
 
 
-def by_width(batch: Batch) -> Batch:
-    """Each member's examples, the narrowest first."""
+def sort_by_width(batch: Batch) -> Batch:
+    """Sort each member's examples, the narrowest first."""
     order = (batch.tokens != PAD).sum(2, keepdim=True).argsort(dim=3, stable=True)
     return _batch(*(x.take_along_dim(order, 3) for x in (batch.tokens, batch.labels)))
 
 
-def trimmed(batch: Batch) -> Batch:
-    """Without the last positions, where every example has only padding."""
+def trim_padding(batch: Batch) -> Batch:
+    """Drop the last positions, where every example has only padding."""
     width = int((batch.tokens != PAD).sum(2).max())
     return _batch(batch.tokens[:, :, :width], batch.labels[:, :, :width])
 

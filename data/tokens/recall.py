@@ -11,7 +11,7 @@ POWER = -0.99  # of a query's distance, in its weight
 
 
 class Recall(TokenTask):
-    """k1 v5 k0 v7 k0[v7] _ _ _ k1[v5] _. The sequence has n tokens, and only queries are scored.
+    """A lookup in n tokens, where only queries are scored: k1 v5 k0 v7 k0[v7] _ _ _ k1[v5] _.
 
     The keys are distinct, and so are the values. After the pairs, every second place may ask for a
     key, the g-th of them with weight g^-0.99. Each key is asked for once.

@@ -7,7 +7,7 @@ from data.tokens.draws import Draws
 
 
 class Reverse(Copy):
-    """a a b → b a a. The n symbols are drawn with replacement."""
+    """A reversed copy of n symbols that are drawn with replacement: a a b → b a a."""
 
     def ask(self, draws: Draws) -> tuple[Tensor, Tensor]:
         x = draws.symbols(self.symbols)

@@ -1,4 +1,4 @@
-"""A token task of the user's own."""
+"""A token task whose examples a user's class samples."""
 
 from numbers import Integral
 from typing import Any
@@ -11,7 +11,7 @@ from data.batch import Batch
 from data.regions import EVERYWHERE, Region
 from data.streams import MANTISSA, Streams
 from data.tokens.draws import ABSENT
-from data.tokens.ragged import WIDEST, Ragged, batch_of, by_width
+from data.tokens.ragged import WIDEST, Ragged, make_batch, sort_by_width
 from data.tokens.vocabulary import numbers
 from models.adapter import BrokenRule
 
@@ -21,23 +21,23 @@ TRIED_LENGTHS = 256  # of those up to T
 
 
 class Sampled(Ragged):
-    """Asks an object for its examples, one at a time.
+    """A task that asks a user's object for its examples, one at a time.
 
     It has an integer `symbols`, and `sample(length, rng)`, which gives a prompt and an answer. It
     may have the `shortest` of its lengths, and the `names` of its symbols.
     """
 
-    def __init__(self, own: Any) -> None:
-        self.symbols = _whole_number(own, "symbols", None, MAX_SYMBOLS)
-        names = ["_".join(str(x).split()) or "_" for x in getattr(own, "names", ())]
+    def __init__(self, user_code: Any) -> None:
+        self.symbols = _whole_number(user_code, "symbols", None, MAX_SYMBOLS)
+        names = ["_".join(str(x).split()) or "_" for x in getattr(user_code, "names", ())]
         if names and len(names) != self.symbols:
             raise BrokenRule(f"it has {len(names)} names for {self.symbols} symbols")
-        if not callable(getattr(own, "sample", None)):
+        if not callable(getattr(user_code, "sample", None)):
             raise BrokenRule("a token task needs a method sample(length, rng)")
         super().__init__(names or numbers(self.symbols))
-        self.shortest = _whole_number(own, "shortest", 1, 10**6)
+        self.shortest = _whole_number(user_code, "shortest", 1, 10**6)
         # A function, so that a copy of this task shares the user's object and does not copy it.
-        self.ask_for = lambda length, rng: own.sample(length, rng)
+        self.sample_one = lambda length, rng: user_code.sample(length, rng)
 
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
@@ -45,18 +45,20 @@ class Sampled(Ragged):
         if length < self.shortest:
             raise BrokenRule(f"its shortest length is {self.shortest}, and {length} is asked for")
         choices = length - self.shortest + 1
-        return self._of_lengths(streams, self.shortest + streams.integers(choices, count))
+        return self._sample_lengths(streams, self.shortest + streams.integers(choices, count))
 
     def sample_at(self, streams: Streams, length: int, count: int) -> Batch:
-        return self._of_lengths(streams, torch.full((streams.size, count), length))
+        return self._sample_lengths(streams, torch.full((streams.size, count), length))
 
     def widest(self, streams: Streams, T: int, test_length: int, count: int) -> list[Batch]:
         each = np.unique(np.linspace(self.shortest, T, TRIED_LENGTHS).round().astype(int))
         lengths = torch.tensor([[*each.tolist() * 4, *[test_length] * count]])
-        return [by_width(self._of_lengths(streams, lengths)).part(-WIDEST, lengths.shape[1])]
+        return [
+            sort_by_width(self._sample_lengths(streams, lengths)).part(-WIDEST, lengths.shape[1])
+        ]
 
-    def _of_lengths(self, streams: Streams, lengths: Tensor) -> Batch:
-        """Each member's generator is seeded from its stream, which is what a checkpoint holds."""
+    def _sample_lengths(self, streams: Streams, lengths: Tensor) -> Batch:
+        """Ask for examples, with generators seeded from the streams, which a checkpoint holds."""
         seeds = (streams.uniform(SEED_WORDS) * 2**MANTISSA).long().tolist()
         rngs = map(np.random.default_rng, seeds)
         pairs = [
@@ -65,10 +67,10 @@ class Sampled(Ragged):
             for length in theirs
         ]
         parts = (_padded([pair[i] for pair in pairs]) for i in range(2))
-        return batch_of(*(x.unflatten(0, lengths.shape).to(streams.device) for x in parts))
+        return make_batch(*(x.unflatten(0, lengths.shape).to(streams.device) for x in parts))
 
     def _example(self, length: int, rng: np.random.Generator) -> list[np.ndarray]:
-        pair, call = self.ask_for(length, rng), f"sample({length}, rng)"
+        pair, call = self.sample_one(length, rng), f"sample({length}, rng)"
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise BrokenRule(f"{call} must return (prompt, answer), not {pair!r:.60}")
         parts = [np.array(part) for part in pair]  # Copies, as it may fill one array again.
@@ -83,8 +85,8 @@ class Sampled(Ragged):
         return parts
 
 
-def _whole_number(own: object, name: str, default: int | None, most: int) -> int:
-    value = getattr(own, name, default)
+def _whole_number(user_code: object, name: str, default: int | None, most: int) -> int:
+    value = getattr(user_code, name, default)
     if not isinstance(value, Integral) or not 1 <= int(value) <= most:
         raise BrokenRule(f"its {name} must be a whole number from 1 to {most:,}, not {value!r:.60}")
     return int(value)

@@ -8,7 +8,7 @@ from data.tokens.vocabulary import numbers
 
 
 class SelectiveCopy(Answering):
-    """_ 5 _ 3 → 5 3. Of the n places, `copied` hold a symbol, drawn with replacement.
+    """A copy of `copied` symbols, drawn with replacement, from among n places: _ 5 _ 3 → 5 3.
 
     This layout differs from the published task's.
     """

@@ -7,7 +7,7 @@ from data.tokens.unique_copy import UniqueCopy
 
 
 class Sort(UniqueCopy):
-    """7 2 5 → 2 5 7. The n symbols are drawn without replacement."""
+    """The sorted order of n symbols that are drawn without replacement: 7 2 5 → 2 5 7."""
 
     def ask(self, draws: Draws) -> tuple[Tensor, Tensor]:
         x, _ = super().ask(draws)

@@ -1,4 +1,4 @@
-"""What all token tasks share: the format of a sequence, its length, the loss and the tests."""
+"""The base of all token tasks: the format of a sequence, its length, the loss and the tests."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from data.batch import Batch
-from data.evaluations import Evaluation, Evaluations, Scope, ladder
+from data.evaluations import Evaluation, Evaluations, Scope, length_grid
 from data.meters import right_tokens
 from data.regions import EVERYWHERE, Region
 from data.spelling import Mistake
@@ -25,57 +25,59 @@ WORK_PER_GROUP, MOST_GROUPS = 320, 8
 
 
 class TokenTask(Task):
-    """Labels some places of a sequence. A subclass writes `labelled`, or extends `Answering`."""
+    """A task that labels some tokens. A subclass writes `labelled`, or extends `Answering`."""
 
     meter = ExactMatch
     padding = PAD
     shortest = 1  # of the lengths that it has
 
     def __init__(self, symbols: Sequence[str]) -> None:
-        """`symbols` names the task's own tokens, which it counts from 0."""
+        """Build the vocabulary. `symbols` names the task's own tokens, which it counts from 0."""
         super().__init__()
         self.words = [*SPECIAL, *symbols]
         self.input_dim = self.output_dim = len(self.words)
 
     def labelled(self, draws: Draws) -> tuple[Tensor, Tensor]:
-        """The symbols, and the label of each: `ABSENT` where it is not scored."""
+        """Draw the symbols, and the label of each, which is `ABSENT` where it is not scored."""
         raise NotImplementedError
 
     def sequences(self, draws: Draws) -> tuple[Tensor, Tensor]:
-        """The tokens and their labels, each padded on the right. A label of `PAD` is not scored."""
+        """Draw tokens and labels, padded on the right. A label of `PAD` is not scored."""
         symbols, labels = map(_as_tokens, self.labelled(draws))
         start, none = draws.constant(START), draws.constant(PAD)
         return torch.cat([start, symbols], 2), torch.cat([none, labels], 2)
 
     def unscored(self, n: int) -> int:
-        """A number of first positions that no example of length n or more scores."""
+        """Return a number of first positions that no example of length n or more scores."""
         return 0
 
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
     ) -> Batch:
-        """Each example draws its own length, uniformly up to `length`."""
-        return self._between(streams, length, count, 0, 1)
+        """Draw examples, each with its own length, which is uniform up to `length`."""
+        return self._sample_between(streams, length, count, 0, 1)
 
     def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
-        """Each group takes its share of the lengths, so that over the step they are uniform."""
+        """Draw groups that each take a share of the lengths, which are uniform over the step."""
         groups = min(count * (length - self.shortest + 1) // WORK_PER_GROUP, MOST_GROUPS, count)
         groups = max(1, groups if streams.device.type == "cpu" else 1)
         batches = []
         for start, end in pairwise(count * i // groups for i in range(groups + 1)):
-            batch = self._between(streams, length, end - start, start / count, end / count)
+            batch = self._sample_between(streams, length, end - start, start / count, end / count)
             least = self.shortest + max(0, start * (length - self.shortest + 1) // count - 1)
             labels = batch.labels[:, :, self.unscored(least) :]
             batches.append(Batch(batch.tokens, labels, mask=labels != PAD))
         return batches
 
     def sample_at(self, streams: Streams, length: int, count: int) -> Batch:
-        """Every example has this length."""
+        """Draw examples that all have one length."""
         n = torch.full((streams.size, count, 1), length, device=streams.device)
         return self._batch(Draws(streams, n, length))
 
-    def _between(self, streams: Streams, length: int, count: int, low: float, high: float) -> Batch:
-        """With lengths between two quantiles of the uniform distribution."""
+    def _sample_between(
+        self, streams: Streams, length: int, count: int, low: float, high: float
+    ) -> Batch:
+        """Draw examples whose lengths lie between two quantiles of the uniform distribution."""
         choices = length - self.shortest + 1
         longest = self.shortest - 1 + math.ceil(high * choices)
         quantile = low + (high - low) * streams.uniform(count, 1).double()
@@ -86,13 +88,13 @@ class TokenTask(Task):
         return Batch(tokens, labels, mask=labels != PAD)
 
     def loss(self, y: Tensor, batch: Batch) -> Tensor:
-        """Cross-entropy, as a mean over the scored tokens."""
+        """Return the cross-entropy, as a mean over the scored tokens."""
         logs = y.transpose(1, 3).log_softmax(3).gather(3, batch.labels.transpose(1, 3))
         return batch.per_scored(-batch.scored(logs.transpose(1, 3)).mean((1, 2, 3)))
 
     def evaluations(self, scope: Scope) -> Evaluations:
         T = scope.train_length
-        fit, test = (ladder(self.shortest, T, end) for end in (T, scope.test_length))
+        fit, test = (length_grid(self.shortest, T, end) for end in (T, scope.test_length))
         return Evaluations(*(Evaluation("length", n, self.sample_at) for n in (fit, test)))
 
     def example(self, batch: Batch, y: Tensor) -> dict[str, Tensor]:
@@ -122,17 +124,17 @@ class TokenTask(Task):
 
 
 class Answering(TokenTask):
-    """A sequence is `<start> prompt → answer <end>`, and the answer and the end are scored."""
+    """A task on sequences `<start> prompt → answer <end>`, which scores the answer and the end."""
 
     def ask(self, draws: Draws) -> tuple[Tensor, Tensor]:
-        """The prompts and their answers. `ABSENT` may stand anywhere in them, and is dropped."""
+        """Draw prompts and their answers. `ABSENT` may stand anywhere in them, and is dropped."""
         raise NotImplementedError
 
     def sequences(self, draws: Draws) -> tuple[Tensor, Tensor]:
-        return framed(*self.ask(draws))
+        return format_examples(*self.ask(draws))
 
     def unscored(self, n: int) -> int:
-        """A task whose prompt can have fewer than n tokens must override this."""
+        """Skip the start and the prompt. Override this if a prompt can have under n tokens."""
         return 1 + n
 
     def predict(self, learner: Learner, batch: Batch, free_running: bool) -> Output:
@@ -143,11 +145,13 @@ class Answering(TokenTask):
         return prompt + [f"[{self.words[label]}]" for label in labels if label != PAD]
 
 
-def framed(prompt: Tensor, answer: Tensor) -> tuple[Tensor, Tensor]:
-    """The tokens and the labels of examples, from what `Answering.ask` gives."""
+def format_examples(prompt: Tensor, answer: Tensor) -> tuple[Tensor, Tensor]:
+    """Join what `Answering.ask` gives into the tokens and the labels of whole examples."""
     marks = (START, SEPARATOR, END)
     start, separator, end = (prompt.new_full((*prompt.shape[:2], 1), mark) for mark in marks)
-    text = _closed_up(torch.cat([start, _as_tokens(prompt), separator, _as_tokens(answer), end], 2))
+    text = _move_padding_right(
+        torch.cat([start, _as_tokens(prompt), separator, _as_tokens(answer), end], 2)
+    )
     tokens, following = text[..., :-1], text[..., 1:]
     answering = (tokens == SEPARATOR).cumsum(2) > 0
     return tokens.where(tokens != END, PAD), following.where(answering, PAD)
@@ -157,6 +161,6 @@ def _as_tokens(symbols: Tensor) -> Tensor:
     return (symbols + FIRST_SYMBOL).where(symbols != ABSENT, PAD)
 
 
-def _closed_up(text: Tensor) -> Tensor:
-    """With all padding moved to the right. It adds nothing where it lands, as `PAD` is 0."""
+def _move_padding_right(text: Tensor) -> Tensor:
+    """Move all padding to the right. It adds nothing where it lands, as `PAD` is 0."""
     return torch.zeros_like(text).scatter_add_(2, (text != PAD).cumsum(2) - 1, text)

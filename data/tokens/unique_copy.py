@@ -8,7 +8,7 @@ from data.tokens.vocabulary import numbers
 
 
 class UniqueCopy(Answering):
-    """7 2 5 → 7 2 5. The n symbols are drawn without replacement."""
+    """A copy of n symbols that are drawn without replacement: 7 2 5 → 7 2 5."""
 
     def __init__(self, *, symbols: int) -> None:
         super().__init__(numbers(symbols))

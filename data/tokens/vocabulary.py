@@ -10,7 +10,7 @@ def numbers(count: int) -> list[str]:
 
 
 def letters(count: int) -> list[str]:
-    """a to z, then aa, ab and so on."""
+    """Return the names a to z, then aa, ab and so on."""
 
     def name(i: int) -> str:
         return (name(i // 26 - 1) if i >= 26 else "") + chr(ord("a") + i % 26)

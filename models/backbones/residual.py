@@ -4,9 +4,9 @@ It has GPT-2's habits: norms before each branch, GELU, small weights at the star
 tokens a head that is tied to the embedding. The hidden state is what the head reads.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, cast
+from typing import cast
 
 import torch
 from torch import Generator, Tensor, nn
@@ -17,9 +17,7 @@ from models.initialization import draw
 from models.invariant import gelu
 from models.layers import Linear, Norm, Orthogonal, Table, rows
 from models.learner import LEARNER_SCALE, Output
-
-if TYPE_CHECKING:
-    from models.mixer import Mixer
+from models.mixer import Mixer, MixerSpec
 
 WIDENING = 4  # of the MLP, against the stream
 STD = 0.02  # of a learner's weights at the start
@@ -42,16 +40,16 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
-    """x ← x + project(mix(norm x)), then x ← x + MLP(norm x). With no hidden layer, no MLP."""
+    """A residual block: x ← x + project(mix(norm x)), then x ← x + MLP(norm x), if it has one."""
 
-    def __init__(self, mixer: "Mixer", arch: Architecture) -> None:
+    def __init__(self, mixer: Mixer, arch: Architecture) -> None:
         super().__init__()
         self.norm, self.mixer = Norm(arch.width, arch.biases), mixer
         self.project = Linear(mixer.size, arch.width, by_rows=True)
         self.mlp = FeedForward(arch) if arch.hidden_layers else None
 
     def forward(self, x: Tensor, wanted: int | None = None) -> Tensor:
-        """Gives only the last `wanted` positions, if that is set."""
+        """Apply the block, and keep only the last `wanted` positions if that is set."""
         mixed = self.mixer(self.norm(x))
         if wanted:
             x, mixed = rows(rows(x)[:, :, -wanted:]), rows(rows(mixed)[:, :, -wanted:])
@@ -62,51 +60,49 @@ class Block(nn.Module):
 
 
 class Residual(Backbone):
-    def add_layers(self, mixer: type["Mixer"], arch: Architecture, options: dict[str, Any]) -> None:
-        shape, tied = self.shape, self.shape.padding is not None
-        self.init = arch.init
+    def add_layers(self, mixers: Sequence[MixerSpec]) -> None:
+        shape, arch, tied = self.shape, self.arch, self.shape.padding is not None
         self.embedding = (
             Table(shape.input_dim, arch.width)
             if tied
             else Linear(shape.input_dim, arch.width, by_rows=True)
         )
-        self.blocks = nn.ModuleList(
-            Block(mixer(arch.width, replace(arch, marks_tokens=i == 0), **options), arch)
-            for i in range(arch.blocks)
-        )
+        self.blocks = nn.ModuleList(Block(spec.build(arch.width, arch), arch) for spec in mixers)
+        self.build_encoding(self.all_mixers()[0], arch.width)  # The stream carries it on.
         self.norm = Norm(arch.width, arch.biases)
         self.head = None if tied else Linear(arch.width, shape.output_dim, by_rows=True)
 
-    def all_mixers(self) -> list["Mixer"]:
+    def all_mixers(self) -> list[Mixer]:
         return [cast(Block, block).mixer for block in self.blocks]
 
     def forward(self, x: Tensor) -> Output:
         return self.at_last(x, x.shape[2])
 
     def at_last(self, x: Tensor, positions: int) -> Output:
-        stream = self.embedding(x if self.head is None else self.vectors(x))
-        stream = self.all_mixers()[0].mark(stream, self.placing(x))
+        stream = self.embedding(x if self.head is None else self.token_vectors(x))
+        stream = self.add_positions(stream, x, self.all_mixers()[0])
         *earlier, last = self.blocks
         for block in earlier:
             stream = block(stream)
         h = self.norm(last(stream, positions if positions < x.shape[2] else None))
         if self.head is not None:
-            return Output(self.leave(self.head(h)), h)
+            return Output(self.output_map(self.head(h)), h)
         assert isinstance(self.embedding, Table)
-        return Output(self.leave(self.embedding.scores(h)), h)
+        return Output(self.output_map(self.embedding.scores(h)), h)
 
     @torch.no_grad()
     def draw_as_learner(self, generator: Generator, probe: Tensor) -> None:
-        """GPT-2's small weights leave a narrow mixer on a plateau, where a recall is never learned.
+        """Draw GPT-2's small weights, or with `init` at "scaled", larger ones in the mixers.
 
-        With `init` at "scaled", each of a mixer's layers starts at its input's scale instead.
+        Small weights leave a narrow mixer on a plateau, where a recall is never learned. Scaled,
+        each of a mixer's layers starts at its input's scale.
         """
         draw(self, generator, STD, LEARNER_SCALE)
         for block in cast(list[Block], list(self.blocks)):
             for layer in block.mixer.modules():
-                if self.init == "scaled" and isinstance(layer, Linear):
+                if self.arch.init == "scaled" and isinstance(layer, Linear):
                     layer.weight.mul_(layer.weight.shape[2] ** -0.5 / STD)
-                if self.init == "gpt2" and type(layer) is Orthogonal:
+                if self.arch.init == "gpt2" and type(layer) is Orthogonal:
                     layer.weight.normal_(0, STD, generator=generator)
             # What is added to the stream is scaled so that its sum does not grow with the depth.
             for added in (block.project, *(block.mlp.layers[-1:] if block.mlp else ())):

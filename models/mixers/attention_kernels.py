@@ -15,7 +15,7 @@ from models.kernels import SHORT
 
 
 def dot_pairs(q: Tensor, k: Tensor) -> Tensor:
-    """q_t·k_j. Entries with j > t hold some finite value that the caller must mask."""
+    """Return q_t·k_j. Entries with j > t hold some finite value that the caller must mask."""
     if _by_lag(q.shape[3], k):
         s: Tensor = _DotPairs.apply(q, k)
         return s.movedim(-1, 2)
@@ -23,7 +23,7 @@ def dot_pairs(q: Tensor, k: Tensor) -> Tensor:
 
 
 def weighted_sum(a: Tensor, v: Tensor) -> Tensor:
-    """Σ_j a_tj v_j, for weights that are zero at j > t."""
+    """Return Σ_j a_tj v_j, for weights that are zero at j > t."""
     if _by_lag(a.shape[3], v):
         h: Tensor = _WeightedSum.apply(a.movedim(2, -1), v)
         return h
@@ -31,14 +31,14 @@ def weighted_sum(a: Tensor, v: Tensor) -> Tensor:
 
 
 def softmax(s: Tensor) -> Tensor:
-    """Over j, keeping the order in memory."""
+    """Take the softmax over j, and keep the order in memory."""
     if s.stride(2) == 1:
         return s.movedim(2, -1).softmax(-2).movedim(-1, 2)
     return s.softmax(-1)
 
 
 def softmax_by_rows(q: Tensor, k: Tensor, v: Tensor, shift: Tensor) -> Tensor:
-    """Σ_j softmax_j(q_t·k_j / √d + shift_tj) v_j, where each token's features lie side by side.
+    """Return Σ_j softmax_j(q_t·k_j / √d + shift_tj) v_j, for tensors that are laid out by rows.
 
     At a study's sizes, these three calls take half the time of torch's fused attention on a CPU.
     """
@@ -52,7 +52,7 @@ def _by_lag(queries: int, keys: Tensor) -> bool:
 
 
 def _at_lag(s: Tensor, lag: int) -> Tensor:
-    """The entries (t, t - lag) of (stack, heads, t, j, batch), as (stack, heads, 1, t, batch)."""
+    """View entries (t, t - lag) of (stack, heads, t, j, batch) as (stack, heads, 1, t, batch)."""
     return s.diagonal(-lag, 2, 3).mT.unsqueeze(2)
 
 

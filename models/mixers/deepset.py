@@ -9,7 +9,7 @@ from models.mixer import Mixer
 
 
 class DeepSet(Mixer):
-    """h_t = Σ_{j≤t} φ(x_j)."""
+    """A sum over the prefix: h_t = Σ_{j≤t} φ(x_j)."""
 
     paper_std = 0.4
 

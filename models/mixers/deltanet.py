@@ -16,10 +16,11 @@ EPSILON = 1e-6  # under the root of each norm
 
 
 class DeltaNet(Mixer):
-    """In each head, S ← α S, then `householder` times S ← (I - β k kᵀ) S + β k vᵀ, from S = 0.
+    """A matrix state in each head, which the delta rule updates from S = 0.
 
-    A head's output is Sᵀ q, over its root mean square. q, k and v are maps of x_t through a short
-    convolution and SiLU, and q and k have unit length. Without the gate, α is 1.
+    A token sets S ← α S, then `householder` times S ← (I - β k kᵀ) S + β k vᵀ. A head's output is
+    Sᵀ q, over its root mean square. q, k and v are maps of x_t through a short convolution and
+    SiLU, and q and k have unit length. Without the gate, α is 1.
     """
 
     def __init__(
@@ -46,17 +47,17 @@ class DeltaNet(Mixer):
         self.heads, self.d, self.highest = heads, self.size // heads, HIGHEST_BETA[eigenvalues]
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = (self.by_head(silu(layer(x)), self.d) for layer in (self.q, self.k, self.v))
-        beta = self.highest * sigmoid(self.by_head(self.beta(x), 1))
-        log_alpha = logsigmoid(self.by_head(self.gate(x), 1) + OPEN_GATE) if self.gate else None
-        o = _unit(delta_rule(_unit(q), _unit(k), v, beta, log_alpha)) * self.d**0.5
+        q, k, v = (self.split_heads(silu(layer(x)), self.d) for layer in (self.q, self.k, self.v))
+        beta = self.highest * sigmoid(self.split_heads(self.beta(x), 1))
+        log_alpha = logsigmoid(self.split_heads(self.gate(x), 1) + OPEN_GATE) if self.gate else None
+        o = _normalize(delta_rule(_normalize(q), _normalize(k), v, beta, log_alpha)) * self.d**0.5
         return rows(o.transpose(2, 3).flatten(3))
 
-    def by_head(self, y: Tensor, d: int) -> Tensor:
-        """(stack, batch, heads, steps, d), from features that run over steps, heads and then d."""
+    def split_heads(self, y: Tensor, d: int) -> Tensor:
+        """Split features that run over steps, heads and d into (stack, batch, heads, steps, d)."""
         split = torch.unflatten(rows(y), 3, (-1, self.heads, d))
         return split.flatten(2, 3).transpose(2, 3).contiguous()
 
 
-def _unit(x: Tensor) -> Tensor:
+def _normalize(x: Tensor) -> Tensor:
     return x * ((x * x).sum(-1, keepdim=True) + EPSILON).rsqrt()

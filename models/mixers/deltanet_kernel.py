@@ -15,7 +15,7 @@ CHUNK = 24  # steps, or the nearest that whole tokens allow
 
 
 def delta_rule(q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_alpha: Tensor | None) -> Tensor:
-    """Sᵀ q after each token. Each is (..., rows, d or 1).
+    """Return Sᵀ q after each token. Each tensor is (..., rows, d or 1).
 
     q and log α have a row for each token, and k, v and β have one for each of its steps.
     """
@@ -42,7 +42,7 @@ def _chunk(
     beta: Tensor,
     log_alpha: Tensor | None,
 ) -> tuple[Tensor, Tensor | None]:
-    """The outputs, and the state after the chunk. S is None where it is zero or is not needed."""
+    """Return a chunk's outputs and the state after it. S is None where it is zero or unneeded."""
     (count, tokens, _), steps = q.shape, k.shape[1] // q.shape[1]
     token = torch.arange(tokens, device=q.device)
     # reach[t, j] is the share of step j's write that is left at token t.

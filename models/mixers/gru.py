@@ -11,7 +11,7 @@ from models.mixer import Mixer
 
 
 class GatedRecurrent(Mixer):
-    """h_t = z ⊙ h_{t-1} + (1 - z) ⊙ tanh(W_n x_t + r ⊙ U_n h_{t-1}), from h_0 = 0.
+    """A GRU: h_t = z ⊙ h_{t-1} + (1 - z) ⊙ tanh(W_n x_t + r ⊙ U_n h_{t-1}), from h_0 = 0.
 
     r = σ(W_r x_t + U_r h_{t-1}), and z likewise. W and U hold each unit's r, z and n in turn.
     """

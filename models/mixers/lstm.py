@@ -11,7 +11,7 @@ from models.mixer import Mixer
 
 
 class LongShortTerm(Mixer):
-    """c_t = f ⊙ c_{t-1} + i ⊙ tanh g and h_t = o ⊙ tanh c_t, from c_0 = h_0 = 0.
+    """An LSTM: c_t = f ⊙ c_{t-1} + i ⊙ tanh g and h_t = o ⊙ tanh c_t, from c_0 = h_0 = 0.
 
     W x_t + b + U h_{t-1} gives each unit's i, f, o and g in turn; the first three pass a sigmoid.
     """

@@ -16,10 +16,11 @@ SHORTEST_STEP, LONGEST_STEP = 0.001, 0.1  # Δ starts log-uniform between them
 
 
 class Mamba(Mixer, Drawn):
-    """In each channel c, h ← s ⊙ h + Δ_c u_c B with s = exp(Δ_c A_c), and y_c = C·h + D_c u_c.
+    """A selective state space in each channel, with a gated output.
 
-    u and z are maps of x_t, and B, C and Δ are maps of u_t. The output is y ⊙ SiLU(z). With signed
-    eigenvalues, 2s - 1 takes the place of s.
+    In channel c, h ← s ⊙ h + Δ_c u_c B with s = exp(Δ_c A_c), and y_c = C·h + D_c u_c. u and z are
+    maps of x_t, and B, C and Δ are maps of u_t. The output is y ⊙ SiLU(z). With signed eigenvalues,
+    2s - 1 takes the place of s.
     """
 
     def __init__(

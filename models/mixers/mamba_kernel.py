@@ -10,28 +10,30 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from models.invariant import in_whole_vectors, product_into
+from models.invariant import apply_padded, product_into
 
 
 def selective_scan(
     delta: Tensor, A: Tensor, drive: Tensor, B: Tensor, C: Tensor, signed: bool
 ) -> Tensor:
-    """y_t = C_t·h_t, where h_t = s_t ⊙ h_{t-1} + B_t drive_tᵀ and s_t = exp(Δ_t A), or 2 exp - 1.
+    """Return y_t = C_t·h_t, where h_t = s_t ⊙ h_{t-1} + B_t drive_tᵀ.
 
-    Δ, the drive and y are (stack, batch, time, channels), B and C are (stack, batch, time, N), and
-    A is (stack, N, channels).
+    s_t is exp(Δ_t A), or if `signed`, twice that less 1. Δ, the drive and y are (stack, batch,
+    time, channels), B and C are (stack, batch, time, N), and A is (stack, N, channels).
     """
-    trains = torch.is_grad_enabled()
-    y: Tensor = _Scan.apply(A.unsqueeze(1) / math.log(2), delta, drive, B, C, signed, trains)
+    needs_gradient = torch.is_grad_enabled()
+    y: Tensor = _Scan.apply(
+        A.unsqueeze(1) / math.log(2), delta, drive, B, C, signed, needs_gradient
+    )
     return y
 
 
-def _by_time(x: Tensor) -> Tensor:
+def _time_first(x: Tensor) -> Tensor:
     return x.movedim(2, 0).unsqueeze(3).contiguous()
 
 
-def _by_member(x: Tensor) -> Tensor:
-    """Undo `_by_time`, in memory too, or later kernels would sum a stack in another order."""
+def _stack_first(x: Tensor) -> Tensor:
+    """Undo `_time_first`, in memory too, or later kernels would sum a stack in another order."""
     return x.squeeze(3).movedim(0, 2).contiguous()
 
 
@@ -40,7 +42,7 @@ def _product(a: Tensor, b: Tensor, out: Tensor) -> None:
 
 
 class _Scan(torch.autograd.Function):
-    """A state is (stack, batch, N, channels). The inputs of one position are rows beside it."""
+    """The scan. A state is (stack, batch, N, channels), and a position's inputs are rows."""
 
     @staticmethod
     def forward(
@@ -51,25 +53,26 @@ class _Scan(torch.autograd.Function):
         B: Tensor,
         C: Tensor,
         signed: bool,
-        trains: bool,
+        needs_gradient: bool,
     ) -> Tensor:
-        delta, drive, B, C = map(_by_time, (delta, drive, B, C))
+        delta, drive, B, C = map(_time_first, (delta, drive, B, C))
         y, states = torch.empty_like(drive), list[Tensor]()
         h = B[0].mT * drive[0]
         for t in range(len(y)):
             if t:
-                s = in_whole_vectors(Tensor.exp2_, delta[t] * A)
+                s = apply_padded(Tensor.exp2_, delta[t] * A)
                 h = (s.mul_(2).sub_(1) if signed else s).mul_(h).addcmul_(B[t].mT, drive[t])
             _product(C[t], h, out=y[t])
-            states += [h] * trains
+            if needs_gradient:
+                states.append(h)
         ctx.save_for_backward(A, delta, drive, B, C, *states)
         ctx.signed = signed
-        return _by_member(y)
+        return _stack_first(y)
 
     @staticmethod
     def backward(ctx: Any, to_y: Tensor) -> Any:
         A, delta, drive, B, C, *h = ctx.saved_tensors
-        to_y = _by_time(to_y)
+        to_y = _time_first(to_y)
         to_delta, to_drive, to_B, to_C = map(torch.zeros_like, (delta, drive, B, C))
         to_h, to_A = torch.zeros_like(h[0]), torch.zeros_like(h[0])
         for t in reversed(range(len(to_y))):
@@ -78,11 +81,11 @@ class _Scan(torch.autograd.Function):
             _product(drive[t], to_h.mT, out=to_B[t])
             _product(B[t], to_h, out=to_drive[t])
             if t:
-                decayed = in_whole_vectors(Tensor.exp2_, delta[t] * A).mul_(to_h)
+                decayed = apply_padded(Tensor.exp2_, delta[t] * A).mul_(to_h)
                 to_exponent = decayed * h[t - 1]  # but for the constant `factor`
                 to_A.addcmul_(to_exponent, delta[t])
                 torch.sum(to_exponent.mul_(A), 2, keepdim=True, out=to_delta[t])
                 to_h = to_h.lerp_(decayed, 2) if ctx.signed else decayed
         factor = math.log(2) * (2 if ctx.signed else 1)
         to_A = to_A.sum(1, keepdim=True) * factor
-        return to_A, *map(_by_member, (to_delta * factor, to_drive, to_B, to_C)), None, None
+        return to_A, *map(_stack_first, (to_delta * factor, to_drive, to_B, to_C)), None, None

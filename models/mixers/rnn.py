@@ -9,7 +9,7 @@ from models.mixer import Mixer
 
 
 class Recurrent(Mixer):
-    """h_t = σ(Λ h_{t-1} + B x_t), from h_0 = 0."""
+    """An Elman network: h_t = σ(Λ h_{t-1} + B x_t), from h_0 = 0."""
 
     def __init__(self, inputs: int, arch: Architecture) -> None:
         super().__init__(inputs, arch)

@@ -11,10 +11,10 @@ LOWEST = {"positive": 0.0, "signed": -1.0}
 
 
 class Selective(Mixer):
-    """h_t = λ_t ⊙ h_{t-1} + B x_t + b, from h_0 = 0, with λ_t in [0, 1] or in [-1, 1].
+    """A diagonal recurrence: h_t = λ_t ⊙ h_{t-1} + B x_t + b, from h_0 = 0.
 
-    λ_t is an affine map of x_t about the middle of its range, clipped. A sigmoid would never reach
-    the ends, and so would forget in time whatever it had learned to keep.
+    λ_t is an affine map of x_t about the middle of [0, 1] or [-1, 1], clipped to that range. A
+    sigmoid would never reach the ends, and so would forget in time whatever it had learned to keep.
     """
 
     def __init__(self, inputs: int, arch: Architecture, *, eigenvalues: str) -> None:

@@ -14,13 +14,13 @@ SHRINK = 0.98  # per attempt, of a Λ that rounding made unstable
 
 class LinearTransition(Transition):
     def before_rounding(self, nearest: Callable[[Tensor], Tensor]) -> None:
-        """Rounded, Λ is not orthogonal, and one eigenvalue above 1 would swamp the labels."""
+        """Shrink Λ until it rounds to a stable one, as a growing state would swamp the labels."""
         while torch.linalg.eigvals(nearest(self.weight)).abs().max() > 1:
             self.weight.mul_(SHRINK)
 
 
 class StateSpace(Mixer):
-    """h_t = Λ h_{t-1} + B x_t, from h_0 = 0."""
+    """A linear recurrence: h_t = Λ h_{t-1} + B x_t, from h_0 = 0."""
 
     def __init__(self, inputs: int, arch: Architecture) -> None:
         super().__init__(inputs, arch)

@@ -12,14 +12,13 @@ from models.invariant import sigmoid
 from models.layers import Linear
 from models.mixer import Mixer
 from models.mixers.attention_kernels import dot_pairs, softmax, softmax_by_rows, weighted_sum
-from models.mixers.positions import POSITIONS, NoPositions, Sizes
-from models.placing import Placing
+from models.mixers.positions import ATTENTION_SCHEMES, NoPositions, Sizes
 from models.styles import Activation, identity
 
 # Scores held at once for each member of the stack: 8 MB in float32.
 MAX_SCORES = 2**21
 
-G: dict[str, Activation] = {
+SCORE_FUNCTIONS: dict[str, Activation] = {
     "sigmoid": sigmoid,
     "relu": torch.relu,
     "relu2": lambda s: torch.relu(s).square(),
@@ -28,7 +27,10 @@ G: dict[str, Activation] = {
 
 
 class Attention(Mixer):
-    """h_t = Σ_{j≤t} a_tj v_j, with s_tj = q_t·k_j / √d, and a = softmax_j s or a = g(s) / t."""
+    """An attention layer: h_t = Σ_{j≤t} a_tj v_j.
+
+    The scores are s_tj = q_t·k_j / √d, and a = softmax_j s or a = g(s) / t.
+    """
 
     def __init__(
         self,
@@ -37,27 +39,20 @@ class Attention(Mixer):
         *,
         attention: str,
         heads: int,
-        positions: str,
         window: int | None,
         masked_heads: int | None,
-        max_positions: int | None,
     ) -> None:
         super().__init__(inputs, arch)
-        scheme = POSITIONS[positions]
-        if scheme.marks and not arch.marks_tokens:
-            scheme = NoPositions
         self.by_rows = arch.backbone == "residual" and attention == "softmax"
         self.q, self.k, self.v = (Linear(inputs, arch.state_dim, self.by_rows) for _ in range(3))
-        self.positions = scheme(Sizes(inputs, heads, window, masked_heads, max_positions))
+        scheme = ATTENTION_SCHEMES.get(arch.positions, NoPositions)  # Others are the backbone's.
+        self.positions = scheme(Sizes(heads, window, masked_heads))
         self.kind, self.heads = attention, heads
-
-    def mark(self, x: Tensor, placing: Placing) -> Tensor:
-        return self.positions.mark_tokens(x, placing)
 
     def forward(self, x: Tensor) -> Tensor:
         # (stack, heads, d, time, batch)
         q, k, v = (layer(x).unflatten(1, (self.heads, -1)) for layer in (self.q, self.k, self.v))
-        q, k = self.positions.turn(q), self.positions.turn(k)
+        q, k = self.positions.rotate(q), self.positions.rotate(k)
         length, batch = x.shape[2:]
         run = max(1, MAX_SCORES // (self.heads * length * batch))
         if run >= length:
@@ -71,11 +66,11 @@ class Attention(Mixer):
         return h.flatten(1, 2)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        """The queries are those of the last positions among the keys."""
+        """Attend with the queries of the last positions among the keys."""
         d, queries, keys = q.shape[2], q.shape[3], k.shape[3]
         j = torch.arange(1, keys + 1, device=q.device)
         t = j[keys - queries :, None]
-        seen = self.positions.sees(t - j)
+        seen = self.positions.is_visible(t - j)
         if self.by_rows:
             unseen = q.new_zeros(1, 1, 1, 1, 1).where(seen, -torch.inf)
             return softmax_by_rows(q, k, v, self.positions.shift_scores(unseen, t - j))
@@ -83,5 +78,5 @@ class Attention(Mixer):
         if self.kind == "softmax":
             a = softmax(s + seen.to(s.dtype).log())
         else:
-            a = G[self.kind](s) * (seen.to(s.dtype) / t)
+            a = SCORE_FUNCTIONS[self.kind](s) * (seen.to(s.dtype) / t)
         return weighted_sum(a, v)

@@ -1,4 +1,4 @@
-"""From a trial's spec to its task and its learner, each as a stack of one on the CPU."""
+"""Building a trial's task and learner from its spec, each as a stack of one on the CPU."""
 
 import copy
 from functools import lru_cache, partial
@@ -16,7 +16,10 @@ from data.tokens.data_set import Examples
 from data.vectors import Tokens, Vocabulary
 from models import Learner, Shape
 from models.adapter import defaults_kept
+from models.architecture import split_options
+from models.backbones import BACKBONES
 from models.layers import Linear
+from models.mixer import Mixer, MixerSpec
 from models.weight_grid import WeightGrid
 from study.settings.datasets.splits import Split
 from study.settings.resolve import band_share
@@ -33,11 +36,11 @@ def weight_grid(spec: GridSpec) -> WeightGrid:
 
 def build_task(spec: Spec) -> Task:
     wanted = spec.task
-    parts = {k: _checked(x) if isinstance(x, Attachment) else x for k, x in wanted.options.items()}
+    parts = {k: _path_of(x) if isinstance(x, Attachment) else x for k, x in wanted.options.items()}
     if wanted.code:
-        parts = {"own": _own_task(wanted.code, parts, called=not wanted.tokens)}
+        parts = {"user_code": _user_task(wanted.code, parts, is_class=not wanted.tokens)}
     if split := wanted.split:
-        parts = {"words": split.words, "parts": _encoded(split), "given_test": split.given_test}
+        parts = {"words": split.words, "parts": _examples(split), "given_test": split.given_test}
     if wanted.tokens:
         dim, words = wanted.tokens.dim, wanted.tokens.vocabulary
         parts["tokens"] = tokens = Vocabulary(dim, words, wanted.seed) if words else Tokens(dim)
@@ -47,19 +50,19 @@ def build_task(spec: Spec) -> Task:
     return task
 
 
-def _own_task(code: Attachment, options: dict[str, object], called: bool) -> Any:
-    """A class is called here, under a fixed seed, so that all trials have the same task."""
-    own = partial(load(code), **copy.deepcopy(options))
+def _user_task(code: Attachment, options: dict[str, object], is_class: bool) -> Any:
+    """Bind the options. A class is built under a fixed seed, so that all trials have one task."""
+    bound = partial(load(code), **copy.deepcopy(options))
     with seeded(0, "task"), defaults_kept():
-        return own() if called else own
+        return bound() if is_class else bound
 
 
 @lru_cache(2)
-def _encoded(split: Split) -> list[Examples]:
+def _examples(split: Split) -> list[Examples]:
     return [Examples(part, split.words) for part in (split.training, split.fit, split.test)]
 
 
-def _checked(file: Attachment) -> Path:
+def _path_of(file: Attachment) -> Path:
     if file_digest(Path(file.path)) != file.digest:
         raise ValueError(f"{file.path} is not the file that the study was given")
     return Path(file.path)
@@ -67,21 +70,21 @@ def _checked(file: Attachment) -> Path:
 
 def _teachers(spec: TeacherSpec, tokens: Tokens, seed: int) -> Teachers:
     probe = probe_tokens(tokens, seed)
-    f = _teacher(spec.model, seed, "teacher", probe)
-    g = _teacher(spec.gap_model, seed, "gap teacher", probe) if spec.gap_model else None
+
+    def draw(model: ModelSpec, purpose: str) -> Learner:
+        teacher = _model(model, Shape(tokens.dim, tokens.dim), probe[..., :8], seed, purpose)
+        teacher.draw_as_teacher(generator(seed, purpose), probe)
+        if model.grid:
+            weight_grid(model.grid).round_teacher(teacher)
+        return teacher.eval()
+
+    f = draw(spec.model, "teacher")
+    g = draw(spec.gap_model, "gap teacher") if spec.gap_model else None
     return Teachers(f, g, spec.gap, probe)
 
 
-def _teacher(spec: ModelSpec, seed: int, purpose: str, probe: Tensor) -> Learner:
-    teacher = _model(spec, Shape(probe.shape[1], probe.shape[1]), probe[..., :8], seed, purpose)
-    teacher.draw_as_teacher(generator(seed, purpose), probe)
-    if spec.grid:
-        weight_grid(spec.grid).round_teacher(teacher)
-    return teacher.eval()
-
-
 def build_learner(spec: Spec, task: Task) -> Learner:
-    """Untrained. It draws its weights on training tokens, so no test token shapes it."""
+    """Draw an untrained learner on training tokens, so that no test token shapes it."""
     purpose = f"learner, attempt {spec.attempt}" if spec.attempt else "learner"
     streams, region = Streams([spec.seed], "learner probe"), training_region(spec.data)
     probe = task.sample(streams, spec.data.train_length, PROBE_SEQUENCES // 2, region)
@@ -92,34 +95,36 @@ def build_learner(spec: Spec, task: Task) -> Learner:
 
 
 def _model(
-    spec: ModelSpec, shape: Shape, first: Tensor, seed: int, purpose: str, learns: bool = False
+    spec: ModelSpec, shape: Shape, batch: Tensor, seed: int, purpose: str, learns: bool = False
 ) -> Learner:
-    """Whatever a constructor draws from the global generators follows from the seed.
-
-    `first` is a batch on which a model of the user's can make its lazy layers.
-    """
-    if isinstance(spec.builder, str):
-        with seeded(seed, purpose):
-            model: Learner = internal(spec.builder).build(shape, **spec.options)
-        for name, x in model.state_dict().items():
-            if x.shape[:1] != (1,):
-                raise TypeError(f"{name} must start with the stack's dimension, which is 1 here")
-        return model
-    return own_model(load(spec.builder), spec.options, shape, first, seed, purpose, learns)
+    """Construct a model under its seed. A user's model may make lazy layers on the `batch`."""
+    if not isinstance(spec.builder, str):
+        return own_model(load(spec.builder), spec.options, shape, batch, seed, purpose, learns)
+    with seeded(seed, purpose):
+        if issubclass(kind := internal(spec.builder), Mixer):
+            arch, options = split_options(spec.options)
+            blocks = options.pop("blocks")
+            model = BACKBONES[arch.backbone](shape, arch, [MixerSpec(kind, options)] * blocks)
+        else:
+            model = kind.build(shape, **spec.options)
+    for name, x in model.state_dict().items():
+        if x.shape[:1] != (1,):
+            raise TypeError(f"{name} must start with the stack's dimension, which is 1 here")
+    return model
 
 
 def build_state_probe(spec: Spec, task: Task, learner: Learner) -> Linear | None:
-    """For `train.hidden_weight`: a map from the learner's state to one of the teacher's size."""
+    """Map the learner's state to the teacher's size, where `train.hidden_weight` needs that."""
     if not spec.train.hidden_weight:
         return None
     batch = task.sample(Streams([0], "sizes"), 1, 1)
-    theirs, ours = batch.hidden, learner.hidden(batch.tokens)
-    assert theirs is not None and ours is not None
-    if theirs.shape == ours.shape:
+    target, state = batch.hidden, learner.hidden(batch.tokens)
+    assert target is not None and state is not None
+    if target.shape == state.shape:
         return None
-    probe = Linear(ours.shape[1], theirs.shape[1])
+    probe = Linear(state.shape[1], target.shape[1])
     with torch.no_grad():
-        probe.draw(generator(spec.seed, "state probe"), ours.shape[1] ** -0.5, 1.0)
+        probe.draw(generator(spec.seed, "state probe"), state.shape[1] ** -0.5, 1.0)
     return probe
 
 

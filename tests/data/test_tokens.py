@@ -10,7 +10,7 @@ from scipy.stats import binom, chisquare
 
 from data import Batch, Streams
 from data.batch import shares
-from data.evaluations import ladder
+from data.evaluations import length_grid
 from data.regions import EVERYWHERE
 from data.tokens.exact_match import ExactMatch
 from data.tokens.vocabulary import END, PAD, SEPARATOR, START
@@ -224,9 +224,9 @@ def test_chance_counts_every_answer_that_a_constant_guess_gets_right():
 
 
 @pytest.mark.parametrize(("shortest", "T"), [(1, 1), (1, 50), (16, 16), (16, 33), (2, 20)])
-def test_a_ladder_passes_through_T_and_a_longer_one_repeats_a_shorter_one(shortest, T):
-    short, long = ladder(shortest, T, 2 * T + 1), ladder(shortest, T, 10_000)
+def test_the_tested_lengths_include_T_and_a_longer_test_repeats_a_shorter_one(shortest, T):
+    short, long = length_grid(shortest, T, 2 * T + 1), length_grid(shortest, T, 10_000)
     assert T in short and short[-1] == 2 * T + 1 and short[0] >= shortest
     assert long == sorted(set(long)) and long[: len(short) - 1] == short[:-1] and len(long) < 70
     assert {2 * T, 3 * T} < set(long) and {n % 2 for n in long if T <= n <= 2 * T} == {0, 1}
-    assert ladder(shortest, T, T) == [n for n in short if n <= T]
+    assert length_grid(shortest, T, T) == [n for n in short if n <= T]

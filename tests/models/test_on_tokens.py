@@ -8,7 +8,6 @@ from scipy.stats import chisquare
 from data import Batch, Streams
 from data.tokens.exact_match import ExactMatch
 from data.tokens.vocabulary import END, PAD, SEPARATOR
-from models.placing import Placing
 from study.settings.dotted import section
 from study.settings.spec import Spec
 from study.trial import run_stack
@@ -96,11 +95,8 @@ def test_learned_positions_start_at_any_offset_that_fits_in_training_and_at_0_in
     _, learner = made("transformer", {"learner.positions": "learned"})
     scheme, lengths = learner.blocks[0].mixer.positions, torch.tensor([38, 30] * 2000)
     scheme.table.weight[0, :, 0] = torch.arange(38)
-    placing = Placing(lengths.view(1, -1, 1), Streams([0], "draws").uniform)
-    tested, trained = (
-        scheme.train(mode).mark_tokens(torch.zeros(1, 8, 38, 4000), placing)[0, 0].long()
-        for mode in (False, True)
-    )
+    given = torch.zeros(1, 8, 38, 4000), lengths.view(1, -1, 1), Streams([0], "draws").uniform
+    tested, trained = (scheme.train(mode)(*given)[0, 0].long() for mode in (False, True))
     assert tested.T.tolist() == [list(range(38))] * 4000
     assert not trained[0, ::2].any() and (trained[:30].diff(dim=0) == 1).all()
     offsets = trained[0, 1::2].bincount()
@@ -109,8 +105,8 @@ def test_learned_positions_start_at_any_offset_that_fits_in_training_and_at_0_in
 
 def test_randomized_positions_are_sorted_distinct_and_spread_over_the_whole_range():
     _, learner = made("transformer", {"learner.positions": "randomized"})
-    placing = Placing(torch.full((1, 2000, 1), 5), Streams([0], "draws").uniform)
-    places = learner.blocks[0].mixer.positions.places(torch.zeros(1, 8, 9, 2000), placing)[0, 0, :5]
+    given = torch.zeros(1, 8, 9, 2000), torch.full((1, 2000, 1), 5), Streams([0], "draws").uniform
+    places = learner.blocks[0].mixer.positions.positions(*given)[0, 0, :5]
     counts = places.flatten().bincount()
     assert (places.diff(dim=0) > 0).all()
     assert len(counts) == 4 * 38 and chisquare(counts).pvalue > 1e-3

@@ -37,7 +37,8 @@ def one_step(w, token, exclusive):
     keys = np.array([w["operand_key.weight"] @ s + w["operand_key.bias"] for s in slots])
     queries = (w["operand_query.weight"] @ w["embeddings"][:, rule]).reshape(-1, 8)
     picks = [(keys @ q).argmax() for q in queries]
-    picks += [1 - picks[0]] * exclusive
+    if exclusive:
+        picks.append(1 - picks[0])
     return mlp(w, f"rules.{rule}", np.concatenate([slots[i] for i in picks]))[0], rule
 
 
