@@ -43,7 +43,7 @@ def table_rows(path: Path, lines: list[str], layout: Layout) -> list[Row]:
         columns = layouts.named_columns(first, layout, place)
     else:
         columns = layouts.numbered_columns(width, layout, place)
-    examples = [_stripped(row) for row in layouts.select(rows[header:], columns)]
+    examples = [_input_and_target(row, *columns) for row in rows[header:]]
     if header:
         examples = _drop_repeated_header(examples, [first[i].strip() for i in columns])
     _check_for_printed_lists(examples)
@@ -156,18 +156,21 @@ def _check_widths(rows: list[Row], first_is: str, separator: str, quoting: bool)
             raise ValueError(f"{place}: {cause}")
 
 
-def _stripped(row: Row) -> Row:
+def _input_and_target(row: Row, input_column: int, target_column: int) -> Row:
     place, fields = row
-    if "\n" in "".join(fields):
+    given = fields[input_column] if input_column < len(fields) else ""
+    wanted = fields[target_column] if target_column < len(fields) else ""
+    if "\n" in given + wanted:
         cause = "a field runs over several lines; close its quote, or take out the line break"
         raise ValueError(f"{place}: {cause}")
-    return place, [field.strip() for field in fields]
+    return place, (given.strip(), wanted.strip())
 
 
 def _drop_repeated_header(rows: list[Row], names: list[str]) -> list[Row]:
     """Leave out the header where it stands again, as in files that were joined."""
-    kept = [row for row in rows if normalized(row[1]) != normalized(names)]
-    may_be_an_example = len(kept) < len(rows) and tuple(normalized(names)) != FIELDS
+    header = normalized(names)
+    kept = [row for row in rows if normalized(row[1]) != header]
+    may_be_an_example = len(kept) < len(rows) and tuple(header) != FIELDS
     return rows if may_be_an_example and words_recur(names, kept) else kept
 
 

@@ -19,7 +19,6 @@ from study.settings.datasets.layout import (
     has_usual_names,
     named_columns,
     numbered_columns,
-    select,
 )
 from study.settings.user_files.packing import MAX_BYTES, read_limited
 
@@ -82,7 +81,7 @@ def _read_lines(path: Path) -> list[str]:
     return [line.lstrip("\ufeff") for line in io.StringIO(text, newline=None)]
 
 
-def _paired_rows(path: Path, targets_path: Path, layout: Layout) -> list[Row]:
+def _paired_rows(path: Path, targets_path: Path, layout: Layout) -> Iterator[Row]:
     """Return the examples of two files, line by line. An empty line is the empty input."""
     for file in (path, targets_path):
         if _ending(file) in (*_JSON, _PARQUET):
@@ -97,19 +96,19 @@ def _paired_rows(path: Path, targets_path: Path, layout: Layout) -> list[Row]:
             f"{path} has {len(inputs):,} lines, and {targets_path} has {len(targets):,}; each "
             "input needs its target on the line of the same number"
         )
-    columns = numbered_columns(2, layout, str(path))
+    given, wanted = numbered_columns(2, layout, str(path))
     if rows and (layout.header is not None or has_usual_names(rows[0][1])):
         rows = rows[has_header(rows, layout) :]
-    return select(rows, columns)
+    return ((place, (pair[given], pair[wanted])) for place, pair in rows)
 
 
 def _scan_rows(path: Path, lines: list[tuple[int, str]], layout: Layout) -> Iterator[Row]:
-    columns = numbered_columns(2, layout, str(path))
+    given, wanted = numbered_columns(2, layout, str(path))
     for number, line in lines:
         if not (match := _SCAN.fullmatch(line)) or " OUT:" in match[2]:
             cause = "this line is not one example of the form IN: ... OUT: ..., as the first is"
             raise ValueError(f"{path}:{number}: {cause}")
-        yield f"{path}:{number}", [match[i + 1] for i in columns]
+        yield f"{path}:{number}", (match[given + 1], match[wanted + 1])
 
 
 def _json_rows(
@@ -141,23 +140,26 @@ def _object_rows(rows: list[tuple[str, Any]], layout: Layout) -> Iterator[Row]:
     for number, (place, row) in enumerate(rows):
         if not isinstance(row, dict):
             raise ValueError(f"{place}: this is no object; {_JSON_ADVICE}")
-        names = [list(row)[i] for i in named_columns(list(row), layout, place)]
+        names, fields = list(row), list(row.values())
+        given, wanted = named_columns(names, layout, place)
         if number == 0:  # Later objects may have their fields in another order.
-            layout = replace(layout, columns=tuple(map(str.strip, names)))
-        if isinstance(row[names[0]], dict):
+            layout = replace(layout, columns=(names[given].strip(), names[wanted].strip()))
+        if isinstance(fields[given], dict):
             raise ValueError(f"{place}: the input is an object; {_JSON_ADVICE}")
-        yield place, [row[name] for name in names]
+        yield place, (fields[given], fields[wanted])
 
 
-def _array_rows(rows: list[tuple[str, Any]], layout: Layout) -> list[Row]:
+def _array_rows(rows: list[tuple[str, Any]], layout: Layout) -> Iterator[Row]:
     start, first = rows[0]
     for place, row in rows:
         if not isinstance(row, list) or len(row) != len(first):
             raise ValueError(f"{place}: this is no array of {len(first)} fields, as the first is")
     as_text = [(place, list(map(str, row))) for place, row in rows]
-    if has_header(as_text, layout):
-        return select(rows[1:], named_columns(as_text[0][1], layout, start))
-    return select(rows, numbered_columns(len(first), layout, start))
+    if header := has_header(as_text, layout):
+        given, wanted = named_columns(as_text[0][1], layout, start)
+    else:
+        given, wanted = numbered_columns(len(first), layout, start)
+    return ((place, (row[given], row[wanted])) for place, row in rows[header:])
 
 
 def _parquet_rows(path: Path, layout: Layout) -> Iterator[Row]:
@@ -173,6 +175,6 @@ def _parquet_rows(path: Path, layout: Layout) -> Iterator[Row]:
         rows = (row for part in file.iter_batches(4096, columns=names) for row in part.to_pylist())
         for number, row in enumerate(rows, 1):
             if any(value is not None for value in row.values()):
-                yield f"{path}, row {number}", [row[name] for name in names]
+                yield f"{path}, row {number}", (row[names[0]], row[names[1]])
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"{path}: not valid Parquet: {error}") from None

@@ -85,11 +85,6 @@ def numbered_columns(width: int, layout: Layout, place: str) -> list[int]:
     return [_index(int(column), width, place) for column in layout.columns or (1, 2)]
 
 
-def select(rows: Sequence[Row], columns: Sequence[int]) -> list[Row]:
-    """Return the rows with only these columns. A field that a row lacks is empty."""
-    return [(place, [row[i] if i < len(row) else "" for i in columns]) for place, row in rows]
-
-
 def _index(column: int, width: int, place: str) -> int:
     if column > width:
         raise ValueError(f"{place}: data.columns asks for field {column}, and there are {width}")
