@@ -5,7 +5,7 @@ from pathlib import Path
 
 from study.settings import document
 from study.settings.document import Node, flatten
-from study.settings.kinds import FolderName
+from study.settings.kinds import Choice, FolderName
 from study.settings.study_file.keys import all_keys
 from study.settings.study_file.study import shipped
 from study.support.display import Display
@@ -38,12 +38,13 @@ _HEADER = """\
 
 
 def write_starter(name: str, display: Display) -> None:
-    """From the shipped study of that name, if there is one."""
+    """Write a study file, from the shipped study of that name if there is one."""
     stem = name[: -len(suffix)] if (suffix := Path(name).suffix) in (".yaml", ".yml") else name
     stem = FolderName().read("NAME", Node(stem, "command line", quoted=True))
     path, source = Path(name if stem != name else f"{stem}.yaml"), shipped().get(stem)
     file = display.quoted(f"./{path}" if stem.startswith("-") else path)
-    text = _HEADER.format(file=file) + commented(source.read_text("utf-8") if source else _STARTER)
+    template = source.read_text("utf-8") if source else _STARTER
+    text = _HEADER.format(file=file) + add_comments(template)
     try:
         with path.open("x", encoding="utf-8") as written:
             written.write(text)
@@ -57,8 +58,8 @@ def write_starter(name: str, display: Display) -> None:
         display.say(f"No shipped study has that name{nearest}")
 
 
-def commented(text: str) -> str:
-    """Each key is explained above the line that first gives it."""
+def add_comments(text: str) -> str:
+    """Return a study file with each key explained above the line that first gives it."""
     keys, lines = {key.name: key for key in all_keys()}, text.splitlines()
     first: dict[str, int] = {}
     for name, node in flatten(document.parse(text, "")).items():
@@ -75,7 +76,7 @@ def commented(text: str) -> str:
     for number, line in enumerate(lines):
         margin = line[: len(line) - len(line.lstrip())] + "# "
         for key in (keys[name] for name, at in first.items() if at == number):
-            choices = f" It takes {key.kind}." * str(key.kind).startswith("one of")
+            choices = f" It takes {key.kind}." if isinstance(key.kind, Choice) else ""
             comment = f"{key.name}: {key.meaning}.{choices}"
             written += textwrap.wrap(
                 comment, WIDTH, initial_indent=margin, subsequent_indent=f"{margin}  "

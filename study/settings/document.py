@@ -4,7 +4,6 @@ Scalars stay as they were typed. The setting that receives one decides what it m
 `no` and `2024` never depend on a YAML version.
 """
 
-import codecs
 import itertools
 import json
 import os
@@ -22,20 +21,13 @@ MAX_BYTES = 64_000
 MAX_DEPTH = 16
 MAX_NODES = 100_000  # with every alias written out
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Word processors and web pages put these where a space was typed. To YAML they are letters.
 _NO_BREAK = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{FIGURE SPACE}]"
 
 
-def on_spaces(text: str) -> str:
-    """A clause for an error about this text, if it holds a no-break space."""
-    found = re.search(_NO_BREAK, text)
-    return "; it holds a no-break space, so type it again" if found else ""
+def no_break_hint(text: str) -> str:
+    """Return a clause for an error about this text, if the text holds a no-break space."""
+    return "; it holds a no-break space, so type it again" if re.search(_NO_BREAK, text) else ""
 
 
 @dataclass(frozen=True)
@@ -46,7 +38,7 @@ class Node:
     size: int = 1
     depth: int = 1
     quoted_key: bool = False  # whether its key in a mapping was in quotes
-    run: str = ""  # such as "1,500", for either of those items in [1,500, 2,500]
+    unspaced: str = ""  # such as "1,500", for either of those items in [1,500, 2,500]
 
     @property
     def is_null(self) -> bool:
@@ -54,17 +46,17 @@ class Node:
         return isinstance(text, str) and not self.quoted and text.lower() in ("", "~", "null")
 
     def items(self) -> "list[Node]":
-        """A list's items. One value stands for a list of one."""
+        """Return a list's items. One value stands for a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
     def error(self, key: str, cause: str) -> StudyError:
         typed = key + (self.value if isinstance(self.value, str) else "")
-        if hint := on_spaces(typed):
+        if hint := no_break_hint(typed):
             cause = cause.partition("; ")[0] + hint  # Any other hint would mislead.
         return StudyError(f"{self.place}: {key}: {cause}")
 
 
-def text_of(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -72,16 +64,8 @@ def text_of(path: Path) -> str:
         raise StudyError(f"{path}: cannot be read: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise StudyError(f"{path}: a study file may hold at most {MAX_BYTES:,} bytes")
-    return _decode(raw, path)
-
-
-def _decode(raw: bytes, path: Path) -> str:
-    marked = [name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)]
-    # Without a mark, UTF-16 shows by the zero beside the first character, which is ASCII.
-    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(raw.find(0), "utf-8-sig")
-    encoding = marked[0] if marked else unmarked
     try:
-        return raw.decode(encoding)
+        return raw.decode(json.detect_encoding(raw))  # YAML detects it by the same rules.
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise StudyError(f"{path}:{line}: this is not UTF-8 or UTF-16; save it as UTF-8") from None
@@ -108,7 +92,7 @@ def parse(text: str, source: str, numbered: bool = True) -> Node:
 
 
 class _Builder:
-    """Builds from parser events, so that every limit applies before the work that it bounds."""
+    """A builder of trees from parser events, so that each limit applies before the work."""
 
     def __init__(self, text: str, source: str, numbered: bool) -> None:
         self.events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
@@ -149,20 +133,20 @@ class _Builder:
                 children.append(self.node(child, level + 1))
                 starts.append(child.start_mark.index)
             if isinstance(event, events.SequenceStartEvent):
-                children = _with_runs(children, [self.text[i - 1] == "," for i in starts])
+                children = _mark_unspaced(children, [self.text[i - 1] == "," for i in starts])
             node = _collection(children, place, isinstance(event, events.MappingStartEvent))
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
 
 
-def _with_runs(items: list[Node], after_bare_comma: list[bool]) -> list[Node]:
-    """Where only some commas of a list have a space after them, the others may lie in a number."""
+def _mark_unspaced(items: list[Node], after_bare_comma: list[bool]) -> list[Node]:
+    """Mark the items that may be parts of one number, where only some commas have a space."""
     starts = [i for i, bare in enumerate(after_bare_comma) if not bare]
     if len(starts) in (1, len(items)):
         return items
     runs = (items[start:end] for start, end in itertools.pairwise([*starts, len(items)]))
-    return [replace(item, run=",".join(str(x.value) for x in run)) for run in runs for item in run]
+    return [replace(x, unspaced=",".join(str(y.value) for y in run)) for run in runs for x in run]
 
 
 def _check_depth(depth: int, place: str) -> None:
@@ -188,7 +172,7 @@ def _mapping(children: list[Node]) -> dict[str, Node]:
         if name in own:
             raise key.error(name, f"duplicate key, first given at {own[name].place}")
         # A value on the lines below its key, or behind an alias, is reported at the key.
-        own[name] = Node(value.value, key.place, value.quoted, value.size, value.depth, key.quoted)
+        own[name] = replace(value, place=key.place, quoted_key=key.quoted)
     merged: dict[str, Node] = {}
     for source in own.pop("<<").items() if "<<" in own else []:
         if not isinstance(source.value, dict):
@@ -198,7 +182,7 @@ def _mapping(children: list[Node]) -> dict[str, Node]:
 
 
 def from_python(value: object, place: str, level: int = 1) -> Node:
-    """The tree that a file spelling out `value` would give."""
+    """Return the tree that a file spelling out `value` would give."""
     _check_depth(level, place)
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays
         value = value.tolist()
@@ -227,14 +211,13 @@ def _is_name(text: str) -> bool:
 
 
 def flatten(node: Node, prefix: str = "") -> dict[str, Node]:
-    """The scalars and lists under a mapping, by dotted name. An argument's mapping stays whole
-    where dotted names could not stand for it.
+    """Return the scalars and lists under a mapping, by dotted name.
+
+    An argument's mapping stays whole where dotted names could not stand for it.
     """
     if not isinstance(node.value, dict):
-        raise StudyError(
-            f"{node.place}: expected keys and values, such as teacher.family: ssm"
-            + on_spaces(str(node.value))
-        )
+        cause = "expected keys and values, such as teacher.family: ssm"
+        raise StudyError(f"{node.place}: {cause}{no_break_hint(str(node.value))}")
     flat: dict[str, Node] = {}
     for name, child in node.value.items():
         key = prefix + name

@@ -7,12 +7,7 @@ constants were fitted on the machine that docs/performance.md describes.
 from typing import NamedTuple
 
 from study.settings.catalog import family, task
-from study.settings.catalog.parameter_count import (
-    DEFAULT_SIZE,
-    parameters,
-    position_rows,
-    token_size,
-)
+from study.settings.catalog.parameter_count import GUESSED, parameters, position_rows, token_size
 from study.settings.dotted import Settings
 from study.settings.training import MAX_FINISHED, lists
 
@@ -25,7 +20,7 @@ _SECONDS_PER_WEIGHT_AND_TOKEN = 2.4e-10
 _SECONDS_PER_STREAM_UNIT, _SECONDS_PER_CLASS = 4e-8, 1e-8  # for each token, in a residual model
 _SECONDS_PER_BLOCK = 2e-3  # of a residual model, in each step, whatever its size
 _UNPADDED = 0.65  # of a token task's step, once its examples are grouped by length
-_LADDER = 6  # the time of a test by length, against one at its last length alone
+_BY_LENGTH = 6  # the time of a test by length, against one at its last length alone
 _SECONDS_PER_FINISH_STEP = 5e-3
 _SECONDS_PER_CUBE = 1e-10  # of the number of parameters: forming JᵀJ, and factoring it
 _PASSES_PER_ROW = 30  # a row's cost, against that of a sequence in a step of the descent
@@ -37,7 +32,7 @@ _SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
 
 
 class Profile(NamedTuple):
-    """What was measured of a trial with a model of the user's, whose settings do not size it."""
+    """The measured cost of a trial with a model of the user's, whose settings do not size it."""
 
     step_seconds: float
     test_seconds: float
@@ -45,39 +40,39 @@ class Profile(NamedTuple):
 
 
 def _positions(cell: Settings, key: str) -> int:
-    """The tokens of an example whose length is that setting."""
+    """Return the tokens of an example whose length is that setting."""
     return task(cell).positions(cell, cell[key])
 
 
 def _hidden_size(cell: Settings, model: str) -> int:
-    return int(max(cell.get(f"{model}.{name}", DEFAULT_SIZE) for name in ("state_dim", "width")))
+    return int(max(cell.get(f"{model}.{name}", GUESSED) for name in ("state_dim", "width")))
 
 
 def _sizes(cell: Settings, model: str) -> tuple[int, int]:
-    """The widest layer, and the number of layers."""
+    """Return the width of the widest layer, and the number of layers."""
     layers = 3 + cell.get(f"{model}.hidden_layers", 1) + cell.get(f"{model}.encoder_layers", 0)
     widest = max(_hidden_size(cell, model), token_size(cell))
     return widest, layers * cell.get(f"{model}.blocks", 1)
 
 
-def _finished(cell: Settings, counted: int | None) -> int:
-    """The parameters that the finish works on: none if there is none, or if it is skipped."""
+def _parameters_to_finish(cell: Settings, counted: int | None) -> int:
+    """Return how many parameters the finish works on, or 0 if there is none or it is skipped."""
     count = (counted or parameters(cell)) if cell.get("train.finish_steps") else 0
     return count if count <= MAX_FINISHED else 0
 
 
-def _tokens(cell: Settings) -> int:
-    """In one step of a descent, with all padding."""
+def _step_tokens(cell: Settings) -> int:
+    """Return the tokens in one step of a descent, with all padding."""
     return int(cell.get("train.batch_size", 1) * _positions(cell, "data.train_length"))
 
 
 def activations(cell: Settings) -> int:
-    """Values in the learner's widest layer, in one training step."""
-    return _tokens(cell) * _sizes(cell, "learner")[0]
+    """Return the number of values in the learner's widest layer, in one training step."""
+    return _step_tokens(cell) * _sizes(cell, "learner")[0]
 
 
-def _per_token(cell: Settings, size: int) -> int:
-    """Values for each token in the learner's largest tensors: an MLP's, or Mamba's states."""
+def _values_per_token(cell: Settings, size: int) -> int:
+    """Return the width of the learner's largest tensors: an MLP's, or Mamba's states."""
     widening = 4 if cell.get("learner.backbone") == "residual" else 1
     states = cell.get("learner.state_dim", 0) * cell.get("learner.channel_state", 0)
     return int(max(widening * size, states))
@@ -94,29 +89,25 @@ def _seconds_per_token(cell: Settings) -> float:
 
 
 def _precision(cell: Settings) -> int:
-    """The bytes of a value in the test, as a multiple of a float32's."""
+    """Return the bytes of a value in the test, as a multiple of a float32's."""
     return 2 if cell.get("train.finish_steps") or lists(cell) else 1
 
 
 def tested_sequences(cell: Settings) -> int:
-    """At one length. A data set counts as a ladder that has as many examples in all."""
-    return int(cell.get("eval.sequences") or 1 + cell["data.file_examples"] // _LADDER)
+    """Return the sequences at one length. A data set counts as a test by length of its size."""
+    return int(cell.get("eval.sequences") or 1 + cell["data.file_examples"] // _BY_LENGTH)
 
 
 def seconds_to_test(cell: Settings, profile: Profile | None = None) -> float:
     if profile:
         return profile.test_seconds
     tokens = tested_sequences(cell) * _positions(cell, "eval.length")
-    return float(
-        (_LADDER if task(cell).wording else 2)
-        * tokens
-        * _seconds_per_token(cell)
-        * _precision(cell)
-    )
+    passes = _BY_LENGTH if task(cell).wording else 2
+    return float(passes * tokens * _seconds_per_token(cell) * _precision(cell))
 
 
 def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
-    tokens = _tokens(cell) * (_UNPADDED if task(cell).wording else 1)
+    tokens = _step_tokens(cell) * (_UNPADDED if task(cell).wording else 1)
     step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
     if cell.get("learner.backbone") == "residual":
         step += _SECONDS_PER_BLOCK * cell["learner.blocks"]
@@ -124,16 +115,16 @@ def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
 
 
 def _finish_seconds(cell: Settings, counted: int | None) -> float:
-    if not (count := _finished(cell, counted)):
+    if not (count := _parameters_to_finish(cell, counted)):
         return 0.0
     row = _PASSES_PER_ROW * cell["data.train_length"] * _seconds_per_token(cell)
-    row += _SECONDS_PER_LOOPED_ROW * ("learner.digest" in cell)
+    row += _SECONDS_PER_LOOPED_ROW if "learner.digest" in cell else 0
     step = _SECONDS_PER_FINISH_STEP + _SECONDS_PER_CUBE * count**3 + 2 * count * row
     return float(min(cell["train.finish_steps"], _USUAL_FINISH_STEPS) * step)
 
 
 def seconds(cell: Settings, counted: int | None = None, profile: Profile | None = None) -> float:
-    """To train and test one learner, on one core, in a stack of a few.
+    """Return the time to train and test one learner, on one core, in a stack of a few.
 
     `counted` is the learner's true number of parameters, where that is known.
     """
@@ -145,28 +136,27 @@ def seconds(cell: Settings, counted: int | None = None, profile: Profile | None 
 
 
 def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
-    """Of a trial's expected time, at a step of an attempt's descent."""
+    """Return the share of a trial's expected time that has passed at a step of a descent."""
     descended = 1.0 if attempt else min(1.0, step / cell.get("train.steps", 1))
     return descended * _descent_seconds(cell) / seconds(cell)
 
 
 def gigabytes(cell: Settings) -> float:
-    """One learner's peak, beyond what the libraries take and what `stack_gigabytes` counts."""
+    """Return one learner's peak, beyond what the libraries take and `stack_gigabytes` counts."""
     (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
     if task(cell).wording:  # Only the first and the last layer are as wide as the vocabulary.
         size = teacher_size = _hidden_size(cell, "learner")
     T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
     wider = max(size, teacher_size)
-    scores = _tokens(cell) * T * cell.get("learner.heads", 0) * ("learner.attention" in cell)
-    training = 4 * layers * (_tokens(cell) * _per_token(cell, size) + scores)
+    scores = _step_tokens(cell) * T * cell["learner.heads"] if "learner.attention" in cell else 0
+    training = 4 * layers * (_step_tokens(cell) * _values_per_token(cell, size) + scores)
     training += 16 * layers * wider**2
-    training += 8 * position_rows(cell) * size + 4 * EVAL_CHUNK * cell.get(
-        "learner.max_positions", 0
-    )
+    training += 8 * position_rows(cell) * size
+    training += 4 * EVAL_CHUNK * cell.get("learner.max_positions", 0)
     drawn = 0 if task(cell).data_set else cell["data.train_size"] or 0
     training += 6 * drawn * T * wider * _precision(cell)
-    states = tested_sequences(cell) * (min(length, SCORED_POSITIONS) + T) * wider
-    states *= not task(cell).wording  # A test by length keeps none.
+    kept = 0 if task(cell).wording else tested_sequences(cell)  # A test by length keeps no states.
+    states = kept * (min(length, SCORED_POSITIONS) + T) * wider
     testing = (12 * EVAL_CHUNK * length * wider + 4 * states) * _precision(cell)
     return float(4 * (max(training, testing) + _vocabulary_values(cell)) / 1e9)
 
@@ -178,17 +168,17 @@ def _vocabulary_values(cell: Settings) -> int:
     T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
     # A step holds the logits, their logarithms and the gradients of both. Validation takes two
     # chunks at a time. The allocator may keep what training has freed, so the parts add up.
-    tokens = 4 * _tokens(cell) + 3 * EVAL_CHUNK * max(length, 2 * T)
+    tokens = 4 * _step_tokens(cell) + 3 * EVAL_CHUNK * max(length, 2 * T)
     if cell.get("learner.backbone") == "bare":  # Its inputs are one-hot.
         tokens += _ONE_HOT_SEQUENCES * T + 2 * EVAL_CHUNK * length
     return token_size(cell) * tokens + _COPIES_OF_WEIGHTS * parameters(cell)
 
 
 def stack_gigabytes(cell: Settings, counted: int | None = None) -> float:
-    """What a stack needs once, whatever its size: to list a class, or to finish each in turn."""
+    """Return what a stack of any size needs once: to list a class, or to finish each in turn."""
     if lists(cell):
         return _LISTING_GIGABYTES
-    if not (count := _finished(cell, counted)):
+    if not (count := _parameters_to_finish(cell, counted)):
         return 0.0
     (size, layers), T = _sizes(cell, "learner"), cell["data.train_length"]
     matrices = 4 * count**2  # J, which has two rows for each weight; JᵀJ; and its factor
@@ -203,14 +193,14 @@ class Cost(NamedTuple):
     stack_gigabytes: float  # once for the stack
 
     def peak(self, learners: int = 1) -> float:
-        """The gigabytes of a stack of that many learners."""
+        """Return the gigabytes of a stack of that many learners."""
         return learners * self.gigabytes + self.stack_gigabytes
 
 
 def cost(
     cell: Settings, counted: int | None = None, profile: Profile | None = None, trains: bool = True
 ) -> Cost:
-    """Where the trial does not train, its time is that of testing a stored learner."""
+    """Return a trial's time and memory. If it does not train, the time is that of its test."""
     # A profile leaves out a finite training set and the kept hidden states, which the formula has.
     memory = max(gigabytes(cell), profile.gigabytes if profile else 0)
     time = seconds(cell, counted, profile) if trains else seconds_to_test(cell, profile)

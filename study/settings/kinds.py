@@ -1,7 +1,7 @@
 """The kinds of value that a setting can take, and how each is read from text."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,11 +15,16 @@ _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 
 def shown(text: str) -> str:
-    """Users' text, fit for a one-line message."""
+    """Return the user's text in quotes, cut to fit a one-line message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 class Kind:
+    expected = ""  # completes "expected ..."
+
+    def __str__(self) -> str:
+        return self.expected
+
     def read(self, key: str, node: Node) -> Any:
         if isinstance(node.value, list):
             raise node.error(key, f"expected {self}, not a list; values to compare go under grid")
@@ -33,7 +38,7 @@ class Kind:
             raise node.error(key, f"expected {self}, not {shown(node.value)}{error}") from None
 
     def parse(self, text: str) -> Any:
-        """Raises ValueError with a hint, which may be empty."""
+        """Return the value that a text spells, or raise ValueError, perhaps with a hint."""
         raise NotImplementedError
 
     def values(self, node: Node) -> list[Node]:
@@ -49,12 +54,10 @@ class Real(Kind):
     _ONE_NUMBER = r"[-+]?\d+,\d+|[1-9]\d{0,2}(,\d{3})+"  # as some would write it
 
     def read(self, key: str, node: Node) -> Any:
-        if re.fullmatch(self._ONE_NUMBER, node.run):
-            raise node.error(
-                key,
-                f"{shown(node.run)} is ambiguous (one number, or several?); write numbers without "
-                "commas, and put a space after each comma of a list",
-            )
+        if re.fullmatch(self._ONE_NUMBER, node.unspaced):
+            cause = f"{shown(node.unspaced)} is ambiguous (one number, or several?)"
+            advice = "write numbers without commas, and put a space after each comma of a list"
+            raise node.error(key, f"{cause}; {advice}")
         return super().read(key, node)
 
     def parse(self, text: str) -> float:
@@ -65,11 +68,12 @@ class Real(Kind):
             raise ValueError("; a leading zero is ambiguous (octal, or a comma inside a number?)")
         value = float(text) + 0.0  # -0.0 would give a second id to the same trial
         if not self.low <= value <= self.high or value == self.excluded:
-            raise ValueError("")
+            raise ValueError
         return value
 
     def __str__(self) -> str:
-        left, right = "[("[self.excluded == self.low], "])"[self.excluded == self.high]
+        left = "(" if self.excluded == self.low else "["
+        right = ")" if self.excluded == self.high else "]"
         return f"a number in {left}{self.low:g}, {self.high:g}{right}"
 
 
@@ -81,7 +85,7 @@ class Integer(Real):
         if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
             raise ValueError("; the point is ambiguous (decimals, or thousands?)")
         if not value.is_integer():
-            raise ValueError("")
+            raise ValueError
         return int(value)
 
     def __str__(self) -> str:
@@ -90,14 +94,18 @@ class Integer(Real):
 
 @dataclass(frozen=True)
 class Choice(Kind):
-    """Case, spaces, hyphens and underscores do not matter: `Deep_Set` is `deepset`."""
+    """One of several names, in any case and with any separators: `Deep_Set` is `deepset`."""
 
-    options: Collection[str]
+    options: Iterable[str]
     aliases: Mapping[str, str] = field(default_factory=dict, hash=False)  # other names for options
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.options, *self.aliases]
+
     def parse(self, text: str) -> str:
-        for name in (*self.options, *self.aliases):
-            if _squeezed(name) == _squeezed(text):
+        for name in self.names:
+            if _normalized(name) == _normalized(text):
                 return self.aliases.get(name, name)
         raise ValueError(suggest(text, self.options))
 
@@ -113,42 +121,37 @@ class ChoiceOrCode(Choice):
         return f"{super().__str__()}, or your own as FILE.py:NAME"
 
 
-def _squeezed(text: str) -> str:
+def _normalized(text: str) -> str:
     return re.sub(r"[\s_-]", "", text).lower()
 
 
 class Group(Kind):
-    """A finite group, by its usual name."""
+    expected = "a group: S2 to S6, A3 to A6, or Z2 to Z999"
 
     def parse(self, text: str) -> str:
-        name = _squeezed(text).upper()
+        name = _normalized(text).upper()
         if not re.fullmatch(r"S[2-6]|A[3-6]|Z([2-9]|[1-9][0-9]{1,2})", name):
-            raise ValueError("")
+            raise ValueError
         return name
-
-    def __str__(self) -> str:
-        return "a group: S2 to S6, A3 to A6, or Z2 to Z999"
 
 
 class Flag(Kind):
+    expected = "true or false"
+
     def parse(self, text: str) -> bool:
         if text.lower() not in _FLAGS:
-            raise ValueError("")
+            raise ValueError
         return _FLAGS[text.lower()]
-
-    def __str__(self) -> str:
-        return "true or false"
 
 
 class Text(Kind):
+    expected = "text"
+
     def parse(self, text: str) -> str:
         text = " ".join(text.split("\n"))
         if not all(c.isprintable() or c in _INVISIBLE for c in text):
             raise ValueError("; it holds a control character")
         return text
-
-    def __str__(self) -> str:
-        return "text"
 
 
 class FileName(Text):
@@ -157,6 +160,8 @@ class FileName(Text):
 
 class Columns(Kind):
     """Two fields of a file. The value is text, as "[source, 2]", so that any table can hold it."""
+
+    expected = "two names or numbers, as [source, target] or [1, 2]"
 
     def values(self, node: Node) -> list[Node]:
         several = any(not isinstance(x.value, str) or "," in x.value for x in node.items())
@@ -170,7 +175,7 @@ class Columns(Kind):
     def parse(self, text: str) -> str:
         fields = self.fields(Text().parse(text))
         if len(fields) != 2 or "" in fields:
-            raise ValueError("")
+            raise ValueError
         if any(isinstance(field, int) and field < 1 for field in fields):
             raise ValueError("; fields are counted from 1")
         if str(fields[0]).lower() == str(fields[1]).lower():
@@ -183,21 +188,19 @@ class Columns(Kind):
         items = map(str.strip, text.removeprefix("[").removesuffix("]").split(","))
         return tuple(int(item) if _WHOLE.fullmatch(item) else item for item in items)
 
-    def __str__(self) -> str:
-        return "two names or numbers, as [source, target] or [1, 2]"
 
+class Argument(Text):
+    """An argument of the user's code. It may be a list or a mapping, and quotes make it text."""
 
-class Argument(Kind):
-    """Of the user's own code: a list, a mapping, a number, true or false, or else text.
-
-    Quotes make it text.
-    """
+    expected = "a number, true, false or text"
 
     def read(self, key: str, node: Node) -> Any:
         if isinstance(node.value, list):
             return [self.read(key, item) for item in node.value]
         if isinstance(node.value, dict):
-            return {_stored(name, item): self.read(key, item) for name, item in node.value.items()}
+            return {
+                _json_key(name, item): self.read(key, item) for name, item in node.value.items()
+            }
         if node.is_null:
             return None
         text = super().read(key, node)
@@ -208,21 +211,15 @@ class Argument(Kind):
             return int(number) if text.lstrip("+-").replace("_", "").isdigit() else number
         return {"true": True, "false": False}.get(text.lower(), text)
 
-    def parse(self, text: str) -> str:
-        return Text().parse(text)
 
-    def __str__(self) -> str:
-        return "a number, true, false or text"
-
-
-def _stored(name: str, item: Node) -> str:
-    """JSON's keys are all text. So text that could be taken for a whole number gets quotes."""
+def _json_key(name: str, item: Node) -> str:
+    """Return a mapping's key as JSON stores it: in quotes if it is text that spells a number."""
     quoted = name.startswith("'") or (item.quoted_key and _WHOLE.fullmatch(name))
     return f"'{name}'" if quoted else name
 
 
 def as_python(argument: Any) -> Any:
-    """A copy of a stored argument, as the user's code gets it."""
+    """Return a copy of a stored argument, as the user's code gets it."""
     if isinstance(argument, dict):
         keys = (k[1:-1] if k[:1] == "'" else int(k) if _WHOLE.fullmatch(k) else k for k in argument)
         return dict(zip(keys, map(as_python, argument.values()), strict=True))
@@ -230,6 +227,7 @@ def as_python(argument: Any) -> Any:
 
 
 class FolderName(Text):
+    expected = "a folder's name"
     RESERVED = ("mlflow.db", "mlartifacts")
 
     def parse(self, text: str) -> str:
@@ -240,9 +238,10 @@ class FolderName(Text):
             raise ValueError("; it is longer than 120 bytes")
         return text
 
-    def __str__(self) -> str:
-        return "a folder's name"
-
 
 def positive(high: float = 1e9) -> Real:
     return Real(0, high, excluded=0)
+
+
+SEED = Integer(0, 2**32 - 1)
+STRUCTURE = Kind()  # of a key that holds several values, which the reader of its study takes apart

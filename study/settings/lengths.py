@@ -8,7 +8,7 @@ _LENGTHS = {"data.train_length": "training", "eval.length": "test"}
 
 def check_lengths(cell: Settings) -> None:
     for key, which in _LENGTHS.items():
-        _check_task(cell, key, which)
+        _check_task_has_length(cell, key, which)
     kind, length = task(cell), cell["eval.length"]
     if kind.wording and not kind.wording.known:
         return
@@ -22,10 +22,10 @@ def check_lengths(cell: Settings) -> None:
             )
 
 
-def _check_task(cell: Settings, key: str, which: str) -> None:
-    if not (wording := task(cell).wording):
+def _check_task_has_length(cell: Settings, key: str, which: str) -> None:
+    if not (lengths := task(cell).wording):
         return
-    length, low, high = cell[key], wording.shortest(cell), wording.longest(cell)
+    length, low, high = cell[key], lengths.shortest(cell), lengths.longest(cell)
     if low and length < low.length:
         bound, limit, move = low, "at least", "lower"
     elif high and length > high.length:

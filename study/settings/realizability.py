@@ -1,7 +1,7 @@
-"""Whether the settings alone guarantee that some weights make the learner exact."""
+"""The rule for the column `realizable`."""
 
 from study.settings.catalog import family, task
-from study.settings.catalog.entries import arguments
+from study.settings.catalog.entries import builder_arguments
 from study.settings.dotted import Settings, section
 from study.settings.trials import computed
 
@@ -11,11 +11,11 @@ _ALWAYS_CONSIDERED = {"data.task", "learner.family", *(f"data.{name}" for name i
 
 
 def realizable(cell: Settings) -> bool:
-    """False means that there is no guarantee, not that the learner must fail.
+    """Return whether the settings alone guarantee that some weights make the learner exact.
 
-    The task names a model that is exact, and the learner's family says whether that model embeds
-    in the learner. A setting of the data or the models that neither has considered could change
-    either answer, so it voids the guarantee unless it has its neutral value.
+    False does not mean that the learner must fail. The task names a model that is exact, and the
+    family says whether that embeds in the learner. A setting of the data or the models that neither
+    has considered could change either answer, so it voids the guarantee unless it is neutral.
     """
     solution, kind = task(cell).solution, family(cell, "learner")
     if solution is None or kind.embeds is None:
@@ -29,5 +29,5 @@ def realizable(cell: Settings) -> bool:
         prefix, name, *_ = key.split(".")
         if prefix in ("data", "teacher", "learner") and f"{prefix}.{name}" not in considered:
             return False
-    exact, learner = (arguments(kind.options, model) | model for model in (exact, learner))
+    exact, learner = (builder_arguments(kind.options, model) | model for model in (exact, learner))
     return all(holds(name, exact, learner) for name, holds in kind.embeds.items())

@@ -8,17 +8,19 @@ from study.settings.catalog import family, task
 from study.settings.dotted import Impossible, Settings, section
 from study.settings.lengths import check_lengths
 from study.settings.realizability import realizable
-from study.settings.schema import REQUIRED, SETTINGS
-from study.settings.training import check_finish, check_listing, lists
+from study.settings.schema import SETTINGS
+from study.settings.sections.train import RECIPES
+from study.settings.setting import REQUIRED
+from study.settings.training import check_listing, lists, why_no_finish
 
 MIN_SHARE = 0.01  # below it, rejection sampling would dominate a step
 MAX_BAND_LENGTH = 500
 
 
 def resolve(given: Settings) -> Settings:
-    """Every setting that applies, given or by default. Resolving the result changes nothing."""
+    """Return each setting that applies, given or by default. Resolving twice changes nothing."""
     cell: Settings = {}
-    defaults: Settings = {}
+    defaults: Settings = {}  # The family overrules the task, and both overrule the recipe.
     for key, setting in SETTINGS.items():
         if not setting.when.holds(cell):
             continue
@@ -30,18 +32,20 @@ def resolve(given: Settings) -> Settings:
         if value is REQUIRED:
             raise Impossible(f"is required; give {setting.kind}", key)
         cell[key] = value
-        if key in ("data.task", "data.task_kind", "learner.family"):
-            defaults |= (
-                family(cell, "learner") if key == "learner.family" else task(cell)
-            ).defaults
+        if key in ("data.task", "data.task_kind"):
+            defaults |= task(cell).defaults
+        elif key == "learner.family":
+            defaults |= family(cell, "learner").defaults
+        elif key == "train.recipe" and value in RECIPES:  # A stored cell may say "default".
+            defaults = {f"train.{name}": x for name, x in RECIPES[value](cell).items()} | defaults
     if "learner.capacity" in cell:
         tied = cell["learner.state_dim"] == cell["learner.width"]
         cell["learner.capacity"] = cell["learner.width"] if tied else None
-    return cell | _arguments(cell, given)
+    return cell | _user_arguments(cell, given)
 
 
 def completed(stored: Settings) -> Settings:
-    """A stored cell, with the settings that later releases have added.
+    """Return a stored cell with the settings that later releases have added.
 
     They take their neutral values, and not their defaults: the trial ran without them. Only those
     that change no computation, such as a tolerance, take their defaults.
@@ -50,8 +54,8 @@ def completed(stored: Settings) -> Settings:
     return resolve(neutral | stored)
 
 
-def _arguments(cell: Settings, given: Settings) -> Settings:
-    """Of the user's own code. A learner of the teacher's class follows the teacher."""
+def _user_arguments(cell: Settings, given: Settings) -> Settings:
+    """Return the `*.args.*` settings. A learner of the teacher's class follows the teacher."""
     theirs, ours = section(given, "teacher.args"), section(given, "learner.args")
     if cell["learner.family"] == cell.get("teacher.family"):
         ours = theirs | ours
@@ -65,12 +69,12 @@ def _arguments(cell: Settings, given: Settings) -> Settings:
 
 
 def check(cell: Settings) -> None:
-    """Raises `Impossible` for settings that do not go together."""
+    """Raise `Impossible` for settings that do not go together."""
     for model in ("teacher", "learner"):
         if f"{model}.family" in cell:
             _check_model(cell, model)
-    if own_check := task(cell).check:
-        own_check(cell)
+    if entry_check := task(cell).check:
+        entry_check(cell)
     check_lengths(cell)
     T, length = cell["data.train_length"], cell["eval.length"]
     composition = cell["data.split"] == "composition"
@@ -92,22 +96,22 @@ def check(cell: Settings) -> None:
             raise Impossible("this task's tokens are symbols, and not numbers", key)
     if cell.get("learner.input_map") == "log" and "data.dim" not in cell:
         raise Impossible("this task's tokens hold zeros, which have no log", "learner.input_map")
-    if cell.get("train.finish_steps"):
-        check_finish(cell)
+    if cell.get("train.finish_steps") and (cause := why_no_finish(cell)):
+        raise Impossible(cause, "train.finish_steps", "train.recipe")
     if lists(cell):
         check_listing(cell, realizable(cell))
 
 
 def _check_model(cell: Settings, model: str) -> None:
-    if own_check := family(cell, model).check:
-        own_check(cell, model)
+    if entry_check := family(cell, model).check:
+        entry_check(cell, model)
     step, limit = f"{model}.weight_step", f"{model}.weight_limit"
     if limit in cell and cell[step] > cell[limit]:
         raise Impossible(f"a step above the limit ({cell[limit]:g}) leaves only zero", step, limit)
 
 
 def has_regions(cell: Settings) -> bool:
-    """Whether its tokens are continuous, so that they can be drawn from a region."""
+    """Return whether the tokens are continuous, so that they can be drawn from a region."""
     return task(cell).vectors and not cell["data.vocabulary"]
 
 
@@ -123,14 +127,13 @@ def check_region(T: int, band: float, region: str) -> None:
     inside = band_share(T, band)
     if inside < MIN_SHARE or (region == "outside" and 1 - inside < MIN_SHARE):
         side = "training" if inside < MIN_SHARE else "test"
-        raise Impossible(
-            f"{where}, under {MIN_SHARE:.0%} of draws fall in the {side} region", *keys
-        )
+        cause = f"{where}, under {MIN_SHARE:.0%} of draws fall in the {side} region"
+        raise Impossible(cause, *keys)
 
 
 @cache
 def band_share(T: int, band: float) -> float:
-    """P(|Σ_{j≤T} (x_j - 0.5)| ≤ band), by the Irwin-Hall formula in exact arithmetic."""
+    """Return P(|Σ_{j≤T} (x_j - 0.5)| ≤ band), by the Irwin-Hall formula in exact arithmetic."""
     x = Fraction(T, 2) - Fraction(band)
     terms = ((-1) ** k * math.comb(T, k) * (x - k) ** T for k in range(math.floor(x) + 1))
     return float(1 - 2 * sum(terms, Fraction(0)) / math.factorial(T))

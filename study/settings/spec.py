@@ -4,43 +4,25 @@
 setting that is in a trial's id must find a place in one of them, or reading it fails.
 """
 
-import sys
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 from study.settings.catalog import family, task
-from study.settings.catalog.entries import Option, arguments
+from study.settings.catalog.entries import Option, builder_arguments
 from study.settings.datasets.cells import split_of
 from study.settings.datasets.splits import Split
-from study.settings.dotted import section
+from study.settings.dotted import Settings, section
 from study.settings.kinds import as_python
 from study.settings.resolve import resolve
 from study.settings.schema import SETTINGS
+from study.settings.sections.data import DataSpec
+from study.settings.sections.eval import EvalSettings
+from study.settings.sections.models import GridSpec, LearnerSpec, ModelSpec, TeacherSpec
+from study.settings.sections.train import TrainSpec
+from study.settings.setting import DECLARED
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment, refers
 from study.support.placeholders import learn, revealed
-
-
-@dataclass(frozen=True)
-class GridSpec:
-    weight_step: float
-    weight_limit: float
-
-
-@dataclass(frozen=True)
-class ModelSpec:
-    builder: str | Attachment  # a family's "module:Class", or the user's own class
-    options: dict[str, object]  # keyword arguments, whose types the builder states
-    grid: GridSpec | None = None
-    permutes: bool = False
-    gauged: frozenset[str] = frozenset()  # the names of the scores and tables that its gauges give
-
-
-@dataclass(frozen=True)
-class TeacherSpec:
-    model: ModelSpec
-    gap: float
-    gap_model: ModelSpec | None  # the second teacher, where the gap is above 0
 
 
 @dataclass(frozen=True)
@@ -56,51 +38,18 @@ class TaskSpec:
     seed: int  # of its teachers and its vocabulary
     tokens: TokenSpec | None
     teacher: TeacherSpec | None
-    code: Attachment | None  # the user's own function or class, which takes the options
+    code: Attachment | None  # the user's function or class, which takes the options
     split: Split | None = None  # of a data set
 
 
 @dataclass(frozen=True)
-class DataSpec:
-    train_length: int
-    split: Literal["length", "composition"]
-    train_size: int | None = None  # of a set that is drawn from the task
-    band: float | None = None
-    label_noise: float = 0.0
-
-
-@dataclass(frozen=True)
-class TrainSpec:
-    """A listing has only `compared_length`, and a descent has all but that."""
-
-    optimizer: Literal["soap", "adamw", "listing"]
-    steps: int = 0
-    batch_size: int = 0
-    lr: float = 0.0
-    beta1: float = 0.0
-    beta2: float = 0.0
-    weight_decay: float = 0.0
-    warmup: int = 0
-    schedule: Literal["linear", "cosine", "constant"] = "constant"
-    clip_norm: float = 0.0
-    finish_steps: int = 0
-    restarts: int = 0
-    keep_best: bool = False
-    hidden_weight: float = 0.0
-    compared_length: int = 0
-
-
-@dataclass(frozen=True)
-class EvalSpec:
-    length: int
-    sequences: int = sys.maxsize  # at each length; a data set is tested whole
-    region: Literal["outside", "corners"] | None = None
+class EvalSpec(EvalSettings):
     tolerances: tuple[float, ...] = ()  # at which more examples are drawn until a verdict is sure
 
     @staticmethod
     def of(trial: Trial) -> "EvalSpec":
-        test = _Reader(trial).fill(EvalSpec, "eval")
-        if "data.file" in trial.settings:  # It has no more examples to draw.
+        test = EvalSpec(**_Reader(trial).fields_of(EvalSettings))
+        if "data.file" in trial.settings:  # A data set has no more examples to draw.
             return test
         return replace(test, tolerances=(trial.settings["eval.tolerance"], *trial.other_tolerances))
 
@@ -110,7 +59,7 @@ class Spec:
     seed: int
     task: TaskSpec
     data: DataSpec
-    learner: ModelSpec
+    learner: LearnerSpec
     train: TrainSpec
     tuning: bool
     cutoffs: list[float]
@@ -118,7 +67,7 @@ class Spec:
 
     @property
     def has_own_model(self) -> bool:
-        """Whether the learner or the teacher is the user's own. Such a trial trains alone."""
+        """Return whether the learner or the teacher is the user's. Such a trial trains alone."""
         teacher = self.task.teacher
         builders = self.learner.builder, teacher and teacher.model.builder
         return any(isinstance(builder, Attachment) for builder in builders)
@@ -126,51 +75,42 @@ class Spec:
     @staticmethod
     def of(trial: Trial, attempt: int = 0) -> "Spec":
         reader = _Reader(trial)
-        spec = Spec(
-            trial.seed,
-            reader.task(),
-            reader.fill(DataSpec, "data"),
-            reader.model("learner"),
-            reader.fill(TrainSpec, "train"),
-            trial.tuning,
-            trial.cutoffs,
-            attempt,
-        )
-        reader.fill(EvalSpec, "eval")
-        if reader.unread:
-            raise TypeError(f"no field of the trial's spec takes {', '.join(reader.unread)}")
-        return spec
-
-
-Section = TypeVar("Section", GridSpec, TokenSpec, DataSpec, TrainSpec, EvalSpec)
+        task, data = reader.task(), DataSpec(**reader.fields_of(DataSpec))
+        learner = LearnerSpec(**vars(reader.model("learner")), **reader.fields_of(LearnerSpec))
+        train = TrainSpec(**reader.fields_of(TrainSpec))
+        reader.fields_of(EvalSettings)
+        if unread := [key for key in reader.unread if SETTINGS[key].in_id]:
+            raise TypeError(f"no field of the trial's spec takes {', '.join(unread)}")
+        return Spec(trial.seed, task, data, learner, train, trial.tuning, trial.cutoffs, attempt)
 
 
 class _Reader:
-    """Hands out each of a trial's settings once, and so knows which were never asked for."""
+    """A reader that gives each of a trial's settings once, and so knows which are left unread."""
 
     def __init__(self, trial: Trial) -> None:
-        self.trial = trial
+        self.trial, self.unread = trial, dict(trial.settings)
         for code in trial.own_code:
             learn(code.values)
-        self.unread = {key: x for key, x in trial.settings.items() if SETTINGS[key].in_id}
 
-    def take(self, prefix: str, *names: str) -> dict[str, Any]:
-        """Those of the names that apply to this trial, with their values."""
+    def take(self, prefix: str, *names: str) -> Settings:
+        """Return the values of those of the names that apply to this trial."""
         keys = {name: f"{prefix}.{name}" for name in names}
         return {name: self.unread.pop(key) for name, key in keys.items() if key in self.unread}
 
-    def fill(self, kind: type[Section], prefix: str) -> Section:
-        return kind(**self.take(prefix, *(field.name for field in fields(kind))))
+    def fields_of(self, cls: type) -> Settings:
+        """Return the value of each setting that is a field of a class under `@declares`."""
+        names = {field.name for field in fields(cls)}
+        return {n: self.unread.pop(x.key, x.absent) for n, x in DECLARED[cls].items() if n in names}
 
     def options(self, declared: tuple[Option, ...], prefix: str) -> dict[str, object]:
-        values = arguments(declared, self.take(prefix, *(option.name for option in declared)))
-        return {name: self.attached(f"{prefix}.{name}", x) or x for name, x in values.items()}
+        values = builder_arguments(declared, self.take(prefix, *(x.name for x in declared)))
+        return {name: self.attachment(f"{prefix}.{name}", x) or x for name, x in values.items()}
 
-    def attached(self, key: str, value: Any) -> Attachment | None:
+    def attachment(self, key: str, value: Any) -> Attachment | None:
         return self.trial.attachments[value] if refers(key, value) else None
 
-    def own_arguments(self, owner: str) -> dict[str, object]:
-        """Dotted names are parts of a mapping. An argument that is null is left to its default."""
+    def user_arguments(self, owner: str) -> dict[str, object]:
+        """Return the arguments of the user's code, nested at their dots. Nulls are left out."""
         given = self.take(f"{owner}.args", *section(self.unread, f"{owner}.args"))
         nested: dict[str, Any] = {}
         for name, value in sorted(given.items(), key=lambda item: item[0].count(".")):
@@ -184,8 +124,9 @@ class _Reader:
 
     def model(self, model: str) -> ModelSpec:
         kind = family(self.trial.settings, model)
-        if code := self.attached(f"{model}.family", self.take(model, "family", "digest")["family"]):
-            return ModelSpec(code, self.own_arguments(model))
+        name = self.take(model, "family", "digest")["family"]
+        if code := self.attachment(f"{model}.family", name):
+            return ModelSpec(code, self.user_arguments(model))
         grid = self.take(model, "weight_step", "weight_limit")
         return ModelSpec(
             kind.builder,
@@ -197,12 +138,13 @@ class _Reader:
 
     def task(self) -> TaskSpec:
         kind = task(self.trial.settings)
-        code = self.attached("data.task", self.take("data", "task", "task_kind", "digest")["task"])
+        name = self.take("data", "task", "task_kind", "digest")["task"]
+        code = self.attachment("data.task", name)
         return TaskSpec(
             kind.builder,
-            self.own_arguments("data") if code else self.options(kind.options, "data"),
+            self.user_arguments("data") if code else self.options(kind.options, "data"),
             self.trial.teacher_seed,
-            self.fill(TokenSpec, "data") if kind.vectors else None,
+            TokenSpec(**self.take("data", "dim", "vocabulary")) if kind.vectors else None,
             self.teacher() if kind.teacher else None,
             code,
             self.split() if kind.data_set else None,
@@ -210,15 +152,16 @@ class _Reader:
 
     def split(self) -> Split:
         self.take("data", "file_digest", "validation_file_digest", "test_file_digest")
-        self.take("data", "held_out", "train_size")
+        self.take("data", "held_out", "train_size")  # The split is made to that size.
         self.take("eval", "left_out")
         return split_of(self.trial.settings, self.trial.attachments)
 
     def teacher(self) -> TeacherSpec:
-        own, second = self.take("teacher", "gap", "gap_family", "seed"), None
-        if own["gap"]:
-            # It has the first teacher's options where it can, and its weights are on no grid.
-            settings = resolve(self.trial.settings | {"teacher.family": own["gap_family"]})
+        values, second = self.fields_of(TeacherSpec), None
+        gap_family = self.take("teacher", "gap_family", "seed").get("gap_family")
+        if values["gap"]:
+            # The second teacher has the first one's options where it can, and is on no grid.
+            settings = resolve(self.trial.settings | {"teacher.family": gap_family})
             second = _Reader(replace(self.trial, settings=settings)).model("teacher")
             second = replace(second, grid=None)
-        return TeacherSpec(self.model("teacher"), own["gap"], second)
+        return TeacherSpec(model=self.model("teacher"), gap_model=second, **values)

@@ -31,7 +31,7 @@ def computed(cell: Settings) -> Settings:
     }
 
 
-def _untested(cell: Settings) -> Settings:
+def _without_test(cell: Settings) -> Settings:
     return {key: value for key, value in cell.items() if not key.startswith("eval.")}
 
 
@@ -47,7 +47,7 @@ class Trial:
     other_tolerances: tuple[float, ...] = ()  # by which its study may judge it too
 
     def carrying(self, attachments: dict[str, Attachment]) -> "Trial":
-        """With those that its settings refer to."""
+        """Return the trial with those of the attachments that its settings refer to."""
         used = {self.settings.get(key) for key in DIGEST_KEYS}
         carried = {
             key: a
@@ -58,7 +58,7 @@ class Trial:
 
     @property
     def references(self) -> list[str]:
-        """The names of the user's code that the trial runs, the learner's first."""
+        """Return the names of the user's code that the trial runs, the learner's first."""
         keys = ("learner.family", "teacher.family", "data.task")
         return [self.settings[key] for key in keys if ":" in self.settings.get(key, "")]
 
@@ -68,7 +68,7 @@ class Trial:
 
     @property
     def folder(self) -> Path:
-        """The folder in which the user's code runs, or else the current one."""
+        """Return the folder in which the user's code runs, or else the current one."""
         return Path(self.own_code[0].folder if self.own_code else "")
 
     @property
@@ -84,16 +84,16 @@ class Trial:
     def id(self) -> str:
         if not self.tuning:
             return digest([self._identity, self.seed])
-        return digest([_untested(self._identity), self.seed, "tuning", self.cutoffs])
+        return digest([_without_test(self._identity), self.seed, "tuning", self.cutoffs])
 
     @cached_property
     def training_id(self) -> str:
-        """Equal for trials that train the same learner, and so differ at most in their test."""
-        return self.id if self.tuning else digest([_untested(self._identity), self.seed])
+        """Return an id that trials share if they differ at most in their test."""
+        return self.id if self.tuning else digest([_without_test(self._identity), self.seed])
 
     @property
     def shape(self) -> str:
-        """Equal for trials that can train in one stack."""
+        """Return a digest that trials share if they can train in one stack."""
         if self.cutoffs:
             return self.id  # It trains alone, as a stack can only be stopped as a whole.
         if has_own_code(self.settings) or "data.file" in self.settings:
@@ -124,11 +124,11 @@ def tolerances(cells: Iterable[Settings]) -> tuple[float, ...]:
 
 
 def controls(cells: list[Settings]) -> list[Settings]:
-    """Of the cells that ask for one. Cells that differ only in T share theirs."""
+    """Return the controls that the cells ask for. Cells that differ only in T share theirs."""
     wanted = (control_of(cell) for cell in cells if cell["eval.control"])
     return list({digest(control): control for control in wanted}.values())
 
 
 def control_of(cell: Settings) -> Settings:
-    """The same learner, trained at the test length."""
+    """Return the cell of the same learner, trained at the test length."""
     return cell | {"data.train_length": cell["eval.length"]}

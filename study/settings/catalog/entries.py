@@ -15,19 +15,15 @@ SIZE = Integer(1, 4096)
 class Option:
     """A setting of a family or a task. The builder gets it as a keyword argument of this name.
 
-    Entries that have an option of one name must list the same `Option`. An entry's `defaults` can
-    give it another default there.
+    A docstring under `NAME = Option(...)` gives its meaning, as in `study.settings.sections`.
+    Entries share the `Option` of one name, and an entry's `defaults` can give it another default.
     """
 
     name: str
     kind: Kind
     label: str  # on the axis of a figure
-    # A value, or a function of the settings so far, the settings given, and the option's section,
-    # such as "learner".
-    default: Any = None
-    # For an option that is added to a released entry: the value that computes what the entry
-    # computed without it. Stored trials are taken to have this value, and so keep their ids.
-    neutral: Any = None
+    default: Any = None  # or a function of (settings so far, settings given, section's name)
+    neutral: Any = None  # as in `Setting`: an option that is added to a released entry needs one
     # Another option, and then the values of it with which this one applies. Where it does not
     # apply, the builder gets the neutral value.
     needs: tuple[str, *tuple[str | bool, ...]] | None = None
@@ -50,7 +46,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Tally:
+class CountTable:
     """A table of counts that a family's `Gauge` gives. MLflow holds each count as a metric."""
 
     name: str
@@ -84,7 +80,7 @@ class Family:
     # Other defaults for `learner.*`, `train.*` and `eval.*` settings, where it is the learner.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     measures: tuple[Measure, ...] = ()
-    tallies: tuple[Tally, ...] = ()
+    tallies: tuple[CountTable, ...] = ()
     teaches: bool = True  # whether it can be a teacher
     finite: bool = True  # whether its weights can be held to a grid, by `weight_step`
     gap_family: str = "ssm"  # of the second teacher, by default
@@ -116,7 +112,7 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Bound:
+class Limit:
     """A limit on the lengths that a task has."""
 
     length: int
@@ -125,12 +121,12 @@ class Bound:
 
 
 @dataclass(frozen=True)
-class Wording:
-    """How a token task's sizes follow from its settings. A test holds it to the task itself."""
+class TokenLengths:
+    """The lengths of a token task, from its settings. A test holds them to the task itself."""
 
     positions: Callable[[Settings, int], int]  # the tokens that a model reads, at a length
-    shortest: Callable[[Settings], Bound | None] = lambda cell: None
-    longest: Callable[[Settings], Bound | None] = lambda cell: None
+    shortest: Callable[[Settings], Limit | None] = lambda cell: None
+    longest: Callable[[Settings], Limit | None] = lambda cell: None
     known: bool = True  # false where only the user's code can tell, and `positions` is a guess
 
 
@@ -150,15 +146,15 @@ class TaskKind:
     operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code
     token_size: int = 8  # where data.dim does not apply
     label_size: int | None = None  # where it is not that of a token
-    wording: Wording | None = None  # of a task on integer tokens
+    wording: TokenLengths | None = None  # of a task on integer tokens
     data_set: bool = False  # whether its examples come from `data.file`
     check: Callable[[Settings], None] | None = None  # raises `Impossible`, as a family's does
 
     def positions(self, cell: Settings, length: int) -> int:
-        """The tokens that a model reads, for an example of that length."""
+        """Return the tokens that a model reads, for an example of that length."""
         return self.wording.positions(cell, length) if self.wording else length
 
 
-def arguments(options: tuple[Option, ...], values: Settings) -> Settings:
-    """What a builder is given: every option, at its neutral value where it does not apply."""
+def builder_arguments(options: tuple[Option, ...], values: Settings) -> Settings:
+    """Return every option by name, at its neutral value where it does not apply."""
     return {option.name: values.get(option.name, option.neutral) for option in options}

@@ -8,13 +8,12 @@ from study.settings.dotted import Settings, section, typed
 from study.settings.kinds import Choice, Flag, Integer
 
 
-def _as_deep_as_the_readout(cell: Settings, given: Settings, model: str) -> object:
+def _default_encoder_layers(cell: Settings, given: Settings, model: str) -> object:
     return given.get("teacher.encoder_layers", cell[f"{model}.hidden_layers"])
 
 
-def _usual_eigenvalues(cell: Settings, given: Settings, model: str) -> object:
-    """A learner follows its teacher. Mamba's are positive, as in its paper."""
-    usual = "positive" if cell[f"{model}.family"] == "mamba" else "signed"
+def _default_eigenvalues(cell: Settings, given: Settings, model: str) -> object:
+    usual = "positive" if cell[f"{model}.family"] == "mamba" else "signed"  # as in Mamba's paper
     return cell.get("teacher.eigenvalues", usual)
 
 
@@ -35,30 +34,26 @@ def _deltanet_size(model: Settings, inputs: int) -> tuple[int, int]:
     return mlp_size(model, inputs, features + gates) + features * model["convolution"], state
 
 
-def _alike(*options: Option) -> dict[str, Relation]:
-    """The rule of a family that is only known to hold a teacher of its own sizes."""
-    return PADDING | dict.fromkeys(
-        ("state_dim", "width", *(option.name for option in options)), same
-    )
+def _equal_sizes(*options: Option) -> dict[str, Relation]:
+    """Return the rule of a family that is only known to hold a teacher of its own sizes."""
+    return PADDING | {"state_dim": same, "width": same} | {x.name: same for x in options}
 
 
-_ENCODER = Option("encoder_layers", Integer(0, 32), "hidden layers in φ", _as_deep_as_the_readout)
-_EIGENVALUES = Option(
-    "eigenvalues", Choice(("signed", "positive")), "eigenvalues", _usual_eigenvalues
-)
+_ENCODER = Option("encoder_layers", Integer(0, 32), "hidden layers in φ", _default_encoder_layers)
+"""The hidden layers of a deep set's encoder φ. Default: hidden_layers."""
+_SIGN = Option("eigenvalues", Choice(("signed", "positive")), "eigenvalues", _default_eigenvalues)
+"""Whether those of the transition lie in [-1, 1], or in [0, 1].
+Default: signed; for Mamba, positive."""
 _CONVOLUTION = Option("convolution", Integer(0, 64), "convolution width", 4)
-_MAMBA = (
-    Option("channel_state", Integer(1, 256), "state of each channel", 16),
-    _CONVOLUTION,
-    _EIGENVALUES,
-)
-_DELTANET = (
-    HEADS,
-    Option("householder", Integer(1, 16), "steps for each token", 1),
-    Option("gated", Flag(), "gate", True),
-    _CONVOLUTION,
-    _EIGENVALUES,
-)
+"""The width of the short convolution, which starts near the identity. 0 leaves it out."""
+_CHANNEL_STATE = Option("channel_state", Integer(1, 256), "state of each channel", 16)
+"""The state size N of each Mamba channel."""
+_HOUSEHOLDER = Option("householder", Integer(1, 16), "steps for each token", 1)
+"""DeltaNet's steps for each token."""
+_GATED = Option("gated", Flag(), "gate", True)
+"""Whether DeltaNet's state decays."""
+_MAMBA = (_CHANNEL_STATE, _CONVOLUTION, _SIGN)
+_DELTANET = (HEADS, _HOUSEHOLDER, _GATED, _CONVOLUTION, _SIGN)
 
 FAMILIES = {
     "deepset": Family(
@@ -97,7 +92,7 @@ FAMILIES = {
     "selective": Family(
         "Selective SSM",
         "models.mixers.selective:Selective",
-        options=(*MIXER, _EIGENVALUES),
+        options=(*MIXER, _SIGN),
         embeds=PADDING | {"eigenvalues": same},
         matrices=(2, 0),
     ),
@@ -108,7 +103,7 @@ FAMILIES = {
         "Mamba",
         "models.mixers.mamba:Mamba",
         options=(*MIXER, *_MAMBA),
-        embeds=_alike(*_MAMBA),
+        embeds=_equal_sizes(*_MAMBA),
         cost=6,
         mixer_size=_mamba_size,
     ),
@@ -116,7 +111,7 @@ FAMILIES = {
         "DeltaNet",
         "models.mixers.deltanet:DeltaNet",
         options=(*MIXER, *_DELTANET),
-        embeds=_alike(*_DELTANET),
+        embeds=_equal_sizes(*_DELTANET),
         check=check_heads,
         cost=4,
         mixer_size=_deltanet_size,
@@ -132,7 +127,7 @@ def _same_arguments(name: str, teacher: Settings, learner: Settings) -> bool:
 
 # A model of the user's, named as FILE.py:Class. It is sure to represent only a teacher that has the
 # same code and the same arguments.
-OWN_FAMILY = Family(
+USER_FAMILY = Family(
     "",
     "",
     (),
@@ -144,5 +139,5 @@ OWN_FAMILY = Family(
 
 
 def family(cell: Settings, model: str) -> Family:
-    """`model` is "teacher" or "learner"."""
-    return FAMILIES.get(cell[f"{model}.family"], OWN_FAMILY)
+    """Return the entry of the "teacher" or of the "learner"."""
+    return FAMILIES.get(cell[f"{model}.family"], USER_FAMILY)

@@ -4,33 +4,56 @@ from itertools import pairwise
 
 from study.settings.catalog.entries import SIZE, Option, Relation, at_least, same
 from study.settings.dotted import Impossible, Settings
-from study.settings.kinds import Choice, Flag, Integer
+from study.settings.kinds import Choice, Flag, Integer, positive
 
-_MAP = Choice(("identity", "log", "exp"))
 
+def _default_init(cell: Settings, given: Settings, model: str) -> str:
+    return "gpt2" if given.get("train.recipe") == "published" else "scaled"
+
+
+def _map(name: str, label: str) -> Option:
+    kind = Choice(("identity", "log", "exp"))
+    return Option(name, kind, label, "identity", neutral="identity", learner_only=True)
+
+
+_STYLE = Option("style", Choice(("balanced", "paper")), "style", "balanced")
+"""The activations and the scale of the weights: ours, or those of the paper."""
 STATE_DIM = Option("state_dim", SIZE, "state size", 20)
+"""The size of the hidden state."""
 WIDTH = Option("width", SIZE, "width", 20)
-HEADS = Option("heads", SIZE, "heads", 1)
-MIXER = (
-    Option("style", Choice(("balanced", "paper")), "style", "balanced"),
-    STATE_DIM,
-    WIDTH,
-    Option("hidden_layers", Integer(0, 32), "hidden layers", 1),
-    Option("blocks", Integer(1, 32), "blocks", 1, neutral=1),
-    Option("biases", Flag(), "biases", True, neutral=True),
-    Option("input_map", _MAP, "input map", "identity", neutral="identity", learner_only=True),
-    Option("output_map", _MAP, "output map", "identity", neutral="identity", learner_only=True),
-    Option("backbone", Choice(("bare", "residual")), "backbone", "bare", neutral="bare"),
-    Option(
-        "init",
-        Choice(("scaled", "gpt2")),
-        "initial weights",
-        lambda cell, given, model: "gpt2" if given.get("train.recipe") == "published" else "scaled",
-        neutral="gpt2",
-        needs=("backbone", "residual"),
-        learner_only=True,
-    ),
+"""The width of the readout, or of the residual stream."""
+_LAYERS = Option("hidden_layers", Integer(0, 32), "hidden layers", 1)
+"""The depth of the readout, or of each residual MLP. 0 is a linear map."""
+_BLOCKS = Option("blocks", Integer(1, 32), "blocks", 1, neutral=1)
+"""Mixers with their readouts, or residual blocks, in series."""
+_BIASES = Option("biases", Flag(), "biases", True, neutral=True)
+"""Whether the affine layers have biases."""
+_IN_MAP = _map("input_map", "input map")
+"""A function applied to the tokens."""
+_OUT_MAP = _map("output_map", "output map")
+"""A function applied to the output."""
+_BACKBONE = Option("backbone", Choice(("bare", "residual")), "backbone", "bare", neutral="bare")
+"""What surrounds the mixer: only a readout, or residual blocks with norms."""
+_INIT = Option(
+    "init",
+    Choice(("scaled", "gpt2")),
+    "initial weights",
+    _default_init,
+    neutral="gpt2",
+    needs=("backbone", "residual"),
+    learner_only=True,
 )
+"""How the weights of a residual learner start.
+Default: scaled; under the recipe published, gpt2."""
+MIXER = (_STYLE, STATE_DIM, WIDTH, _LAYERS, _BLOCKS, _BIASES, _IN_MAP, _OUT_MAP, _BACKBONE, _INIT)
+
+HEADS = Option("heads", SIZE, "heads", 1)
+"""The number of heads. They split the state evenly."""
+# Each family that is `finite` has these two, though its builder does not get them.
+WEIGHT_STEP = Option("weight_step", positive(10), "weight step")
+"""Makes the class finite: every weight is a multiple of this step."""
+WEIGHT_LIMIT = Option("weight_limit", positive(100), "weight limit", 2.0)
+"""The largest size of a weight in a finite class."""
 
 
 def mlp_size(model: Settings, *sizes: int) -> int:
@@ -45,8 +68,8 @@ def check_heads(cell: Settings, model: str) -> None:
         raise Impossible(cause, heads, state, "learner.capacity", "teacher.heads", "learner.width")
 
 
-def _same_stream(name: str, teacher: Settings, learner: Settings) -> bool:
-    """A layer norm counts spare units too, so a residual model must have its teacher's sizes."""
+def _same_backbone(name: str, teacher: Settings, learner: Settings) -> bool:
+    """Require one backbone, and in a residual one equal sizes, as a norm counts spare units."""
     sizes = ("width", "state_dim") if teacher[name] == "residual" else ()
     return all(same(key, teacher, learner) for key in (name, *sizes))
 
@@ -72,7 +95,7 @@ PADDING: dict[str, Relation] = {
     **dict.fromkeys(("style", "hidden_layers", "blocks", "input_map", "output_map"), same),
     **dict.fromkeys(("state_dim", "biases"), at_least),
     "width": _wide_enough,
-    "backbone": _same_stream,
+    "backbone": _same_backbone,
     "init": lambda name, teacher, learner: True,  # It only says where training starts.
     **dict.fromkeys(("weight_step", "weight_limit"), _on_the_learners_grid),
 }

@@ -11,8 +11,8 @@ from study.settings.catalog.mixers import mlp_size
 from study.settings.catalog.token_tasks import vocabulary_size
 from study.settings.dotted import Settings, section
 
-DEFAULT_SIZE = 32  # stands in for sizes that the settings do not give
-_UNKNOWN = {"state_dim": DEFAULT_SIZE, "width": DEFAULT_SIZE, "hidden_layers": 1, "biases": True}
+GUESSED = 32  # stands in for sizes that the settings do not give
+_UNKNOWN = {"state_dim": GUESSED, "width": GUESSED, "hidden_layers": 1, "biases": True}
 _SINUSOIDS = 16  # of absolute and of randomized positions
 
 

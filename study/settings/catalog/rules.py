@@ -1,13 +1,13 @@
 """The entry of the rule-based learner."""
 
-from study.settings.catalog.entries import SIZE, Family, Measure, Option, Tally
+from study.settings.catalog.entries import SIZE, CountTable, Family, Measure, Option
 from study.settings.catalog.mixers import WIDTH, mlp_size
 from study.settings.catalog.tasks import task
 from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Flag, Integer, Real
 
 
-def _one_for_each_operation(cell: Settings, given: Settings, model: str) -> int:
+def _default_rules(cell: Settings, given: Settings, model: str) -> int:
     return len(task(cell).operations)
 
 
@@ -33,21 +33,25 @@ def _size(model: Settings, inputs: int, outputs: int, operations: int) -> int:
     return int(count if outputs == 1 else count + mlp_size(model, slot, width, outputs))
 
 
+_RULES = Option("rules", Integer(1, 64), "rules", _default_rules)
+"""The number of rules. Default: one for each operation."""
+_RULE_DIM = Option("rule_dim", SIZE, "rule embedding size", 32)
+"""The size of a rule's embedding."""
+_SLOT_DIM = Option("slot_dim", SIZE, "slot size", 32)
+"""The size of a slot."""
+_BALANCE = Option("balance", Real(0, 1e6), "balance penalty", 1.0)
+"""The weight of KL(rule use ‖ uniform), against collapse. The paper has 0."""
+_EXCLUSIVE = Option("exclusive_picks", Flag(), "exclusive operand picks", True)
+"""Whether the two operands must come from different slots. In the paper they need not."""
+
 RULES = Family(
     "Rules",
     "models.rules:Rules",
-    options=(
-        WIDTH,
-        Option("rules", Integer(1, 64), "rules", _one_for_each_operation),
-        Option("rule_dim", SIZE, "rule embedding size", 32),
-        Option("slot_dim", SIZE, "slot size", 32),
-        Option("balance", Real(0, 1e6), "balance penalty", 1.0),
-        Option("exclusive_picks", Flag(), "exclusive operand picks", True),
-    ),
+    options=(WIDTH, _RULES, _RULE_DIM, _SLOT_DIM, _BALANCE, _EXCLUSIVE),
     check=_check,
     defaults={"learner.width": 64},
     measures=(Measure("segregation", "Segregation", worst=0.0, score=True, shown=True),),
-    tallies=(Tally("rule_use", _rule_and_operation),),
+    tallies=(CountTable("rule_use", _rule_and_operation),),
     teaches=False,
     finite=False,
     cost=2,

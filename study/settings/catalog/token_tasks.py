@@ -1,11 +1,10 @@
 """The entries of the tasks on integer tokens."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from study.settings.catalog.entries import Bound, Measure, Option, TaskKind, Wording
+from study.settings.catalog.entries import Limit, Measure, Option, TaskKind, TokenLengths
 from study.settings.dotted import Impossible, Settings
 from study.settings.kinds import Flag, Group, Integer, Real
 
@@ -15,12 +14,27 @@ TEST_FACTOR = 3  # the default test length, over the longest T of a study
 LONGEST_T = "longest T"
 
 _SYMBOLS = Option("symbols", Integer(2, 10_000), "alphabet size", 26)
-_PAIRS = Option("pairs", Integer(1, 5000), "pairs", 4)
-_COPIED = Option("copied", Integer(1, 10_000), "symbols to copy", 4)
-_HINTS = (
-    Option("index_hints", Flag(), "index hints", False),
-    Option("hint_symbols", Integer(2, 10_000), "hint symbols", 150, needs=("index_hints", True)),
+"""The size of the task's alphabet. Default: set by the task."""
+_SCRATCHPAD = Option("scratchpad", Flag(), "scratchpad", False)
+"""Whether the answer lists the parity after each bit."""
+_HINTS = Option("index_hints", Flag(), "index hints", False)
+"""Whether each digit comes with a hint of its place."""
+_HINT_SYMBOLS = Option(
+    "hint_symbols", Integer(2, 10_000), "hint symbols", 150, needs=("index_hints", True)
 )
+"""The number of hint symbols."""
+_BASE = Option("base", Integer(2, 100), "base", 2)
+"""The base of the numbers to add."""
+_REVERSED = Option("reversed_answer", Flag(), "reversed answer", False)
+"""Whether the sum starts with its lowest digit."""
+_PAIRS = Option("pairs", Integer(1, 5000), "pairs", 4)
+"""The pairs of a key and a value to recall."""
+_COPIED = Option("copied", Integer(1, 10_000), "symbols to copy", 4)
+"""The symbols to copy from among the blanks."""
+_IGNORES = Option("ignores", Real(0, 1), "share of ignores", 0.8)
+"""The share of the instructions that are ignores."""
+_GROUP = Option("group", Group(), "group", "S3")
+"""The group whose elements are multiplied."""
 
 
 def _width(cell: Settings, given: Settings) -> Any:
@@ -28,15 +42,15 @@ def _width(cell: Settings, given: Settings) -> Any:
 
 
 def _training_length(cell: Settings, given: Settings) -> int:
-    """20, or twice the shortest length where that is more."""
-    kind = TOKEN_TASKS.get(cell["data.task"], OWN_TOKEN_TASK)
+    """Return 20, or twice the shortest length where that is more."""
+    kind = TOKEN_TASKS.get(cell["data.task"], USER_TOKEN_TASK)
     options = {f"data.{option.name}": option.default for option in kind.options}
     shortest = kind.wording and kind.wording.shortest(options | given)
     return max(20, 2 * shortest.length) if shortest else 20
 
 
 def _test_length(cell: Settings, given: Settings) -> int:
-    """It follows T, and yet all values of T must face the same test."""
+    """Return a multiple of the study's longest T, so that all values of T face the same test."""
     return TEST_FACTOR * int(given.get(LONGEST_T) or cell["data.train_length"])
 
 
@@ -50,66 +64,59 @@ _DEFAULTS = {
     "eval.length": _test_length,
     "eval.sequences": 512,
 }
+_ACCURACY = Measure("token_accuracy", "Token accuracy at the end", 0.0, score=True, shown=True)
 
 
 def _entry(
-    name: str,
-    wording: Wording,
-    *options: Option,
-    symbols: int | None = None,
-    check: Callable[[Settings], None] | None = None,
-) -> tuple[str, TaskKind]:
-    """`symbols` is the default of `data.symbols`, for a task that has it."""
-    return name, TaskKind(
+    name: str, lengths: TokenLengths, *options: Option, symbols: int | None = None, **more: Any
+) -> dict[str, TaskKind]:
+    """Return a task's entry under its name. With `symbols`, that is its default alphabet size."""
+    kind = TaskKind(
         f"data.tokens.{name}:{name.title().replace('_', '')}",
         options=(_SYMBOLS, *options) if symbols else options,
         defaults=_DEFAULTS | ({"data.symbols": symbols} if symbols else {}),
-        measures=(
-            Measure(
-                "token_accuracy", "Token accuracy at the end", worst=0.0, score=True, shown=True
-            ),
-        ),
+        measures=(_ACCURACY,),
         least_squares=False,
-        wording=wording,
-        check=check,
+        wording=lengths,
+        **more,
     )
+    return {name: kind}
 
 
 def vocabulary_size(cell: Settings) -> int:
-    """Within a few tokens, for estimates."""
+    """Return the size of the vocabulary to within a few tokens, for estimates."""
     kind, size = (group := cell.get("data.group", "Z0"))[0], int(group[1:])
     elements = size if kind == "Z" else math.factorial(size) // (2 if kind == "A" else 1)
     alphabets = (cell.get(f"data.{name}", 0) for name in ("symbols", "hint_symbols", "base"))
     return int(6 + elements + sum(alphabets) + cell.get("data.file_symbols", 0))
 
 
-def _alphabet(cell: Settings) -> Bound:
+def _alphabet_limit(cell: Settings) -> Limit:
     symbols = cell["data.symbols"]
-    return Bound(symbols, f"it repeats none of its {symbols} symbols", ("data.symbols",))
+    return Limit(symbols, f"it repeats none of its {symbols} symbols", ("data.symbols",))
 
 
-def _hints(spare: int) -> Callable[[Settings], Bound | None]:
-    def longest(cell: Settings) -> Bound | None:
-        if not (hints := cell.get("data.hint_symbols")):
-            return None
-        return Bound(
-            hints - spare, f"each digit needs one of {hints} hints", ("data.hint_symbols",)
-        )
-
-    return longest
+def _hint_limit(cell: Settings, spare: int = 0) -> Limit | None:
+    if not (hints := cell.get("data.hint_symbols")):
+        return None
+    return Limit(hints - spare, f"each digit needs one of {hints} hints", ("data.hint_symbols",))
 
 
-def _addition(cell: Settings, n: int) -> int:
+def _addition_tokens(cell: Settings, n: int) -> int:
     return 3 + (3 * n + 1) * (2 if cell["data.index_hints"] else 1)
 
 
-def _parity(cell: Settings, n: int) -> int:
+def _parity_tokens(cell: Settings, n: int) -> int:
     prompt = n * (2 if cell["data.index_hints"] else 1)
     return 2 + prompt + (prompt if cell["data.scratchpad"] else 1)
 
 
-def _room_for_queries(cell: Settings) -> Bound:
-    return Bound(4 * cell["data.pairs"], "each pair and its query take 4 tokens", ("data.pairs",))
+def _room_for_queries(cell: Settings) -> Limit:
+    return Limit(4 * cell["data.pairs"], "each pair and its query take 4 tokens", ("data.pairs",))
+
+
+def _room_for_symbols(cell: Settings) -> Limit:
+    return Limit(cell["data.copied"], "each symbol needs a place", ("data.copied",))
 
 
 def _check_keys(cell: Settings) -> None:
@@ -118,70 +125,40 @@ def _check_keys(cell: Settings) -> None:
         raise Impossible(cause, "data.pairs", "data.symbols")
 
 
-_ECHO = Wording(lambda cell, n: 2 * n + 2)
-_UNIQUE_ECHO = Wording(_ECHO.positions, longest=_alphabet)
-_ONE_WORD = Wording(lambda cell, n: n + 3)
+_COPY = TokenLengths(lambda cell, n: 2 * n + 2)
+_UNIQUE_COPY = TokenLengths(_COPY.positions, longest=_alphabet_limit)
+_ONE_WORD = TokenLengths(lambda cell, n: n + 3)
+_PARITY = TokenLengths(_parity_tokens, longest=_hint_limit)
+_ADDITION = TokenLengths(_addition_tokens, longest=lambda cell: _hint_limit(cell, spare=1))
+_RECALL = TokenLengths(lambda cell, n: n + 1, _room_for_queries)
+_SELECTIVE_COPY = TokenLengths(lambda cell, n: n + 2 + cell["data.copied"], _room_for_symbols)
+_FLIP_FLOP = TokenLengths(lambda cell, n: 2 * n + 1, lambda _: Limit(2, "a read follows a write"))
+
+TOKEN_TASKS = {
+    **_entry("copy", _COPY, symbols=26),
+    **_entry("unique_copy", _UNIQUE_COPY, symbols=150),
+    **_entry("reverse", _COPY, symbols=26),
+    **_entry("sort", _UNIQUE_COPY, symbols=150),
+    **_entry("majority", _ONE_WORD, symbols=26),
+    **_entry("binary_majority", _ONE_WORD),
+    **_entry("final_parity", _PARITY, _SCRATCHPAD, _HINTS, _HINT_SYMBOLS),
+    **_entry("addition", _ADDITION, _BASE, _REVERSED, _HINTS, _HINT_SYMBOLS),
+    **_entry("count", TokenLengths(lambda cell, n: n + 4, longest=_alphabet_limit), symbols=150),
+    **_entry("recall", _RECALL, _PAIRS, symbols=64, check=_check_keys),
+    **_entry("selective_copy", _SELECTIVE_COPY, _COPIED, symbols=16),
+    **_entry("flip_flop", _FLIP_FLOP, _IGNORES),
+    **_entry("group_product", TokenLengths(lambda cell, n: n + 1), _GROUP),
+}
 
 # A task of the user's, named as FILE.py:Class. The guess at its size leaves room for a prompt and
 # an answer that are twice its length each.
-OWN_TOKEN_TASK = _entry("sampled", Wording(lambda cell, n: 4 * n + 8, known=False))[1]
+USER_TOKEN_TASK = _entry("sampled", TokenLengths(lambda cell, n: 4 * n + 8, known=False))["sampled"]
+_FROM_FILES = {
+    "data.train_length": lambda cell, given: given.get("usual T"),
+    "eval.length": lambda cell, given: given["usual test length"],
+}
 DATA_SET = replace(
-    _entry("data_set", Wording(lambda cell, n: cell["data.file_tokens"]))[1],
+    _entry("data_set", TokenLengths(lambda cell, n: cell["data.file_tokens"]))["data_set"],
     data_set=True,
-    defaults=_DEFAULTS
-    | {
-        "data.train_length": lambda cell, given: given.get("usual T"),
-        "eval.length": lambda cell, given: given["usual test length"],
-    },
-)
-
-TOKEN_TASKS: dict[str, TaskKind] = dict(
-    [
-        _entry("copy", _ECHO, symbols=26),
-        _entry("unique_copy", _UNIQUE_ECHO, symbols=150),
-        _entry("reverse", _ECHO, symbols=26),
-        _entry("sort", _UNIQUE_ECHO, symbols=150),
-        _entry("majority", _ONE_WORD, symbols=26),
-        _entry("binary_majority", _ONE_WORD),
-        _entry(
-            "final_parity",
-            Wording(_parity, longest=_hints(spare=0)),
-            Option("scratchpad", Flag(), "scratchpad", False),
-            *_HINTS,
-        ),
-        _entry(
-            "addition",
-            Wording(_addition, longest=_hints(spare=1)),
-            Option("base", Integer(2, 100), "base", 2),
-            Option("reversed_answer", Flag(), "reversed answer", False),
-            *_HINTS,
-        ),
-        _entry("count", Wording(lambda cell, n: n + 4, longest=_alphabet), symbols=150),
-        _entry(
-            "recall",
-            Wording(lambda cell, n: n + 1, _room_for_queries),
-            _PAIRS,
-            symbols=64,
-            check=_check_keys,
-        ),
-        _entry(
-            "selective_copy",
-            Wording(
-                lambda cell, n: n + 2 + cell["data.copied"],
-                lambda cell: Bound(
-                    cell["data.copied"], "each symbol needs a place", ("data.copied",)
-                ),
-            ),
-            _COPIED,
-            symbols=16,
-        ),
-        _entry(
-            "flip_flop",
-            Wording(lambda cell, n: 2 * n + 1, lambda cell: Bound(2, "a read follows a write")),
-            Option("ignores", Real(0, 1), "share of ignores", 0.8),
-        ),
-        _entry(
-            "group_product", Wording(lambda cell, n: n + 1), Option("group", Group(), "group", "S3")
-        ),
-    ]
+    defaults=_DEFAULTS | _FROM_FILES,
 )

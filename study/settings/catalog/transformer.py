@@ -12,19 +12,20 @@ FEWEST_POSITIONS = 10  # The probe on which a teacher is rescaled is this long.
 TEACHERS_POSITIONS = 1000  # by default. They cannot follow the test, as they shape the labels.
 RANGE_FACTOR = 4  # the default range of randomized positions, over the longest test sequence
 
-_ATTENTION = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
+_RANGE = Integer(FEWEST_POSITIONS, 10**8)
+_WEIGHTINGS = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
 _DRAWN = ("learned", "randomized")  # the schemes that draw positions at random
-_POSITIONS = Choice(
+_SCHEMES = Choice(
     ("none", "relative", "absolute", "rotary", "alibi", "hard_alibi", *_DRAWN),
     aliases={"rope": "rotary", "nope": "none"},
 )
 
 
-def _half_the_heads(cell: Settings, given: Settings, model: str) -> Any:
+def _default_masked(cell: Settings, given: Settings, model: str) -> Any:
     return cell.get("teacher.masked_heads", max(1, cell[f"{model}.heads"] // 2))
 
 
-def _enough_positions(cell: Settings, given: Settings, model: str) -> int:
+def _default_range(cell: Settings, given: Settings, model: str) -> int:
     if model == "teacher":
         return TEACHERS_POSITIONS
     length = given.get("eval.length") or default_test_length(cell, given)
@@ -49,7 +50,7 @@ def _check(cell: Settings, model: str) -> None:
         raise Impossible(cause, *keys)
 
 
-def _random(cell: Settings) -> str | None:
+def _why_random(cell: Settings) -> str | None:
     positions = cell["learner.positions"]
     return f"{positions} positions are drawn anew in each step" if positions in _DRAWN else None
 
@@ -66,47 +67,43 @@ def _heads_embed(name: str, teacher: Settings, learner: Settings) -> bool:
     # A larger head divides its scores by a larger √d, which only free weights can make up for. It
     # also has other rotary frequencies.
     must_match = teacher["positions"] == "rotary" or learner["weight_step"]
-    return at_least(name, teacher, learner) and bool(
-        ours == theirs if must_match else ours >= theirs
-    )
+    fits = ours == theirs if must_match else ours >= theirs
+    return at_least(name, teacher, learner) and bool(fits)
 
 
 def _positions_embed(name: str, teacher: Settings, learner: Settings) -> bool:
-    """Positions that are added with zero weights are no positions.
-
-    A teacher's table is of no use to a learner, which trains at other offsets.
-    """
-    if teacher[name] == "none":
+    if teacher[name] == "none":  # Positions that are added with zero weights are no positions.
         return learner[name] in ("none", "absolute", *_DRAWN)
+    # A teacher's table is of no use to a learner, which trains at other offsets.
     return same(name, teacher, learner) and teacher[name] not in _DRAWN
 
+
+_ATTENTION = Option("attention", _WEIGHTINGS, "attention", "softmax")
+"""How a transformer turns its scores into weights."""
+_POSITIONS = Option("positions", _SCHEMES, "positions", "none")
+"""A transformer's positional encoding."""
+_WINDOW = Option("window", SIZE, "window", 4, needs=("positions", "relative"))
+"""How many tokens a query sees, with relative positions."""
+_MASKED_HEADS = Option(
+    "masked_heads", SIZE, "masked heads", _default_masked, needs=("positions", "hard_alibi")
+)
+"""The heads that see only the last few tokens, with hard_alibi. Default: half the heads."""
+_MAX_POSITIONS = Option(
+    "max_positions", _RANGE, "range of positions", _default_range, needs=("positions", *_DRAWN)
+)
+"""The size of a learned table, or the range of randomized positions. Default: 1000 for a teacher;
+for a learner, the tokens of the longest test sequence; if randomized, four times that."""
 
 TRANSFORMER = Family(
     "Transformer",
     "models.mixers.transformer:Attention",
-    options=(
-        *MIXER,
-        Option("attention", _ATTENTION, "attention", "softmax"),
-        HEADS,
-        Option("positions", _POSITIONS, "positions", "none"),
-        Option("window", SIZE, "window", 4, needs=("positions", "relative")),
-        Option(
-            "masked_heads", SIZE, "masked heads", _half_the_heads, needs=("positions", "hard_alibi")
-        ),
-        Option(
-            "max_positions",
-            Integer(FEWEST_POSITIONS, 10**8),
-            "range of positions",
-            _enough_positions,
-            needs=("positions", *_DRAWN),
-        ),
-    ),
+    options=(*MIXER, _ATTENTION, HEADS, _POSITIONS, _WINDOW, _MASKED_HEADS, _MAX_POSITIONS),
     embeds=PADDING
     | dict.fromkeys(("attention", "window", "masked_heads"), same)
     | {"heads": _heads_embed, "positions": _positions_embed}
     | {"max_positions": lambda name, teacher, learner: teacher[name] is None},
     check=_check,
-    random=_random,
+    random=_why_random,
     paper_steps=100_000,
     cost=1.8,
     mixer_size=_size,

@@ -29,14 +29,14 @@ def concealed(node: Node, base: Path, key: str = "") -> Node:
         return replace(node, value=[concealed(item, base, key) for item in node.value])
     key = re.sub(r"^\.(grid\.|search\.)?", "", key)
     if ".args." in key:
-        return _argument(key, node)
+        return _conceal_argument(key, node)
     names_file = key in SETTINGS and isinstance(SETTINGS[key].kind, FileName)
     if names_file or ".py:" in node.value:
         return replace(node, value=placeholders.shortened(node.value.strip(), base))
     return node
 
 
-def _argument(key: str, node: Node) -> Node:
+def _conceal_argument(key: str, node: Node) -> Node:
     assert isinstance(node.value, str)
     if placeholders.found_in(node.value):
         return node
@@ -96,7 +96,7 @@ def for_storing(attachments: Attachments) -> Attachments:
         names = (placeholders.for_folder(str(x)) if x in hidden else x.name for x in steps)
         return "/" + "/".join(names)
 
-    return {key: _moved(a, stored) for key, a in attachments.items()}
+    return {key: _move_paths(a, stored) for key, a in attachments.items()}
 
 
 def on_this_machine(attachments: Attachments) -> Attachments:
@@ -108,7 +108,7 @@ def on_this_machine(attachments: Attachments) -> Attachments:
             return path
         return str(known[names[-1]]) + path.rpartition(names[-1])[2]
 
-    moved = {key: _moved(a, real) for key, a in attachments.items()}
+    moved = {key: _move_paths(a, real) for key, a in attachments.items()}
     return {
         key: replace(a, local=False) if placeholders.found_in(a.folder) else a
         for key, a in moved.items()
@@ -122,7 +122,7 @@ def paths_in(attachments: Attachments) -> Iterator[str]:
         yield from filter(None, (*folders, *files))
 
 
-def _moved(a: Attachment, move: Callable[[str], str]) -> Attachment:
+def _move_paths(a: Attachment, move: Callable[[str], str]) -> Attachment:
     """Return the attachment with each path moved, and without the values of its placeholders."""
     if a.module:
         a = replace(a, root=move(a.root), folder=move(a.folder), home=a.home and move(a.home))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,12 +26,12 @@ RECIPE = "train.recipe"
 CAPACITY, TIED = "learner.capacity", ("learner.state_dim", "learner.width")
 
 
-class Given(NamedTuple):
+class GivenValue(NamedTuple):
     value: Any
-    place: str
+    place: str  # where it was typed, such as "study.yaml:12"
 
 
-Block = dict[str, list[Given]]  # its cells are the product of its lists
+Block = dict[str, list[GivenValue]]  # its cells are the product of its lists
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class GridPoint:
 
 @dataclass(frozen=True)
 class Context:
-    """What making a cell needs to know of its study."""
+    """The facts about a study that making one of its cells needs."""
 
     source: str
     memory_gb: float
@@ -70,7 +70,7 @@ def read_attachments(blocks: list[Block], base: Path) -> dict[str, Attachment]:
     return found
 
 
-def setting_named(key: str, node: Node, others: tuple[str, ...] = ()) -> Setting:
+def setting_named(key: str, node: Node, others: Iterable[str] = ()) -> Setting:
     if key not in SETTINGS:
         raise node.error(key[:100], f"unknown key{suggest(key, [*SETTINGS, *others])}")
     if SETTINGS[key].derived:
@@ -78,16 +78,16 @@ def setting_named(key: str, node: Node, others: tuple[str, ...] = ()) -> Setting
     return SETTINGS[key]
 
 
-def read_axis(key: str, node: Node) -> list[Given]:
+def read_axis(key: str, node: Node) -> list[GivenValue]:
     setting = setting_named(key, node)
     if not node.items():
         raise node.error(key, "an axis needs at least one value")
-    axis = (Given(setting.read(item), item.place) for item in setting.kind.values(node))
+    axis = (GivenValue(setting.read(item), item.place) for item in setting.kind.values(node))
     return list({typed(given.value): given for given in axis}.values())
 
 
-def _known(given: Settings, context: Context) -> Settings:
-    """What the study and its files add to a cell's given settings."""
+def _derived(given: Settings, context: Context) -> Settings:
+    """Return what the study and its files add to a cell's given settings."""
     attached = {k: context.attachments[given[k]] for k in DIGEST_KEYS if refers(k, given.get(k))}
     known: Settings = {DIGEST_KEYS[key]: attachment.digest for key, attachment in attached.items()}
     if "data.task" in attached and attached["data.task"].is_class:
@@ -95,13 +95,13 @@ def _known(given: Settings, context: Context) -> Settings:
     return known | from_files(given, context.attachments) | {LONGEST_T: context.longest_training}
 
 
-def make_cell(point: dict[str, Given], context: Context, descends: bool = False) -> GridPoint:
-    """With `descends`, the default recipe is "quick" even where the settings allow "exact"."""
+def make_cell(point: dict[str, GivenValue], context: Context, descends: bool = False) -> GridPoint:
+    """Resolve and check one cell. With `descends`, its default recipe is always "quick"."""
     given = {key: item.value for key, item in point.items()}
     chosen = {key: x for key, x in given.items() if (key, x) != (RECIPE, DEFAULT)}
     try:
         usual = {RECIPE: "quick"} if descends else {}
-        settings = resolve(usual | chosen | _known(given, context))
+        settings = resolve(usual | chosen | _derived(given, context))
         settings = leaving_out_seen(settings, context.attachments)
         cell = GridPoint(given, settings, descends)
         check_data_set(settings, context.attachments)
@@ -122,40 +122,39 @@ def make_cell(point: dict[str, Given], context: Context, descends: bool = False)
 
 
 def changed_cell(cell: GridPoint, changes: Settings, context: Context) -> GridPoint:
-    """With the values that a search gives it."""
-    point = {key: Given(x, "search") for key, x in (cell.given | changes).items()}
+    """Return the cell with the values that a search gives it."""
+    point = {key: GivenValue(x, "search") for key, x in (cell.given | changes).items()}
     return make_cell(point, context, cell.descends)
 
 
-def expand(blocks: list[Block], seeds: int, context: Context) -> list[GridPoint]:
-    """The union of the blocks' cells. Cells that differ only in keys that cannot apply are one."""
-    trials = seeds * sum(math.prod(map(len, block.values())) for block in blocks)
+def check_trial_count(trials: int, place: str) -> None:
     if trials > MAX_TRIALS:
         count = f"{trials:,}" if trials < 1e15 else "over 1e15"
-        raise StudyError(
-            f"{context.source}: grid: {count} trials, above the limit of {MAX_TRIALS:,}"
-        )
+        raise StudyError(f"{place}: {count} trials, above the limit of {MAX_TRIALS:,}")
+
+
+def expand(blocks: list[Block], seeds: int, context: Context) -> list[GridPoint]:
+    """Return the blocks' cells. Those that differ only in keys that cannot apply are one."""
+    trials = seeds * sum(math.prod(map(len, block.values())) for block in blocks)
+    check_trial_count(trials, f"{context.source}: grid")
     for block in blocks:  # A block's largest cell first, so that an oversized one is found at once.
         make_cell({key: max(axis, key=_magnitude) for key, axis in block.items()}, context)
     cells: dict[str, GridPoint] = {}
-    for point in itertools.chain.from_iterable(map(_points, blocks)):
-        cell = make_cell(point, context)
-        cells.setdefault(digest(cell.settings), cell)
+    for block in blocks:
+        for values in itertools.product(*block.values()):
+            cell = make_cell(dict(zip(block, values, strict=True)), context)
+            cells.setdefault(digest(cell.settings), cell)
     return list(cells.values())
 
 
-def _points(block: Block) -> Iterator[dict[str, Given]]:
-    return (dict(zip(block, values, strict=True)) for values in itertools.product(*block.values()))
-
-
-def _magnitude(item: Given) -> float:
+def _magnitude(item: GivenValue) -> float:
     return item.value if isinstance(item.value, int | float) else 0
 
 
-def idle_keys(
+def unused_keys(
     blocks: list[Block], cells: list[GridPoint], searched: Container[str] = ()
 ) -> dict[str, StudyError]:
-    """The keys that were given but apply to no cell, each with its refusal."""
+    """Return the keys that were given but apply to no cell, each with its refusal."""
     applied = {key for cell in cells for key in cell.given if key in cell.settings}
     causes = {}
     sized = [cell.given for cell in cells if CAPACITY in cell.given]
@@ -168,5 +167,5 @@ def idle_keys(
         )
         for block in blocks
         for key, axis in block.items()
-        if key not in applied and (key in searched or not SETTINGS[key].harmless)
+        if key not in applied and (key in searched or SETTINGS[key].when.strict)
     }

@@ -5,8 +5,8 @@ It describes the usual spellings. The reader takes more, and also checks what go
 
 from typing import Any
 
-from study.settings.kinds import Argument, Choice, ChoiceOrCode, Columns, Flag, Integer, Kind, Real
-from study.settings.schema import MAX_SEED
+from study.settings import kinds
+from study.settings.schema import SETTINGS
 from study.settings.study_file.keys import Key, all_keys
 from study.settings.study_file.search import OBJECTIVES
 
@@ -17,36 +17,36 @@ _ARGUMENTS = "args.NAME"
 _EXPONENT = {"type": "string", "pattern": r"^[-+]?[0-9.]+[eE][-+]?[0-9]+$"}
 
 
-def _of_kind(kind: Kind | None) -> list[Schema]:
-    """The forms that a value can take."""
-    if isinstance(kind, Real):
+def _forms(kind: kinds.Kind) -> list[Schema]:
+    """Return the forms that a value can take."""
+    if isinstance(kind, kinds.Real):
         low = "exclusiveMinimum" if kind.excluded == kind.low else "minimum"
         high = "exclusiveMaximum" if kind.excluded == kind.high else "maximum"
-        number = "integer" if isinstance(kind, Integer) else "number"
+        number = "integer" if isinstance(kind, kinds.Integer) else "number"
         return [{"type": number, low: kind.low, high: kind.high}, _EXPONENT]
-    if isinstance(kind, Choice):
-        own = [{"type": "string", "pattern": r"^.+:\w+$"}] * isinstance(kind, ChoiceOrCode)
-        return [{"enum": [*kind.options, *kind.aliases]}, *own]
-    if isinstance(kind, Columns):
+    if isinstance(kind, kinds.Choice):
+        names, code = {"enum": kind.names}, {"type": "string", "pattern": r"^.+:\w+$"}
+        return [names, code] if isinstance(kind, kinds.ChoiceOrCode) else [names]
+    if isinstance(kind, kinds.Columns):
         field = {"anyOf": [{"type": "string"}, {"type": "integer", "minimum": 1}]}
         return [{"type": "array", "items": field, "minItems": 2, "maxItems": 2}]
-    if isinstance(kind, Flag):
+    if isinstance(kind, kinds.Flag):
         return [{"type": "boolean"}]
-    return [{}] if isinstance(kind, Argument) else [{"type": ["string", "number"]}]
+    return [{}] if isinstance(kind, kinds.Argument) else [{"type": ["string", "number"]}]
 
 
 def _value(key: Key) -> Schema:
-    forms = _of_kind(key.kind) + [{"enum": [None, "none"]}] * key.nullable
-    return {"description": key.told, "anyOf": forms}
+    null = [{"enum": [None, "none"]}] if key.nullable else []
+    return {"description": key.description, "anyOf": [*_forms(key.kind), *null]}
 
 
 def _one_or_more(key: Key, value: Schema, *others: Schema) -> Schema:
     several = {"type": "array", "items": value, "minItems": 1}
-    return {"description": key.told, "anyOf": [value, several, *others]}
+    return {"description": key.description, "anyOf": [value, several, *others]}
 
 
 def _mapping(leaves: dict[str, Schema]) -> Schema:
-    """Each dotted key may also be nested, at any of its dots."""
+    """Return the schema of a mapping whose dotted keys may also be nested, at any of the dots."""
     properties, patterns = dict[str, Schema](), dict[str, Schema]()
     below: dict[str, dict[str, Schema]] = {}
     for name, schema in leaves.items():
@@ -74,31 +74,29 @@ def json_schema() -> Schema:
     keys = {key.name: key for key in all_keys()}
     definitions, leaves, axes, searched = (dict[str, Schema]() for _ in range(4))
     for name, key in keys.items():
-        if key.kind is None:
+        if key.kind is kinds.STRUCTURE:
             continue
         definitions[name] = _value(key)
         leaves[name] = value = {"$ref": f"#/definitions/{name}"}
         if name.endswith(_ARGUMENTS):
-            leaves[name] = axes[name] = searched[name] = {"description": key.told}
-        elif key.of_trials:
+            leaves[name] = axes[name] = searched[name] = {"description": key.description}
+        elif name in SETTINGS:
             bounds = {"low": value, "high": value, "log": {"type": "boolean"}}
-            ranges = [_mapping(bounds)] * isinstance(key.kind, Real)
+            ranges = [_mapping(bounds)] if isinstance(key.kind, kinds.Real) else []
             definitions[f"axis.{name}"] = _one_or_more(key, value)
             axes[name] = {"$ref": f"#/definitions/axis.{name}"}
             searched[name] = {"anyOf": [axes[name], *ranges]}
     definitions["block"], block = _mapping(axes), {"$ref": "#/definitions/block"}
     objective = {"anyOf": [{"enum": list(OBJECTIVES)}, {"type": "string", "pattern": r"\."}]}
-    seeds = {"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": MAX_SEED}}
-    leaves["seeds"] = {"description": keys["seeds"].told, "anyOf": [leaves["seeds"], seeds]}
+    seeds = {"type": "array", "items": _forms(kinds.SEED)[0]}
+    leaves["seeds"] = {"description": keys["seeds"].description, "anyOf": [leaves["seeds"], seeds]}
     leaves["files"] = _one_or_more(keys["files"], {"type": "string"}, {"type": "null"})
     for name in ("search.minimize", "search.maximize"):
         leaves[name] = _one_or_more(keys[name], objective)
     root = _mapping(leaves | {f"search.{name}": schema for name, schema in searched.items()})
     # So that an editor offers each key once, those with a dotted prefix are accepted unseen.
-    root["properties"] = {
-        k: x for k, x in root["properties"].items() if not k.startswith("search.")
-    }
-    root["properties"]["grid"] = _one_or_more(keys["grid"], block)
+    offered = {k: x for k, x in root["properties"].items() if not k.startswith("search.")}
+    root["properties"] = offered | {"grid": _one_or_more(keys["grid"], block)}
     root["patternProperties"] |= {r"^(x-|_|grid\.|search\.)": {}}
     about = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A study file"}
     return about | root | {"type": "object", "definitions": definitions}

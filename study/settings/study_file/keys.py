@@ -1,58 +1,54 @@
-"""Every key that a study file can hold. `settings`, `schema`, `init` and the docs all read this."""
+"""A description of every key of a study file, for the help, the JSON Schema and the docs."""
 
-import re
-from dataclasses import dataclass, fields
+import ast
+import inspect
+import itertools
+import pkgutil
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
 from typing import Any
 
-from study.settings.catalog import RECIPES, TASKS
-from study.settings.kinds import Argument, Choice, FolderName, Integer, Kind, Text
+from study.settings import catalog
+from study.settings.catalog import FAMILIES, TASKS
+from study.settings.catalog.mixers import WEIGHT_LIMIT, WEIGHT_STEP
+from study.settings.kinds import Kind
 from study.settings.resolve import resolve
-from study.settings.schema import REQUIRED, SETTINGS
-from study.settings.setting import Setting
-from study.settings.study_file import search
-from study.settings.study_file.grid import MAX_TRIALS
-from study.settings.study_file.meanings import DEFAULTS, MEANINGS
-from study.settings.study_file.resources import RESOURCE_KINDS, Resources
-from study.settings.study_file.study import DEFAULT_SEEDS
+from study.settings.schema import SETTINGS, USER_CODE, options_of
+from study.settings.sections.train import RECIPES
+from study.settings.setting import DECLARED, REQUIRED, Setting
+from study.settings.study_file.resources import Resources
+from study.settings.study_file.search import Search
+from study.settings.study_file.study import Study
 
 SECTIONS = ("", "teacher", "learner", "data", "train", "eval", "resources", "search")
+BY_RECIPE = ", or the recipe's"
 
 
 @dataclass(frozen=True)
 class Key:
     name: str  # A last part in capitals stands for any name.
-    kind: Kind | None  # None for one that holds several values
-    default: str
+    kind: Kind
+    label: str
     meaning: str
-    applies: str = ""  # completes "It applies only ..."
-    nullable: bool = False
-    of_trials: bool = False  # whether it can be an axis of the grid, and be searched
+    default: str
+    applies: str  # completes "It applies only ..."
+    nullable: bool
 
     @property
     def section(self) -> str:
         return self.name.partition(".")[0] if "." in self.name else ""
 
     @property
-    def told(self) -> str:
-        """All that is known of it, in sentences."""
-        parts = [self.meaning, self.kind and f"It takes {self.kind}"]
+    def description(self) -> str:
+        parts = [self.meaning, str(self.kind) and f"It takes {self.kind}"]
         parts.append("It is required" if self.default == "required" else f"Default: {self.default}")
         parts.append(self.applies and f"It applies only {self.applies}")
         return " ".join(f"{part}." for part in parts if part)
 
 
-def _entry(table: dict[str, str], name: str) -> str | None:
-    return table.get(name) or table.get(re.sub(r"^(teacher|learner)\.", "model.", name))
-
-
-def _key(name: str, kind: Kind | None, default: Any = None, **more: Any) -> Key:
-    return Key(
-        name, kind, _entry(DEFAULTS, name) or spelt(default), _entry(MEANINGS, name) or "", **more
-    )
-
-
-def spelt(value: Any) -> str:
-    """As a study file would have it."""
+def as_text(value: Any) -> str:
+    """Return a value as a study file spells it."""
     if value is REQUIRED:
         return "required"
     if value is None or isinstance(value, bool):
@@ -60,87 +56,63 @@ def spelt(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _default(setting: Setting, usual: dict[str, Any]) -> str:
-    name = setting.key.partition(".")[2]
-    if stated := DEFAULTS.get(setting.key):
-        return stated
-    if setting.key.startswith("learner.") and f"teacher.{name}" in SETTINGS:
-        theirs = _default(SETTINGS[f"teacher.{name}"], usual)
-        return f"the teacher's, or else {theirs}"
-    if setting.key.startswith("train.") and name in (recipe := RECIPES["quick"](usual)):
-        return f"{spelt(recipe[name])}, or the recipe's"
-    return _entry(DEFAULTS, setting.key) or spelt(setting.default)
+def _attribute_docstrings(owner: Any) -> dict[str, str]:
+    """Return the docstrings under the assignments of a class or a module, which Python drops."""
+    tree: Any = ast.parse(inspect.getsource(owner))
+    body = tree.body[0].body if inspect.isclass(owner) else tree.body
+    found: dict[str, str] = {}
+    for statement, below in itertools.pairwise(body):
+        match statement, below:
+            case (
+                ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)),
+                ast.Expr(ast.Constant(str(text))),
+            ):
+                found[name] = " ".join(text.split()).removesuffix(".")
+    return found
 
 
-def _of_setting(setting: Setting, usual: dict[str, Any]) -> Key:
-    default = _default(setting, usual)
-    others = [kind.defaults for kind in TASKS.values()]
-    if any(setting.key in defaults for defaults in others) and setting.key != "data.symbols":
+@cache
+def _docstrings() -> dict[str, str]:
+    """Return the docstring of each declaration, in the sections and in the catalog, by key."""
+    found = {}
+    for cls, declared in DECLARED.items():
+        texts = _attribute_docstrings(cls)
+        found |= {x.key: texts[name] for name, x in declared.items() if name in texts}
+    of_models = [*options_of(FAMILIES.values()), WEIGHT_STEP, WEIGHT_LIMIT]
+    owners = {"teacher": of_models, "learner": of_models, "data": options_of(TASKS.values())}
+    for info in pkgutil.iter_modules(catalog.__path__, f"{catalog.__name__}."):
+        for name, text in _attribute_docstrings(module := import_module(info.name)).items():
+            option = getattr(module, name)
+            found |= {f"{owner}.{option.name}": text for owner in owners if option in owners[owner]}
+    for owner in USER_CODE:
+        code = "task" if owner == "data" else "model"
+        found[f"{owner}.args.NAME"] = f"A keyword argument for your own {code}"
+    return found
+
+
+def _describe(setting: Setting, by_recipe: set[str]) -> Key:
+    key, named = setting.key, set(SETTINGS)  # The set leaves out the arguments of the user's code.
+    meaning, _, stated = _docstrings().get(key, setting.label).partition(". Default: ")
+    default = stated or as_text(setting.default)
+    twin = key.replace("learner.", "teacher.")
+    if twin != key and twin in named and "teacher" not in stated:
+        default = f"the teacher's, or else {stated or as_text(SETTINGS[twin].default)}"
+    if key in by_recipe:
+        default += BY_RECIPE
+    if key != "data.symbols" and any(key in task.defaults for task in TASKS.values()):
         default += "; some tasks have their own"
-    return Key(
-        setting.key,
-        setting.kind,
-        default,
-        _entry(MEANINGS, setting.key) or setting.label,
-        setting.when.text,
-        nullable=setting.optional or setting.default is None,
-        of_trials=True,
-    )
+    nullable = key.startswith("resources.") or (key in named and setting.nullable)
+    return Key(key, setting.kind, setting.label, meaning, default, setting.when.text, nullable)
 
 
 def all_keys() -> list[Key]:
-    """By section."""
+    """Return the keys that a study can give, by section."""
     usual = resolve({"teacher.family": "ssm"})
-    searching = {field.name: field.default for field in fields(search.Search)}
-    keys = [
-        _key("name", FolderName()),
-        _key("question", Text()),
-        _key("seeds", Integer(1, MAX_TRIALS), DEFAULT_SEEDS),
-        *(_key(name, None) for name in ("grid", "files")),
-        *(_of_setting(setting, usual) for setting in SETTINGS.values() if not setting.derived),
-        *(
-            _key(f"{owner}.args.NAME", Argument(), applies=SETTINGS[f"{owner}.args.x"].when.text)
-            for owner in ("teacher", "learner", "data")
-        ),
-        *(
-            _key(name, kind, getattr(Resources, name.partition(".")[2]), nullable=True)
-            for name, kind in RESOURCE_KINDS.items()
-        ),
-        _key("search.KEY", None),
-        *(
-            _key(f"search.{name}", kind, searching[name], applies=_in_modes(modes))
-            for name, (kind, modes) in search.OPTIONS.items()
-        ),
-        *(
-            _key(f"search.{name}", None, applies=_in_modes(("capacity",)))
-            for name in ("minimize", "maximize")
-        ),
+    by_recipe = {f"train.{name}" for recipe in RECIPES.values() for name in recipe(usual)}
+    settings = [
+        *(setting for setting in SETTINGS.values() if not setting.derived),
+        *(replace(SETTINGS[f"{owner}.args.NAME"], label="") for owner in USER_CODE),
+        *(setting for cls in (Study, Resources, Search) for setting in DECLARED[cls].values()),
     ]
+    keys = (_describe(setting, by_recipe) for setting in settings)
     return sorted(keys, key=lambda key: SECTIONS.index(key.section))
-
-
-def _in_modes(modes: tuple[str, ...]) -> str:
-    return f"in the mode {' or '.join(modes)}" * (len(modes) < 3)
-
-
-def matching(word: str) -> list[Key]:
-    """Those whose name, meaning or values hold each word. Keys that are named so come first."""
-
-    def plain(text: str) -> str:
-        return re.sub(r"[_-]", " ", text.lower())
-
-    def holds(text: str) -> bool:
-        return all(part in plain(text) for part in plain(word).split())
-
-    def label(key: Key) -> str:
-        return SETTINGS[key.name].label if key.of_trials else ""
-
-    def searched(key: Key) -> str:
-        choices = [*key.kind.options, *key.kind.aliases] if isinstance(key.kind, Choice) else []
-        return " ".join([key.name, key.meaning, label(key), *choices])
-
-    def called(key: Key) -> bool:
-        return set(plain(word).split()) <= set(re.split(r"\W", plain(f"{key.name} {label(key)}")))
-
-    found = [key for key in all_keys() if holds(searched(key))]
-    return sorted(found, key=lambda key: (not called(key), not holds(key.name)))

@@ -1,31 +1,29 @@
-"""How trials are run. None of it changes a trial's id."""
+"""The `resources.*` keys, which say how trials are run. None of them changes a trial's id."""
 
-from dataclasses import dataclass
+from study.settings.kinds import Integer, Real, positive
+from study.settings.setting import declares, setting
 
-from study.settings.kinds import Integer, Kind, Real, positive
 
-
-@dataclass(frozen=True)
+@declares("resources.")
 class Resources:
-    cpus: float = 1.0  # for each stack of learners
-    gpus: float | None = None  # likewise; by default one, where torch can use it
-    concurrency: int | None = None  # stacks at a time
-    retries: int = 2  # of a trial whose worker was lost
-    time_limit: float | None = None  # seconds for each trial
-    check_seconds: float = 300.0  # for the rehearsal of one cell with code of the user's
-    checkpoint_seconds: float = 120.0  # between a running trial's saves of its state
-    memory_gb: float = 16.0  # the most that a trial, or a stack, may need
-    stack: int | None = None  # learners trained together; by default chosen for the device
-
-
-RESOURCE_KINDS: dict[str, Kind] = {
-    "resources.cpus": positive(4096),
-    "resources.gpus": Real(0, 1),
-    "resources.concurrency": Integer(1, 10**6),
-    "resources.retries": Integer(0, 100),
-    "resources.time_limit": positive(),
-    "resources.check_seconds": positive(),
-    "resources.checkpoint_seconds": positive(),
-    "resources.memory_gb": positive(),
-    "resources.stack": Integer(1, 4096),
-}
+    cpus: float = setting(positive(4096), default=1.0)
+    """The cores for each stack of learners."""
+    gpus: float | None = setting(Real(0, 1))
+    """The GPUs for each stack. A fraction shares one, and 0 means the CPU.
+    Default: 1 where a running node has one that torch can use, or else 0."""
+    concurrency: int | None = setting(Integer(1, 10**6))
+    """The most stacks that run at a time. Default: no limit."""
+    retries: int = setting(Integer(0, 100), default=2)
+    """Further tries after a lost worker, counted since the furthest checkpoint."""
+    time_limit: float | None = setting(positive())
+    """Seconds for a trial, each time that it starts or resumes. A stack gets the sum for its
+    learners."""
+    check_seconds: float = setting(positive(), default=300.0)
+    """Seconds for the rehearsal of each cell that has code of yours."""
+    checkpoint_seconds: float = setting(positive(), default=120.0)
+    """How often a running trial saves its state."""
+    memory_gb: float = setting(positive(), default=16.0)
+    """The memory for each stack. A trial whose settings need more is refused, and a model of yours
+    that is measured to need more gets a warning."""
+    stack: int | None = setting(Integer(1, 4096))
+    """The learners that train together as one Tune trial. Default: chosen for the device."""

@@ -7,9 +7,9 @@ from typing import Any
 from study.settings.catalog import task
 from study.settings.document import Node
 from study.settings.dotted import Settings, confusable, is_compound
-from study.settings.kinds import Argument, Choice, Flag, Integer, Kind, Real
-from study.settings.schema import MAX_SEED
-from study.settings.study_file.grid import MAX_TRIALS, Block, Given, read_axis, setting_named
+from study.settings.kinds import SEED, STRUCTURE, Argument, Choice, Flag, Integer, Real
+from study.settings.setting import DECLARED, REQUIRED, When, declares, setting
+from study.settings.study_file.grid import MAX_TRIALS, Block, GivenValue, read_axis, setting_named
 from study.support.errors import StudyError
 
 # Columns of the results that a capacity search may take as objectives, beside its own settings.
@@ -22,24 +22,12 @@ OBJECTIVES = (
     "r2",
     "unseen_accuracy",
 )
-_NOT_ON_TOKENS = ("extrapolation_mse", "test_mse", "r2")
 MAX_FRONTIER_VALUES = 10_000
 # Inside a range, a value can be impossible only for not dividing or not being divided by another,
 # as heads must divide a state. A run of this many consecutive values shows that.
 CHECKED_RUN = 16
 _BOUNDS = ("low", "high", "log")
-_ALL = ("tune", "capacity", "frontier")
-OPTIONS: dict[str, tuple[Kind, tuple[str, ...]]] = {  # each with the modes that it applies to
-    "mode": (Choice(_ALL), _ALL),
-    "budget": (Integer(1, MAX_TRIALS), _ALL),
-    "sampler": (Choice(("tpe", "random")), ("tune", "capacity")),
-    "seed": (Integer(0, MAX_SEED), ("tune", "capacity")),
-    "batch": (Integer(1, 1000), ("tune", "capacity")),
-    "prune": (Flag(), ("tune",)),
-    "seeds": (Integer(1, 1000), ("capacity",)),
-}
 _DIRECTIONS = ("minimize", "maximize")
-_KNOWN = tuple(f"search.{name}" for name in (*OPTIONS, *_DIRECTIONS))
 
 
 @dataclass(frozen=True)
@@ -57,62 +45,67 @@ class Dimension:
 
     @property
     def values(self) -> list[Any]:
-        """Of choices or of a whole range."""
+        """Return the choices, or all the numbers of a whole range."""
         return self.choices or list(range(int(self.low), int(self.high) + 1))
 
     def __contains__(self, value: Any) -> bool:
         return bool(value in self.choices if self.choices else self.low <= value <= self.high)
 
 
-@dataclass(frozen=True)
+def _in_mode(*modes: str) -> When:
+    return When(lambda options: options["mode"] in modes, f"in mode {' or '.join(modes)}")
+
+
+_SAMPLED, _CAPACITY = _in_mode("tune", "capacity"), _in_mode("capacity")
+
+
+@declares("search.")
 class Search:
-    mode: str
+    KEY = setting(STRUCTURE)
+    """A setting to search: a list of choices, or a range such as
+    {low: 1e-3, high: 0.1, log: true}."""
+    mode: str = setting(Choice(("tune", "capacity", "frontier")), default=REQUIRED)
+    """What the search looks for.
+    Default: tune if all its keys are under train, or else capacity."""
     space: dict[str, Dimension]
     objectives: dict[str, str]  # "minimize" or "maximize", by column
-    budget: int  # candidates for each cell; for a frontier, values to try at least
-    sampler: str = "tpe"
-    seed: int = 0
-    batch: int = 4  # candidates proposed before hearing how any of them did
-    prune: bool = True
-    seeds: int = 1  # of each candidate
+    budget: int = setting(Integer(1, MAX_TRIALS), default=REQUIRED)  # A frontier may try more.
+    """The candidates for each cell. Default: 16 to tune, and 40 for capacity."""
+    sampler: str = setting(Choice(("tpe", "random")), default="tpe", when=_SAMPLED)
+    """How Optuna proposes candidates."""
+    seed: int = setting(SEED, default=0, when=_SAMPLED)
+    """The seed of the sampler and the candidates."""
+    batch: int = setting(Integer(1, 1000), default=4, when=_SAMPLED)
+    """The candidates proposed at a time. Raise it to fill a cluster."""
+    prune: bool = setting(Flag(), default=True, when=_in_mode("tune"))
+    """Whether ASHA stops a tuning search's weak candidates early."""
+    seeds: int = setting(Integer(1, 1000), default=1, when=_CAPACITY)
+    """The seeds for each candidate of a capacity search. Their median counts."""
+    minimize = setting(STRUCTURE, when=_CAPACITY)
+    """Objectives to minimize: measurements, or numbers that are searched.
+    Default: extrapolation_nmse."""
+    maximize = setting(STRUCTURE, when=_CAPACITY)
+    """Objectives to maximize."""
 
     @property
     def candidate_seeds(self) -> list[int]:
-        """Above every seed that a study can report."""
-        return [(self.seed + 1) * (MAX_SEED + 1) + i for i in range(self.seeds)]
+        """Return the candidates' seeds, which lie above every seed that a study can report."""
+        return [(self.seed + 1) * (int(SEED.high) + 1) + i for i in range(self.seeds)]
+
+
+_OPTIONS = {name: option for name, option in DECLARED[Search].items() if name != "KEY"}
 
 
 def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
-    """From the keys under `search`. Also gives each dimension's extremes, for checking."""
-    ranges: dict[str, dict[str, Node]] = {}
-    space, places = {}, {}
-    for name, node in nodes.items():
-        key, _, bound = name.rpartition(".")
-        if bound in _BOUNDS and key:
-            ranges.setdefault(key, {})[bound] = places[key] = node
-        elif name not in (*OPTIONS, *_DIRECTIONS):
-            if "." not in name:
-                setting_named(f"search.{name}", node, _KNOWN)
-            space[name] = Dimension([given.value for given in read_axis(name, node)])
-            places[name] = node
-    for key, bounds in ranges.items():
-        if key in space:
-            raise places[key].error(f"search.{key}", "has both choices and a range")
-        space[key] = _read_range(key, bounds)
-    anywhere = next(iter(nodes.values()))
-    if not space:
-        raise anywhere.error(
-            "search", "names no setting; add one, as train.lr: {low: .., high: ..}"
-        )
-
-    options = {
-        n: kind.read(f"search.{n}", nodes[n]) for n, (kind, _) in OPTIONS.items() if n in nodes
-    }
+    """Read the keys under `search`. Also return each dimension's extremes, for checking."""
+    space, places = _read_space(nodes)
+    given = {name: option for name, option in _OPTIONS.items() if name in nodes}
+    options = {n: x.kind.read(x.key, nodes[n]) for n, x in given.items() if n not in _DIRECTIONS}
     only_training = all(key.startswith("train.") for key in space)
     mode = options.setdefault("mode", "tune" if only_training else "capacity")
-    for name in nodes.keys() & {*OPTIONS, *_DIRECTIONS}:
-        if mode not in (modes := OPTIONS[name][1] if name in OPTIONS else ("capacity",)):
-            raise nodes[name].error(f"search.{name}", f"applies only in mode {' or '.join(modes)}")
+    for name, option in given.items():
+        if not option.when.holds(options):
+            raise nodes[name].error(option.key, f"applies only {option.when.text}")
     objectives = _read_objectives(mode, nodes, space)
     for key, dimension in space.items():
         if cause := _why_not_searchable(mode, key, dimension, objectives, len(space)):
@@ -125,11 +118,34 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
             unset = 0 if key.endswith("weight_step") else math.inf
             axis.choices.sort(key=lambda value: unset if value is None else value)
         checked[key] = list(dict.fromkeys([*axis.values[:CHECKED_RUN], *axis.ends]))
-        # Both ends, then a bisection.
+        # A frontier tries both ends, and then bisects.
         options.setdefault("budget", 2 + math.ceil(math.log2(max(1, len(axis.values) - 1))))
     options.setdefault("budget", 16 if mode == "tune" else 40)
-    extremes = {key: [Given(x, places[key].place) for x in checked[key]] for key in space}
+    extremes = {key: [GivenValue(x, places[key].place) for x in checked[key]] for key in space}
     return Search(space=space, objectives=objectives, **options), extremes
+
+
+def _read_space(nodes: dict[str, Node]) -> tuple[dict[str, Dimension], dict[str, Node]]:
+    """Return the dimension of each searched setting, and the node at which to report its faults."""
+    ranges: dict[str, dict[str, Node]] = {}
+    space, places = {}, {}
+    for name, node in nodes.items():
+        key, _, bound = name.rpartition(".")
+        if bound in _BOUNDS and key:
+            ranges.setdefault(key, {})[bound] = places[key] = node
+        elif name not in _OPTIONS:
+            if "." not in name:
+                setting_named(f"search.{name}", node, [x.key for x in _OPTIONS.values()])
+            space[name] = Dimension([given.value for given in read_axis(name, node)])
+            places[name] = node
+    for key, bounds in ranges.items():
+        if key in space:
+            raise places[key].error(f"search.{key}", "has both choices and a range")
+        space[key] = _read_range(key, bounds)
+    if not space:
+        cause = "names no setting; add one, as train.lr: {low: .., high: ..}"
+        raise next(iter(nodes.values())).error("search", cause)
+    return space, places
 
 
 def _read_range(key: str, bounds: dict[str, Node]) -> Dimension:
@@ -152,16 +168,16 @@ def _read_range(key: str, bounds: dict[str, Node]) -> Dimension:
 
 
 def check_objectives(search: Search, cells: list[Settings], source: str) -> None:
-    """Without its objective, every candidate would score the worst."""
+    """Raise if a cell lacks an objective, in which every candidate would then score the worst."""
     for cell in cells:
-        kind = task(cell)
-        lacking: tuple[str, ...]
-        lacking = _NOT_ON_TOKENS if kind.wording else ("unseen_accuracy",) * kind.least_squares
-        lacking += ("horizon",) * bool(cell.get("data.test_file"))
-        for name in search.objectives.keys() & set(lacking):
-            raise StudyError(
-                f"{source}: search.{search.objectives[name]}: {cell['data.task']} has no {name}"
-            )
+        lacking = ["horizon"] if cell.get("data.test_file") else []
+        if task(cell).wording:
+            lacking += ["extrapolation_mse", "test_mse", "r2"]
+        elif task(cell).least_squares:
+            lacking.append("unseen_accuracy")
+        for name, direction in search.objectives.items():
+            if name in lacking:
+                raise StudyError(f"{source}: search.{direction}: {cell['data.task']} has no {name}")
 
 
 def _read_objectives(

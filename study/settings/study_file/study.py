@@ -3,32 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from study.settings import document
 from study.settings.datasets.files import read_data_sets
-from study.settings.document import Node, flatten, on_spaces
-from study.settings.dotted import typed
-from study.settings.kinds import FolderName, Integer, Text, shown
-from study.settings.schema import MAX_SEED
+from study.settings.document import Node, flatten, no_break_hint
+from study.settings.dotted import section, typed
+from study.settings.kinds import SEED, STRUCTURE, FolderName, Integer, Text, shown
+from study.settings.setting import DECLARED, declares, setting
+from study.settings.study_file import grid
 from study.settings.study_file.concealment import concealed, hidden_values, scrubbed, stored_text
-from study.settings.study_file.grid import (
-    CAPACITY,
-    MAX_TRIALS,
-    TIED,
-    Block,
-    Context,
-    Given,
-    GridPoint,
-    expand,
-    idle_keys,
-    read_attachments,
-    read_axis,
-    setting_named,
-)
-from study.settings.study_file.resources import RESOURCE_KINDS, Resources
+from study.settings.study_file.grid import MAX_TRIALS, Block, Context, GridPoint
+from study.settings.study_file.resources import Resources
 from study.settings.study_file.search import Search, check_objectives, read_search
 from study.settings.trials import controls
 from study.settings.user_files.attachments import Attachment, check_size, declare, needing
@@ -38,29 +26,35 @@ from study.support.paths import typed_path
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
+Attachments = dict[str, Attachment]
 
 SHIPPED = ROOT / "search_spaces"
-DEFAULT_SEEDS = 3
 _SECTIONS = ("teacher", "learner", "data", "train", "eval", "grid", "resources", "search")
-_OPTIONS = ("name", "question", "seeds", "files", *RESOURCE_KINDS)
 _QUOTE = "a shell cuts an override at a space, so put it in quotes, as 'learner.width=[8, 16]'"
 
 
-@dataclass(frozen=True)
+@declares("")
 class Study:
-    name: str
-    question: str
+    name: str = setting(FolderName())
+    """The study's name, and that of its folder of results. Default: the file's stem."""
+    question: str = setting(Text())
+    """What the study asks. The report shows it at the top."""
+    seeds: list[int] = setting(Integer(1, MAX_TRIALS), default=3)
+    """How many seeds each cell gets, counted from 0, or a list of them."""
+    grid = setting(STRUCTURE)
+    """The values to compare, by key. A list of such blocks is their union."""
+    files = setting(STRUCTURE)
+    """Files and folders that your own code reads."""
     cells: list[GridPoint]
-    seeds: list[int]
     resources: Resources
     context: Context
-    search: Search | None = None
-    text: str = ""  # of its file, or of what stood for one, without secrets or absolute paths
-    overrides: list[str] = field(default_factory=list)  # as on the command line
+    search: Search | None
+    text: str  # of its file, or of what stood for one, without secrets or absolute paths
+    overrides: list[str]  # as on the command line
 
     @property
     def size(self) -> int:
-        """Its trials. For a search, about as many as it will need."""
+        """Return the number of trials. For a search it is an estimate."""
         cells = [cell.settings for cell in self.cells]
         mapped, controlled = (len(x) * len(self.seeds) for x in (cells, controls(cells)))
         if (search := self.search) is None:
@@ -73,9 +67,13 @@ class Study:
 
     @property
     def axes(self) -> list[str]:
-        """The keys that were given different values in different cells."""
+        """Return the keys that were given different values in different cells."""
         keys = dict.fromkeys(key for cell in self.cells for key in cell.given)
         return [key for key in keys if len({typed(c.given.get(key)) for c in self.cells}) > 1]
+
+
+# The keys that hold for the whole study, and so cannot be axes.
+_OPTIONS = [x.key for cls in (Study, Resources) for x in DECLARED[cls].values() if x.key != "grid"]
 
 
 def shipped() -> dict[str, Path]:
@@ -83,14 +81,83 @@ def shipped() -> dict[str, Path]:
 
 
 def read_study(source: Source, overrides: Overrides = ()) -> Study:
-    """`source` is a path, a shipped study's name, or what a study file would hold."""
+    """Read a study from a path, the name of a shipped one, or what a study file would hold."""
+    written, text, origin, base = _read_source(source)
+    changes = {k: concealed(x, Path(), f".{k}") for k, x in _read_overrides(overrides).items()}
+    typed_out = [f"{key}={scrubbed(_as_override(x), Path())}" for key, x in changes.items()]
+    searching = _take_search(written, changes)
+
+    options = {"name": Node(Path(origin).stem, origin, quoted=True)} | written | changes
+    name = FolderName().read("name", options["name"])
+    question = Text().read("question", options["question"]) if "question" in options else ""
+    seeds = _read_seeds(options.get("seeds"))
+    resources = _read_resources(options)
+
+    as_written, replaced = _read_blocks(written), _read_replacements(changes)
+    displaced = grid.TIED if grid.CAPACITY in replaced else ()
+    blocks = [{k: b[k] for k in b if k not in displaced} | replaced for b in as_written]
+    search, extremes = read_search(searching) if searching else (None, {})
+
+    def folder_of(key: str) -> Path:
+        """Return where a key's paths start: where the user is, or else at the study file."""
+        return Path() if key in replaced or key in changes else base
+
+    kept = [{key: axis for key, axis in b.items() if key not in replaced} for b in as_written]
+    found = grid.read_attachments([*kept, extremes], base)
+    found |= grid.read_attachments([replaced], Path())
+    found |= read_data_sets([block | extremes for block in blocks], folder_of)
+    if "files" in options and not options["files"].is_null:
+        found = _with_files(found, options["files"], folder_of("files"), base)
+    context = _make_context(origin, resources, found, [*blocks, extremes])
+
+    for key in extremes.keys() & set(replaced).union(*_grids(written)):
+        where = "the overrides" if key in replaced else "grid"
+        raise StudyError(f"{extremes[key][0].place}: search.{key}: is in both {where} and search")
+    # Each searched setting is tried at its extremes, with the others at their first value.
+    firsts = {key: axis[:1] for key, axis in extremes.items()}
+    tried = [b | firsts | {key: extremes[key]} for key in extremes for b in blocks] or blocks
+    cells = grid.expand(tried, len(seeds), context)
+    unused = grid.unused_keys(tried, cells, extremes)
+    if search:
+        starts = blocks if search.mode == "tune" else [block | firsts for block in blocks]
+        cells = grid.expand(starts, len(seeds), context)
+    if unused and replaced:
+        # A key of the file is not at fault if only an override took its purpose away.
+        # The file alone may not expand: it may be incomplete, or name code that was never read
+        # because an override replaced it (the KeyError). Then every unused key is refused.
+        with suppress(StudyError, KeyError):
+            faulty = grid.unused_keys(as_written, grid.expand(as_written, len(seeds), context))
+            unused = {key: x for key, x in unused.items() if key in faulty or key in replaced}
+    if unused:
+        raise next(iter(unused.values()))
+    if search:
+        check_objectives(search, [cell.settings for cell in cells], origin)
+
+    study = Study(
+        name=name,
+        question=question,
+        seeds=seeds,
+        cells=cells,
+        resources=resources,
+        context=context,
+        search=search,
+        text=text,
+        overrides=typed_out,
+    )
+    counted = "search" if search else "grid and its controls"
+    grid.check_trial_count(study.size, f"{origin}: {counted}")
+    return study
+
+
+def _read_source(source: Source) -> tuple[dict[str, Node], str, str, Path]:
+    """Return a study's nodes by dotted key, its text to store, its place and its folder."""
     if isinstance(source, Mapping):
-        origin, stem, root = "study", "study", document.from_python(source, "study")
-        base, text = Path(), document.to_text(root) + "\n"
+        root = document.from_python(source, "study")
+        origin, base, text = "study", Path(), document.to_text(root) + "\n"
     else:
         path = _locate(source)
-        base, text = path.parent, document.text_of(path)
-        origin, stem, root = str(path), path.stem, document.parse(text, str(path))
+        origin, base, text = str(path), path.parent, document.read_text(path)
+        root = document.parse(text, origin)
     root, as_typed = concealed(root, base), root
     text = stored_text(text, as_typed, root, base)
     written = {
@@ -99,79 +166,10 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
         if not key.startswith(("x-", "_"))  # places to define anchors
         and not (key in _SECTIONS and node.is_null)
     }
-    changes = {k: concealed(x, Path(), f".{k}") for k, x in _read_overrides(overrides).items()}
-    typed_out = [f"{key}={scrubbed(_as_override(x), Path())}" for key, x in changes.items()]
-    searching = _take_search(written, changes)
-    options = {key: node for key, node in (written | changes).items() if key in _OPTIONS}
-    name = FolderName().read("name", options.get("name", Node(stem, origin, quoted=True)))
-    question = Text().read("question", options["question"]) if "question" in options else ""
-    seeds = _read_seeds(options.get("seeds", Node(str(DEFAULT_SEEDS), origin)))
-    resources = Resources(
-        **{
-            key.removeprefix("resources."): kind.read(key, options[key])
-            for key, kind in RESOURCE_KINDS.items()
-            if key in options and not options[key].is_null
-        }
-    )
-    as_written = _read_blocks(written)
-    replaced = _read_replacements(changes)
-    displaced = TIED if CAPACITY in replaced else ()
-    blocks = [{k: b[k] for k in b if k not in displaced} | replaced for b in as_written]
-    search, extremes = read_search(searching) if searching else (None, {})
-    # A path typed as an override starts where the user is. Those of a file start at the file.
-    kept = [{key: axis for key, axis in b.items() if key not in replaced} for b in as_written]
-    attachments = read_attachments([*kept, extremes], base) | read_attachments([replaced], Path())
-    attachments |= read_data_sets(
-        [block | extremes for block in blocks], lambda key: Path() if key in replaced else base
-    )
-    if "files" in options and not options["files"].is_null:
-        start = Path() if "files" in changes else base
-        attachments = _with_files(attachments, options["files"], start, base)
-    values = hidden_values([*blocks, extremes])
-    attachments = {k: replace(a, values=values) if a.module else a for k, a in attachments.items()}
-    _check_attached_size(attachments, origin)
-    lengths = {T.value for block in (*blocks, extremes) for T in block.get("data.train_length", ())}
-    context = Context(
-        origin, resources.memory_gb, attachments, max(lengths) if len(lengths) > 1 else 0
-    )
-
-    def cells_of(blocks: list[Block]) -> list[GridPoint]:
-        return expand(blocks, len(seeds), context)
-
-    for key in extremes.keys() & set(replaced).union(*_grids(written)):
-        where = "the overrides" if key in replaced else "grid"
-        raise StudyError(f"{extremes[key][0].place}: search.{key}: is in both {where} and search")
-    # Each searched setting is tried at its extremes, with the others at their first value.
-    firsts = {key: axis[:1] for key, axis in extremes.items()}
-    tried = [
-        block | firsts | {key: extremes[key]} for key in extremes for block in blocks
-    ] or blocks
-    idle = idle_keys(tried, cells := cells_of(tried), extremes)
-    if search:
-        cells = cells_of(blocks if search.mode == "tune" else [block | firsts for block in blocks])
-    if idle and replaced:
-        # A key of the file is not at fault if only an override took its purpose away.
-        # The file alone may not expand: it may be incomplete, or name code that was never read
-        # because an override replaced it (the KeyError). Then every idle key is refused.
-        with suppress(StudyError, KeyError):
-            faulty = idle_keys(as_written, cells_of(as_written)).keys() | replaced.keys()
-            idle = {key: error for key, error in idle.items() if key in faulty}
-    if idle:
-        raise next(iter(idle.values()))
-    if search:
-        check_objectives(search, [cell.settings for cell in cells], origin)
-    study = Study(name, question, cells, seeds, resources, context, search, text, typed_out)
-    if study.size > MAX_TRIALS:
-        counted = "search" if search else "grid and its controls"
-        raise StudyError(
-            f"{origin}: {counted}: {study.size:,} trials, above the limit of {MAX_TRIALS:,}"
-        )
-    return study
+    return written, text, origin, base
 
 
-def _with_files(
-    found: dict[str, Attachment], node: Node, start: Path, study_folder: Path
-) -> dict[str, Attachment]:
+def _with_files(found: Attachments, node: Node, start: Path, study_folder: Path) -> Attachments:
     names = [Text().read("files", item) for item in node.items()]
     try:
         return needing(declare(names, start, study_folder), found) if names else found
@@ -179,24 +177,26 @@ def _with_files(
         raise node.error("files", str(error)) from None
 
 
-def _check_attached_size(attachments: dict[str, Attachment], origin: str) -> None:
-    declared = [file.content for found in attachments.values() for file in found.declared]
+def _make_context(
+    origin: str, resources: Resources, found: Attachments, blocks: list[Block]
+) -> Context:
+    values = hidden_values(blocks)
+    found = {key: replace(x, values=values) if x.module else x for key, x in found.items()}
+    declared = [file.content for x in found.values() for file in x.declared]
     try:
-        check_size([*declared, *(found.content for found in attachments.values())])
+        check_size([*declared, *(x.content for x in found.values())])
     except ValueError as error:
         raise StudyError(f"{origin}: {error}") from None
+    lengths = {T.value for block in blocks for T in block.get("data.train_length", ())}
+    return Context(origin, resources.memory_gb, found, max(lengths) if len(lengths) > 1 else 0)
 
 
 def _take_search(written: dict[str, Node], changes: dict[str, Node]) -> dict[str, Node]:
-    """Removes the keys under `search` from both. An override of null drops what it names."""
-    given, changed = (
-        {
-            key.removeprefix("search."): keys.pop(key)
-            for key in list(keys)
-            if key.startswith("search.")
-        }
-        for keys in (written, changes)
-    )
+    """Remove the keys under `search` from both, and merge them. An override of null drops one."""
+    given, changed = section(written, "search"), section(changes, "search")
+    for name in (*given, *changed):
+        written.pop(f"search.{name}", None)
+        changes.pop(f"search.{name}", None)
     if "search" in changes and changes["search"].is_null:
         del changes["search"]
         return changed
@@ -211,12 +211,12 @@ def _take_search(written: dict[str, Node], changes: dict[str, Node]) -> dict[str
 
 
 def _grids(written: dict[str, Node]) -> list[dict[str, Node]]:
-    axes = {key.removeprefix("grid."): n for key, n in written.items() if key.startswith("grid.")}
-    if "grid" in written and axes:
+    axes = section(written, "grid")
+    if "grid" not in written:
+        return [axes]
+    if axes:
         raise written["grid"].error("grid", "given both as a list of blocks and by dotted keys")
-    return (
-        [flatten(item) for item in written["grid"].items()] or [{}] if "grid" in written else [axes]
-    )
+    return [flatten(item) for item in written["grid"].items()] or [{}]
 
 
 def _locate(source: str | os.PathLike[str]) -> Path:
@@ -225,7 +225,7 @@ def _locate(source: str | os.PathLike[str]) -> Path:
         return path
     if name in shipped():
         return shipped()[name]
-    hint = on_spaces(name) or suggest(path.stem, shipped())
+    hint = no_break_hint(name) or suggest(path.stem, shipped())
     raise StudyError(f"{name}: no such file or shipped study{hint}")
 
 
@@ -254,39 +254,47 @@ def _parse_override(override: str, text: str, place: str) -> Node:
         return document.parse(text, place, numbered=False)
     except StudyError:
         if sum(map(text.count, "[{")) > sum(map(text.count, "]}")):
-            raise StudyError(
-                f"{place}: {shown(override)}: a bracket is not closed; {_QUOTE}"
-            ) from None
+            cause = f"a bracket is not closed; {_QUOTE}"
+            raise StudyError(f"{place}: {shown(override)}: {cause}") from None
         raise
 
 
-def _read_seeds(node: Node) -> list[int]:
-    if not isinstance(node.value, list):
-        return list(range(Integer(1, MAX_TRIALS).read("seeds", node)))
-    seeds = [Integer(0, MAX_SEED).read("seeds", item) for item in node.value]
+def _read_resources(nodes: dict[str, Node]) -> Resources:
+    values = {}
+    for name, declared in DECLARED[Resources].items():
+        if (node := nodes.get(declared.key)) and not node.is_null:
+            values[name] = declared.kind.read(declared.key, node)
+    return Resources(**values)
+
+
+def _read_seeds(node: Node | None) -> list[int]:
+    count = DECLARED[Study]["seeds"]
+    if node is None or not isinstance(node.value, list):
+        return list(range(count.read(node) if node else count.default))
+    seeds = [SEED.read("seeds", item) for item in node.value]
     if not seeds or len(set(seeds)) < len(seeds):
         raise node.error("seeds", "a list of seeds needs at least one, and none twice")
     return seeds
 
 
 def _read_blocks(written: dict[str, Node]) -> list[Block]:
-    """Each block of the grid, laid over the settings outside the grid."""
+    """Return each block of the grid, laid over the settings outside the grid."""
     base: Block = {}
     for key, node in written.items():
         if key.partition(".")[0] == "grid" or key in _OPTIONS:
             continue
         if key in _SECTIONS:
             raise node.error(key, "expected keys and values under it, such as {family: ssm}")
-        setting = setting_named(key, node, (*_OPTIONS, "grid", "search"))
-        base[key] = [Given(setting.read(node), node.place)]
-    return [base | {key: read_axis(key, grid[key]) for key in grid} for grid in _grids(written)]
+        value = grid.setting_named(key, node, (*_OPTIONS, "grid", "search")).read(node)
+        base[key] = [grid.GivenValue(value, node.place)]
+    return [base | {k: grid.read_axis(k, x) for k, x in axes.items()} for axes in _grids(written)]
 
 
 def _read_replacements(changes: dict[str, Node]) -> Block:
-    """An override replaces its key in every block, by one value or by an axis."""
+    """Return the value or the axis by which each override replaces its key in every block."""
     replaced = {}
     for key, node in changes.items():
         if key not in _OPTIONS:
-            name = setting_named(key.removeprefix("grid."), node, _OPTIONS).key
-            replaced[name] = read_axis(name, node)
+            name = grid.setting_named(key.removeprefix("grid."), node, _OPTIONS).key
+            replaced[name] = grid.read_axis(name, node)
     return replaced

@@ -1,16 +1,24 @@
-"""The exact recipe is the default wherever it can serve, and nothing is refused for it."""
+"""The recipes. The exact one is the default wherever it can serve, and refuses nothing."""
+
+import re
+from dataclasses import replace
 
 import pytest
 
-from study.settings.catalog.parameter_count import parameters
+from study.settings.catalog import TASKS
+from study.settings.schema import SETTINGS
+from study.settings.sections.train import RECIPES
+from study.settings.study_file.keys import as_text
 from study.settings.study_file.study import read_study
 from study.settings.training import MAX_FINISHED
 from study.settings.trials import Trial
+from study.support.errors import StudyError
+from study.support.imports import ROOT
 from study.trial import parameter_count
-from tests.helpers import FAMILIES, checked_trials, trial
+from tests.helpers import checked_trials
 
 SSM = {"teacher.family": "ssm"}
-ARITHMETIC = {"data.task": "arithmetic", "data.dim": ...}
+LISTED = SSM | {"teacher.weight_step": 1, "train.recipe": "listed"}
 NET = """
 import torch
 from torch import nn
@@ -82,20 +90,30 @@ def test_a_users_task_that_cannot_run_in_float64_gets_the_descent(own):
     assert made.settings["train.recipe"] == "quick"
 
 
-def variants():
-    for backbone in ("bare", "residual"):
-        usual = {"learner.capacity": 6, "learner.blocks": 2, "learner.backbone": backbone}
-        for family in FAMILIES:
-            yield family, usual
-            yield family, usual | {"learner.biases": False, "learner.hidden_layers": 2}
-        for positions in ("relative", "absolute", "learned"):
-            yield "transformer", usual | {"learner.positions": positions}
-        yield None, ARITHMETIC | usual | {"learner.family": "gru", "learner.hidden_layers": 0}
-    for exclusive in (True, False):
-        yield None, ARITHMETIC | {"learner.family": "rules", "learner.exclusive_picks": exclusive}
+def test_the_table_of_recipes_is_what_they_give():
+    page = (ROOT / "docs" / "studies.md").read_text()
+    text = page.partition("## Recipes")[2].partition("\n## ")[0]
+    rows = [re.findall(r"[\w.]+", line) for line in text.splitlines() if line.startswith("| `")][1:]
+    vectors, tokens = {"teacher.family": "deepset"}, {"data.task": "copy", "learner.family": "gru"}
+    cells = [cell_of(vectors | {"train.recipe": name}) for name in ("quick", "exact", "paper")]
+    cells += [cell_of(tokens | {"train.recipe": name}) for name in ("quick", "published")]
+    changed = {f"train.{key}" for cell in cells for give in RECIPES.values() for key in give(cell)}
+    assert rows == [
+        [key.removeprefix("train."), *(as_text(cell.get(key, setting.neutral)) for cell in cells)]
+        for key, setting in SETTINGS.items()
+        if key in changed
+    ]
 
 
-@pytest.mark.parametrize(("family", "changes"), list(variants()))
-def test_the_settings_give_the_true_number_of_parameters(family, changes):
-    made = trial(family, 0, changes)
-    assert parameters(made.settings) == parameter_count(made)
+def test_a_listing_ignores_the_settings_that_every_descent_has():
+    assert cell_of(LISTED | {"train.steps": 5, "train.lr": 0.1}) == cell_of(LISTED)
+
+
+def test_a_listing_refuses_a_setting_that_only_some_descents_have():
+    with pytest.raises(StudyError, match=r"train\.restarts: applies only with train\.finish_steps"):
+        cell_of(LISTED | {"train.restarts": 1})
+
+
+def test_a_task_overrules_the_defaults_of_a_recipe(extend):
+    extend(teacher=replace(TASKS["teacher"], defaults={"train.steps": 7}))
+    assert cell_of(SSM | {"train.recipe": "long"})["train.steps"] == 7

@@ -1,0 +1,83 @@
+"""The `teacher.*` and `learner.*` settings. The options of families are in the catalog."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from study.settings.catalog import FAMILIES, family
+from study.settings.catalog.entries import SIZE
+from study.settings.catalog.families import USER_FAMILY
+from study.settings.catalog.mixers import STATE_DIM, WIDTH
+from study.settings.dotted import Settings
+from study.settings.kinds import SEED, Choice, ChoiceOrCode, Flag, Real, Text
+from study.settings.setting import REQUIRED, above_zero, declares, for_families, for_tasks, setting
+from study.settings.user_files.attachments import Attachment
+
+
+class _Teachers:
+    """The names of the families that can be a teacher, as the catalog has them when asked."""
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, kind in FAMILIES.items() if kind.teaches)
+
+
+def _as_teacher(name: str, otherwise: Any = None) -> Callable[[Settings, Settings], Any]:
+    return lambda cell, given: cell.get(f"teacher.{name}", otherwise)
+
+
+def _default_gap_family(cell: Settings, given: Settings) -> str:
+    return family(cell, "teacher").gap_family
+
+
+USER_TEACHER = for_families("teacher", lambda kind: kind is USER_FAMILY)
+USER_LEARNER = for_families("learner", lambda kind: kind is USER_FAMILY)
+_TAUGHT = for_tasks(lambda kind: kind.teacher)
+_SIZED = for_families("learner", lambda kind: STATE_DIM in kind.options and WIDTH in kind.options)
+_GAP = above_zero("teacher.gap")
+
+
+@dataclass(frozen=True)
+class GridSpec:
+    weight_step: float
+    weight_limit: float
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    builder: str | Attachment  # a family's "module:Class", or the user's class
+    options: dict[str, object]  # keyword arguments, whose types the builder states
+    grid: GridSpec | None = None
+    permutes: bool = False
+    gauged: frozenset[str] = frozenset()  # the names of the scores and tables that its gauges give
+
+
+@declares("teacher.")
+class TeacherFamily:
+    family = setting(ChoiceOrCode(_Teachers()), "Teacher family", REQUIRED, _TAUGHT)
+    """The kind of sequence model. Only a learner can be rules."""
+    digest = setting(Text(), "Teacher digest", None, USER_TEACHER, derived=True)
+
+
+@declares("teacher.")
+class TeacherSpec:
+    model: ModelSpec
+    gap_model: ModelSpec | None  # the second teacher, where the gap is above 0
+    gap: float = setting(Real(0, 1), "Realizability gap ε", 0.0, _TAUGHT, per_member=True)
+    """The realizability gap ε: the weight of a second teacher in the labels."""
+    gap_family = setting(Choice(_Teachers()), "Gap family", _default_gap_family, _GAP)
+    """The second teacher's family. Default: ssm; for an SSM, deepset."""
+    seed = setting(SEED, "Teacher seed", None, _TAUGHT, per_member=True)
+    """Holds one teacher across all seeds. Default: the trial's seed."""
+
+
+@declares("learner.")
+class LearnerSpec(ModelSpec):
+    family = setting(ChoiceOrCode(FAMILIES), "Learner family", _as_teacher("family", REQUIRED))
+    """The kind of sequence model. Only a learner can be rules. Default: the teacher's."""
+    digest = setting(Text(), "Learner digest", _as_teacher("digest"), USER_LEARNER, derived=True)
+    random_at_test = setting(
+        Flag(), "Learner is random in the test", False, USER_LEARNER, in_id=False
+    )
+    """Declares that your own model is random even in eval mode."""
+    capacity = setting(SIZE, "Learner capacity (state size and width)", None, _SIZED, in_id=False)
+    """Sets whichever of state_dim and width is left out. As an override, it sets both."""
