@@ -164,21 +164,21 @@ def _collection(children: list[Node], place: str, is_mapping: bool) -> Node:
 
 
 def _mapping(children: list[Node]) -> dict[str, Node]:
-    own: dict[str, Node] = {}
+    given: dict[str, Node] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
             raise StudyError(f"{key.place}: a key must be a name, not a list or a mapping")
         name = key.value.strip()
-        if name in own:
-            raise key.error(name, f"duplicate key, first given at {own[name].place}")
+        if name in given:
+            raise key.error(name, f"duplicate key, first given at {given[name].place}")
         # A value on the lines below its key, or behind an alias, is reported at the key.
-        own[name] = replace(value, place=key.place, quoted_key=key.quoted)
+        given[name] = replace(value, place=key.place, quoted_key=key.quoted)
     merged: dict[str, Node] = {}
-    for source in own.pop("<<").items() if "<<" in own else []:
+    for source in given.pop("<<").items() if "<<" in given else []:
         if not isinstance(source.value, dict):
             raise source.error("<<", "only mappings can be merged")
         merged = source.value | merged
-    return merged | own
+    return merged | given
 
 
 def from_python(value: object, place: str, level: int = 1) -> Node:

@@ -198,9 +198,7 @@ class Argument(Text):
         if isinstance(node.value, list):
             return [self.read(key, item) for item in node.value]
         if isinstance(node.value, dict):
-            return {
-                _json_key(name, item): self.read(key, item) for name, item in node.value.items()
-            }
+            return {_json_key(name, x): self.read(key, x) for name, x in node.value.items()}
         if node.is_null:
             return None
         text = super().read(key, node)

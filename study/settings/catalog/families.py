@@ -1,4 +1,4 @@
-"""The model families. docs/architecture.md shows how to add one."""
+"""The model families. docs/extending.md shows how to add one."""
 
 from study.settings.catalog.entries import Family, Option, Relation, same
 from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads, mlp_size

@@ -1,4 +1,4 @@
-"""The tasks. docs/architecture.md shows how to add one."""
+"""The tasks. docs/extending.md shows how to add one."""
 
 from study.settings.catalog.entries import Measure, Option, Solution, TaskKind
 from study.settings.catalog.token_tasks import DATA_SET, TOKEN_TASKS, USER_TOKEN_TASK

@@ -22,7 +22,7 @@ _HINTS = Option("index_hints", Flag(), "index hints", False)
 _HINT_SYMBOLS = Option(
     "hint_symbols", Integer(2, 10_000), "hint symbols", 150, needs=("index_hints", True)
 )
-"""The number of hint symbols."""
+"""The size of the alphabet of hints."""
 _BASE = Option("base", Integer(2, 100), "base", 2)
 """The base of the numbers to add."""
 _REVERSED = Option("reversed_answer", Flag(), "reversed answer", False)
@@ -69,9 +69,9 @@ _ACCURACY = Measure("token_accuracy", "Token accuracy at the end", 0.0, score=Tr
 
 def _entry(
     name: str, lengths: TokenLengths, *options: Option, symbols: int | None = None, **more: Any
-) -> dict[str, TaskKind]:
-    """Return a task's entry under its name. With `symbols`, that is its default alphabet size."""
-    kind = TaskKind(
+) -> TaskKind:
+    """Return a task's entry. With `symbols`, it has an alphabet of that default size."""
+    return TaskKind(
         f"data.tokens.{name}:{name.title().replace('_', '')}",
         options=(_SYMBOLS, *options) if symbols else options,
         defaults=_DEFAULTS | ({"data.symbols": symbols} if symbols else {}),
@@ -80,7 +80,6 @@ def _entry(
         wording=lengths,
         **more,
     )
-    return {name: kind}
 
 
 def vocabulary_size(cell: Settings) -> int:
@@ -130,35 +129,33 @@ _UNIQUE_COPY = TokenLengths(_COPY.positions, longest=_alphabet_limit)
 _ONE_WORD = TokenLengths(lambda cell, n: n + 3)
 _PARITY = TokenLengths(_parity_tokens, longest=_hint_limit)
 _ADDITION = TokenLengths(_addition_tokens, longest=lambda cell: _hint_limit(cell, spare=1))
+_COUNT = TokenLengths(lambda cell, n: n + 4, longest=_alphabet_limit)
 _RECALL = TokenLengths(lambda cell, n: n + 1, _room_for_queries)
 _SELECTIVE_COPY = TokenLengths(lambda cell, n: n + 2 + cell["data.copied"], _room_for_symbols)
 _FLIP_FLOP = TokenLengths(lambda cell, n: 2 * n + 1, lambda _: Limit(2, "a read follows a write"))
 
 TOKEN_TASKS = {
-    **_entry("copy", _COPY, symbols=26),
-    **_entry("unique_copy", _UNIQUE_COPY, symbols=150),
-    **_entry("reverse", _COPY, symbols=26),
-    **_entry("sort", _UNIQUE_COPY, symbols=150),
-    **_entry("majority", _ONE_WORD, symbols=26),
-    **_entry("binary_majority", _ONE_WORD),
-    **_entry("final_parity", _PARITY, _SCRATCHPAD, _HINTS, _HINT_SYMBOLS),
-    **_entry("addition", _ADDITION, _BASE, _REVERSED, _HINTS, _HINT_SYMBOLS),
-    **_entry("count", TokenLengths(lambda cell, n: n + 4, longest=_alphabet_limit), symbols=150),
-    **_entry("recall", _RECALL, _PAIRS, symbols=64, check=_check_keys),
-    **_entry("selective_copy", _SELECTIVE_COPY, _COPIED, symbols=16),
-    **_entry("flip_flop", _FLIP_FLOP, _IGNORES),
-    **_entry("group_product", TokenLengths(lambda cell, n: n + 1), _GROUP),
+    "copy": _entry("copy", _COPY, symbols=26),
+    "unique_copy": _entry("unique_copy", _UNIQUE_COPY, symbols=150),
+    "reverse": _entry("reverse", _COPY, symbols=26),
+    "sort": _entry("sort", _UNIQUE_COPY, symbols=150),
+    "majority": _entry("majority", _ONE_WORD, symbols=26),
+    "binary_majority": _entry("binary_majority", _ONE_WORD),
+    "final_parity": _entry("final_parity", _PARITY, _SCRATCHPAD, _HINTS, _HINT_SYMBOLS),
+    "addition": _entry("addition", _ADDITION, _BASE, _REVERSED, _HINTS, _HINT_SYMBOLS),
+    "count": _entry("count", _COUNT, symbols=150),
+    "recall": _entry("recall", _RECALL, _PAIRS, symbols=64, check=_check_keys),
+    "selective_copy": _entry("selective_copy", _SELECTIVE_COPY, _COPIED, symbols=16),
+    "flip_flop": _entry("flip_flop", _FLIP_FLOP, _IGNORES),
+    "group_product": _entry("group_product", TokenLengths(lambda cell, n: n + 1), _GROUP),
 }
 
 # A task of the user's, named as FILE.py:Class. The guess at its size leaves room for a prompt and
 # an answer that are twice its length each.
-USER_TOKEN_TASK = _entry("sampled", TokenLengths(lambda cell, n: 4 * n + 8, known=False))["sampled"]
+USER_TOKEN_TASK = _entry("sampled", TokenLengths(lambda cell, n: 4 * n + 8, known=False))
 _FROM_FILES = {
     "data.train_length": lambda cell, given: given.get("usual T"),
     "eval.length": lambda cell, given: given["usual test length"],
 }
-DATA_SET = replace(
-    _entry("data_set", TokenLengths(lambda cell, n: cell["data.file_tokens"]))["data_set"],
-    data_set=True,
-    defaults=_DEFAULTS | _FROM_FILES,
-)
+_FILE = _entry("data_set", TokenLengths(lambda cell, n: cell["data.file_tokens"]))
+DATA_SET = replace(_FILE, data_set=True, defaults=_DEFAULTS | _FROM_FILES)

@@ -74,7 +74,7 @@ def _attribute_docstrings(owner: Any) -> dict[str, str]:
 @cache
 def _docstrings() -> dict[str, str]:
     """Return the docstring of each declaration, in the sections and in the catalog, by key."""
-    found = {}
+    found: dict[str, str] = {}
     for cls, declared in DECLARED.items():
         texts = _attribute_docstrings(cls)
         found |= {x.key: texts[name] for name, x in declared.items() if name in texts}
