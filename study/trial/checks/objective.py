@@ -1,9 +1,10 @@
-"""Checking that a step of training drops no loss, and that its gradient reaches no stray weight."""
+"""The checks that a step of training drops no loss, and gives no gradient to a stray weight."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -17,64 +18,60 @@ MOST_NAMED = 4  # weights in one message
 PARALLEL = 1 - 1e-4  # the cosine above which two gradients are those of one loss
 
 
-def listed(names: list[str]) -> str:
+def first_few(names: list[str]) -> str:
     more = len(names) - MOST_NAMED
     return ", ".join(names[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def unregistered(names: list[str]) -> BrokenRule:
+def unregistered_error(names: list[str]) -> BrokenRule:
     return BrokenRule(
-        f"it uses {listed(names)}, which its parameters() leave out, so that would never be "
+        f"it uses {first_few(names)}, which its parameters() leave out, so that would never be "
         "trained; make layers in the constructor and keep them in attributes, an nn.ModuleList or "
         "an nn.ModuleDict, and make a tensor an nn.Parameter. To keep a weight as it is, call "
         "requires_grad_(False) on it"
     )
 
 
+class _Step(NamedTuple):
+    before: Snapshot  # of the user's module
+    trained: list[Tensor]  # the weights that the optimizer moves
+    made: dict[Tensor, str]  # the names of the parameters that the call has made
+
+
 @contextmanager
 def objective_checked(learner: Adapter, trained: Collection[Tensor]) -> Iterator[None]:
-    """Check the learner's call in training mode that the block makes, before any backward pass.
-
-    `trained` holds the weights that the optimizer moves.
-    """
-    before, made = Snapshot(learner.module), dict[Tensor, str]()
+    """Check the learner's call in training mode that the block makes, before any backward pass."""
+    step = _Step(Snapshot(learner.module), list(trained), {})
 
     def note(layer: nn.Module, name: str, weight: nn.Parameter) -> None:
-        made[weight] = f"{type(layer).__name__}.{name}"
+        step.made[weight] = f"{type(layer).__name__}.{name}"
 
-    learner.inspect = partial(_check_call, learner.module, list(trained), before, made)
-    try:
-        with register_module_parameter_registration_hook(note):
-            yield
-    finally:
-        learner.inspect = None
+    inspected = patch.object(learner, "inspect", partial(_check_call, step))
+    with inspected, register_module_parameter_registration_hook(note):
+        yield
 
 
-def _check_call(
-    module: nn.Module,
-    trained: list[Tensor],
-    before: Snapshot,
-    made: dict[Tensor, str],
-    returned: Any,
-    y: Tensor,
-    penalty: Tensor | None,
-) -> None:
-    after, graph = Snapshot(module), _graph(y, penalty)
-    _check_weights(module, set(trained), _leaves(graph), before, after, made)
-    _check_penalty(module, penalty)
-    losses = {f"its output{_suffix(k)}": x for k, x in _losses(Snapshot(returned), 1).items()}
-    losses |= {k: x for k, x in _losses(after, 0).items() if id(x) not in before.paths}
-    for name, x in losses.items():
-        if x.grad_fn not in graph and not _is_part_of(x, penalty, trained):
-            cure = "return it from" if penalty is None else "add it to the result of"
+def _check_call(step: _Step, returned: Any, y: Tensor, penalty: Tensor | None) -> None:
+    after, graph = Snapshot(module := step.before.root), _graph(y, penalty)
+    _check_weights(step, after, _leaves(graph))
+    for name, layer in module.named_modules() if penalty is None else ():
+        if penalty_of(layer):
             raise BrokenRule(
-                f"{name} looks like a second loss, which training would drop; {cure} a method "
+                f"its layer {name} has a penalty(), which training would drop; give the model "
+                "itself a method penalty() that returns the sum"
+            )
+    losses = {
+        f"its output{path}" if path.startswith("[") else f"its output.{path}": x
+        for x, path in _possible_losses(Snapshot(returned), dimensions=1)
+    }
+    losses |= {path: x for x, path in _possible_losses(after, 0) if id(x) not in step.before.paths}
+    for name, x in losses.items():
+        if x.grad_fn not in graph and not _is_harmless(x, penalty, step.trained):
+            advice = "return it from" if penalty is None else "add it to the result of"
+            raise BrokenRule(
+                f"{name} looks like a second loss, which training would drop; {advice} a method "
                 "penalty(), which is added to the loss, or detach it if it is not one"
             )
-
-
-def _suffix(path: str) -> str:
-    return path if path.startswith("[") else f".{path}"
 
 
 def _graph(*ends: Tensor | None) -> set[Any]:
@@ -91,19 +88,12 @@ def _leaves(graph: set[Any]) -> set[Tensor]:
     return {node.variable for node in graph if hasattr(node, "variable")}
 
 
-def _check_weights(
-    module: nn.Module,
-    trained: set[Tensor],
-    leaves: set[Tensor],
-    before: Snapshot,
-    after: Snapshot,
-    made: dict[Tensor, str],
-) -> None:
-    """A plain tensor that a call makes for itself, such as a first state, is no weight."""
-    lasting = {x: path for path, x in before.tensors().items() if id(x) in after.paths}
+def _check_weights(step: _Step, after: Snapshot, leaves: set[Tensor]) -> None:
+    """Refuse a weight that is used and not trained. A first state that a call makes is none."""
+    lasting = {x: path for x, path in step.before.tensors().items() if id(x) in after.paths}
     used = leaves | {x for x in lasting if x.is_leaf and x.requires_grad and x.grad is not None}
-    stray = used - trained
-    for name, p in module.named_parameters():
+    stray = used - set(step.trained)
+    for name, p in after.root.named_parameters():
         if p in stray:
             raise BrokenRule(
                 f"it makes the parameter {name} anew after its first call, or unfreezes it, so "
@@ -115,38 +105,23 @@ def _check_weights(
             names.append(path)
             stray -= behind
     for x in stray - lasting.keys():
-        if x in made:
-            names.append(f"{made[x]} (made in forward)")
+        if x in step.made:
+            names.append(f"{step.made[x]} (made in forward)")
         elif isinstance(x, nn.Parameter) or x.grad is not None:
             names.append(after.paths.get(id(x), f"a weight of the shape {tuple(x.shape)}"))
     if names:
-        raise unregistered(sorted(set(names)))
+        raise unregistered_error(sorted(set(names)))
 
 
-def _check_penalty(module: nn.Module, penalty: Tensor | None) -> None:
-    if penalty is None:
-        for name, layer in module.named_modules():
-            if penalty_of(layer):
-                raise BrokenRule(
-                    f"its layer {name} has a penalty(), which training would drop; give the model "
-                    "itself a method penalty() that returns the sum"
-                )
+def _possible_losses(snapshot: Snapshot, dimensions: int) -> Iterator[tuple[Tensor, str]]:
+    """Yield the tensors with a gradient that are named for a loss, or have so few dimensions."""
+    for x, path in snapshot.tensors().items():
+        named = "loss" in path.rpartition(".")[2].lower()
+        if path and x.grad_fn and (x.numel() == 1 or x.ndim <= dimensions or named):
+            yield x, path
 
 
-def _losses(snapshot: Snapshot, dimensions: int) -> dict[str, Tensor]:
-    """Return the tensors with a gradient that are named for a loss, or have so few dimensions."""
-    return {
-        path: x
-        for path, x in snapshot.tensors().items()
-        if path and x.grad_fn and (x.numel() == 1 or x.ndim <= dimensions or _is_named_a_loss(path))
-    }
-
-
-def _is_named_a_loss(path: str) -> bool:
-    return "loss" in path.rpartition(".")[2].lower()
-
-
-def _is_part_of(loss: Tensor, penalty: Tensor | None, weights: list[Tensor]) -> bool:
+def _is_harmless(loss: Tensor, penalty: Tensor | None, weights: list[Tensor]) -> bool:
     """Return whether the loss moves no weight, or the penalty is the same loss computed again."""
     if not _leaves(_graph(loss)) & set(weights):
         return True

@@ -1,4 +1,4 @@
-"""Checking a task or a teacher of the user's."""
+"""The checks of a task or a teacher of the user's."""
 
 from functools import partial
 
@@ -11,14 +11,8 @@ from data.teacher import TeacherTask
 from data.tokens.sampled import Sampled
 from models.adapter import Adapter, BrokenRule, batch_first
 from models.prefixes import Map
-from study.trial.checks.causality import (
-    ROUNDING,
-    Function,
-    LooksAhead,
-    check_causal,
-    check_same_outputs,
-)
-from study.trial.checks.outputs import Probe, check_outputs
+from study.trial.checks import outputs
+from study.trial.checks.outputs import ROUNDING, Function, Probe
 
 MAX_LENGTH = 1024  # at which the rules are tried
 SEQUENCES, MANY = 7, 64
@@ -29,27 +23,53 @@ NOISY_LABELS = "for noisy labels, use data.label_noise"
 Fingerprint = tuple[np.ndarray, np.ndarray]  # some tokens of a task, and their labels
 
 
-def drawn(task: Task, length: int, count: int = SEQUENCES) -> Batch:
-    """The same sequences at every call, if the task keeps the rules."""
+def sample_batch(task: Task, length: int, count: int = SEQUENCES) -> Batch:
+    """Return sequences that are the same at every call, if the task keeps the rules."""
     return task.sample(Streams([0], "checks"), min(length, MAX_LENGTH), count)
 
 
-def check_labels(task: Task, T: int, test_length: int) -> None:
+def check_task(task: Task, T: int, test_length: int, elsewhere: Fingerprint | None) -> None:
+    """Raise `BrokenRule` if a task breaks a rule. `elsewhere` is from another process."""
+    _check_labels(task, T, test_length)
+    here = fingerprint(task, T)
+    if not _are_close(here, fingerprint(task, T)):
+        raise BrokenRule(
+            "it gives other examples for the same rng, so no result could be repeated; draw from "
+            "rng alone, and keep nothing from one call of sample to the next"
+        )
+    if elsewhere and not _are_close(here, elsewhere):
+        raise BrokenRule(
+            "it gives other labels each time it is loaded, so every worker would have another "
+            "task; give its random generator a seed, and sort any set that it goes through"
+        )
+    if isinstance(task, Sampled) and test_length != T:
+        short, long = (task.sample_at(Streams([0], "checks"), n, MANY) for n in (T, test_length))
+        if short.tokens.equal(long.tokens):
+            raise BrokenRule(
+                f"it gives the same examples at length {test_length} as at {T}, so the test would "
+                "hold nothing longer than training"
+            )
+
+
+def _are_close(first: Fingerprint, second: Fingerprint) -> bool:
+    pairs = zip(first, second, strict=True)
+    return all(a.shape == b.shape and np.allclose(a, b, ROUNDING) for a, b in pairs)
+
+
+def _check_labels(task: Task, T: int, test_length: int) -> None:
     label: Map
-    batches = [drawn(task, length) for length in (T, test_length)]
+    batches = [sample_batch(task, length) for length in (T, test_length)]
     if isinstance(task, TeacherTask) and isinstance(teacher := task.f, Adapter):
         probes = [Probe(batch, CUTS) for batch in batches]
-        check_outputs(teacher, task, probes, "it", random=False, cure=NOISY_LABELS)
+        outputs.check_outputs(teacher, task, probes, "it", random=False, advice=NOISY_LABELS)
         label = teacher.outputs
     elif isinstance(task, Labelled):
         label = partial(batch_first, task.label)
-        try:
-            for batch in batches:
-                check_same_outputs(Function(label, "it"), batch, NOISY_LABELS)
-                check_causal(Function(label, "it"), task, batch, CUTS)
-        except LooksAhead as error:
-            advice = f"for an answer to a whole prompt, write {TOKEN_TASK}"
-            raise BrokenRule(f"{error}; {advice}") from None
+        advice = f"; for an answer to a whole prompt, write {TOKEN_TASK}"
+        function = Function(label, "it", if_ahead=advice)
+        for batch in batches:
+            outputs.check_same_outputs(function, batch, NOISY_LABELS)
+            outputs.check_causal(function, task, batch, CUTS)
     else:
         return
     x, short = batches[1].tokens, min(T, MAX_LENGTH // 2)
@@ -64,38 +84,10 @@ def check_labels(task: Task, T: int, test_length: int) -> None:
 def looks_like_classes(task: Task, length: int) -> bool:
     if not isinstance(task, Labelled) or task.output_dim > 1:
         return False
-    labels = drawn(task, length, MANY).labels
+    labels = sample_batch(task, length, MANY).labels
     return bool((labels == labels.round()).all() and labels.min() >= 0 and labels.max() > 0)
 
 
-def ignores_length(task: Task, T: int, test_length: int) -> bool:
-    """Whether a sampler of the user's gives the same examples at both lengths."""
-    if not isinstance(task, Sampled) or test_length == T:
-        return False
-    short, long = (task.sample_at(Streams([0], "checks"), n, MANY) for n in (T, test_length))
-    return short.tokens.equal(long.tokens)
-
-
 def fingerprint(task: Task, length: int) -> Fingerprint:
-    tokens, labels, *_ = drawn(task, length, MANY)
+    tokens, labels, *_ = sample_batch(task, length, MANY)
     return tokens.numpy(), labels.numpy()
-
-
-def check_repeatable(task: Task, length: int, elsewhere: Fingerprint | None) -> None:
-    """`elsewhere` is the task's fingerprint in another process."""
-
-    def alike(first: Fingerprint, second: Fingerprint) -> bool:
-        pairs = zip(first, second, strict=True)
-        return all(a.shape == b.shape and np.allclose(a, b, ROUNDING) for a, b in pairs)
-
-    here = fingerprint(task, length)
-    if not alike(here, fingerprint(task, length)):
-        raise BrokenRule(
-            "it gives other examples for the same rng, so no result could be repeated; draw from "
-            "rng alone, and keep nothing from one call of sample to the next"
-        )
-    if elsewhere and not alike(here, elsewhere):
-        raise BrokenRule(
-            "it gives other labels each time it is loaded, so every worker would have another "
-            "task; give its random generator a seed, and sort any set that it goes through"
-        )

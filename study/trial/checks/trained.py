@@ -1,11 +1,8 @@
-"""Checking a trained learner of the user's, as training can open a path that began closed."""
-
-from functools import partial
+"""The checks of a trained learner of the user's, as training can open a path that began closed."""
 
 import torch
 
-from data import Batch, Streams
-from data.evaluations import Evaluation
+from data import Streams
 from models.adapter import Adapter
 from study.settings.estimates import EVAL_CHUNK
 from study.settings.spec import EvalSpec
@@ -20,27 +17,15 @@ FEW, SOME = 4, 16  # sequences at each length, and at least at the training and 
 SHARE = 0.01
 
 
-def cure_for_randomness(allowed: bool) -> str:
-    if allowed:
-        return "draw from the global generator of torch, NumPy or random, which we seed"
-    return (
-        "keep nothing from one call to the next or, if it is random on purpose, set "
-        "learner.random_at_test"
-    )
-
-
 def check_trained(state: State, trial: Trial) -> None:
     """Raise `BrokenRule` if the learner's errors would mean nothing. It changes no state.
 
     A candidate of tuning is checked on the training distribution alone.
     """
-    if not isinstance(learner := state.learner, Adapter):
-        return
-    random = trial.settings["learner.random_at_test"]
-    with torch.no_grad():
+    if isinstance(state.learner, Adapter):
         probes = _probes(state, EvalSpec.of(trial), trial.tuning)
-    cure = cure_for_randomness(random)
-    check_outputs(learner, state.task, probes, "the trained learner", random, cure)
+        random = trial.settings["learner.random_at_test"]
+        check_outputs(state.learner, state.task, probes, "the trained learner", random)
 
 
 def checked_test(state: State, trial: Trial) -> Measurements:
@@ -49,27 +34,25 @@ def checked_test(state: State, trial: Trial) -> Measurements:
     return measure(state, EvalSpec.of(trial))[0]
 
 
+@torch.no_grad()
 def _probes(state: State, test: EvalSpec, only_fit: bool) -> list[Probe]:
     """Return sequences for every length that is scored, and more for the longest of each sweep."""
     spec, probes = state.spec, dict[tuple[int, int], Probe]()
-    streams = partial(Streams, [0], "checks", state.device, dtype=state.dtype)
     # A step of training costs as much as three passes.
     trained = 3 * spec.train.steps * spec.train.batch_size * spec.data.train_length
     fit, far = (sweep.evaluation for sweep in sweeps(state.task, spec.data, test))
     for number, evaluation in enumerate([fit] if only_fit else [fit, far]):
         for length in evaluation.lengths:
-            if length == evaluation.lengths[-1]:
+            cuts = count = FEW
+            if longest := length == evaluation.lengths[-1]:
                 tested = evaluation.count(length, test.sequences)
                 cuts = max(SOME, int(SHARE * (trained / length + tested)))
                 count = min(max(SOME, length), cuts, EVAL_CHUNK)
-                probes[length, number] = Probe(_drawn(evaluation, streams(), length, count), cuts)
-            elif (length, 0) not in probes and (length, number) not in probes:
-                batch = _drawn(evaluation, streams(), length, FEW)
-                probes[length, number] = Probe(batch, FEW, thorough=False)
+            elif (length, 0) in probes or (length, number) in probes:
+                continue
+            streams = Streams([0], "checks", state.device, dtype=state.dtype)
+            batch = evaluation.batch(streams, length, 0, evaluation.count(length, count))
+            # Sequences repeat where a data set has too few of that length.
+            batch = batch.picked(torch.arange(count) % batch.tokens.shape[3])
+            probes[length, number] = Probe(batch, cuts, thorough=longest)
     return [probes[key] for key in sorted(probes)]
-
-
-def _drawn(evaluation: Evaluation, streams: Streams, length: int, count: int) -> Batch:
-    """Return `count` sequences, which repeat where a data set has fewer of that length."""
-    batch = evaluation.batch(streams, length, 0, evaluation.count(length, count))
-    return batch.picked(torch.arange(count) % batch.tokens.shape[3])

@@ -1,98 +1,147 @@
-"""Checking that training can move all the weights of a new learner of the user's."""
+"""The checks of a new learner of the user's: its seeds differ, and all its weights can train."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from data import Batch, Streams, Task
 from data.meters import SquaredError
-from data.streams import generator
-from models.adapter import Adapter, BrokenRule
-from study.settings.spec import Spec
-from study.trial.build import training_region
-from study.trial.checks.causality import moved, scored_in
-from study.trial.checks.objective import listed, objective_checked, unregistered
-from study.trial.checks.outputs import check_features
-from study.trial.checks.seeds import check_unseeded
-from study.trial.user_code.loading import seeded
-from study.trial.user_code.python_state.snapshot import Snapshot, state_kept
-from study.trial.user_code.python_state.values import same_values
-from study.trial.weights import as_real
+from models import Shape
+from models.adapter import Adapter, BrokenRule, defaults_kept
+from study.settings.spec import ModelSpec, Spec
+from study.settings.user_files.attachments import Attachment
+from study.trial.build import build_learner, training_region
+from study.trial.checks import outputs
+from study.trial.checks.objective import first_few, objective_checked, unregistered_error
+from study.trial.checks.outputs import Function, Probe, differs, perturbed, scored_mask
+from study.trial.devices import CPU
+from study.trial.user_code.construction import construct
+from study.trial.user_code.global_generators import GlobalGenerators, seeded
+from study.trial.user_code.loading import load
+from study.trial.user_code.python_state.holders import same_values
+from study.trial.user_code.python_state.isolation import state_kept
+from study.trial.user_code.python_state.snapshot import Snapshot
 
-NUDGE = 0.05  # the size of the noise that moves weights away from zero
+OFFSET = 0.05  # the size of the noise that moves weights away from zero
 SHIFTS = (0.05, -0.05, 0.5, -0.5, 3.0, -3.0)  # of a weight, to see what depends on it
 BATCHES = 32  # without a gradient, after which a weight is taken never to get one
+SEQUENCES = 4  # that are checked for looking ahead in training mode, each at another position
 
 
-@contextmanager
-def _with_noise(
-    weights: Iterable[Tensor], add: Callable[[Tensor, Tensor], object]
-) -> Iterator[None]:
-    saved, draws = (
-        [(as_real(w.data), as_real(w.data).clone()) for w in weights],
-        generator(0, "nudge"),
-    )
-    for w, _ in saved:
-        add(w, torch.randn(w.shape, generator=draws))
-    try:
-        yield
-    finally:
-        for w, before in saved:
-            w.copy_(before)
+def check_untrained(
+    learner: Adapter, task: Task, spec: Spec, probes: list[Probe], random: bool
+) -> None:
+    """Raise `BrokenRule` if the learner breaks a rule. `random` allows it to draw in eval mode."""
+    check_constructor(spec.learner, task.shape)
+    of_another = set(build_learner(spec, task).parameters())
+    for name, p in learner.module.named_parameters():
+        if p.requires_grad and p in of_another:
+            raise BrokenRule(
+                f"its parameter {name} is made only once, so each trial would start where the "
+                "last one ended; make it in the constructor"
+            )
+    _check_training(dry_run := _DryRun(learner, task, spec))
+    with _away_from_zero(dry_run.trained):
+        outputs.check_outputs(learner, task, probes, "it", random)
+        _check_causal_in_training(dry_run)
 
 
-def nudged(weights: Iterable[Tensor]) -> AbstractContextManager[None]:
+def check_constructor(spec: ModelSpec, shape: Shape) -> None:
+    """Raise `BrokenRule` if building a user's model sets the state of a global generator."""
+    if isinstance(code := spec.builder, Attachment):
+        build = defaults_kept()(lambda: construct(load(code), spec.options, shape, salt=0))
+        _check_seeds_differ(partial(seeded, purpose="checks"), build)
+
+
+def _check_seeds_differ(
+    with_seed: Callable[[int], AbstractContextManager[None]], act: Callable[[], object]
+) -> None:
+    """Refuse code that sets a global generator's state directly, which `salted` cannot vary."""
+    states = []
+    for seed in (1, 2):
+        with with_seed(seed):
+            act()
+            states.append(GlobalGenerators(CPU).state_dict())
+    for name, state in states[0].items():
+        if state.equal(states[1][name]):
+            raise BrokenRule(
+                f"it sets the state of {name}'s global generator, so all seeds would draw alike; "
+                "remove that, as each trial seeds it"
+            )
+
+
+def _away_from_zero(weights: list[Tensor]) -> AbstractContextManager[None]:
     """Move weights away from zero for the length of a block, as a zero could hide a path.
 
     No weight changes its sign, so a gate that is closed on purpose stays closed.
     """
-    return _with_noise(
-        weights, lambda w, noise: w.add_(noise.where(w == 0, noise.abs() * w.sign()), alpha=NUDGE)
-    )
+    return perturbed(weights, lambda w, noise: OFFSET * noise.where(w == 0, noise.abs() * w.sign()))
 
 
-def _shifted(weights: Iterable[Tensor], size: float) -> AbstractContextManager[None]:
-    """Add noise to weights for the length of a block. It is the same noise at every size."""
-    return _with_noise(weights, lambda w, noise: w.add_(noise, alpha=size))
+def _at_any_shift(
+    weights: list[Tensor], holds: Callable[[], object], sizes: Iterable[float] = SHIFTS
+) -> bool:
+    """Return whether a condition holds once noise is added to the weights, at any of its sizes."""
+    for size in sizes:
+        # Such weights may be invalid.
+        with perturbed(weights, lambda w, noise, size=size: size * noise), suppress(Exception):
+            if holds():
+                return True
+    return False
 
 
-class Steps:
-    """Takes steps of training with a learner, and keeps nothing of them."""
+class _DryRun:
+    """Steps of training with a learner, of which nothing is kept."""
 
-    def __init__(self, learner: Adapter, task: Task, spec: Spec) -> None:
+    def __init__(self, learner: Adapter, task: Task, spec: Spec, data_only: bool = False) -> None:
         self.learner, self.task, self.spec = learner, task, spec
         self.trained: list[Tensor] = [p for p, _ in learner.stacked_parameters()]
         self.first = self.batch(0)
+        self.data_only = data_only  # whether only what the data teach counts, and no penalty
 
-    def batch(self, number: int) -> Batch:
+    @torch.no_grad()
+    def batch(self, seed: int) -> Batch:
         data, count = self.spec.data, self.spec.train.batch_size
-        with torch.no_grad():
-            streams = Streams([number], "checks")
-            return self.task.sample(streams, data.train_length, count, training_region(data))
+        streams = Streams([seed], "checks")
+        return self.task.sample(streams, data.train_length, count, training_region(data))
 
     @contextmanager
-    def undone(self, number: int = 0, training: bool = True) -> Iterator[None]:
-        with state_kept(self.learner), seeded(number, "checks"), torch.set_grad_enabled(training):
+    def undone(self, seed: int = 0, training: bool = True) -> Iterator[None]:
+        with state_kept(self.learner), seeded(seed, "checks"), torch.set_grad_enabled(training):
             self.learner.train(training)
             yield
 
-    def outputs(self, training: bool) -> list[Tensor]:
-        """Return the scored outputs and any penalty, each in four dimensions."""
-        with self.undone(training=training):
-            output = self.learner(self.first.tokens)
-            penalty = [] if output.penalty is None else [output.penalty.view(1, 1, 1, 1)]
-            return [x.detach().clone() for x in (self.first.scored(output.y), *penalty)]
+    def results(self, modes: tuple[bool, ...] = (True, False)) -> list[Tensor]:
+        """Return the scored outputs and any penalty, in training mode and then in eval mode."""
+        found = []
+        for training in modes:
+            with self.undone(training=training):
+                output = self.learner(self.first.tokens)
+                found.append(self.first.scored(output.y).detach().clone())
+                if output.penalty is not None and not self.data_only:
+                    found.append(output.penalty.view(1, 1, 1, 1).detach().clone())
+        return found
 
-    def moved_by_a_step(self, weights: list[Tensor], number: int = 0) -> set[Tensor]:
-        """Return the weights that get a gradient, or that the model changes by itself."""
-        effects = self._effects(weights, self.batch(number), number)
-        return {w for w, effect in zip(weights, effects, strict=True) if effect.any()}
+    def unmoved(self, weights: list[Tensor], seed: int = 0) -> list[Tensor]:
+        """Return the weights whose gradient is zero or, if `data_only`, alike on two batches."""
+        if not weights:
+            return []
+        gradients = self._gradients(weights, self.batch(seed), seed)
+        others = [torch.zeros(())] * len(weights)
+        if self.data_only:
+            others = self._gradients(weights, self.batch(seed + 1), seed)
+        return [w for w, a, b in zip(weights, gradients, others, strict=True) if (a == b).all()]
 
-    def _effects(self, weights: list[Tensor], batch: Batch, seed: int) -> list[Tensor]:
+    def has_slope(self, weight: Tensor) -> bool:
+        """Return whether a weight gets a gradient at other values, as before a ReLU that is off."""
+        return _at_any_shift([weight], lambda: not self.unmoved([weight]))
+
+    def _gradients(self, weights: list[Tensor], batch: Batch, seed: int) -> list[Tensor]:
         """Return each weight's gradient, or NaN for one that the model changes by itself."""
-        before = [w.detach().clone() for w in weights]
+        before, gradients = [w.detach().clone() for w in weights], []
         with self.undone(seed):
             output = self.learner(batch.tokens)
             loss = self.task.loss(output.y, batch)
@@ -100,125 +149,119 @@ class Steps:
                 loss = loss + output.penalty
             if loss.requires_grad:
                 loss.sum().backward()
-            effects = [
-                _gradient(w) if same_values(w.detach(), was) else torch.tensor(torch.nan)
-                for w, was in zip(weights, before, strict=True)
-            ]
+            for w, was in zip(weights, before, strict=True):
+                gradient = torch.zeros(()) if w.grad is None else w.grad.to_dense()
+                gradients.append(gradient if same_values(w, was) else torch.tensor(torch.nan))
         for w in (*weights, *self.trained):
             w.grad = None
-        return effects
+        return gradients
 
 
-def _gradient(weight: Tensor) -> Tensor:
-    return torch.zeros(()) if weight.grad is None else weight.grad.to_dense()
-
-
-class StepsOnData(Steps):
-    """Counts only what the data teach, as a penalty on the weights' size moves even a lost one."""
-
-    def outputs(self, training: bool) -> list[Tensor]:
-        return super().outputs(training)[:1]
-
-    def moved_by_a_step(self, weights: list[Tensor], number: int = 0) -> set[Tensor]:
-        """Return the weights whose gradient differs between two batches."""
-        one, other = (self._effects(weights, self.batch(number + i), number) for i in (0, 1))
-        return {w for w, a, b in zip(weights, one, other, strict=True) if (a != b).any()}
-
-
-def check_training(learner: Adapter, task: Task, spec: Spec) -> None:
+def _check_training(run: _DryRun) -> None:
     """Raise `BrokenRule` if training would drop a loss or leave out a weight that matters."""
-    steps = Steps(learner, task, spec)
-    with steps.undone(), objective_checked(learner, steps.trained):
-        y, _, penalty, _ = learner(steps.first.tokens)
-    check_features(y, task, "it")
-    if not steps.trained:
+    with run.undone(), objective_checked(run.learner, run.trained):
+        y, _, penalty, _ = run.learner(run.first.tokens)
+    outputs.check_features(y, run.task, "it")
+    if not run.trained:
         raise BrokenRule("it has no parameter to train")
     if penalty is not None and penalty != 0 and not penalty.requires_grad:
         raise BrokenRule(
             "its penalty() has no gradient, so it would change nothing; compute it from tensors, "
             "without detach, item or no_grad"
         )
-    if not issubclass(task.meter, SquaredError):
-        _check_logits(steps)
-    _check_reached(steps)
-    if penalty is not None:
-        _check_reached(StepsOnData(learner, task, spec))
-    check_unseeded(steps.undone, lambda: learner(steps.first.tokens))
+    if not issubclass(run.task.meter, SquaredError):
+        _check_logits(run)
+    _check_gradients_reach(run)
+    if penalty is not None:  # A penalty on the weights' size moves even one that is cut off.
+        _check_gradients_reach(_DryRun(run.learner, run.task, run.spec, data_only=True))
+    _check_seeds_differ(run.undone, lambda: run.learner(run.first.tokens))
 
 
-def _check_logits(steps: Steps) -> None:
-    """Logits may lie between 0 and 1 by chance, but not whatever the weights are."""
-    found, scored = [], scored_in(steps.first)
-    for size in (0.0, *SHIFTS):
-        with _shifted(steps.trained, size), suppress(Exception):  # Such weights may be invalid.
-            y = steps.outputs(training=True)[0]
-            found.append(y[scored & y.isfinite()])
-            if ((found[-1] < 0) | (found[-1] > 1)).any():
-                return
-    if len(found) > 1 and len(torch.cat(found).unique()) > 1:
+def _check_logits(run: _DryRun) -> None:
+    """Refuse probabilities. Logits may lie between 0 and 1 by chance, but not at all weights."""
+    found, scored = [], scored_mask(run.first)
+
+    def some_outside() -> Tensor:
+        y = run.results(modes=(True,))[0]
+        found.append(y[scored & y.isfinite()])
+        return ((found[-1] < 0) | (found[-1] > 1)).any()
+
+    within = not _at_any_shift(run.trained, some_outside, (0.0, *SHIFTS))
+    if within and len(found) > 1 and len(torch.cat(found).unique()) > 1:
         raise BrokenRule(
             "its outputs always lie between 0 and 1, as probabilities do, and the loss takes "
             "logits; remove the last softmax or sigmoid, or return the logarithm"
         )
 
 
-def _check_reached(steps: Steps) -> None:
+def _check_gradients_reach(run: _DryRun) -> None:
     """Refuse a weight that changes the outputs, and that gets no gradient near or far from here."""
-    module = steps.learner.module
-    names = {x: path for path, x in Snapshot(module).tensors().items()}
-    names = {x: path for x, path in names.items() if isinstance(x, nn.Parameter)}
-    names |= {p: name for name, p in module.named_parameters()}
-    suspects = [w for w in names if w.requires_grad]
-    suspects = _without(suspects, steps.moved_by_a_step(suspects))
-    if not suspects:
+    tensors = Snapshot(run.learner.module).tensors()
+    names: dict[Tensor, str] = {
+        x: path for x, path in tensors.items() if isinstance(x, nn.Parameter)
+    }
+    names |= {p: name for name, p in run.learner.module.named_parameters()}
+    if not (suspects := run.unmoved([w for w in names if w.requires_grad])):
         return
-    with nudged(steps.trained):
+    with _away_from_zero(run.trained):
         try:
-            suspects = _without(suspects, steps.moved_by_a_step(suspects))
-            outputs = [*steps.outputs(training=True), *steps.outputs(training=False)]
+            suspects, before = run.unmoved(suspects), run.results()
         except Exception:  # These weights may be invalid, and then show nothing.
             return
-        suspects = _that_matter(steps, suspects, outputs)
-        for number in range(1, BATCHES):
-            if suspects:
-                suspects = _without(suspects, steps.moved_by_a_step(suspects, number))
-        suspects = [w for w in suspects if not _has_a_slope(steps, w)]
-    if stray := _without(suspects, set(steps.trained)):
-        raise unregistered([names[w] for w in stray])
+        suspects = _affecting_outputs(run, suspects, before)
+        for seed in range(1, BATCHES):
+            suspects = run.unmoved(suspects, seed)
+        suspects = [w for w in suspects if not run.has_slope(w)]
+    if stray := [names[w] for w in suspects if w not in set(run.trained)]:
+        raise unregistered_error(stray)
     if suspects:
         raise BrokenRule(
-            f"its outputs depend on {listed([names[w] for w in suspects])}, which no gradient "
+            f"its outputs depend on {first_few([names[w] for w in suspects])}, which no gradient "
             "reaches, so that would never be trained; look for detach, .data, item, no_grad, "
             "argmax or rounding. To keep a weight as it is, call requires_grad_(False) on it"
         )
 
 
-def _without(weights: list[Tensor], others: set[Tensor]) -> list[Tensor]:
-    return [w for w in weights if w not in others]
-
-
-def _that_matter(steps: Steps, weights: list[Tensor], outputs: list[Tensor]) -> list[Tensor]:
+def _affecting_outputs(run: _DryRun, weights: list[Tensor], before: list[Tensor]) -> list[Tensor]:
     """Return those of the weights on which the outputs depend, trying many at once."""
 
-    def change_with(size: float) -> bool:
-        with _shifted(weights, size), suppress(Exception):
-            now = [*steps.outputs(training=True), *steps.outputs(training=False)]
-            pairs = zip(outputs, now, strict=True)
-            return any(moved(a, b, b.isfinite()).any() for a, b in pairs)
-        return False
+    def outputs_differ() -> bool:
+        pairs = zip(before, run.results(), strict=True)
+        return any(differs(a, b, b.isfinite()).any() for a, b in pairs)
 
-    if not weights or not any(map(change_with, SHIFTS)):
+    if not weights or not _at_any_shift(weights, outputs_differ):
         return []
     if len(weights) == 1:
         return weights
     halves = weights[: len(weights) // 2], weights[len(weights) // 2 :]
-    return [w for half in halves for w in _that_matter(steps, half, outputs)]
+    return [w for half in halves for w in _affecting_outputs(run, half, before)]
 
 
-def _has_a_slope(steps: Steps, weight: Tensor) -> bool:
-    """Return whether it gets a gradient at other values, as before a ReLU that is off for now."""
-    for size in SHIFTS:
-        with _shifted([weight], size), suppress(Exception):
-            if steps.moved_by_a_step([weight]):
-                return True
-    return False
+def _check_causal_in_training(run: _DryRun) -> None:
+    """Refuse a learner that looks ahead in training mode, as the test would score another model.
+
+    Batch normalization and an expert's capacity may use the whole batch in training. So torch's
+    own layers are in eval mode here, and each sequence passes alone.
+    """
+    generators = GlobalGenerators(CPU)
+
+    def alone(x: Tensor) -> Tensor:
+        with run.undone():
+            for layer in run.learner.modules():
+                if type(layer).__module__.startswith("torch.") and not any(layer.children()):
+                    layer.eval()
+            before, y = generators.state_dict(), run.learner.outputs(x).detach().clone()
+            if not all(map(torch.equal, before.values(), generators.state_dict().values())):
+                raise ValueError("later tokens may change which draws the earlier ones get")
+            return y
+
+    def apply(x: Tensor) -> Tensor:
+        return torch.cat([alone(sequence) for sequence in x.split(1, 3)], 3)
+
+    longest = scored_mask(run.first).sum((0, 1, 2)).argsort(stable=True)[-SEQUENCES:]
+    function = Function(apply, "in training mode, it", run.trained)
+    # A model that draws cannot be checked, nor one whose normalization needs several sequences.
+    with suppress(ValueError):
+        outputs.check_causal(
+            function, run.task, run.first.picked(longest), SEQUENCES, thorough=False
+        )

@@ -1,9 +1,10 @@
-"""Checking that today's code computes what other code computed for a stored trial.
+"""The checks that this code computes what other code computed for a stored trial.
 
 Rounding may differ, as it does between processors. Anything more counts as a change.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,8 @@ from study.trial.rehearsal.short_trial import rehearse
 from study.trial.retesting import gives_recorded_test, holding
 from study.trial.state import State
 from study.trial.training import Training
-from study.trial.user_code.loading import seeded, user_environment
+from study.trial.user_code.global_generators import seeded
+from study.trial.user_code.loading import user_environment
 from study.trial.weights import from_bytes, to_bytes
 
 REPLAYS = 8  # at most, of the first steps
@@ -38,17 +40,15 @@ CLOSE = 1e-4  # Losses that differ by less than this share are the same.
 def computes_the_same(trial: Trial, stored: Finished) -> bool:
     """Return whether training starts as it did, and the stored weights test as they did.
 
-    A model of the user's must also pass today's checks, before training and after it.
+    A model of the user's must also pass the checks, before training and after it.
     """
-    try:
+    with suppress(BrokenRule, StudyError):
         with host.tuned_process(threads=1), user_environment(trial):
-            if not (_starts_alike(trial, stored.record) and _tests_alike(trial, stored)):
-                return False
-        if has_own_model(trial.settings):
+            same = _starts_alike(trial, stored.record) and _tests_alike(trial, stored)
+        if same and has_own_model(trial.settings):
             rehearse(trial, trains=False)
-    except (BrokenRule, StudyError):
-        return False
-    return True
+        return same
+    return False
 
 
 def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
@@ -57,35 +57,23 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
     Return None where that cannot tell, as the first steps already round differently. A learner
     with a penalty or exempt weights then counts as changed, as those may act only little at first.
     """
-    with host.tuned_process(threads=1), user_environment(trial):
-        try:
-            same = _ends_alike(trial, stored)
-        except BrokenRule:
-            return False
-        return False if same is None and _shapes_its_training(trial) else same
-
-
-def _shapes_its_training(trial: Trial) -> bool:
-    if "learner.digest" not in trial.settings:
-        return False
-    learner = State([spec := Spec.of(trial)], CPU).learner
-    assert isinstance(learner, Adapter)
-    return bool(
-        penalty_of(learner.module) or (spec.train.weight_decay and exempt_from_decay(learner))
-    )
-
-
-def _ends_alike(trial: Trial, stored: Finished) -> bool | None:
     record = stored.record
-    # Only a record with a schedule is known to have numbers that did not depend on its stack.
-    if not (record.schedule and record.measurements):
-        return None
-    first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
-    if not math.isclose(first, record.loss[0], rel_tol=1e-12):
-        return None
-    (training := Training([trial], [], Observer(), CPU)).run()
-    then, now = map(from_bytes, (stored.weights, training.best[trial.id].finished.weights))
-    return to_bytes(then) == to_bytes(now)  # The weights count, and not the note beside them.
+    with host.tuned_process(threads=1), user_environment(trial), suppress(BrokenRule):
+        # Only a record with a schedule is known to have numbers that did not depend on its stack.
+        if record.schedule and record.measurements:
+            first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
+            if math.isclose(first, record.loss[0], rel_tol=1e-12):
+                (training := Training([trial], [], Observer(), CPU)).run()
+                again = training.best[trial.id].finished.weights
+                # The weights count, and not the note beside them.
+                return to_bytes(from_bytes(stored.weights)) == to_bytes(from_bytes(again))
+        if "learner.digest" not in trial.settings:
+            return None
+        learner = State([spec := Spec.of(trial)], CPU).learner
+        assert isinstance(learner, Adapter)
+        exempt = spec.train.weight_decay and exempt_from_decay(learner)
+        return False if penalty_of(learner.module) or exempt else None
+    return False
 
 
 def _starts_alike(trial: Trial, record: Record) -> bool:

@@ -1,4 +1,4 @@
-"""The program that stands in for a worker before a study starts: it tries out and measures trials.
+"""The program that stands in for a worker before a study starts, to try and to measure trials.
 
 Its input holds pickled requests, and it answers each with a pickled result. Its standard error gets
 all that the user's code prints.
@@ -20,49 +20,43 @@ from study.trial.rehearsal.short_trial import can_finish, fingerprint, rehearse
 from study.trial.user_code.file_reads import Reads, watching
 
 
-def _rehearsed(*arguments: Any) -> list[str] | str:
+def _answer(work: Callable[..., object], kind: type[Exception], *arguments: Any) -> object:
+    """Return the result of some work, or the text of an error of that kind."""
     try:
-        return rehearse(*arguments)
-    except StudyError as error:
-        return str(error)
-
-
-def _compared(check: Callable[..., bool | None], *arguments: Any) -> bool | str | None:
-    try:
-        return check(*arguments)
-    except Exception as error:
-        return one_line(error)
+        return work(*arguments)
+    except kind as error:
+        return str(error) if kind is StudyError else one_line(error)
 
 
 _READS = Reads()
 WORK: dict[str, Callable[..., object]] = {
-    "rehearse": _rehearsed,
+    "rehearse": partial(_answer, rehearse, StudyError),
     "fingerprint": fingerprint,
-    "profile": profile,
+    "profile": partial(_answer, profile, Exception),
     "reads": lambda trial, named: _READS.paths(named),
     "can_finish": can_finish,
-    "computes_the_same": partial(_compared, computes_the_same),
-    "trains_the_same": partial(_compared, trains_the_same),
+    "computes_the_same": partial(_answer, computes_the_same, Exception),
+    "trains_the_same": partial(_answer, trains_the_same, Exception),
 }
 
 
 def main() -> None:
+    collect_garbage_rarely()
     answers, questions = os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(0), "rb")
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     widen_path(sys.argv[1:])
 
-    def answer(result: object) -> None:
+    def send(result: object) -> None:
         pickle.dump(result, answers)
         answers.flush()
 
-    answer("ready")
+    send("ready")
     with watching(_READS):
         while questions.peek():
             work, arguments = pickle.load(questions)
-            answer(WORK[work](*arguments))
+            send(WORK[work](*arguments))
 
 
 if __name__ == "__main__":
-    collect_garbage_rarely()
     main()

@@ -1,4 +1,4 @@
-"""Trying a cell out before a study starts: its rules, and then a short trial by the usual code."""
+"""The rehearsal of a cell before a study starts: its rules, and a short trial by the usual code."""
 
 import math
 import traceback
@@ -23,12 +23,9 @@ from study.support.secrets import one_line
 from study.trial import host
 from study.trial.build import build_learner, build_task, weight_grid
 from study.trial.checks import tasks
-from study.trial.checks.outputs import Probe, check_outputs
-from study.trial.checks.seeds import check_constructor, check_unshared
+from study.trial.checks.outputs import Probe
 from study.trial.checks.tasks import Fingerprint
-from study.trial.checks.trained import cure_for_randomness
-from study.trial.checks.training_mode import check_causal_in_training
-from study.trial.checks.untrained import check_training, nudged
+from study.trial.checks.untrained import check_constructor, check_untrained
 from study.trial.devices import CPU
 from study.trial.least_squares.residuals import Residuals
 from study.trial.observer import Observer
@@ -37,7 +34,8 @@ from study.trial.phases.finite_class import FiniteClass, TooLarge
 from study.trial.retesting import reproducing
 from study.trial.stack import run_stack
 from study.trial.state import State
-from study.trial.user_code.loading import load, seeded, user_environment
+from study.trial.user_code.global_generators import seeded
+from study.trial.user_code.loading import load, user_environment
 from study.trial.user_code.python_state.isolation import reset_code
 from study.trial.weights import as_real, cast
 from study.trial.weights_metadata import Note
@@ -49,53 +47,23 @@ MAX_FINISHED = 1000  # parameters of a learner that also rehearses a step of the
 LEARNER = "learner.family"
 
 
-class _Warnings(Observer):
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-
-    def warn(self, text: str) -> None:
-        self.texts.append(text)
-
-
 def rehearse(trial: Trial, trains: bool = True, elsewhere: Fingerprint | None = None) -> list[str]:
-    """Returns warnings, or raises `StudyError` with the key and the cause.
+    """Return a trial's warnings, or raise `StudyError` with the setting at fault and the cause.
 
     A trial that only tests a stored learner has no training to lose, and takes no step.
     `elsewhere` is what `fingerprint` gave in another process.
     """
-    spec, heard = Spec.of(trial), _Warnings()
-    # For messages: the key that the user would have to change.
-    keys = ("teacher.family", "data.digits", "data.file", "data.task")
-    labeller = next(key for key in keys if trial.settings.get(key))
-    with host.tuned_process(threads=1), seeded(0, "checks"):
-        _import(trial)
-        reset_code()
-        with user_environment(trial), torch.no_grad():
-            with _blaming(labeller, trial):
-                task = _checked_task(trial, elsewhere, heard)
-                widest = _widest(trial, task)
-            with _blaming(LEARNER, trial):
-                learner = _checked_learner(trial, task, widest)
-            if spec.train.finish_steps:
-                _check_float64(trial, task, learner, labeller)
-            if spec.train.optimizer == "listing" and spec.learner.grid:
-                with _blaming("learner.weight_step", trial):
-                    FiniteClass(learner, weight_grid(spec.learner.grid))
-    if trains and trial.own_code and spec.train.optimizer != "listing":
-        with _blaming(LEARNER if isinstance(learner, Adapter) else labeller, trial):
-            _short_trial(trial, _size(learner), heard)
-    return heard.texts
+    rehearsal = _Rehearsal(trial)
+    rehearsal.run(trains, elsewhere)
+    return rehearsal.warnings
 
 
 def fingerprint(trial: Trial) -> Fingerprint | None:
-    """Of its task. None if that crashes, which the rehearsal then explains."""
-    with (
-        suppress(Exception),
-        host.tuned_process(threads=1),
-        user_environment(trial),
-        torch.no_grad(),
-    ):
-        return tasks.fingerprint(build_task(Spec.of(trial)), trial.settings["data.train_length"])
+    """Return the fingerprint of a trial's task, or None on a crash, which a rehearsal explains."""
+    with suppress(Exception), host.tuned_process(threads=1), user_environment(trial):
+        spec = Spec.of(trial)
+        with torch.no_grad():
+            return tasks.fingerprint(build_task(spec), spec.data.train_length)
     return None
 
 
@@ -119,132 +87,142 @@ def can_finish(trial: Trial) -> bool:
 
 
 def parameter_count(trial: Trial) -> int:
-    """Those that the learner trains."""
+    """Return the number of parameters that a trial's learner trains."""
     spec = Spec.of(trial)
     with host.tuned_process(threads=1), user_environment(trial):
-        return _size(build_learner(spec, build_task(spec)))
+        return _count_parameters(build_learner(spec, build_task(spec)))
 
 
-def _size(learner: Learner) -> int:
+def _count_parameters(learner: Learner) -> int:
     return sum(as_real(p).numel() for p, _ in learner.stacked_parameters())
 
 
-def _import(trial: Trial) -> None:
-    for key in ("data.task", "teacher.family", LEARNER):
-        if code := trial.attachments.get(trial.settings.get(key, "")):
-            with _blaming(key, trial), user_environment(trial, importing=False):
-                found = load(code)
-                if key == "data.task" and isinstance(found, type) and not code.is_class:
-                    raise BrokenRule("name the module in which this class is defined")
+class _Rehearsal(Observer):
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.spec, self.test = trial, Spec.of(trial), EvalSpec.of(trial)
+        self.settings, self.T = trial.settings, self.spec.data.train_length
+        self.warnings: list[str] = []
+        # For messages: the setting that the user would have to change for another task.
+        keys = ("teacher.family", "data.digits", "data.file", "data.task")
+        self.task_key = next(key for key in keys if trial.settings.get(key))
 
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
 
-def _checked_task(trial: Trial, elsewhere: Fingerprint | None, heard: Observer) -> Task:
-    spec, test = Spec.of(trial), EvalSpec.of(trial)
-    task, T = build_task(spec), spec.data.train_length
-    if spec.task.teacher:
-        check_constructor(spec.task.teacher.model, task.shape)
-    tasks.check_labels(task, T, test.length)
-    tasks.check_repeatable(task, T, elsewhere)
-    if tasks.ignores_length(task, T, test.length):
-        raise BrokenRule(
-            f"it gives the same examples at length {test.length} as at {T}, so the test would "
-            "hold nothing longer than training"
-        )
-    if tasks.looks_like_classes(task, test.length):
-        heard.warn(
-            f"the labels of {trial.settings['data.task']} are whole numbers, and are scored by "
-            f"squared error. If they are class ids, write {tasks.TOKEN_TASK}"
-        )
-    return task
+    def run(self, trains: bool, elsewhere: Fingerprint | None) -> None:
+        train, grid = self.spec.train, self.spec.learner.grid
+        with host.tuned_process(threads=1), seeded(0, "checks"):
+            self._import_user_code()
+            reset_code()
+            with user_environment(self.trial), torch.no_grad():
+                with self._errors_of(self.task_key):
+                    task, widest = self._checked_task(elsewhere)
+                with self._errors_of(LEARNER):
+                    learner = self._checked_learner(task, widest)
+                if train.finish_steps:
+                    self._check_float64(task, learner)
+                if train.optimizer == "listing" and grid:
+                    with self._errors_of("learner.weight_step"):
+                        FiniteClass(learner, weight_grid(grid))
+        if trains and self.trial.own_code and train.optimizer != "listing":
+            with self._errors_of(LEARNER if isinstance(learner, Adapter) else self.task_key):
+                self._short_trial(_count_parameters(learner))
 
+    def _import_user_code(self) -> None:
+        for key in ("data.task", "teacher.family", LEARNER):
+            if code := self.trial.attachments.get(self.settings.get(key, "")):
+                with self._errors_of(key), user_environment(self.trial, importing=False):
+                    if isinstance(load(code), type) and key == "data.task" and not code.is_class:
+                        raise BrokenRule("name the module in which this class is defined")
 
-def _widest(trial: Trial, task: Task) -> list[Batch]:
-    if not isinstance(task, Ragged):
-        return []
-    test, T = EvalSpec.of(trial), trial.settings["data.train_length"]
-    return task.widest(Streams([0], "checks"), T, test.length, min(test.sequences, MOST_SAMPLED))
-
-
-def _checked_learner(trial: Trial, task: Task, widest: list[Batch]) -> Learner:
-    spec, test = Spec.of(trial), EvalSpec.of(trial)
-    with torch.enable_grad():  # as in a trial
-        learner, T = build_learner(spec, task).eval(), spec.data.train_length
-    most = trial.settings.get("learner.max_positions", math.inf)
-    if (width := max((batch.tokens.shape[2] for batch in widest), default=0)) > most:
-        cause = f"an example has {width} tokens, and learner.max_positions is {most}; raise that"
-        raise BrokenRule(cause)
-    if isinstance(learner, Adapter):
-        if spec.train.finish_steps:
-            check_finishable(learner)
-        check_constructor(spec.learner, task.shape)
-        check_unshared(learner, build_learner(spec, task))
-        check_training(learner, task, spec)
-        batches = [*(tasks.drawn(task, length) for length in sorted({T, test.length})), *widest]
-        probes = [Probe(batch, tasks.CUTS) for batch in batches]
-        random = trial.settings["learner.random_at_test"]
-        with nudged(p for p, _ in learner.stacked_parameters()):
-            check_outputs(learner, task, probes, "it", random, cure_for_randomness(random))
-        check_causal_in_training(learner, task, spec)
-    if spec.train.hidden_weight:
-        batch = task.sample(Streams([0], "checks"), T, tasks.SEQUENCES)
-        if batch.hidden is None or learner.hidden(batch.tokens) is None:
-            raise BrokenRule("train.hidden_weight needs hidden(x) of both teacher and learner")
-    return learner
-
-
-def _check_float64(trial: Trial, task: Task, learner: Learner, labeller: str) -> None:
-    with _blaming(labeller, trial), _in_float64():
-        cast(task, torch.float64)
-        streams = Streams([0], "checks", dtype=torch.float64)
-        batch = task.sample(streams, trial.settings["data.train_length"], tasks.SEQUENCES)
-    with _blaming(LEARNER, trial), _in_float64():
-        cast(learner, torch.float64)
-        learner(batch.tokens)
-
-
-def _short_trial(trial: Trial, parameters: int, heard: Observer) -> None:
-    """It trains, is tested and is saved. Then it is loaded again, as `evaluate` would."""
-    finishes = trial.settings["train.finish_steps"] and parameters <= MAX_FINISHED
-    changes = {"train.steps": STEPS, "train.finish_steps": int(finishes), "train.restarts": 0}
-    if trial.settings["data.train_size"]:
-        changes["data.train_size"] = min(trial.settings["data.train_size"], MOST_SAMPLED)
-    short = replace(trial, settings=trial.settings | changes | {"eval.sequences": SEQUENCES})
-    (finished,) = run_stack([short], observer=heard)
-    with host.tuned_process(threads=1), user_environment(short):
-        if not finished.record.diverged and not reproducing(short, finished, CPU):
-            lost = ", ".join(Note.parse(finished.weights).lost) or "something that we cannot find"
-            raise BrokenRule(
-                f"it gives other outputs once it is saved and loaded, as training changes {lost}; "
-                "keep that in a buffer, or in attributes that hold numbers, tensors and containers"
+    def _checked_task(self, elsewhere: Fingerprint | None) -> tuple[Task, list[Batch]]:
+        """Return the task, and its widest examples if they differ in width."""
+        task, length = build_task(self.spec), self.test.length
+        if self.spec.task.teacher:
+            check_constructor(self.spec.task.teacher.model, task.shape)
+        tasks.check_task(task, self.T, length, elsewhere)
+        if tasks.looks_like_classes(task, length):
+            self.warn(
+                f"the labels of {self.settings['data.task']} are whole numbers, and are scored by "
+                f"squared error. If they are class ids, write {tasks.TOKEN_TASK}"
             )
+        streams, count = Streams([0], "checks"), min(self.test.sequences, MOST_SAMPLED)
+        return task, task.widest(streams, self.T, length, count) if isinstance(task, Ragged) else []
+
+    def _checked_learner(self, task: Task, widest: list[Batch]) -> Learner:
+        with torch.enable_grad():  # as in a trial
+            learner = build_learner(self.spec, task).eval()
+        most = self.settings.get("learner.max_positions", math.inf)
+        if (width := max((batch.tokens.shape[2] for batch in widest), default=0)) > most:
+            raise BrokenRule(
+                f"an example has {width} tokens, and learner.max_positions is {most}; raise that"
+            )
+        if isinstance(learner, Adapter):
+            if self.spec.train.finish_steps:
+                check_finishable(learner)
+            batches = [tasks.sample_batch(task, n) for n in sorted({self.T, self.test.length})]
+            probes = [Probe(batch, tasks.CUTS) for batch in (*batches, *widest)]
+            random = self.settings["learner.random_at_test"]
+            check_untrained(learner, task, self.spec, probes, random)
+        if self.spec.train.hidden_weight:
+            batch = task.sample(Streams([0], "checks"), self.T, tasks.SEQUENCES)
+            if batch.hidden is None or learner.hidden(batch.tokens) is None:
+                raise BrokenRule("train.hidden_weight needs hidden(x) of both teacher and learner")
+        return learner
+
+    def _check_float64(self, task: Task, learner: Learner) -> None:
+        with self._errors_of(self.task_key), _in_float64(task):
+            streams = Streams([0], "checks", dtype=torch.float64)
+            batch = task.sample(streams, self.T, tasks.SEQUENCES)
+        with self._errors_of(LEARNER), _in_float64(learner):
+            learner(batch.tokens)
+
+    def _short_trial(self, parameters: int) -> None:
+        """Train, test and save a short trial, and then load it again as `evaluate` would."""
+        finishes = self.settings["train.finish_steps"] and parameters <= MAX_FINISHED
+        changes = {"train.steps": STEPS, "train.finish_steps": int(finishes), "train.restarts": 0}
+        if size := self.settings["data.train_size"]:
+            changes["data.train_size"] = min(size, MOST_SAMPLED)
+        changes["eval.sequences"] = SEQUENCES
+        short = replace(self.trial, settings=self.settings | changes)
+        (finished,) = run_stack([short], observer=self)
+        with host.tuned_process(threads=1), user_environment(short):
+            if not finished.record.diverged and not reproducing(short, finished, CPU):
+                lost = Note.parse(finished.weights).lost
+                raise BrokenRule(
+                    "it gives other outputs once it is saved and loaded, as training changes "
+                    f"{', '.join(lost) or 'something that we cannot find'}; keep that in a buffer, "
+                    "or in attributes that hold numbers, tensors and containers"
+                )
+
+    @contextmanager
+    def _errors_of(self, key: str) -> Iterator[None]:
+        """Turn any error into a `StudyError` that names the setting `key` and the user's line."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            cause = str(error) if isinstance(error, BrokenRule | TooLarge) else one_line(error)
+            frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
+            if theirs := [frame for frame in frames if PREFIX in frame.filename]:
+                cause += f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})"
+            if isinstance(error, ModuleNotFoundError) and theirs:
+                cause += "; install it or, if it is a file of yours, list it under files"
+            remote = not all(code.local for code in self.trial.own_code)
+            if isinstance(error, FileNotFoundError) and remote:
+                cause += "; a file travels to a cluster only if the study lists it under files"
+            if arguments := section(self.settings, f"{key.partition('.')[0]}.args"):
+                cause += ". Its arguments: " + ", ".join(f"{k}={x!r}" for k, x in arguments.items())
+            cause = as_on_the_users_machine(cause)
+            raise StudyError(f"{key}: {self.settings[key]}: {cause}") from None
 
 
 @contextmanager
-def _in_float64() -> Iterator[None]:
+def _in_float64(module: torch.nn.Module) -> Iterator[None]:
     try:
+        cast(module, torch.float64)
         yield
     except RuntimeError as error:
         raise BrokenRule(
             "the exact finish needs it to run in float64, so give each tensor that it makes or "
             f"keeps the dtype of its input, as with .to(x.dtype). It raised {one_line(error)}"
         ) from None
-
-
-@contextmanager
-def _blaming(key: str, trial: Trial) -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        cause = str(error) if isinstance(error, BrokenRule | TooLarge) else one_line(error)
-        frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
-        if theirs := [frame for frame in frames if PREFIX in frame.filename]:
-            cause += f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})"
-        if isinstance(error, ModuleNotFoundError) and theirs:
-            cause += "; install it or, if it is a file of yours, list it under files"
-        if isinstance(error, FileNotFoundError) and not all(c.local for c in trial.own_code):
-            cause += "; a file travels to a cluster only if the study lists it under files"
-        arguments = section(trial.settings, f"{key.partition('.')[0]}.args")
-        if given := ", ".join(f"{name}={x!r}" for name, x in arguments.items()):
-            cause += f". Its arguments: {given}"
-        cause = as_on_the_users_machine(cause)
-        raise StudyError(f"{key}: {trial.settings[key]}: {cause}") from None

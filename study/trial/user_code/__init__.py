@@ -1,1 +1,1 @@
-"""Loading and running the user's own models and tasks."""
+"""The loading and running of the user's models and tasks."""

@@ -1,4 +1,4 @@
-"""Building a model of the user's as people write them."""
+"""The construction of a user's model, which may make its weights late or in another precision."""
 
 import copy
 from collections.abc import Callable
@@ -13,15 +13,13 @@ from models import Shape
 from models.adapter import Adapter, BrokenRule, defaults_kept
 from models.seeding import salted
 from study.trial.devices import CPU
-from study.trial.user_code.loading import seeded
+from study.trial.user_code.global_generators import seeded
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.isolation import Rollback, remember_code
 from study.trial.weights import cast
 
 
-def constructed(
-    kind: Callable[..., Any], options: dict[str, object], shape: Shape, salt: int
-) -> Any:
+def construct(kind: Callable[..., Any], options: dict[str, object], shape: Shape, salt: int) -> Any:
     return salted(salt, partial(kind, **copy.deepcopy(options)), shape.input_dim, shape.output_dim)
 
 
@@ -34,7 +32,7 @@ def own_model(
     purpose: str,
     learns: bool,
 ) -> Adapter:
-    """`probe` is a batch for its first call. One that `learns` gets its weights in float32.
+    """Build a user's model and call it on `probe`. One that `learns` gets its weights in float32.
 
     Some models make their weights only on that call, or something that cannot be saved, such as a
     hook. Any other is built a second time, so that it starts without what the call may have left
@@ -42,9 +40,9 @@ def own_model(
     """
     salt = key(seed, purpose)
 
-    def built() -> Adapter:
+    def build() -> Adapter:
         with defaults_kept():
-            module = constructed(kind, options, shape, salt)
+            module = construct(kind, options, shape, salt)
             leaked = torch.get_default_dtype() != torch.float32
         if not isinstance(module, nn.Module):
             raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
@@ -55,23 +53,23 @@ def own_model(
 
     remember_code(kind)
     with seeded(seed, purpose):
-        model = built()
-        before, changes = _ready(model), Changes(model.module, CPU)
+        model = build()
+        before, changes = _weight_names(model), Changes(model.module, CPU)
         edits = {p: p._version for p in model.parameters() if not nn.parameter.is_lazy(p)}
         model.eval()(probe)
         edits_weights = any(p._version != count for p, count in edits.items())
     remember_code(kind)  # It may have imported more of the user's code by now.
-    if _ready(model) != before or changes.save().lost:
+    if _weight_names(model) != before or changes.save().lost:
         model.train()
     else:
         with seeded(seed, purpose):
-            model = built()
+            model = build()
     model.rollback = Rollback(fixed=not learns, with_weights=edits_weights)
     return model
 
 
-def _ready(model: nn.Module) -> set[str]:
+def _weight_names(model: nn.Module) -> set[str]:
+    """Return names that change when a call makes a parameter, or fills a lazy one or a buffer."""
     lazy = nn.parameter.is_lazy
-    return {name for name, p in model.named_parameters() if not lazy(p)} | {
-        f"lazy {name}" for name, x in model.named_buffers() if lazy(x)
-    }
+    made = {name for name, p in model.named_parameters() if not lazy(p)}
+    return made | {f"lazy {name}" for name, x in model.named_buffers() if lazy(x)}

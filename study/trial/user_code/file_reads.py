@@ -1,4 +1,4 @@
-"""Watching which files the user's code reads, beyond those in its private copy."""
+"""A watch on which files the user's code reads, beyond those in its private copy."""
 
 import json
 import os
@@ -34,12 +34,13 @@ _EVENTS = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect", "exe
 
 Listener = Callable[[str, bool], None]  # hears a path, and whether the file is written
 _listeners: list[Listener] = []
+_add_audit_hook = cache(sys.addaudithook)  # only once, as a hook cannot be taken away again
 
 
 class Reads:
     """The files that the user's code has read.
 
-    One that it keeps writing is its output. One that it writes once and then reads is a cache.
+    A file that it keeps writing is its output. One that it writes once and then reads is a cache.
     """
 
     def __init__(self) -> None:
@@ -74,15 +75,14 @@ def guarded(trial: Trial) -> AbstractContextManager[None]:
         if writes:
             return
         if original in expected:
-            if digests([original])[original] != expected[original]:
-                raise RuntimeError(
-                    f"{original} was edited while the study ran; run the study again"
-                )
-        elif original != path or (_is_input(path) and digests([path])[path] not in covered):
-            cure = "import it at the top" if path.endswith(".py") else "list it under files"
+            if digests([original])[original] == expected[original]:
+                return
+            raise RuntimeError(f"{original} was edited while the study ran; run the study again")
+        if original != path or (_is_input(path) and digests([path])[path] not in covered):
+            advice = "import it at the top" if path.endswith(".py") else "list it under files"
             raise RuntimeError(
                 f"your code reads {original}, and did not in its rehearsal, so the trial's id does "
-                f"not cover that file; {cure}"
+                f"not cover that file; {advice}"
             )
 
     return watching(listener) if trial.own_code else nullcontext()
@@ -90,15 +90,14 @@ def guarded(trial: Trial) -> AbstractContextManager[None]:
 
 def _is_input(path: str) -> bool:
     """Return whether the user's code is reading a file that is no hidden one of some tool."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    by_the_user = any(PREFIX in frame.f_code.co_filename for frame in frames)
+    by_the_user = any(PREFIX in frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
     return by_the_user and os.path.isfile(path) and "/." not in path
 
 
 @contextmanager
 def watching(listener: Listener) -> Iterator[None]:
     """Tell the listener of each file of the user's that Python opens or imports meanwhile."""
-    _install_hook()
+    _add_audit_hook(_audit)
     _listeners.append(listener)
     try:
         yield
@@ -106,32 +105,23 @@ def watching(listener: Listener) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-@cache
-def _install_hook() -> None:
-    """Add the audit hook once, as it cannot be taken away again."""
-
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _EVENTS or not _listeners:
-            return
-        name, imports = arguments[0], event in ("exec", "import")
-        if imports:  # The event "import" names the file of a compiled module.
-            name = arguments[1] if event == "import" else getattr(name, "co_filename", None)
-        if not isinstance(name, str | bytes | os.PathLike):
-            return
-        path = os.path.abspath(os.fsdecode(name))
-        if not _is_for_the_user(sys._getframe(1), imports) or _is_library(f"{path}/"):
-            return
-        writes = event == "open" and _is_output(arguments[2])
-        # A file that travels lies in the copy, and any other is reached through a link.
-        if (writes or os.path.exists(path)) and PREFIX not in os.path.realpath(path):
-            _listeners[-1](path, writes)
-
-    sys.addaudithook(hook)
-
-
-def _is_output(flags: int) -> bool:
-    """Return false for a file that is opened to update it, as NumPy opens a memory map."""
-    return flags & os.O_ACCMODE == os.O_WRONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _EVENTS or not _listeners:
+        return
+    name, imports = arguments[0], event in ("exec", "import")
+    if imports:  # The event "import" names the file of a compiled module.
+        name = arguments[1] if event == "import" else getattr(name, "co_filename", None)
+    if not isinstance(name, str | bytes | os.PathLike):
+        return
+    path = os.path.abspath(os.fsdecode(name))
+    if not _is_for_the_user(sys._getframe(1), imports) or _is_library(f"{path}/"):
+        return
+    # A file that is opened to update it, as NumPy opens a memory map, counts as read.
+    flags = arguments[2] if event == "open" else os.O_RDONLY
+    writes = flags & os.O_ACCMODE == os.O_WRONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
+    # A file that travels lies in the copy, and any other is reached through a link.
+    if (writes or os.path.exists(path)) and PREFIX not in os.path.realpath(path):
+        _listeners[-1](path, writes)
 
 
 def _is_for_the_user(frame: FrameType | None, imports: bool) -> bool:

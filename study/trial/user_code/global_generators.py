@@ -1,18 +1,32 @@
-"""The global generators, as a part of a checkpoint.
-
-A trial with a model of the user's trains alone, so each tensor here has one row.
-"""
+"""The global generators of torch, NumPy and `random`, from which plain code draws."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
-from study.trial.checkpointing import Tensors
+from data.streams import CPU, key
+from models.seeding import generators_kept, seeding_replaced
+from study.trial.weights import Tensors
+
+
+@contextmanager
+def seeded(seed: int, purpose: str, device: torch.device = CPU) -> Iterator[None]:
+    """Seed the global generators for a block, and then put them back as they were."""
+    on_gpu, number = device.type == "cuda", key(seed, purpose)
+    with generators_kept([device] if on_gpu else []), seeding_replaced():
+        torch.default_generator.manual_seed(number)
+        if on_gpu:
+            torch.cuda.manual_seed(number)
+        random.seed(number)
+        np.random.seed(number % 2**32)
+        yield
 
 
 class GlobalGenerators:
-    """Saves and loads the generators of torch, NumPy and `random`, from which dropout draws."""
+    """The generators as part of a checkpoint, with one row, as a user's model trains alone."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -20,10 +34,11 @@ class GlobalGenerators:
     def state_dict(self) -> Tensors:
         _, words, normal = random.getstate()
         _, keys, *rest = np.random.get_state()
+        spare = [] if normal is None else [normal]
         state = {
             "torch": torch.get_rng_state(),
             # Each ends in the spare value of its Gaussian draws, which are made in pairs.
-            "python": torch.tensor([*words, *[normal] * (normal is not None)], dtype=torch.float64),
+            "python": torch.tensor([*words, *spare], dtype=torch.float64),
             "numpy": torch.from_numpy(np.concatenate([keys, rest], dtype=np.float64)),
         }
         if self.device.type == "cuda":

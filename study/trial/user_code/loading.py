@@ -1,58 +1,84 @@
-"""Loading the user's own code, and the surroundings in which it runs."""
+"""The loading of the user's code from a private copy, and the surroundings in which it runs."""
 
 import importlib
-import random
+import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-import torch
-
-from data.streams import CPU, key
 from models.adapter import defaults_kept
-from models.seeding import generators_kept, seeding_replaced
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment
+from study.settings.user_files.packing import unpacked
+from study.support.copies import PREFIX
 from study.support.environment import environment
 from study.support.imports import INTERNAL, remember_own_packages
-from study.trial.user_code.private_copy import Copy
+from study.trial.user_code.global_generators import seeded
 
 
 class Exited(Exception):
     """The user's code called `sys.exit`, which must end its trial and not the process."""
 
 
-@dataclass
-class _Loaded:
-    """One reference's copy and modules. They are in `sys.modules` only while they are in use."""
+class _PrivateCopy:
+    """The user's code and declared files as they were when the study was read, and their modules.
 
-    code: Attachment
-    copy: Copy
-    modules: dict[str, ModuleType] = field(default_factory=dict)
-    main: ModuleType | None = None
+    Each file has its original path under a temporary folder. So paths from the working folder and
+    from `__file__` find it on any machine, and editing a file disturbs no trial. Where the code is
+    `local`, links stand for whatever else lies in those folders.
+    """
 
-    @property
-    def names(self) -> set[str]:
-        return {name.partition("/")[0].removesuffix(".py") for name in self.code.files}
+    def __init__(self, code: Attachment) -> None:
+        self.code, self._scratch = code, tempfile.TemporaryDirectory(prefix=PREFIX)
+        self.top = Path(self._scratch.name).resolve()
+        self.names = {name.partition("/")[0].removesuffix(".py") for name in code.files}
+        self.modules: dict[str, ModuleType] = {}  # They are in `sys.modules` only while in use.
+        self._main: ModuleType | None = None
+        contents = {self.path(file.path): unpacked(file.content) for file in code.declared}
+        for name, text in code.files.items():
+            contents[self.path(f"{code.root}/{name}")] = text.encode()
+        folders = {self.path(code.root), self.path(code.folder), *(x.parent for x in contents)}
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        for path, content in contents.items():
+            path.write_bytes(content)
+        if code.local:
+            above = {parent for folder in folders for parent in folder.parents}
+            for folder in folders | {x for x in above if x.is_relative_to(self.top)}:
+                self._link_the_rest(folder)
 
-    def imported(self) -> ModuleType:
-        """Meanwhile its names, such as `models`, hide any other modules that have them."""
-        if self.main is None:
+    def path(self, original: str) -> Path:
+        """Return the copy's place for an absolute path, which cannot lead out of it."""
+        return self.top.joinpath(*Path(os.path.normpath(f"/{original}")).parts[1:])
+
+    def _link_the_rest(self, folder: Path) -> None:
+        with suppress(PermissionError, FileNotFoundError):  # It may be another machine's folder.
+            for entry in os.scandir("/" / folder.relative_to(self.top)):
+                # Other Python files stay out, as they would run without being in the digest.
+                python = entry.name.endswith((".py", "__pycache__"))
+                if not python and not os.path.lexists(link := folder / entry.name):
+                    link.symlink_to(entry.path)
+
+    def import_once(self) -> ModuleType:
+        """Import the named module, seeded so that every process draws the same constants in it."""
+        if self._main is None:
             with seeded(0, "import"), defaults_kept(), self.visible(self.names, first=True):
-                self.main = importlib.import_module(self.code.module)
-        return self.main
+                self._main = importlib.import_module(self.code.module)
+        return self._main
 
     @contextmanager
     def visible(self, names: set[str], first: bool = False) -> Iterator[None]:
+        """Let the copy's modules hide any others that have these top names, such as `models`."""
+
         def take(modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
             return {n: modules.pop(n) for n in list(modules) if n.partition(".")[0] in names}
 
         remember_own_packages()
-        displaced, root = take(sys.modules), str(self.copy.of(self.code.root))
+        displaced, root = take(sys.modules), str(self.path(self.code.root))
         sys.modules.update(take(self.modules))
         sys.path.insert(0 if first and names else len(sys.path), root)
         try:
@@ -64,52 +90,35 @@ class _Loaded:
             sys.modules.update(displaced)
 
 
-_loaded: dict[tuple[object, ...], _Loaded] = {}
+_loaded: dict[tuple[object, ...], _PrivateCopy] = {}
 
 
-def _key(code: Attachment) -> tuple[object, ...]:
-    return code.digest, code.module, code.root, code.folder, code.local
-
-
-def _of(code: Attachment) -> _Loaded:
-    if _key(code) not in _loaded:
-        _loaded[_key(code)] = _Loaded(code, Copy(code))
-    return _loaded[_key(code)]
+def _copy_of(code: Attachment) -> _PrivateCopy:
+    if (key := (code.digest, code.module, code.root, code.folder, code.local)) not in _loaded:
+        _loaded[key] = _PrivateCopy(code)
+    return _loaded[key]
 
 
 def load(code: Attachment) -> Any:
-    """Its import is seeded, so that every process draws the same module-level constants."""
-    return getattr(_of(code).imported(), code.name)
+    """Return the class or the function of the user's that an attachment names."""
+    return getattr(_copy_of(code).import_once(), code.name)
 
 
 @contextmanager
 def user_environment(trial: Trial, importing: bool = True) -> Iterator[None]:
-    """The folder, the home and the modules that the trial's own code sees, on any machine."""
+    """Set the folder, the home and the modules that the user's code sees, on any machine."""
     with ExitStack() as stack:
         if trial.own_code:
-            copy = _of(code := trial.own_code[0]).copy
-            stack.enter_context(chdir(copy.of(code.folder)))
+            copy = _copy_of(code := trial.own_code[0])
+            stack.enter_context(chdir(copy.path(code.folder)))
             if any(file.name.startswith("~") for file in code.declared):
-                stack.enter_context(environment({"HOME": str(copy.of(code.home))}))
+                stack.enter_context(environment({"HOME": str(copy.path(code.home))}))
         try:
-            for loaded in map(_of, trial.own_code if importing else ()):
-                loaded.imported()
+            for copy in map(_copy_of, trial.own_code if importing else ()):
+                copy.import_once()
                 # Libraries look a class's module up, and functions may import more of the code.
                 taken = sys.modules.keys() - set(INTERNAL)
-                stack.enter_context(loaded.visible(loaded.names - taken))
+                stack.enter_context(copy.visible(copy.names - taken))
             yield
         except SystemExit as exit:
             raise Exited(f"its code called sys.exit({exit.code!r})") from exit
-
-
-@contextmanager
-def seeded(seed: int, purpose: str, device: torch.device = CPU) -> Iterator[None]:
-    """Plain code draws its weights and its dropout from the global generators."""
-    on_gpu, number = device.type == "cuda", key(seed, purpose)
-    with generators_kept([device] if on_gpu else []), seeding_replaced():
-        torch.default_generator.manual_seed(number)
-        if on_gpu:
-            torch.cuda.manual_seed(number)
-        random.seed(number)
-        np.random.seed(number % 2**32)
-        yield

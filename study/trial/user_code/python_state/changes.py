@@ -1,5 +1,6 @@
-"""Saving and loading what training has changed in a model outside its `state_dict`."""
+"""What training has changed in a model outside its `state_dict`, saved and loaded as JSON."""
 
+import io
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,75 +11,66 @@ from torch import Tensor, nn
 from models.adapter import with_extra_state
 from study.trial.user_code.python_state import holders
 from study.trial.user_code.python_state.encoding import Decoder, Encoder, Unsavable
-from study.trial.user_code.python_state.holders import Holder
-from study.trial.user_code.python_state.snapshot import ATOMS, Snapshot
-from study.trial.user_code.python_state.values import (
-    FunctionCache,
-    TensorValues,
-    fingerprint,
-    same_values,
-)
+from study.trial.user_code.python_state.holders import Holder, digest, same_values
+from study.trial.user_code.python_state.snapshot import ATOMS, REGISTRIES, Snapshot
 from study.trial.weights import Tensors
 
 
-class Saved(NamedTuple):
+class EncodedChanges(NamedTuple):
     text: str  # JSON, or empty if nothing has changed
     lost: list[str]  # the paths of what has changed and cannot be saved
 
 
 class Changes:
-    """A model that is built again from the same seed starts alike, so only changes are saved."""
+    """The changes in a module since it was built. Built again from its seed, it starts alike."""
 
     def __init__(self, module: nn.Module, device: torch.device) -> None:
-        """Take the module as it is before training."""
         self.module, self.device, self.first = module, device, Snapshot(module)
-        self._fingerprints = {k: fingerprint(x) for k, x in self.first.opaque.items()}
+        self._fingerprints = {k: _fingerprint(x) for k, x in self.first.opaque.items()}
 
-    def save(self) -> Saved:
+    def save(self) -> EncodedChanges:
         opaque = self.first.opaque.items()
-        lost = [path for path, x in opaque if fingerprint(x) != self._fingerprints[path]]
-        extra, encoder = {}, Encoder(None)
+        lost = [path for path, x in opaque if _fingerprint(x) != self._fingerprints[path]]
+        extra, encoder = {}, Encoder({})
         for path, module in with_extra_state(self.module):
             try:
                 extra[path] = encoder.encode(module.get_extra_state())
             except Unsavable:
                 lost.append(f"{path}.get_extra_state()".removeprefix("."))
         stored = {id(x) for x in self.module.state_dict(keep_vars=True).values()}
-        changes, encoder = {}, Encoder(self.first)
+        changes, encoder = dict[str, list[Any]](), Encoder(self.first.paths)
         for place, holder in self.first.holders.items():
-            in_weights = id(holder.target) in stored and isinstance(holder, TensorValues)
-            if in_weights or isinstance(holder, FunctionCache):
+            path, _, part = place.rpartition(":")
+            in_weights = isinstance(holder, holders.TensorValues) and id(holder.target) in stored
+            if in_weights or part == "cache" or not holder.changed(thorough=True):
                 continue
-            if edits := list(self._edits(place, holder, stored, encoder, lost)):
-                changes[place] = edits
+            if part == "hooks":
+                lost.append(f"the hooks of {path or 'the model'}")
+                continue
+            for action, values in self._edits(holder, part, stored):
+                try:
+                    edit = [action, encoder.encode(tuple(values))]
+                    changes.setdefault(place, []).append(edit)
+                except Unsavable:
+                    named = part in ("attributes", *REGISTRIES)
+                    lost.append(f"{path}.{values[0]}".removeprefix(".") if named else path)
         text = json.dumps({"extra": extra, "changes": changes}) if extra or changes else ""
-        return Saved(text, list(dict.fromkeys(lost)))
+        return EncodedChanges(text, list(dict.fromkeys(lost)))
 
-    def _edits(
-        self, place: str, holder: Holder, stored: set[int], encoder: Encoder, lost: list[str]
-    ) -> Iterator[list[Any]]:
-        if not holder.changed(thorough=True):
-            return
-        (path, _, part), then, now = place.rpartition(":"), holder.saved, holder.read()
-        if isinstance(holder, holders.Hooks):
-            lost.append(f"the hooks of {path or 'the model'}")
-            return
+    def _edits(self, holder: Holder, part: str, stored: set[int]) -> list[tuple[str, list[Any]]]:
+        """Return the actions that give a holder its present contents, but for `stored` tensors."""
+        then, now = holder.saved, holder.read()
         edits = [("delete", [key]) for key in then if key not in now]
         for key, x in now.items():
             if part in ("_parameters", "_buffers") and id(x) in stored:
                 continue
             if key not in then or not self._is_same(then[key], x, cast=part == "_buffers"):
                 edits.append(("set", [key, x]))
-        if isinstance(holder, holders.Members):
+        if isinstance(holder, holders.Items) and isinstance(holder.target, set):
             edits.sort(key=repr)
         elif part == "items" and [key for key in then | now if key in now] != list(now):
             edits.append(("order", list(now)))
-        for action, values in edits:
-            try:
-                yield [action, encoder.encode(tuple(values))]
-            except Unsavable:
-                named = part in ("attributes", "_parameters", "_buffers", "_modules")
-                lost.append(f"{path}.{values[0]}".removeprefix(".") if named else path)
+        return edits
 
     def _is_same(self, then: object, now: object, cast: bool) -> bool:
         """Return whether a value is unchanged. `cast` allows another precision or device."""
@@ -96,10 +88,10 @@ class Changes:
         """Apply saved changes to the module, which must be as it was before training."""
         if not text:
             return
-        saved, decoder = json.loads(text), Decoder(None, self.device)
+        saved, decoder = json.loads(text), Decoder({}, self.device)
         for path, encoded in saved["extra"].items():
             self.module.get_submodule(path).set_extra_state(decoder.decode(encoded))
-        decoder = Decoder(self.first, self.device)
+        decoder = Decoder(self.first.objects, self.device)
         for place, edits in saved["changes"].items():
             holder = self.first.holders[place]
             # `set_extra_state` may have filled a container already.
@@ -115,7 +107,7 @@ class Changes:
             holder.write(contents)
 
     def state_dict(self) -> Tensors:
-        """Raise `Unsavable` unless training could go on from it exactly."""
+        """Return the changes and the modes, or raise `Unsavable` if any change would be lost."""
         text, lost = self.save()
         if lost:
             raise Unsavable(f"training changes {', '.join(lost)}, which cannot be saved")
@@ -126,6 +118,17 @@ class Changes:
         self.load(from_row(state["text"]))
         for module, training in zip(self.module.modules(), state["modes"][0], strict=True):
             module.training = bool(training)
+
+
+def _fingerprint(x: object) -> object:
+    """Return a value that changes when an object does whose state we cannot read or write.
+
+    An iterator that shows nothing of its state counts as changed, and a lock or a file does not.
+    """
+    try:
+        return digest(x)
+    except Exception:
+        return object() if isinstance(x, Iterator) and not isinstance(x, io.IOBase) else None
 
 
 def as_row(text: str) -> Tensor:

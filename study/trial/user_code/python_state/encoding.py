@@ -1,7 +1,7 @@
-"""Python values as JSON, in results that may be passed on.
+"""The JSON form of Python values, for results that may be passed on to others.
 
-So encoding refuses private text. Decoding imports nothing, calls no constructor of the user's, and
-can name no function.
+Encoding refuses private text. Decoding imports nothing, calls no constructor of the user's, and can
+name no function.
 """
 
 import base64
@@ -16,13 +16,12 @@ import torch
 from torch import Tensor, nn
 
 from study.support.placeholders import is_private
-from study.trial.user_code.python_state.holders import Attributes, Holder, container_holder
-from study.trial.user_code.python_state.ownership import is_plain
-from study.trial.user_code.python_state.snapshot import Snapshot
+from study.trial.user_code.python_state.holders import CONTAINERS, Attributes, Holder, Items
+from study.trial.user_code.python_state.snapshot import is_plain
 from study.trial.weights import from_bytes, to_bytes
 
 MOST_BYTES = 50_000_000  # of tensors and arrays. A safetensors header may have 100 MB.
-_CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict, Counter)
+_CONTAINERS = (*CONTAINERS, OrderedDict, defaultdict, Counter)
 _VALUES = (bool, int, float, complex, str, bytes, tuple, frozenset, Enum)
 
 
@@ -31,15 +30,19 @@ class Unsavable(Exception):
 
 
 def _holders(x: object) -> list[Holder]:
-    found = [container_holder(x), Attributes(x) if is_plain(type(x)) else None]
-    return [holder for holder in found if holder]
+    items: list[Holder] = [Items(x)] if isinstance(x, CONTAINERS) else []
+    return [*items, Attributes(x)] if is_plain(type(x)) else items
+
+
+def _is_saved_by_parts(kind: object) -> bool:
+    return isinstance(kind, type) and (kind in _CONTAINERS or is_plain(kind))
 
 
 class Encoder:
-    """An object that the snapshot holds is written as its path. Any other is written out once."""
+    """A writer of values. An object in `paths` is written as its path, and any other only once."""
 
-    def __init__(self, known: Snapshot | None) -> None:
-        self.paths = known.paths if known else {}
+    def __init__(self, paths: dict[int, str]) -> None:
+        self.paths = paths  # by id
         self.written: dict[int, tuple[int, object]] = {}  # by id: its number, and the object
         self.size = 0
 
@@ -52,7 +55,7 @@ class Encoder:
             self.written, self.size = dict(list(self.written.items())[:count]), size
             raise Unsavable from error
 
-    def _text(self, content: bytes) -> str:
+    def _base64(self, content: bytes) -> str:
         self.size += len(content)
         if self.size > MOST_BYTES:
             raise Unsavable
@@ -75,24 +78,21 @@ class Encoder:
             case complex():
                 return ["complex", x.real, x.imag]
             case bytes():
-                return ["bytes", self._text(x)]
+                return ["bytes", self._base64(x)]
             case torch.dtype():
                 return ["name", "torch", str(x).removeprefix("torch.")]
             case torch.device():
                 return ["device", x.type != "cpu"]
-            case type() if _named(x.__module__, x.__qualname__) is x:
+            case type() if _look_up(x.__module__, x.__qualname__) is x:
                 return ["name", x.__module__, x.__qualname__]
             case tuple() | frozenset():
                 return ["immutable", self._encode(type(x)), list(map(self._encode, x))]
         self.written[id(x)] = len(self.written), x
-        return self._encode_mutable(x)
-
-    def _encode_mutable(self, x: Any) -> Any:
         if type(x) is Tensor:
-            return ["tensor", self._text(to_bytes({"": x.detach().cpu()})), not x.is_cpu]
+            return ["tensor", self._base64(to_bytes({"": x.detach().cpu()})), not x.is_cpu]
         if type(x) is np.ndarray and not x.dtype.hasobject and not x.dtype.names:
-            return ["array", x.dtype.str, x.shape, self._text(x.tobytes())]
-        if isinstance(x, nn.Module | type) or not (type(x) in _CONTAINERS or is_plain(type(x))):
+            return ["array", x.dtype.str, x.shape, self._base64(x.tobytes())]
+        if isinstance(x, nn.Module | type) or not _is_saved_by_parts(type(x)):
             raise Unsavable
         option = getattr(x, "maxlen", None) if isinstance(x, deque) else None
         option = x.default_factory if isinstance(x, defaultdict) else option
@@ -101,22 +101,20 @@ class Encoder:
         return ["object", *made, parts]
 
 
-def _named(module: str, name: str) -> Any:
+def _look_up(module: str, name: str) -> Any:
     """Return a dtype, or a class whose objects only hold values."""
     x: Any = reduce(getattr, name.split("."), sys.modules[module])
-    holds_values = isinstance(x, type) and (
-        x in _CONTAINERS or issubclass(x, _VALUES) or is_plain(x)
-    )
+    holds_values = isinstance(x, type) and (issubclass(x, _VALUES) or _is_saved_by_parts(x))
     if not holds_values and not isinstance(x, torch.dtype):
         raise ValueError(f"{module}.{name} is no class whose objects are saved")
     return x
 
 
 class Decoder:
-    """Takes the values in the order in which one `Encoder` wrote them."""
+    """A reader of values, which must come in the order in which one `Encoder` wrote them."""
 
-    def __init__(self, known: Snapshot | None, device: torch.device) -> None:
-        self.objects, self.device = known.objects if known else {}, device
+    def __init__(self, objects: dict[str, Any], device: torch.device) -> None:
+        self.objects, self.device = objects, device
         self.read: list[object] = []
 
     def decode(self, encoded: Any) -> Any:
@@ -134,7 +132,7 @@ class Decoder:
             case ["bytes", text]:
                 return base64.b64decode(text)
             case ["name", module, name]:
-                return _named(module, name)
+                return _look_up(module, name)
             case ["device", on_gpu]:
                 return self.device if on_gpu else torch.device("cpu")
             case ["immutable", kind, elements]:
@@ -158,10 +156,11 @@ class Decoder:
         number = len(self.read)
         self.read.append(None)
         kind, option = self.decode(encoded_kind), self.decode(encoded_option)
-        if not isinstance(kind, type) or not (kind in _CONTAINERS or is_plain(kind)):
+        if not _is_saved_by_parts(kind):
             raise ValueError(f"{kind} is no class whose objects are saved")
-        native: Any = next(base for base in kind.__mro__ if _has_native_new(base))
-        x = self.read[number] = native.__new__(kind)
+        # A `__new__` that is written in Python is a static method, and is passed over.
+        makers = (vars(base)["__new__"] for base in kind.__mro__ if "__new__" in vars(base))
+        x = self.read[number] = next(f for f in makers if not isinstance(f, staticmethod))(kind)
         if isinstance(x, deque):
             deque.__init__(x, (), option)
         if isinstance(x, defaultdict):
@@ -169,7 +168,3 @@ class Decoder:
         for holder, items in zip(_holders(x), parts, strict=True):
             holder.write({self.decode(key): self.decode(value) for key, value in items})
         return x
-
-
-def _has_native_new(kind: type) -> bool:
-    return "__new__" in vars(kind) and not isinstance(vars(kind)["__new__"], staticmethod)

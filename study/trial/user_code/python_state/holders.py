@@ -1,23 +1,32 @@
-"""The kinds of place in which Python code keeps state, each read and written as a dictionary."""
+"""The places in which Python code keeps state, each read and written as a dictionary."""
 
+import hashlib
+import io
+import pickle
+import random
+import warnings
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from operator import is_
-from types import CellType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 Contents = dict[Any, Any]
 
+CONTAINERS = (dict, list, deque, set)
 # torch's own records in a module. Its weights and its layers get holders of their own.
 BOOKKEEPING = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs"}
+LARGE = 2**14  # elements of a tensor, above which a quick comparison goes by its version counter
 
 
 class Holder:
-    """Reads and writes one place that holds state. `saved` is what it held at first."""
+    """A place that holds state. `saved` is what it held when the holder was made."""
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -37,54 +46,32 @@ class Holder:
         """Return live views that show any change and are quicker to compare, if it has such."""
         return []
 
-    def restore(self) -> None:
-        self.write(self.saved)
-
 
 class Items(Holder):
-    """The entries of a dictionary."""
+    """The items of a container. A sequence has its indices as keys, and a set its members."""
 
     def read(self) -> Contents:
-        return dict(self.target.items())
-
-    def views(self) -> list[Collection[Any]]:
-        return [self.target.keys(), self.target.values()] if type(self.target) is dict else []
+        if isinstance(x := self.target, dict):
+            return dict(x.items())
+        return dict.fromkeys(x) if isinstance(x, set) else dict(enumerate(x))
 
     def write(self, contents: Contents) -> None:
         self.target.clear()
-        for key, x in contents.items():
-            self.target[key] = x
-
-
-class Elements(Holder):
-    """The elements of a list or a deque, by index."""
-
-    def read(self) -> Contents:
-        return dict(enumerate(self.target))
-
-    def views(self) -> list[Collection[Any]]:
-        return [self.target]
-
-    def write(self, contents: Contents) -> None:
-        self.target.clear()
-        self.target.extend(contents.values())
-
-
-class Members(Holder):
-    """The members of a set, as keys."""
-
-    def read(self) -> Contents:
-        return dict.fromkeys(self.target)
-
-    def views(self) -> list[Collection[Any]]:
-        return [self.target]
+        if isinstance(self.target, dict):
+            for key, x in contents.items():
+                self.target[key] = x
+        elif isinstance(self.target, set):
+            self.target.update(contents)
+        else:
+            self.target.extend(contents.values())
 
     def changed(self, thorough: bool = False) -> bool:
-        return bool(self.saved.keys() != self.target)
+        return self.saved.keys() != x if isinstance(x := self.target, set) else super().changed()
 
-    def write(self, contents: Contents) -> None:
-        self.target.clear()
-        self.target.update(contents)
+    def views(self) -> list[Collection[Any]]:
+        if isinstance(x := self.target, dict):
+            return [x.keys(), x.values()] if type(x) is dict else []
+        return [x]
 
 
 @cache
@@ -94,7 +81,7 @@ def _slots(kind: type) -> dict[str, MemberDescriptorType]:
 
 
 class Attributes(Holder):
-    """The attributes of an object, whether in its `__dict__` or in slots."""
+    """The attributes of a class, or of an object in its `__dict__` and its slots."""
 
     def __init__(self, target: Any) -> None:
         self.slots = _slots(type(target))  # type: ignore[arg-type]
@@ -103,47 +90,38 @@ class Attributes(Holder):
 
     def read(self) -> Contents:
         held = getattr(self.target, "__dict__", {})
+        if isinstance(self.target, type):
+            return {name: x for name, x in held.items() if not name.startswith("__")}
         contents = {name: x for name, x in held.items() if name not in self.ignored}
         for name, slot in self.slots.items():
             with suppress(AttributeError):
                 contents[name] = slot.__get__(self.target)
         return contents
 
-    def views(self) -> list[Collection[Any]]:
-        held = getattr(self.target, "__dict__", None)
-        return [] if held is None or self.slots else [held.keys(), held.values()]
-
     def write(self, contents: Contents) -> None:
-        for name in self.read().keys() - contents.keys():
-            if name in self.slots:
+        now, is_class = self.read(), isinstance(self.target, type)
+        for name in now.keys() - contents.keys():
+            if is_class:
+                delattr(self.target, name)
+            elif name in self.slots:
                 self.slots[name].__delete__(self.target)
             else:
                 del vars(self.target)[name]
         for name, x in contents.items():
             if name in self.slots:
                 self.slots[name].__set__(self.target, x)
-            else:
+            elif not is_class:
                 vars(self.target)[name] = x
-
-
-class ClassAttributes(Holder):
-    def read(self) -> Contents:
-        return {name: x for name, x in vars(self.target).items() if not name.startswith("__")}
+            elif name not in now or now[name] is not x:
+                setattr(self.target, name, x)
 
     def views(self) -> list[Collection[Any]]:
-        return [vars(self.target).keys(), vars(self.target).values()]
-
-    def write(self, contents: Contents) -> None:
-        now = self.read()
-        for name in now.keys() - contents.keys():
-            delattr(self.target, name)
-        for name, x in contents.items():
-            if name not in now or now[name] is not x:
-                setattr(self.target, name, x)
+        held = getattr(self.target, "__dict__", None)
+        return [] if held is None or self.slots else [held.keys(), held.values()]
 
 
 class Global(Holder):
-    """Holds a global variable, which need not exist yet. An imported module is no state."""
+    """A global variable, which need not exist yet. An imported module is no state."""
 
     def __init__(self, namespace: dict[str, Any], name: str) -> None:
         self.name = name
@@ -161,43 +139,114 @@ class Global(Holder):
             self.target.pop(self.name, None)
 
 
-class Cell(Holder):
-    """Holds a variable of a closure."""
+class OneAttribute(Holder):
+    """One attribute of a closure's cell or of a parameter, which is stored under `key`."""
 
-    target: CellType
+    def __init__(self, target: Any, name: str, key: str) -> None:
+        self.name, self.key = name, key
+        super().__init__(target)
 
     def read(self) -> Contents:
         try:
-            return {"value": self.target.cell_contents}
-        except ValueError:
+            return {self.key: getattr(self.target, self.name)}
+        except ValueError:  # The cell is empty.
             return {}
 
     def write(self, contents: Contents) -> None:
         if contents:
-            self.target.cell_contents = contents["value"]
+            setattr(self.target, self.name, contents[self.key])
         else:
-            del self.target.cell_contents
+            delattr(self.target, self.name)
 
 
 class Hooks(Holder):
     """The hooks around a module's `forward`, which a library may add on its first call."""
 
-    def read(self) -> Contents:
-        before, after = self.target._forward_pre_hooks, self.target._forward_hooks
-        return {(i, key): x for i, hooks in enumerate((before, after)) for key, x in hooks.items()}
-
-    def views(self) -> list[Collection[Any]]:
+    def views(self) -> list[Any]:
         return [self.target._forward_pre_hooks, self.target._forward_hooks]
 
+    def read(self) -> Contents:
+        return {(i, key): x for i, hooks in enumerate(self.views()) for key, x in hooks.items()}
+
     def write(self, contents: Contents) -> None:
-        for i, hooks in enumerate((self.target._forward_pre_hooks, self.target._forward_hooks)):
+        for i, hooks in enumerate(self.views()):
             hooks.clear()
             hooks.update({key: x for (j, key), x in contents.items() if j == i})
 
 
-def container_holder(x: object) -> Holder | None:
-    if isinstance(x, dict):
-        return Items(x)
-    if isinstance(x, list | deque):
-        return Elements(x)
-    return Members(x) if isinstance(x, set) else None
+class TensorValues(Holder):
+    def __init__(self, target: Tensor) -> None:
+        super().__init__(target)
+        self.version = self._version()
+
+    def _version(self) -> tuple[int, int] | None:
+        x = self.target
+        return (x._version, x.data_ptr()) if x.numel() > LARGE and not x.is_inference() else None
+
+    def read(self) -> Contents:
+        return {"value": self.target.detach().clone()}
+
+    def write(self, contents: Contents) -> None:
+        x, value = self.target, contents["value"]
+        if (x.shape, x.dtype) == (value.shape, value.dtype):
+            x.data.copy_(value)
+        else:
+            x.data = value.to(x.device, copy=True)
+        self.version = None
+
+    def changed(self, thorough: bool = False) -> bool:
+        if not thorough and self.version and self.version == self._version():
+            return False
+        return not same_values(self.target.detach(), self.saved["value"])
+
+
+def same_values(a: Tensor, b: Tensor) -> bool:
+    if (a.shape, a.dtype, a.device) != (b.shape, b.dtype, b.device):
+        return False
+    return a.equal(b) or bool(((a == b) | (a.isnan() & b.isnan())).all())
+
+
+class Value(Holder):
+    """The state of an array, a generator or a cache, with the functions that copy it and set it."""
+
+    def __init__(self, target: Any, get: Callable[[], Any], put: Callable[[Any], object]) -> None:
+        self.get, self.put = get, put
+        super().__init__(target)
+
+    def read(self) -> Contents:
+        return {"value": self.get()}
+
+    def write(self, contents: Contents) -> None:
+        self.put(contents["value"])
+
+    def changed(self, thorough: bool = False) -> bool:
+        saved = self.saved["value"]
+        if isinstance(self.target, np.ndarray):
+            return bool(self.target.tobytes() != saved.tobytes())
+        return self.get() != saved if type(saved) is int else digest(self.get()) != digest(saved)
+
+
+def generator_holder(x: object) -> Value | None:
+    match x:
+        case torch.Generator():
+            return Value(x, lambda: x.get_state().numpy(), lambda s: x.set_state(torch.tensor(s)))
+        case np.random.Generator():
+            bits = x.bit_generator
+            return Value(x, lambda: bits.state, partial(setattr, bits, "state"))
+        case np.random.RandomState():
+            return Value(x, partial(x.get_state, legacy=False), x.set_state)
+        case random.Random() if not isinstance(x, random.SystemRandom):
+            return Value(x, x.getstate, x.setstate)
+    return None
+
+
+class _Pickler(pickle.Pickler):
+    def persistent_id(self, x: object) -> int | None:
+        by_identity = FunctionType | type | ModuleType | nn.Module | nn.Parameter
+        return id(x) if isinstance(x, by_identity) else None
+
+
+def digest(x: object) -> bytes:
+    with warnings.catch_warnings(action="ignore"):
+        _Pickler(pickled := io.BytesIO()).dump(x)
+    return hashlib.sha256(pickled.getvalue()).digest()

@@ -1,10 +1,11 @@
-"""Keeping one call of a model from affecting the next, and one trial from affecting the next."""
+"""The rollbacks that keep a call of a model, or a whole trial, from affecting the next one."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -21,14 +22,11 @@ _seen: set[object] = set()
 
 
 class Rollback:
-    """Undoes what a call leaves in a model, such as a cache or a rescaling for a longer input."""
+    """The undoing of what a call leaves in a model, such as a cache or a rescaling."""
 
     def __init__(self, fixed: bool, with_weights: bool = False) -> None:
-        """A `fixed` model stays in eval mode and is called very often, as a teacher is.
-
-        `with_weights` is for one that changes its weights in such a call, and costs a copy.
-        """
-        self.fixed, self.with_weights = fixed, with_weights
+        self.fixed = fixed  # The model stays in eval mode and is called often, as a teacher is.
+        self.with_weights = with_weights  # A call changes its weights, so they must be copied too.
         self._before: Snapshot | None = None
         self._clean = Counter[object]()  # calls that left nothing, by the shape of their input
 
@@ -38,29 +36,33 @@ class Rollback:
     def __call__(self, module: nn.Module, x: Tensor) -> Callable[[], None] | None:
         if self.fixed and self._clean[x.shape] >= CLEAN_CALLS:
             return None
-        if self._before is None or self._before.objects[""] is not module or self._before.changed():
+        if self._before is None or self._before.root is not module or self._before.changed():
             self._before = Snapshot(module, self.with_weights)
         return partial(self._undo, self._before, x.shape)
 
     def _undo(self, before: Snapshot, shape: torch.Size) -> None:
-        if before.restore():
-            self._clean[shape] = 0
-        else:
-            self._clean[shape] += 1
+        self._clean[shape] = 0 if before.restore() else self._clean[shape] + 1
 
 
 @contextmanager
-def held_fixed(learner: Learner) -> Iterator[None]:
-    """Let a learner that stays in eval mode take its many calls as quickly as a teacher does."""
-    if not isinstance(learner, Adapter):
-        yield
-        return
-    usual = learner.rollback
-    learner.rollback = Rollback(True, isinstance(usual, Rollback) and usual.with_weights)
+def state_kept(model: Adapter) -> Iterator[None]:
+    """Undo whatever the block does to the model's weights, its modes and the rest of its state."""
+    modes = [(module, module.training) for module in model.modules()]
+    before = Snapshot(model.module, with_weights=True)
     try:
         yield
     finally:
-        learner.rollback = usual
+        before.restore(thorough=True)
+        for module, training in modes:
+            module.training = training
+
+
+def held_fixed(learner: Learner) -> AbstractContextManager[object]:
+    """Let a learner that stays in eval mode take its many calls as quickly as a teacher does."""
+    if not isinstance(learner, Adapter):
+        return nullcontext()
+    with_weights = isinstance(learner.rollback, Rollback) and learner.rollback.with_weights
+    return patch.object(learner, "rollback", Rollback(True, with_weights))
 
 
 def remember_code(builder: object) -> None:

@@ -1,41 +1,78 @@
-"""Finding all the state that a model can reach, and putting it back as it was."""
+"""The search for all the state that a model can reach, and the means to put it back as it was."""
 
+import dataclasses
 import dis
 import random
 import sys
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sysconfig
+from argparse import Namespace
+from collections import UserDict, UserList, deque
+from collections.abc import Callable
 from enum import Enum
 from functools import cache, partial
 from itertools import chain
 from operator import is_
-from types import CodeType, FunctionType, MethodType, ModuleType
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.adapter import Adapter
 from study.support.copies import PREFIX
+from study.support.imports import INTERNAL, ROOT
 from study.trial.user_code.python_state import holders
-from study.trial.user_code.python_state.holders import Holder
-from study.trial.user_code.python_state.ownership import is_own_class, is_own_file, is_plain
-from study.trial.user_code.python_state.values import (
-    GENERATORS,
-    ArrayValues,
-    FunctionCache,
-    GeneratorState,
-    TensorValues,
-    Trainable,
-)
+from study.trial.user_code.python_state.holders import Holder, OneAttribute, Value
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, np.generic, torch.dtype, torch.device)
+REGISTRIES = ("_parameters", "_buffers", "_modules")  # the dictionaries of a torch module
 _CACHED = type(cache(id))
 # These belong to the process. A trial seeds and saves the generators itself.
 _GENERATORS = (torch.default_generator, np.random.mtrand._rand, vars(random)["_inst"])
-_NOT_THE_MODELS = {id(x) for x in (*_GENERATORS, sys.modules, sys.path)}
+_SKIPPED = {id(x) for x in (*_GENERATORS, sys.modules, sys.path)}
+_FRAMEWORKS = ("torch", "transformers", "pytorch_lightning", "lightning", "torchmetrics")
+# The objects of these hold nothing but their attributes.
+_PLAIN_MODULES = ("transformers.", "torch.distributions.", "torch.optim.")
+_PLAIN_CLASSES = (nn.Module, SimpleNamespace, Namespace, UserDict, UserList)
+_LIBRARIES = (Path(sysconfig.get_path("stdlib")), *(ROOT / name for name in (*INTERNAL, "study")))
+# mypy does not take classes to be hashable.
+_cached_by_class: Callable[[Callable[[type], bool]], Callable[[type], bool]] = cache
+
+
+@cache
+def _is_user_file(file: str | None) -> bool:
+    if not file or file.startswith("<"):
+        return False
+    if PREFIX in file:
+        return True
+    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
+    return not installed and not any(Path(file).is_relative_to(x) for x in _LIBRARIES)
+
+
+@_cached_by_class
+def _is_user_class(kind: type) -> bool:
+    """Return whether the user wrote a class. Any layer from outside large frameworks counts too."""
+    methods = (x for x in vars(kind).values() if isinstance(x, FunctionType))
+    if any(_is_user_file(x.__code__.co_filename) for x in methods):
+        return True
+    module, package = sys.modules.get(kind.__module__), kind.__module__.partition(".")[0]
+    if module is None or _is_user_file(getattr(module, "__file__", None)):
+        return True
+    if package in INTERNAL:  # A module of the user's may have the name of one of ours.
+        return getattr(module, kind.__name__, None) is not kind
+    return issubclass(kind, nn.Module) and package not in (*_FRAMEWORKS, *sys.stdlib_module_names)
+
+
+@_cached_by_class
+def is_plain(kind: type) -> bool:
+    """Return whether the state of a class's objects is their attributes, which are safe to set."""
+    return (
+        issubclass(kind, _PLAIN_CLASSES)
+        or kind.__module__.startswith(_PLAIN_MODULES)
+        or dataclasses.is_dataclass(kind)
+        or _is_user_class(kind)
+    )
 
 
 class Snapshot:
@@ -45,52 +82,51 @@ class Snapshot:
     variables, only those count that the user's functions name.
     """
 
-    def __init__(self, root: object, with_weights: bool = False) -> None:
+    def __init__(self, root: Any, with_weights: bool = False) -> None:
+        self.root, self.with_weights = root, with_weights
         self.objects: dict[str, Any] = {}  # by path
         self.paths: dict[int, str] = {}  # by id
-        self.holders: dict[str, Holder] = {}  # by path and part
+        self.holders: dict[str, Holder] = {}  # by place, which is "path:part"
         self.opaque: dict[str, object] = {}  # the objects whose state no holder can read
         self.variables: set[tuple[int, str]] = set()  # the global ones, with their namespace's id
-        self._with_weights, self._files = with_weights, set[str]()
+        # Functions from these files are followed as the user's are, even if they are installed.
+        self._files = {root.__code__.co_filename} if isinstance(root, FunctionType) else set()
         self._queue = deque([("", root)])
-        if isinstance(root, FunctionType):
-            self._files.add(root.__code__.co_filename)
         while self._queue:
             path, x = self._queue.popleft()
-            if id(x) not in self.paths and id(x) not in _NOT_THE_MODELS:
+            if id(x) not in self.paths and id(x) not in _SKIPPED:
                 while path in self.objects:
                     path += "'"
                 self.objects[path], self.paths[id(x)] = x, path
                 self._visit(path, x)
         views = {holder: holder.views() for holder in self.holders.values()}
-        self._unviewed = [holder for holder, found in views.items() if not found]
+        self._without_views = [holder for holder, found in views.items() if not found]
         self._views = list(chain.from_iterable(views.values()))
-        self._note_views()
+        self._remember_views()
 
-    def _note_views(self) -> None:
+    def _remember_views(self) -> None:
         self._sizes, self._seen = list(map(len, self._views)), list(chain(*self._views))
 
-    def _changed(self, thorough: bool) -> list[Holder]:
+    def changed(self, thorough: bool = False) -> list[Holder]:
+        """Return the holders that have changed. Only a `thorough` search reads large tensors."""
         same_sizes = list(map(len, self._views)) == self._sizes
         if same_sizes and all(map(is_, chain(*self._views), self._seen)):
-            return [holder for holder in self._unviewed if holder.changed(thorough)]
+            return [holder for holder in self._without_views if holder.changed(thorough)]
         changed = [holder for holder in self.holders.values() if holder.changed(thorough)]
         if not changed:  # The views also show what is no state, such as a module's mode.
-            self._note_views()
+            self._remember_views()
         return changed
-
-    def changed(self) -> bool:
-        return bool(self._changed(thorough=False))
 
     def restore(self, thorough: bool = False) -> bool:
         """Undo all changes, and return whether there were any."""
-        changed = self._changed(thorough)
+        changed = self.changed(thorough)
         for holder in changed:
-            holder.restore()
+            holder.write(holder.saved)
         return bool(changed)
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {path: x for path, x in self.objects.items() if isinstance(x, Tensor)}
+    def tensors(self) -> dict[Tensor, str]:
+        """Return all tensors, with their paths."""
+        return {x: path for path, x in self.objects.items() if isinstance(x, Tensor)}
 
     def _follow(self, path: str, x: object) -> None:
         if not isinstance(x, ATOMS):
@@ -115,15 +151,17 @@ class Snapshot:
             self._visit_tensor(path, x)
         elif isinstance(x, np.ndarray) and not x.dtype.hasobject:
             if x.flags.writeable:
-                self.holders[f"{path}:values"] = ArrayValues(x)
-        elif isinstance(x, GENERATORS) and not isinstance(x, random.SystemRandom):
-            self.holders[f"{path}:values"] = GeneratorState(x)
+                self.holders[f"{path}:values"] = Value(x, x.copy, partial(x.__setitem__, ...))
+        elif holder := holders.generator_holder(x):
+            self.holders[f"{path}:values"] = holder
         elif isinstance(x, type):
             self._visit_class(path, x)
         elif isinstance(x, FunctionType):
             self._visit_function(path, x)
-        elif isinstance(x, _CACHED) and is_own_file(_file_of(x.__wrapped__)):
-            self.holders[f"{path}:cache"] = FunctionCache(x)
+        elif isinstance(x, _CACHED) and _is_user_file(_file_of(x.__wrapped__)):
+            # The entries of a cache cannot be read, so restoring it empties it.
+            holder = Value(x, lambda: x.cache_info().misses, lambda _: x.cache_clear())
+            self.holders[f"{path}:cache"] = holder
         elif isinstance(x, MethodType | partial | property | staticmethod | classmethod):
             for name in ("__self__", "__func__", "func", "args", "keywords", "fget"):
                 self._follow(f"{path}.{name}", getattr(x, name, None))
@@ -134,24 +172,25 @@ class Snapshot:
         if nn.parameter.is_lazy(x) or x.layout != torch.strided or x.is_meta or x.is_nested:
             return
         if isinstance(x, nn.Parameter):
-            self.holders[f"{path}:trainable"] = Trainable(x)
-        if self._with_weights or not isinstance(x, nn.Parameter):
-            self.holders[f"{path}:values"] = TensorValues(x)
+            self.holders[f"{path}:trainable"] = OneAttribute(x, "requires_grad", "requires_grad")
+        if self.with_weights or not isinstance(x, nn.Parameter):
+            self.holders[f"{path}:values"] = holders.TensorValues(x)
 
     def _visit_object(self, path: str, x: Any) -> None:
         kind = type(x)
         if isinstance(x, nn.Module):
-            for part in ("_parameters", "_buffers", "_modules"):
+            for part in REGISTRIES:
                 self._hold(path, part, holders.Items(vars(x)[part]))
-            self._hold(path, "transient", holders.Members(x._non_persistent_buffers_set))
+            self._hold(path, "transient", holders.Items(x._non_persistent_buffers_set))
             hooks = self.holders[f"{path}:hooks"] = holders.Hooks(x)
-            for i, hook in enumerate(filter(_came_with_the_model, hooks.saved.values())):
+            # Other hooks have been added to look into an opened learner.
+            for i, hook in enumerate(h for h in hooks.saved.values() if PREFIX in _file_of(h)):
                 self._follow(f"{path}.hooks[{i}]", hook)
         if isinstance(x, tuple):
             for i, element in enumerate(x):
                 self._follow(f"{path}[{i}]", element)
-        elif container := holders.container_holder(x):
-            self._hold(path, "items", container)
+        elif isinstance(x, holders.CONTAINERS):
+            self._hold(path, "items", holders.Items(x))
         elif not is_plain(kind):
             self.opaque[path] = x
         if is_plain(kind):
@@ -159,9 +198,9 @@ class Snapshot:
             self._follow(kind.__name__, kind)
 
     def _visit_class(self, path: str, kind: type) -> None:
-        if not is_own_class(kind) or issubclass(kind, Enum):
+        if not _is_user_class(kind) or issubclass(kind, Enum):
             return
-        self._hold(path, "attributes", holders.ClassAttributes(kind))
+        self._hold(path, "attributes", holders.Attributes(kind))
         for name, x in vars(kind).items():
             if isinstance(x, FunctionType):
                 self._follow(f"{path}.{name}", x)
@@ -173,7 +212,7 @@ class Snapshot:
     def _visit_function(self, path: str, function: FunctionType) -> None:
         self._follow(f"{path}.__wrapped__", getattr(function, "__wrapped__", None))
         code = function.__code__
-        if not is_own_file(code.co_filename) and code.co_filename not in self._files:
+        if not _is_user_file(code.co_filename) and code.co_filename not in self._files:
             return
         self._hold(path, "attributes", holders.Attributes(function))
         self._follow(f"{path}.__defaults__", function.__defaults__)
@@ -181,15 +220,12 @@ class Snapshot:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if id(cell) not in self.paths:
                 self.paths[id(cell)] = f"{path}.{name}"
-                self._hold_variable(f"{path}.{name}", holders.Cell(cell))
-        names = [name for name in dict.fromkeys(_names(code)) if not name.startswith("__")]
+                self._hold_variable(f"{path}.{name}", OneAttribute(cell, "cell_contents", "value"))
+        names = _names(code)
         for namespace in _namespaces(function, names):
-            for name in names:
+            for name, assigned in names.items():
                 exists = name in namespace and not isinstance(namespace[name], ModuleType)
-                if (exists or name in _assigned(code)) and (
-                    id(namespace),
-                    name,
-                ) not in self.variables:
+                if (exists or assigned) and (id(namespace), name) not in self.variables:
                     self.variables.add((id(namespace), name))
                     variable = holders.Global(namespace, name)
                     self._hold_variable(f"{namespace.get('__name__')}.{name}", variable)
@@ -199,51 +235,29 @@ def _file_of(function: object) -> str:
     return getattr(getattr(function, "__code__", None), "co_filename", "")
 
 
-def _came_with_the_model(hook: object) -> bool:
-    """Return false for a hook that someone has added to look into an opened learner."""
-    return PREFIX in _file_of(hook)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
-
-
 @cache
-def _assigned(code: CodeType) -> set[str]:
-    """Return the names that the code may create, as global variables or in another module."""
+def _names(code: CodeType) -> dict[str, bool]:
+    """Return the names in some code, and whether it may create each, here or in another module."""
     stores = (x for x in dis.get_instructions(code) if x.opname in ("STORE_GLOBAL", "STORE_ATTR"))
-    inner = (_assigned(x) for x in code.co_consts if isinstance(x, CodeType))
-    return {x.argval for x in stores}.union(*inner)
+    names = dict.fromkeys(code.co_names, False) | {x.argval: True for x in stores}
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            names |= {name: names.get(name) or stored for name, stored in _names(inner).items()}
+    return {name: stored for name, stored in names.items() if not name.startswith("__")}
 
 
-def _namespaces(function: FunctionType, names: list[str]) -> list[dict[str, Any]]:
+def _namespaces(function: FunctionType, names: dict[str, bool]) -> list[dict[str, Any]]:
     """Return the function's globals, and those of the user's modules that it names or imports."""
     found, package = [function.__globals__], function.__globals__.get("__package__")
 
     def add(module: object) -> None:
-        if isinstance(module, ModuleType) and is_own_file(vars(module).get("__file__")):
+        if isinstance(module, ModuleType) and _is_user_file(vars(module).get("__file__")):
             found.extend([] if any(vars(module) is x for x in found) else [vars(module)])
 
     for name in names:
         add(sys.modules.get(name))
         add(sys.modules.get(f"{package}.{name}"))
-    for namespace in found:  # It grows meanwhile.
+    for namespace in found:  # The list grows meanwhile.
         for name in names:
             add(namespace.get(name))
     return found
-
-
-@contextmanager
-def state_kept(model: Adapter) -> Iterator[None]:
-    """Undo whatever the block does to the model's weights, its modes and the rest of its state."""
-    modes = [(module, module.training) for module in model.modules()]
-    before = Snapshot(model.module, with_weights=True)
-    try:
-        yield
-    finally:
-        before.restore(thorough=True)
-        for module, training in modes:
-            module.training = training

@@ -1,6 +1,7 @@
 """Resuming, testing again and opening give the run's numbers, wherever a model keeps its state."""
 
 import json
+import random
 from collections import Counter, OrderedDict, defaultdict, deque
 
 import numpy as np
@@ -13,6 +14,7 @@ from study.support import placeholders
 from study.trial import StoredTrial, rehearse, retest, run_stack
 from study.trial.user_code import loading
 from study.trial.user_code.python_state.changes import Changes
+from study.trial.user_code.python_state.snapshot import Snapshot
 from study.trial.weights import note_in, to_bytes
 from tests.helpers import computed_by
 from tests.study.trial.user_code.nets import Keeping, changed, trial_of
@@ -153,3 +155,34 @@ def test_values_come_back_with_their_types_their_order_and_their_sharing():
     assert lost == [] and not hasattr(twin, "gone") and twin.seen == module.seen
     assert repr([twin.order, twin.values]) == repr([module.order, module.values])
     assert twin.values[0] is twin.values[1] and twin.weights[0] is twin.weight
+
+
+def with_values_that_change_in_place():
+    module, torchs = torch.nn.Linear(1, 1), torch.Generator().manual_seed(0)
+    module.generators = torchs, np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+    module.counts = np.zeros(1)
+    return module
+
+
+def advance(module):
+    """Change each of those values, and return what shows the state that they had."""
+    torchs, *others = module.generators
+    module.counts += 1
+    module.bias.requires_grad_(not module.bias.requires_grad)
+    draws = [torch.rand((), generator=torchs).item(), *(other.random() for other in others)]
+    return draws, module.counts[0], module.bias.requires_grad
+
+
+def test_values_that_change_in_place_are_restored():
+    before = Snapshot(module := with_values_that_change_in_place())
+    first = advance(module)
+    assert before.restore() and not before.changed()
+    assert advance(module) == first
+
+
+def test_values_that_change_in_place_are_saved():
+    module, twin = with_values_that_change_in_place(), with_values_that_change_in_place()
+    changes = Changes(module, torch.device("cpu"))
+    advance(module)
+    Changes(twin, torch.device("cpu")).load(changes.save().text)
+    assert advance(twin) == advance(module)
