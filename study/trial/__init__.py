@@ -16,10 +16,9 @@ with own_packages():
 
     from study.trial.devices import CPU, GPU, why_no_gpu
     from study.trial.observer import Observer
-    from study.trial.plain_modules import Sequences, StoredTrial
     from study.trial.rehearsal.examples import examples
     from study.trial.rehearsal.short_trial import can_finish, parameter_count, rehearse
-    from study.trial.retesting import retest
+    from study.trial.retesting import Sequences, StoredTrial, retest
     from study.trial.stack import run_stack
     from study.trial.user_code.file_reads import guarded
 

@@ -1,5 +1,6 @@
 """One start of one learner: its record, whether it is the best, and whether another follows."""
 
+import bisect
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,11 +15,16 @@ from study.trial import host
 from study.trial.evaluations.validation import train_nmse, validation_nmse
 from study.trial.phases.descent import lr_share
 from study.trial.phases.finish import CLEAR_GAIN, FAR
-from study.trial.state import State
-from study.trial.weights import as_real, to_bytes
-from study.trial.weights_metadata import Note
+from study.trial.state import State, Stop
+from study.trial.weights import as_real
+from study.trial.weights_metadata import save_weights
 
 CURVE_POINTS = 50  # of the stored training curve
+
+
+def with_fields(finished: Finished, **fields: object) -> Finished:
+    """Return a copy whose record has other values in some fields."""
+    return finished._replace(record=finished.record.model_copy(update=fields))
 
 
 class Attempt(NamedTuple):
@@ -26,11 +32,11 @@ class Attempt(NamedTuple):
     state: State | None = None  # that it was trained in; None if it comes from a checkpoint
     member: int = 0
     # It must be called before the state is used again, if another has been made since.
-    bring_code_back: Callable[[], None] = lambda: None
+    restore_user_code: Callable[[], None] = lambda: None
 
     @property
     def error(self) -> float:
-        """On the training data, where its finish has measured that."""
+        """The lowest error that its finish reached on the training data, or infinity."""
         record = self.finished.record
         errors = record.finish.errors if record.finish and not record.diverged else []
         return min(errors, default=math.inf)
@@ -38,14 +44,15 @@ class Attempt(NamedTuple):
     def or_better(self, later: "Attempt") -> "Attempt":
         """Return the attempt to keep, with a note of every other in its record."""
         kept, other = (later, self) if later.error < CLEAR_GAIN * self.error else (self, later)
-        (record, weights), lost = kept.finished, other.finished.record
+        lost = other.finished.record
         noted = Discarded(loss=lost.loss, finish=lost.finish, validation_nmse=lost.validation_nmse)
-        changes = {"discarded": [*self.finished.record.discarded, noted]}
-        return kept._replace(finished=Finished(record.model_copy(update=changes), weights))
+        discarded = [*self.finished.record.discarded, noted]
+        finished = with_fields(kept.finished, discarded=discarded, attempts=len(discarded) + 1)
+        return kept._replace(finished=finished)
 
 
-def restarts(spec: Spec, best: Attempt) -> bool:
-    """Whether a learner gets another start, after the attempt that `spec` describes.
+def needs_restart(spec: Spec, best: Attempt) -> bool:
+    """Return whether a learner gets another start, after the attempt that `spec` describes.
 
     Only its errors on the training data decide, and not whether it is known to be realizable. A
     candidate of tuning has one start, since a restart would change the rate that is being tuned.
@@ -61,16 +68,16 @@ def schedule_at(spec: Spec, steps: list[int]) -> list[float]:
 
 
 def attempts_of(trials: list[Trial], state: State) -> list[Attempt]:
-    """Of a stack that has been through its phases. The records' times are still to be set."""
-    validation, on_own_set = validation_nmse(state), train_nmse(state)
+    """Return the attempts of a stack that has been through its phases, still without times."""
+    validation, on_training_set = validation_nmse(state), train_nmse(state)
     history, attempts = state.history, []
-    losses, rungs = history.by_member(history.losses).numpy(), history.by_member(history.rungs)
-    spans = np.array_split(np.arange(losses.shape[1]), min(CURVE_POINTS, losses.shape[1]))
-    steps = [history.steps[span[-1]] for span in spans]
+    all_losses, rungs = history.by_member(history.losses).numpy(), history.by_member(history.rungs)
     for i, trial in enumerate(trials):
-        stored = state.member_weights(i)
-        weights = [stored[f"learner.{name}"] for name, _ in state.learner.named_parameters()]
-        finite = np.isfinite(losses[i]).all() and all(x.isfinite().all() for x in weights)
+        last_step = int(history.last_steps[i])
+        losses = all_losses[i, : bisect.bisect(history.steps, last_step)]
+        spans = np.array_split(np.arange(len(losses)), min(CURVE_POINTS, len(losses)))
+        steps = [history.steps[span[-1]] for span in spans]
+        weights = [p.data[i] if state.size > 1 else p.data for p in state.learner.parameters()]
         record = Record(
             id=trial.id,
             seed=trial.seed,
@@ -79,21 +86,19 @@ def attempts_of(trials: list[Trial], state: State) -> list[Attempt]:
             host=host.describe(state.device),
             parameters=sum(as_real(x).numel() for x in weights),
             teacher_parameters=state.task.teacher_parameters,
-            diverged=not finite,
+            diverged=not (np.isfinite(losses).all() and all(x.isfinite().all() for x in weights)),
             train_seconds=0.0,
             test_seconds=0.0,
             steps=steps,
             schedule=schedule_at(state.spec, steps),
-            loss=np.array([losses[i, span].mean() for span in spans]),
+            loss=np.array([losses[span].mean() for span in spans]),
             validation_nmse=float(validation[i]),
-            train_nmse=None if on_own_set is None else float(on_own_set[i]),
-            rungs=rungs[i].tolist(),
-            pruned_at=history.pruned_at,
+            train_nmse=None if on_training_set is None else float(on_training_set[i]),
+            rungs=rungs[i, ~rungs[i].isnan()].tolist(),
+            pruned_at=last_step if history.reasons[i] == Stop.PRUNED else None,
             kept_attempt=state.spec.attempt,
-            finish=state.finishes.get(i),
-            census=state.census,
-            teacher_kind=state.teacher_kinds.get(i),
+            **state.record_fields[i],
         )
-        finished = Finished(record, to_bytes(stored, Note.of(state).dump()))
-        attempts.append(Attempt(finished, state, i, state.code_as_it_is()))
+        finished = Finished(record, save_weights(state, i))
+        attempts.append(Attempt(finished, state, i, state.save_user_code()))
     return attempts

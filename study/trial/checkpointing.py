@@ -1,4 +1,4 @@
-"""How the parts of a training state are saved and restored.
+"""Saving and restoring the parts of a training state.
 
 A part gives its state as tensors that have a row for each member of the stack. So one member's
 state can be cut out, and later joined with those of other members than it had beside it.
@@ -15,40 +15,30 @@ from study.trial.weights import Tensors, from_bytes, restore, to_bytes
 
 class Stateful(Protocol):
     def state_dict(self) -> Tensors:
-        """Each tensor is (stack, ...), and may be a view of the part's own."""
-        ...
+        """Return tensors of shape (stack, ...), which may be views of the part's own."""
 
     def load_state_dict(self, state: Tensors, /) -> None:
-        """Copies into the tensors that a training step uses, as a tape points at their memory."""
-        ...
+        """Copy into the tensors that a training step uses, as a tape points at their memory."""
 
 
 class Parts:
-    """Several parts as one."""
+    """A state made of named parts. A part may be a tensor with a row for each member."""
 
-    def __init__(self, parts: Mapping[str, Stateful]) -> None:
-        self.parts = parts
+    def __init__(self, parts: Mapping[str, Stateful | Tensor]) -> None:
+        self.parts = dict(parts)
 
     def state_dict(self) -> Tensors:
-        return {f"{n}/{k}": x for n, p in self.parts.items() for k, x in p.state_dict().items()}
+        state: Tensors = {}
+        for name, part in self.parts.items():
+            state |= {name: part} if isinstance(part, Tensor) else prefixed(name, part.state_dict())
+        return state
 
     def load_state_dict(self, state: Tensors) -> None:
         for name, part in self.parts.items():
-            part.load_state_dict(under(name, state))
-
-
-class Live:
-    """Tensors that already have a row for each member."""
-
-    def __init__(self, tensors: Tensors) -> None:
-        self.tensors = tensors
-
-    def state_dict(self) -> Tensors:
-        return self.tensors
-
-    def load_state_dict(self, state: Tensors) -> None:
-        for name, x in self.tensors.items():
-            x.copy_(state[name].view(x.shape))
+            if isinstance(part, Tensor):
+                part.copy_(state[name].view(part.shape))
+            else:
+                part.load_state_dict(unprefixed(name, state))
 
 
 class Weights:
@@ -66,13 +56,17 @@ class Weights:
         restore(self.module, {name: x.squeeze(self.added) for name, x in state.items()})
 
 
-def under(name: str, state: Tensors) -> Tensors:
+def prefixed(name: str, state: Tensors) -> Tensors:
+    return {f"{name}/{key}": x for key, x in state.items()}
+
+
+def unprefixed(name: str, state: Tensors) -> Tensors:
     start = f"{name}/"
     return {key.removeprefix(start): x for key, x in state.items() if key.startswith(start)}
 
 
-def shared(value: int | list[int], size: int) -> Tensor:
-    """Something that all members have alike, in a row for each."""
+def as_rows(value: int | list[int], size: int) -> Tensor:
+    """Repeat a value that all members share, in a row for each."""
     x = torch.tensor(value, dtype=torch.int64)
     return x.expand(size, *x.shape)
 
@@ -82,10 +76,9 @@ def snapshot(part: Stateful) -> Tensors:
 
 
 def member_bytes(state: Tensors, member: int) -> bytes:
-    rows = {name: x[member].to("cpu", copy=True).contiguous() for name, x in state.items()}
-    return to_bytes(rows)
+    return to_bytes({name: x[member].to("cpu", copy=True) for name, x in state.items()})
 
 
-def joined(members: list[bytes]) -> Tensors:
+def join_members(members: list[bytes]) -> Tensors:
     states = list(map(from_bytes, members))
     return {name: torch.stack([state[name] for state in states]) for name in states[0]}

@@ -11,7 +11,7 @@ GPU = torch.device("cuda", 0)  # Ray shows a worker only the GPU that its trial 
 
 
 def why_no_gpu() -> str | None:
-    """None if the GPU works. It runs a kernel, as torch also lists GPUs that it has no code for."""
+    """Return why the GPU fails to run a kernel, or None. torch lists GPUs that it cannot use."""
     if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} was built without CUDA"
     try:
@@ -23,10 +23,10 @@ def why_no_gpu() -> str | None:
 
 
 def forbid_tf32() -> None:
-    """TF32 keeps 10 bits of a float32's 23. cuDNN uses it by default, and much code turns it on.
+    """Turn off TF32, which keeps 10 bits of a float32's 23, and which cuDNN uses by default.
 
-    The switches are the whole process's, and stay set: torch refuses to read them back once its
-    older and its newer ones disagree.
+    Much code turns it on too. The switches are the whole process's, and stay set: torch refuses to
+    read them back once its older and its newer ones disagree.
     """
     torch.backends.fp32_precision = "none"  # type: ignore[attr-defined]
     torch.backends.cudnn.allow_tf32 = False

@@ -23,7 +23,7 @@ def describe(device: torch.device) -> dict[str, str]:
 
 @contextmanager
 def tuned_process(threads: int) -> Iterator[None]:
-    """Quiets Lightning, and sets the number of threads and torch's defaults.
+    """Quiet Lightning, and set the number of threads and torch's defaults.
 
     It also avoids page faults and subnormal numbers, which would take most of a small step's time.
     """

@@ -1,4 +1,4 @@
-"""What a running stack tells whoever started it."""
+"""The messages from a running stack to whoever started it."""
 
 import math
 import warnings
@@ -8,19 +8,19 @@ from study.store.formats import Finished
 
 
 class Observer:
-    """As it stands, it asks for no checkpoints, ignores progress and gives Python's warnings."""
+    """An observer that asks for no checkpoints, ignores progress and gives Python's warnings."""
 
     progress_seconds = 3.0
     checkpoint_seconds = math.inf
 
     def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
-        """`share` is how much of training is done, and `losses` are the latest, by trial id."""
+        """Receive the share of training that is done, and the latest losses by trial id."""
 
     def saved(self, checkpoints: list[Checkpoint]) -> None:
-        """A trial that is given its checkpoint as its start goes on from there."""
+        """Receive checkpoints. A trial that is given one as its start goes on from there."""
 
     def trained(self, untested: list[Finished]) -> None:
-        """Their test comes next. If it fails, each can be given as the start of another try."""
+        """Receive learners before their test. If that fails, each can start another try."""
 
     def warn(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)

@@ -1,12 +1,22 @@
-"""Testing a learner that is already trained, from its stored weights."""
+"""Loading a stored learner, checking it against its record, and testing or exporting it."""
 
 import math
 import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
+from torch import Tensor, nn
+from torch.nn import functional
 
+from data import Batch
+from data.teacher import TeacherTask
+from data.tokens.task import TokenTask
+from models.plain import Mixture, plain
 from study.scores.normalized import Curve
 from study.scores.sampling import counts_mistakes, examples
 from study.settings.resolve import completed
@@ -15,15 +25,16 @@ from study.settings.trials import Trial
 from study.store.formats import Finished, Measurements, Record
 from study.support.errors import StudyError
 from study.support.versions import code_digest
-from study.trial import host, phases
+from study.trial import host
+from study.trial.attempts import with_fields
 from study.trial.checks.trained import checked_test
 from study.trial.devices import CPU, GPU, why_no_gpu
-from study.trial.evaluations.measure import measure, measure_like
+from study.trial.evaluations.measure import measure, measure_like, sample_sizes, sweeps
 from study.trial.evaluations.validation import validation_nmse
+from study.trial.phases import phases_of
 from study.trial.state import State
 from study.trial.user_code.loading import user_environment
-from study.trial.weights import from_bytes, restore
-from study.trial.weights_metadata import Note
+from study.trial.weights_metadata import Note, load_weights
 
 # The shares by which the errors of the fit and of the test may differ from their record's. Long
 # sequences can magnify rounding.
@@ -32,22 +43,17 @@ ROUNDING = {torch.float32: 1e-8, torch.float64: 1e-16}  # a normalized error tha
 
 
 def holding(trial: Trial, finished: Finished, device: torch.device) -> State:
-    """The state in which training left it. The teacher is the stored one too."""
-    state = State([Spec.of(trial, finished.record.kept_attempt)], device)
-    state.cast(phases.phases_of(state.spec)[-1].precision)
-    stored = torch.nn.ModuleDict({"learner": state.learner, "task": state.task})
-    restore(stored, from_bytes(finished.weights))
-    if state.changes:
-        try:
-            state.changes.load(Note.parse(finished.weights).changes)
-        except (LookupError, AttributeError, ValueError) as error:
-            cause = f"the stored state does not fit the model as it is built today: {error!r}"
-            raise RuntimeError(cause) from error
-    return state
+    """Return the state in which training ended, unchecked. The teacher is the stored one too."""
+    spec = Spec.of(trial, finished.record.kept_attempt)
+    return load_weights(spec, finished.weights, phases_of(spec)[-1].precision, device)
 
 
-def is_recorded(state: State, record: Record) -> bool:
-    """Whether the state's learner has the validation error of the record.
+def _recorded_test(record: Record) -> EvalSpec:
+    return EvalSpec.of(Trial(completed(record.settings), record.seed))
+
+
+def _gives_recorded_validation(state: State, record: Record) -> bool:
+    """Return whether the state's learner has the validation error of the record.
 
     An infinite one says nothing of the weights. If they have no checksum, their fit must tell.
     """
@@ -56,7 +62,7 @@ def is_recorded(state: State, record: Record) -> bool:
     elif record.weights_sha256 or not record.measurements:
         return True
     else:
-        (again,) = measure(state, EvalSpec.of(Trial(completed(record.settings), record.seed)))
+        (again,) = measure(state, _recorded_test(record))
         found, stored = (np.nansum(x.fit["error"]) for x in (again, record.measurements))
     rounding = 1e-10 if state.dtype == torch.float32 else 1e-24
     return math.isclose(found, stored, rel_tol=0.01, abs_tol=rounding)
@@ -65,8 +71,8 @@ def is_recorded(state: State, record: Record) -> bool:
 def gives_recorded_test(state: State, record: Record) -> bool:
     """Return whether the state's learner has the record's curves, but for rounding."""
     if not (then := record.measurements):
-        return is_recorded(state, record)
-    now = measure_like(state, EvalSpec.of(Trial(completed(record.settings), record.seed)), then)
+        return _gives_recorded_validation(state, record)
+    now = measure_like(state, _recorded_test(record), then)
     if not np.array_equal(now.points, then.points):
         return False
 
@@ -82,55 +88,54 @@ def gives_recorded_test(state: State, record: Record) -> bool:
     return alike(then.fit, now.fit, FIT_SLACK) and alike(then.test, now.test, TEST_SLACK)
 
 
-def is_whole(state: State, stored: Finished) -> bool:
+def _is_intact(state: State, stored: Finished) -> bool:
     """Return whether the state's learner is the one that was trained, as far as can be seen."""
     note, record = Note.parse(stored.weights), stored.record
     if not note.lost or record.diverged:
-        return is_recorded(state, record)
+        return _gives_recorded_validation(state, record)
     try:
-        return note.describes(state) and gives_recorded_test(state, record)
+        return note.matches_outputs(state) and gives_recorded_test(state, record)
     except Exception:  # It may be unable to run without what was lost.
         return False
 
 
 def reproducing(trial: Trial, stored: Finished, device: torch.device) -> State | None:
-    """A state with the stored weights, or None if they are not the learner of their record."""
+    """Return a state with the stored weights, or None if they are not their record's learner."""
     try:
         state = holding(trial, stored, device)
     except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
         return None
-    return state if is_whole(state, stored) else None
+    return state if _is_intact(state, stored) else None
 
 
-def unlike_record(record: Record) -> str:
+def mismatch_message(record: Record) -> str:
     return (
         f"the weights of trial {record.id} do not give the errors in its record: they "
         "are damaged, or its model has changed or keeps state that cannot be saved"
     )
 
 
-def rebuilt(trial: Trial, stored: Finished, device: torch.device) -> State:
+def _load_or_refuse(trial: Trial, stored: Finished, device: torch.device) -> State:
     """Return the state in which training ended, or raise `StudyError` if it gives other numbers."""
     state, record = holding(trial, stored, device), stored.record
-    whole = is_whole(state, stored)
-    if not whole and not record.weights_sha256:  # Then nothing else can show that they are damaged.
+    intact, mismatch = _is_intact(state, stored), mismatch_message(record)
+    if not intact and not record.weights_sha256:  # Nothing else can show that they are damaged.
         raise StudyError(
-            f"{unlike_record(record)}. Delete records/{record.id}.safetensors, and `run` trains "
-            "it again"
+            f"{mismatch}. Delete records/{record.id}.safetensors, and `run` trains it again"
         )
-    lost = Note.parse(stored.weights).lost  # If any state is, `is_whole` has repeated the test.
+    lost = Note.parse(stored.weights).lost  # If any state is, `_is_intact` has repeated the test.
     by_other_code = record.code != code_digest() and not record.diverged
     in_doubt = (by_other_code or trial.own_code) and not (lost or record.diverged)
-    if whole and (not in_doubt or gives_recorded_test(state, record)):
+    if intact and (not in_doubt or gives_recorded_test(state, record)):
         return state
     if by_other_code:
         raise StudyError(
             f"the weights of trial {record.id} do not give the errors in its record, and other "
             f"code ({record.code}) trained them. Go back to that code, or let `run` train it again"
         )
-    if not whole:
+    if not intact:
         which = f" ({', '.join(lost)})" if lost else ""
-        raise StudyError(f"{unlike_record(record)}{which}. For a new test, `run` trains it again")
+        raise StudyError(f"{mismatch}{which}. For a new test, `run` trains it again")
     raise StudyError(
         f"the weights of trial {record.id} do not give the test errors in its record. Its code "
         "depends on something that has changed, such as a package or an environment variable"
@@ -138,30 +143,101 @@ def rebuilt(trial: Trial, stored: Finished, device: torch.device) -> State:
 
 
 def retest(trial: Trial, stored: Finished) -> Measurements:
-    """Measures a stored learner under the test that `trial` asks for.
-
-    It takes a GPU only for a learner that was trained on one.
-    """
+    """Test a stored learner as `trial` asks, on a GPU only if it was trained on one."""
     on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
     with host.tuned_process(threads=1), user_environment(trial):
-        return checked_test(rebuilt(trial, stored, GPU if on_gpu else CPU), trial)
+        return checked_test(_load_or_refuse(trial, stored, GPU if on_gpu else CPU), trial)
 
 
-def adopt(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
-    """Finishes a trial with the learner of one that differs from it only in its test.
+def reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
+    """Finish a trial with the learner of one that differs from it only in its test.
 
-    None where the stored weights are not the learner that their record describes.
+    Return None where the stored weights are not the learner that their record describes.
     """
     record, began, measurements = source.record, time.perf_counter(), None
     if not record.diverged:
         if not (state := reproducing(trial, source, device)):
             return None
         measurements = checked_test(state, trial)
-    changes = {
-        "id": trial.id,
-        "settings": trial.settings,
-        "measurements": measurements,
-        "test_seconds": time.perf_counter() - began,
-        "weights_from": record.weights_from or (record.id if record.id != trial.id else None),
-    }
-    return Finished(record.model_copy(update=changes), source.weights)
+    return with_fields(
+        source,
+        id=trial.id,
+        settings=trial.settings,
+        measurements=measurements,
+        test_seconds=time.perf_counter() - began,
+        weights_from=record.weights_from or (record.id if record.id != trial.id else None),
+    )
+
+
+class Sequences(NamedTuple):
+    """Test sequences as (batch, time, features). Integer tokens and labels are (batch, time)."""
+
+    tokens: Tensor
+    labels: Tensor
+    scored: Tensor  # (batch, time): true at the positions that count
+    words: list[str] | None  # on a token task, what each integer stands for
+
+
+class StoredTrial:
+    """A stored trial as plain torch modules and tensors, on the CPU and in its last precision."""
+
+    def __init__(self, trial: Trial, stored: Finished) -> None:
+        self._trial, self._record = trial, stored.record
+        with host.tuned_process(threads=1), user_environment(trial):
+            self._state = _load_or_refuse(trial, stored, CPU)
+            restore_user_code = self._state.save_user_code()
+
+        @contextmanager
+        def as_trained() -> Iterator[None]:
+            with user_environment(trial):
+                restore_user_code()
+                yield
+
+        shape = self._state.task.shape
+        self._plain = lambda model: plain(model, shape, as_trained)
+
+    def learner(self) -> nn.Module:
+        if self._record.diverged:
+            warnings.warn(f"trial {self._record.id} diverged in training", stacklevel=3)
+        return self._plain(self._state.learner)
+
+    def teacher(self) -> nn.Module:
+        if not isinstance(task := self._state.task, TeacherTask):
+            raise StudyError(
+                f"{self._record.id}: the task {self._trial.settings['data.task']} has no teacher; "
+                "`sequences` gives its tokens and labels"
+            )
+        teacher: nn.Module = (f := self._plain(task.f))
+        if task.g is not None:
+            teacher = Mixture(f, self._plain(task.g), task.f_weight, task.g_weight)
+        return teacher.requires_grad_(False).eval()
+
+    def sequences(self, length: int | None) -> Sequences:
+        state, task = self._state, self._state.task
+        with host.tuned_process(threads=1), user_environment(self._trial), torch.no_grad():
+            _, test = sweeps(task, state.spec.data, EvalSpec.of(self._trial))
+            tested = test.evaluation.lengths
+            if length is not None and length not in tested:
+                raise StudyError(
+                    f"{self._record.id}: it was not tested at length {length}, but at "
+                    f"{', '.join(map(str, tested))}"
+                )
+            lengths = [length] if length else tested if test.evaluation.pooled else tested[-1:]
+            drawn = sample_sizes(self._record.measurements, test)
+            batches = [x for n in lengths for x in test.batches(state.streams, n, drawn.get(n, 0))]
+        tokens, labels, scored = map(_concatenate, zip(*map(_parts, batches), strict=True))
+        words = task.words if isinstance(task, TokenTask) else None
+        return Sequences(tokens, labels, scored, words)
+
+
+def _parts(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    everywhere = torch.ones_like(batch.labels[:, :1], dtype=torch.bool)
+    return batch.tokens, batch.labels, everywhere if batch.mask is None else batch.mask
+
+
+def _concatenate(chunks: tuple[Tensor, ...]) -> Tensor:
+    """Join chunks, and pad short ones with 0, which is the padding token and is not scored."""
+    longest = max(x.shape[2] for x in chunks)
+    whole = torch.cat([functional.pad(x, (0, 0, 0, longest - x.shape[2])) for x in chunks], 3)
+    whole = whole[0].permute(2, 1, 0).contiguous()
+    return whole if whole.is_floating_point() else whole.squeeze(2)

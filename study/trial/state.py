@@ -1,13 +1,14 @@
-"""The state of a stack in training, which each phase takes a stretch further."""
+"""The state of a stack in training, which each phase takes further."""
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from data import Task
+from data import Streams, Task
 from data.feeds import Feed, FiniteFeed
 from data.streams import CPU
 from models import Learner, member_state, stack
@@ -16,9 +17,8 @@ from models.layers import Linear
 from models.stacking import M
 from study.settings.spec import Spec
 from study.settings.user_files.attachments import Attachment
-from study.store.formats import ClassListing, FinishLog
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
-from study.trial.checkpointing import Parts, Stateful, Tensors, Weights, shared
+from study.trial.checkpointing import Parts, Tensors, Weights, as_rows
 from study.trial.devices import forbid_tf32
 from study.trial.user_code.global_generators import GlobalGenerators
 from study.trial.user_code.loading import load
@@ -27,52 +27,73 @@ from study.trial.user_code.python_state.isolation import code_as_it_is, reset_co
 from study.trial.weights import as_real, cast
 
 
-@dataclass
-class History:
-    """What training has given so far, over all its phases, in float64 on the CPU."""
+class Stop(IntEnum):
+    """The reasons for which a member stops before its last phase has ended."""
 
-    size: int  # of the stack
-    steps: list[int] = field(default_factory=list)  # done by the end of each round
-    losses: list[Tensor] = field(default_factory=list)  # the mean of each round, by member
-    rungs: list[Tensor] = field(default_factory=list)  # validation errors of tuning, by member
-    pruned_at: int | None = None  # Training ends there, so no checkpoint holds it.
+    DIVERGED = auto()
+    PRUNED = auto()
+
+
+class History:
+    """The course of training so far, over all its phases, on the CPU."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size  # of the stack
+        self.steps: list[int] = []  # done by the end of each round
+        self.losses: list[Tensor] = []  # the mean of each round, by member
+        self.rungs: list[Tensor] = []  # validation errors of tuning, by member; NaN once stopped
+        # By member: the step after which it takes no more, and the `Stop` that says why, or 0.
+        self.last_steps = torch.full((size,), torch.iinfo(torch.int64).max)
+        self.reasons = torch.zeros(size, dtype=torch.int64)
 
     @property
     def step(self) -> int:
         return self.steps[-1] if self.steps else 0
 
     @property
-    def stopped(self) -> bool:
-        """Whether there is no point in going on: the stack was pruned, or all of it diverged."""
-        lost = bool(self.losses) and not self.losses[-1].isfinite().any()
-        return lost or self.pruned_at is not None
+    def running(self) -> Tensor:
+        """The members that have not stopped, as a mask."""
+        return self.reasons == 0
+
+    @property
+    def in_last_round(self) -> Tensor:
+        """The members that took the latest steps, as a mask. Some may have stopped since."""
+        return self.last_steps >= self.step
+
+    def stop(self, members: Tensor, reason: Stop) -> None:
+        """End the training of the members in a mask, each as if its stack ended with this round."""
+        if members.any():
+            members = members.cpu() & self.in_last_round
+            self.last_steps[members], self.reasons[members] = self.step, reason
 
     def add_round(self, steps: int, losses: Tensor) -> None:
         self.steps.append(self.step + steps)
         self.losses.append(losses.to(CPU, torch.float64))
+        self.stop(~self.losses[-1].isfinite(), Stop.DIVERGED)
 
     def by_member(self, series: list[Tensor]) -> Tensor:
-        """(stack, entries)."""
+        """Return the losses or the rungs as (stack, entries)."""
         return torch.stack(series, 1) if series else torch.empty(self.size, 0)
 
     def state_dict(self) -> Tensors:
         series = {"losses": self.by_member(self.losses), "rungs": self.by_member(self.rungs)}
-        return series | {"steps": shared(self.steps, self.size)}
+        stops = {"last_steps": self.last_steps, "reasons": self.reasons}
+        return series | stops | {"steps": as_rows(self.steps, self.size)}
 
     def load_state_dict(self, state: Tensors) -> None:
         self.steps = state["steps"][0].tolist()
         self.losses, self.rungs = list(state["losses"].T), list(state["rungs"].T)
+        self.last_steps, self.reasons = state["last_steps"], state["reasons"]
 
 
 def trained_parameters(learner: Learner, probe: Linear | None) -> list[nn.Parameter]:
     return [p for p, _ in learner.stacked_parameters()] + list(probe.parameters() if probe else [])
 
 
-class State:
-    """A stack's weights and history. Each phase adds its optimizer, streams and callbacks."""
+class State(Parts):
+    """A stack's weights and history, at first untrained. It holds nothing about the test."""
 
     def __init__(self, specs: list[Spec], device: torch.device) -> None:
-        """As it is before training."""
         self.specs, self.device, self.dtype = specs, device, torch.float32
         self.spec = specs[0]  # Members differ only in seeds, learning rates, gaps and label noise.
         self.seeds, self.size = [spec.seed for spec in specs], len(specs)
@@ -91,38 +112,27 @@ class State:
         if self.probe is not None:
             self.modules["probe"] = self.probe
         self.modules.to(device)
-        forbid_tf32()  # Only now, as the user's code may allow it on being imported.
+        forbid_tf32()  # Only here, as the user's code may allow it on being imported.
         self.history = History(self.size)
+        super().__init__({"weights": Weights(self.modules, self.size), "history": self.history})
+        if self.spec.has_own_model:
+            self.parts["generators"] = GlobalGenerators(device)
         # What training changes in a learner of the user's, outside its `state_dict`.
         self.changes: Changes | None = None
         if isinstance(self.learner, Adapter):
-            self.changes = Changes(self.learner.module, device)
-        # What the last phase leaves for the records, by member.
-        self.finishes: dict[int, FinishLog] = {}
-        self.teacher_kinds: dict[int, int] = {}
-        self.census: ClassListing | None = None
+            self.changes = self.parts["changes"] = Changes(self.learner.module, device)
+        # The fields that the last phase adds to each member's record.
+        self.record_fields: list[dict[str, Any]] = [{} for _ in specs]
         self._feed: Feed | FiniteFeed | None = None
 
-    @property
-    def parts(self) -> Parts:
-        parts: dict[str, Stateful] = {
-            "weights": Weights(self.modules, self.size),
-            "history": self.history,
-        }
-        if self.spec.has_own_model:
-            parts["generators"] = GlobalGenerators(self.device)
-        if self.changes:
-            parts["changes"] = self.changes
-        return Parts(parts)
-
     def cast(self, dtype: torch.dtype) -> None:
-        """For a phase of another precision. It cuts the weights loose from any optimizer."""
+        """Cast the weights to `dtype`. An optimizer built before the cast must be built again."""
         if dtype != self.dtype:
             self.dtype, self._feed = dtype, None
             for module in (self.modules, *self._tasks, *self._untrained):
                 cast(module, dtype)
 
-    def code_as_it_is(self) -> Callable[[], None]:
+    def save_user_code(self) -> Callable[[], None]:
         """Return a function that brings back the user's global variables and class attributes.
 
         A process has only one set of them, and making another state resets it.
@@ -131,47 +141,56 @@ class State:
         builders = self.spec.learner.builder, teacher and teacher.model.builder
         return code_as_it_is([load(x) for x in builders if isinstance(x, Attachment)])
 
-    def release_data(self) -> None:
-        """Frees a finite training set. `feed` would make it again."""
-        self._feed = None
+    def save_stopped(self) -> Callable[[], None]:
+        """Return a function that brings back the weights of the members that have stopped."""
+        stopped = ~self.history.running
+        weights = self.modules.state_dict().values() if self.size > 1 and stopped.any() else ()
+        saved = [(x, x[stopped]) for x in weights]
+
+        def restore() -> None:
+            for x, rows in saved:
+                x[stopped] = rows
+
+        return restore
+
+    def streams(self, purpose: str, seeds: list[int] | None = None) -> Streams:
+        """Return new random streams, by default one for each member."""
+        return Streams(seeds or self.seeds, purpose, self.device, dtype=self.dtype)
 
     def feed(self) -> Feed | FiniteFeed:
-        """The training data. They are made once for each precision, as a finite set is costly."""
-        self._feed = self._feed or self._new_feed()
+        """Return the training data. It is made once in each precision, as a finite set is slow."""
+        if self._feed is None:
+            feed, size = self.endless_feed(self.task, self.specs), self.spec.data.train_size
+            self._feed = FiniteFeed(feed, size, self.seeds, self.device) if size else feed
         return self._feed
 
-    def _new_feed(self) -> Feed | FiniteFeed:
-        data, noise = self.spec.data, [spec.data.label_noise for spec in self.specs]
-        region, device = training_region(data), self.device
-        feed = Feed(self.task, self.seeds, data.train_length, region, noise, device, self.dtype)
-        return FiniteFeed(feed, data.train_size, self.seeds, device) if data.train_size else feed
+    def release_feed(self) -> None:
+        self._feed = None
 
-    def member_weights(self, member: int) -> Tensors:
-        """What a record keeps: the weights of the learner and of the task, on the CPU."""
-        return {
-            f"{name}.{key}": x
-            for name, module in (("learner", self.learner), ("task", self.task))
-            for key, x in member_state(module, member, self.size).items()
-        }
+    def endless_feed(self, task: Task, specs: list[Spec], draw: str = "") -> Feed:
+        """Return fresh training data for some members, of which `task` is the stack."""
+        seeds, noise = [spec.seed for spec in specs], [spec.data.label_noise for spec in specs]
+        length, region = self.spec.data.train_length, training_region(self.spec.data)
+        return Feed(task, seeds, length, region, noise, self.device, self.dtype, draw)
 
     def trained(self) -> list[Tensor]:
-        """All the weights that training moves, each (stack, ...). Writing to them sets them."""
+        """Return views of all the weights that training moves, each (stack, ...)."""
         weights = trained_parameters(self.learner, self.probe)
         return [p.data if self.learner.stackable else as_real(p.data)[None] for p in weights]
 
     def members(self, part: slice) -> tuple[Task, Learner, Learner]:
-        """The task, the trained learner and the untrained one, of some members of the stack."""
+        """Return the task, the trained learner and the untrained one, of some members."""
         if self.spec.has_own_model:
             # A copy would lose what training changed outside its weights, such as a temperature.
             for p in self.learner.parameters():
                 p.data = p.data.clone()  # Inside the optimizer's buffer, it would round otherwise.
-            return self.task, self.learner, self._joined(self._untrained)
+            return self.task, self.learner, self._stacked(self._untrained)
         tasks, untrained = self._tasks[part], self._untrained[part]
         trained = [copy.deepcopy(learner) for learner in untrained]
         for member, (task, learner) in enumerate(zip(tasks, trained, strict=True), part.start):
             task.load_state_dict(member_state(self.task, member, self.size))
             learner.load_state_dict(member_state(self.learner, member, self.size))
-        return self._joined(tasks), self._joined(trained), self._joined(untrained)
+        return self._stacked(tasks), self._stacked(trained), self._stacked(untrained)
 
-    def _joined(self, members: list[M]) -> M:
+    def _stacked(self, members: list[M]) -> M:
         return (stack(members) if len(members) > 1 else members[0]).to(self.device)

@@ -12,17 +12,20 @@ from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint
 from study.support.secrets import one_line
 from study.support.versions import code_digest
-from study.trial import phases
-from study.trial.attempts import Attempt, attempts_of, restarts
-from study.trial.checkpointing import joined, member_bytes
+from study.trial.attempts import Attempt, attempts_of, needs_restart
+from study.trial.checkpointing import join_members, member_bytes
 from study.trial.observer import Observer
+from study.trial.phases import phases_of
 from study.trial.phases.phase import Phase
 from study.trial.state import State
 from study.trial.user_code.loading import seeded
 
 
 class Training:
-    """All its dictionaries are by trial id. The trials that restart form a smaller stack."""
+    """The training of a stack. The trials that restart form a smaller stack.
+
+    `checkpoints` has none, or one for each trial, and then all are from the same step.
+    """
 
     def __init__(
         self,
@@ -31,86 +34,80 @@ class Training:
         observer: Observer,
         device: torch.device,
     ) -> None:
-        """`checkpoints` has none, or one for each trial, and then all are from the same step."""
+        self._trials, self._checkpoints = trials, checkpoints  # of the present attempt
         self.observer, self.device = observer, device
+        # By trial id: its best attempt, and its share of the time of the stacks that it was in.
         self.best: dict[str, Attempt] = {}
-        self.attempts: dict[str, int] = {}
-        # Each trial's share of the time of the stacks that it has been in.
-        self.seconds = dict.fromkeys((trial.id for trial in trials), 0.0)
+        self.seconds = {trial.id: 0.0 for trial in trials}
         for trial, checkpoint in zip(trials, checkpoints, strict=False):
             self.seconds[trial.id] = checkpoint.seconds
             if checkpoint.best:
                 self.best[trial.id] = Attempt(checkpoint.best)
-        self._open, self._checkpoints = trials, checkpoints
-        self._charged = self._reported = self._saved = time.perf_counter()
+        self._timed_at = self._reported_at = self._saved_at = time.perf_counter()
 
     def run(self) -> None:
         number = self._checkpoints[0].attempt if self._checkpoints else 0
-        while self._open:
-            state = State([Spec.of(trial, number) for trial in self._open], self.device)
-            self._train(state)
-            self._charge()
-            number += 1
-            for trial, attempt in zip(self._open, attempts_of(self._open, state), strict=True):
-                self.attempts[trial.id] = number
+        while trials := self._trials:
+            state = State([Spec.of(trial, number) for trial in trials], self.device)
+            self._run_phases(state)
+            self._share_time()
+            for trial, attempt in zip(trials, attempts_of(trials, state), strict=True):
                 earlier = self.best.get(trial.id)
                 self.best[trial.id] = earlier.or_better(attempt) if earlier else attempt
-            state.release_data()
-            self._open = [t for t in self._open if restarts(state.spec, self.best[t.id])]
-            self._checkpoints = []
+            state.release_feed()
+            self._trials = [t for t in trials if needs_restart(state.spec, self.best[t.id])]
+            self._checkpoints, number = [], number + 1
 
-    def _train(self, state: State) -> None:
-        checkpoints, kinds = self._checkpoints, phases.phases_of(state.spec)
+    def _run_phases(self, state: State) -> None:
+        checkpoints = self._checkpoints
         first = checkpoints[0].phase if checkpoints else 0
         with seeded(state.spec.seed, "dropout", state.device):
-            for number, kind in enumerate(kinds[first:], first):
+            for number, kind in enumerate(phases_of(state.spec)[first:], first):
                 state.cast(kind.precision)
-                if state.history.stopped:
-                    continue
-                phase = kind(state, self.observer.warn)
-                if checkpoints and number == first:
-                    phase.resume(joined([checkpoint.state for checkpoint in checkpoints]))
-                phase.run(partial(self._pause, number, phase))
+                if state.history.running.any():
+                    phase = kind(state, self.observer.warn)
+                    if checkpoints and number == first:
+                        phase.load_state_dict(join_members([saved.state for saved in checkpoints]))
+                    phase.run(partial(self._between_rounds, number, phase))
 
-    def _charge(self) -> None:
+    def _share_time(self) -> None:
         now = time.perf_counter()
-        for trial in self._open:
-            self.seconds[trial.id] += (now - self._charged) / len(self._open)
-        self._charged = now
+        for trial in self._trials:
+            self.seconds[trial.id] += (now - self._timed_at) / len(self._trials)
+        self._timed_at = now
 
-    def _pause(self, number: int, phase: Phase) -> None:
+    def _between_rounds(self, number: int, phase: Phase) -> None:
         history, observer = phase.state.history, self.observer
-        if time.perf_counter() - self._reported >= observer.progress_seconds:
-            settings, attempt = self._open[0].settings, phase.state.spec.attempt
-            losses = zip(self._open, history.losses[-1].tolist(), strict=True)
+        if time.perf_counter() - self._reported_at >= observer.progress_seconds:
+            settings, attempt = self._trials[0].settings, phase.state.spec.attempt
+            losses = zip(self._trials, history.losses[-1].tolist(), strict=True)
             share = estimates.share_done(settings, history.step, attempt)
             observer.progressed(history.step, share, {trial.id: x for trial, x in losses})
-            self._reported = time.perf_counter()
-        if time.perf_counter() - self._saved >= observer.checkpoint_seconds:
+            self._reported_at = time.perf_counter()
+        if time.perf_counter() - self._saved_at >= observer.checkpoint_seconds:
             self._save(number, phase)
 
     def _save(self, number: int, phase: Phase) -> None:
         try:
-            state = phase.state_dict()
-            members = [member_bytes(state, i) for i in range(len(self._open))]
+            tensors = phase.state_dict()
+            members = [member_bytes(tensors, i) for i in range(len(self._trials))]
         except Exception as error:  # That is no reason to lose the trial.
             self.observer.warn(f"a trial cannot save checkpoints, and trains on: {one_line(error)}")
-            self._saved = math.inf
+            self._saved_at = math.inf
             return
-        self._charge()
-        self.observer.saved(
-            [
-                Checkpoint(
-                    trial.training_id,
-                    code_digest(),
-                    number,
-                    phase.state.history.step,
-                    self.seconds[trial.id],
-                    saved,
-                    phase.state.spec.attempt,
-                    self.best[trial.id].finished if trial.id in self.best else None,
-                )
-                for trial, saved in zip(self._open, members, strict=True)
-            ]
-        )
-        self._saved = time.perf_counter()
+        self._share_time()
+        checkpoints = [
+            Checkpoint(
+                trial.training_id,
+                code_digest(),
+                number,
+                phase.state.history.step,
+                self.seconds[trial.id],
+                saved,
+                phase.state.spec.attempt,
+                self.best[trial.id].finished if trial.id in self.best else None,
+            )
+            for trial, saved in zip(self._trials, members, strict=True)
+        ]
+        self.observer.saved(checkpoints)
+        self._saved_at = time.perf_counter()

@@ -15,12 +15,12 @@ NOTE = "python_state"  # the key of the note in a file's metadata
 
 
 def as_real(x: Tensor) -> Tensor:
-    """A complex tensor as pairs of real numbers, in the same memory."""
+    """Return a complex tensor as pairs of real numbers, in the same memory."""
     return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
 
 
 def viewed_like(flat: Tensor, x: Tensor) -> Tensor:
-    """The reverse of flattening `as_real(x)`."""
+    """Return a flat real tensor viewed in the shape of x, and as complex if x is."""
     return torch.view_as_complex(flat.view(*x.shape, 2)) if x.is_complex() else flat.view_as(x)
 
 
@@ -46,7 +46,7 @@ def from_bytes(content: bytes) -> Tensors:
 
 
 def restore(module: nn.Module, state: Tensors) -> None:
-    """As `load_state_dict`, where a buffer may have another size by now, or not exist yet."""
+    """Load a `state_dict` whose buffers may have other sizes than the module's, or be new."""
     held = module.state_dict(keep_vars=True)
     device = next((x.device for x in held.values()), None)
     paths = dict(module.named_modules(remove_duplicate=False))
@@ -60,7 +60,7 @@ def restore(module: nn.Module, state: Tensors) -> None:
 
 
 def cast(module: nn.Module, dtype: torch.dtype) -> None:
-    """As `module.to(dtype)`, which would drop the imaginary parts of complex weights."""
+    """Cast a module. `module.to(dtype)` would drop the imaginary parts of complex weights."""
 
     def converted(x: Tensor) -> Tensor:
         if x.is_complex():

@@ -1,55 +1,80 @@
-"""The note in a file of weights, which holds what else a learner of the user's needs."""
+"""Saving a member's weights at any step, and loading them into a state of their own.
+
+That state can be measured without touching the one in training. The file's metadata holds what else
+a learner of the user's needs.
+"""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 
-from data import Streams
+from models import member_state
+from study.settings.spec import Spec
 from study.trial.build import training_region
-from study.trial.evaluations.validation import testing
+from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
-from study.trial.weights import note_in
+from study.trial.weights import from_bytes, note_in, restore, to_bytes
 
 SEQUENCES, MOST_OUTPUTS = 8, 1024
 SLACK = 1e-4  # of the outputs' usual size
 
 
 class Note(NamedTuple):
+    """The metadata of a file of weights."""
+
     changes: str = ""  # that training made outside the `state_dict`
-    lost: tuple[str, ...] = ()  # the paths of the changes that could not be saved
-    outputs: tuple[float, ...] = ()  # of the trained learner, if any change was lost
+    lost: Sequence[str] = ()  # the paths of the changes that could not be saved
+    outputs: Sequence[float] = ()  # of the trained learner, if any change was lost
 
     @staticmethod
     def of(state: State) -> "Note":
         changes, lost = state.changes.save() if state.changes else ("", [])
-        return Note(changes, tuple(lost), tuple(_some_outputs(state).tolist()) if lost else ())
+        return Note(changes, lost, _some_outputs(state).tolist() if lost else ())
 
     @staticmethod
     def parse(weights: bytes) -> "Note":
         fields = json.loads(note_in(weights) or "{}")
-        return Note(
-            fields.get("changes", ""), *(tuple(fields.get(k, ())) for k in Note._fields[1:])
-        )
+        return Note(**{name: x for name, x in fields.items() if name in Note._fields})
 
-    def dump(self) -> str:
-        return json.dumps(self._asdict()) if any(self) else ""
-
-    def describes(self, state: State) -> bool:
+    def matches_outputs(self, state: State) -> bool:
         """Return whether the state's learner gives the noted outputs without what was lost."""
-        if not self.lost:
-            return True
         then, now = np.array(self.outputs), _some_outputs(state)
         least = SLACK * np.median(np.abs(np.nan_to_num(then)))
         return then.shape == now.shape and np.allclose(now, then, SLACK, least, equal_nan=True)
 
 
+def save_weights(state: State, member: int) -> bytes:
+    """Return a file with the weights of a member's learner and task, and change no state."""
+    note, tensors = Note.of(state), member_state(_stored_modules(state), member, state.size)
+    return to_bytes(tensors, json.dumps(note._asdict()) if any(note) else "")
+
+
+def load_weights(spec: Spec, weights: bytes, dtype: torch.dtype, device: torch.device) -> State:
+    """Return a new stack of one with any saved weights of the spec's shape."""
+    state = State([spec], device)
+    state.cast(dtype)
+    restore(_stored_modules(state), from_bytes(weights))
+    if state.changes:
+        try:
+            state.changes.load(Note.parse(weights).changes)
+        except (LookupError, AttributeError, ValueError) as error:
+            cause = f"the stored state does not fit the model as it is built today: {error!r}"
+            raise RuntimeError(cause) from error
+    return state
+
+
+def _stored_modules(state: State) -> nn.Module:
+    return nn.ModuleDict({"learner": state.learner, "task": state.task})
+
+
 def _some_outputs(state: State) -> np.ndarray:
-    data, streams = state.spec.data, Streams([0], "note", state.device, dtype=state.dtype)
-    with testing(state, state.learner):
+    data, streams = state.spec.data, state.streams("note", [0])
+    with eval_mode(state, state.learner):
         batch = state.task.sample(streams, data.train_length, SEQUENCES, training_region(data))
         y = state.learner(batch.tokens).y.flatten()
     picks = torch.linspace(0, len(y) - 1, min(len(y), MOST_OUTPUTS), dtype=torch.float64).long()
-    outputs: np.ndarray = y[picks].double().cpu().numpy()
-    return outputs
+    return np.asarray(y[picks].double().cpu())

@@ -1,4 +1,4 @@
-"""Is the learner's hidden state a linear map, or a permutation, of the teacher's?
+"""Measuring whether a learner's hidden state is a linear map, or a permutation, of the teacher's.
 
 States are (features, positions, sequences). Maps are fitted on the first half of the sequences and
 scored on the second, in float64.
@@ -19,7 +19,7 @@ def _halves(states: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _r2(x: Tensor, y: Tensor, x_new: Tensor, y_new: Tensor) -> Tensor:
-    """Regresses y on x with an intercept, and scores each row of `y_new`: (..., features, n)."""
+    """Regress y on x with an intercept, and score each row of `y_new`: (..., features, n)."""
     x_mean, y_mean = x.mean(-1, keepdim=True), y.mean(-1, keepdim=True)
     x = x - x_mean
     gram = x @ x.mT
@@ -36,7 +36,7 @@ def _r2(x: Tensor, y: Tensor, x_new: Tensor, y_new: Tensor) -> Tensor:
 
 
 def r2_by_position(learner: Tensor, teacher: Tensor) -> Tensor:
-    """With a map of its own at each position, averaged over the teacher's units."""
+    """Return the R² of a separate map at each position, averaged over the teacher's units."""
     scores = []
     at_once = POSITIONS_AT_ONCE if learner.is_cpu else learner.shape[1]
     for x, y in zip(learner.split(at_once, 1), teacher.split(at_once, 1), strict=True):
@@ -56,14 +56,14 @@ def _pooled(states: Tensor) -> Tensor:
 def r2_transfer(
     learner: Tensor, teacher: Tensor, learner_far: Tensor, teacher_far: Tensor
 ) -> float:
-    """One map for all positions of the first two states, scored on the last two."""
+    """Return the R² on the far states of one map, fitted at all positions of the near ones."""
     x, y = (_pooled(_halves(states)[0]) for states in (learner, teacher))
     x_new, y_new = (_pooled(_halves(states)[1]) for states in (learner_far, teacher_far))
     return float(_r2(x, y, x_new, y_new).nanmean())
 
 
 def matched_correlation(learner: Tensor, teacher: Tensor) -> float:
-    """The mean |correlation| of each teacher unit with the learner unit assigned to it.
+    """Return the mean |correlation| of each teacher unit with the learner unit assigned to it.
 
     The sign is dropped as units come back flipped: σ(-a) = 1 - σ(a). An unmatched unit scores 0.
     """

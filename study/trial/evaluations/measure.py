@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from data import Streams, Task
+from data import Task
 from data.evaluations import Scope
 from data.tokens.exact_match import overall_chance
 from study.scores.sampling import counts_mistakes, examples, undecided
@@ -12,13 +12,15 @@ from study.settings.spec import DataSpec, EvalSpec
 from study.store.formats import Measurements, WrongAnswer
 from study.trial.build import testing_region, training_region
 from study.trial.evaluations import identification
-from study.trial.evaluations.scoring import Sweep, of_member
-from study.trial.evaluations.validation import testing
+from study.trial.evaluations.scoring import Scorer, of_member
+from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
 
 
 def measure(state: State, test: EvalSpec, members: Iterable[int] = (0,)) -> list[Measurements]:
-    """A CPU tests one member at a time: long sequences give it enough to do, and the hidden states
+    """Test some members of a stack. For other weights than a state's own, see `load_weights`.
+
+    A CPU tests one member at a time: long sequences give it enough to do, and the hidden states
     of a whole stack would take hundreds of megabytes.
     """
     T, together = state.spec.data.train_length, list[Measurements]()
@@ -37,7 +39,7 @@ def measure_like(state: State, test: EvalSpec, stored: Measurements) -> Measurem
     return _measure(state, slice(0, 1), replace(test, tolerances=()), stored)[0]
 
 
-def sample_sizes(measured: Measurements | None, test: Sweep) -> dict[int, int]:
+def sample_sizes(measured: Measurements | None, test: Scorer) -> dict[int, int]:
     """Return the number of sequences that a test scored at each length, where that can grow."""
     if measured is None or not counts_mistakes(measured):
         return {}
@@ -45,22 +47,22 @@ def sample_sizes(measured: Measurements | None, test: Sweep) -> dict[int, int]:
     return dict(zip(test.evaluation.lengths, map(int, sizes), strict=False))
 
 
-def sweeps(task: Task, data: DataSpec, test: EvalSpec) -> list[Sweep]:
-    """That of the fit, and that of the test."""
+def sweeps(task: Task, data: DataSpec, test: EvalSpec) -> list[Scorer]:
+    """Return the scorer of the fit, and that of the test."""
     scope = Scope(data.train_length, test.length, training_region(data), testing_region(data, test))
-    return [Sweep(task, evaluation, test.sequences) for evaluation in task.evaluations(scope)]
+    return [Scorer(task, evaluation, test.sequences) for evaluation in task.evaluations(scope)]
 
 
 def _measure(
     state: State, part: slice, test: EvalSpec, like: Measurements | None = None
 ) -> list[Measurements]:
-    """Only a single member can draw more examples, so with several, `test` has no tolerances."""
+    """Test members together. Only one can draw more examples, so several get no tolerances."""
     (task, learner, untrained), seeds = state.members(part), state.seeds[part]
     near, far = sweeps(task, state.spec.data, test)
-    streams = partial(Streams, seeds, device=state.device, dtype=state.dtype)
+    streams = partial(state.streams, seeds=seeds)
     gauges, T = learner.gauges(), state.spec.data.train_length
 
-    def lacking() -> tuple[Sequence[int], Sequence[int]]:
+    def undersampled() -> tuple[Sequence[int], Sequence[int]]:
         """Return the lengths of the fit and of the test whose samples must grow."""
         if like and counts_mistakes(like):
             fit = min(near.drawn.values()) < examples(like.fit).min()
@@ -71,10 +73,10 @@ def _measure(
             points = list(far.evaluation.lengths)
         return near.evaluation.lengths if fit else (), points
 
-    with testing(state, learner), testing(state, untrained):
+    with eval_mode(state, learner), eval_mode(state, untrained):
         near.run(streams, learner)
         far.run(streams, learner, untrained, gauges)
-        while any(lengths := lacking()):
+        while any(lengths := undersampled()):
             near.double(streams, learner, lengths[0])
             far.double(streams, learner, lengths[1])
     scores = {name: x for gauge in gauges for name, x in gauge.scores().items()}
@@ -93,7 +95,7 @@ def _measure(
     return measured
 
 
-def _curves(near: Sweep, far: Sweep, member: int) -> Measurements:
+def _curves(near: Scorer, far: Scorer, member: int) -> Measurements:
     (fit, fit_at), (curves, test_at) = near.curves(member), far.curves(member)
     return Measurements(
         metric=far.task.meter.metric,
@@ -109,7 +111,7 @@ def _curves(near: Sweep, far: Sweep, member: int) -> Measurements:
     )
 
 
-def _identify(fit: Sweep, test: Sweep, member: int, permutes: bool) -> dict[str, float]:
+def _identify(fit: Scorer, test: Scorer, member: int, permutes: bool) -> dict[str, float]:
     near = {name: states[member] for name, states in fit.states.items()}
     far = {name: states[member] for name, states in test.states.items()}
     scores = {

@@ -1,4 +1,4 @@
-"""One pass of a stack over the sequences of one evaluation."""
+"""Scoring a stack on the sequences of one evaluation."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,8 +25,8 @@ def of_member(tensors: dict[str, Tensor], member: int) -> Arrays:
     return {name: x[member].double().cpu().numpy() for name, x in tensors.items()}
 
 
-class Sweep:
-    """Gives curves, an example, and the hidden states at some positions."""
+class Scorer:
+    """The scores on one evaluation: curves, an example, mistakes, and some hidden states."""
 
     def __init__(self, task: Task, evaluation: Evaluation, sequences: int) -> None:
         self.task, self.evaluation, self.sequences = task, evaluation, sequences
@@ -45,7 +45,7 @@ class Sweep:
     ) -> None:
         """Score the first sample of each length."""
         for length in self.evaluation.lengths:
-            self.meters[length], self.drawn[length] = self.task.meter(), self._first(length)
+            self.meters[length], self.drawn[length] = self.task.meter(), self._first_count(length)
             for start, batch, purpose in self._sample(streams, length, 0, self.drawn[length]):
                 if untrained is not None:
                     untrained.uniform = streams(f"learner draws in {purpose}").uniform
@@ -57,10 +57,10 @@ class Sweep:
                 # States are compared position by position, which takes one length and no mask.
                 comparable = self.evaluation.axis == "position" and batch.mask is None
                 if comparable and batch.hidden is not None and output.hidden is not None:
-                    self._keep("teacher", batch.hidden, start)
-                    self._keep("learner", output.hidden, start)
+                    self._keep_states("teacher", batch.hidden, start)
+                    self._keep_states("learner", output.hidden, start)
                     if untrained is not None:
-                        self._keep("untrained", untrained.hidden(batch.tokens), start)
+                        self._keep_states("untrained", untrained.hidden(batch.tokens), start)
 
     def double(self, streams: StreamsFor, learner: Learner, lengths: Iterable[int]) -> None:
         """Score as many sequences again at each of these lengths."""
@@ -75,11 +75,14 @@ class Sweep:
         learner.uniform = streams(f"learner draws in {purpose}").uniform
         output = self.task.predict(learner, batch, self.evaluation.free_running)
         self.meters[length].add(output.y, batch)
-        self._note_mistakes(batch, output.y, length)
+        for member in range(len(output.y)):
+            known = self.mistakes[member]
+            if length not in known and (mistake := self.task.mistake(batch, output.y, member)):
+                known[length] = mistake
         return output
 
     def curves(self, member: int) -> tuple[Arrays, list[int]]:
-        """One member's curves, and where their points lie: empty for every position from 1."""
+        """Return one member's curves, and their points: none if they are every position from 1."""
         if self.evaluation.axis == "length":
             meters = self.meters.values()
             means = [{k: x / m.count.shape[1] for k, x in m.pooled().items()} for m in meters]
@@ -87,7 +90,7 @@ class Sweep:
             if (given := self.evaluation.chance) is not None:
                 chance = curves["chance"].new_tensor(given).expand_as(curves["chance"])
                 curves |= {"chance": chance, "baseline": baseline_of(chance)}
-            arrays, first = of_member(curves, member), list(map(self._first, self.drawn))
+            arrays, first = of_member(curves, member), list(map(self._first_count, self.drawn))
             if first != list(self.drawn.values()):  # More examples give a length no more weight.
                 arrays["weight"] = np.array(first, dtype=float)
             return arrays, list(self.evaluation.lengths)
@@ -97,24 +100,18 @@ class Sweep:
         return {name: x[scored] for name, x in of_member(meter.curves(), member).items()}, points
 
     def some_mistakes(self, member: int) -> dict[int, Mistake]:
-        """One from the shortest, the middle and the longest of the lengths that have any."""
+        """Return a mistake from the shortest, the middle and the longest length that has any."""
         found = sorted(self.mistakes[member].items())
         return dict(found[i] for i in (0, len(found) // 2, -1) if found)
 
-    def _note_mistakes(self, batch: Batch, y: Tensor, length: int) -> None:
-        for member in range(len(y)):
-            known = self.mistakes[member]
-            if length not in known and (mistake := self.task.mistake(batch, y, member)):
-                known[length] = mistake
-
     def batches(self, streams: StreamsFor, length: int, total: int = 0) -> list[Batch]:
         """Return the sequences that were scored at a length whose sample grew to `total`."""
-        ends = [0, self._first(length)]
+        ends = [0, self._first_count(length)]
         while ends[-1] < total:
             ends.append(2 * ends[-1])
         return [x for span in pairwise(ends) for _, x, _ in self._sample(streams, length, *span)]
 
-    def _first(self, length: int) -> int:
+    def _first_count(self, length: int) -> int:
         return self.evaluation.count(length, self.sequences)
 
     def _sample(
@@ -130,7 +127,7 @@ class Sweep:
             purpose, count = f"test {start}{where}", min(EVAL_CHUNK, end - start)
             yield start, self.evaluation.batch(streams(purpose), length, start, count), purpose
 
-    def _keep(self, name: str, h: Tensor | None, start: int) -> None:
+    def _keep_states(self, name: str, h: Tensor | None, start: int) -> None:
         assert h is not None
         if (length := h.shape[2]) > SCORED_POSITIONS:
             h = h[:, :, np.linspace(0, length - 1, SCORED_POSITIONS).round().astype(int)]

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 from torch import Tensor
 
-from data import Batch, Streams
+from data import Batch
 from data.feeds import FiniteFeed
 from models import Learner
 from study.settings.estimates import EVAL_CHUNK
@@ -19,8 +19,8 @@ TRAINING_DRAWS = 2048  # from a data set's training examples, which may be far m
 
 
 @contextmanager
-def testing(state: State, learner: Learner) -> Iterator[None]:
-    """The caller gives the learner a stream of its own, so that training's is left as it was.
+def eval_mode(state: State, learner: Learner) -> Iterator[None]:
+    """Put the learner in eval mode, and afterwards give it back its mode and its random stream.
 
     A model of the user's draws from the global generators instead, which are seeded here.
     """
@@ -33,34 +33,31 @@ def testing(state: State, learner: Learner) -> Iterator[None]:
 
 
 def validation_nmse(state: State) -> Tensor:
-    """(stack,), on fresh sequences with clean labels."""
+    """Return each member's normalized error on fresh sequences with clean labels."""
     return _nmse(state, _drawn(state, state.task.sample_fresh, VALIDATION_SEQUENCES))
 
 
 def _drawn(state: State, sample: Callable[..., Batch], count: int) -> Iterator[Batch]:
-    streams = Streams(state.seeds, "validation", state.device, dtype=state.dtype)
+    streams = state.streams("validation")
     length, region = state.spec.data.train_length, training_region(state.spec.data)
     for _ in range(0, count, 2 * EVAL_CHUNK):
         yield sample(streams, length, 2 * EVAL_CHUNK, region)
 
 
 def train_nmse(state: State) -> Tensor | None:
-    """(stack,), on a finite training set itself. None where the data are endless."""
+    """Return each member's normalized error on a finite training set, if there is one."""
     if state.task.finite:
         return _nmse(state, _drawn(state, state.task.sample, TRAINING_DRAWS))
-    if not state.spec.data.train_size:
-        return None
-    feed = state.feed()
-    assert isinstance(feed, FiniteFeed)
-    return _nmse(state, feed.parts())
+    if state.spec.data.train_size and isinstance(feed := state.feed(), FiniteFeed):
+        return _nmse(state, feed.parts())
+    return None
 
 
 def _nmse(state: State, batches: Iterable[Batch]) -> Tensor:
-    """The error summed over positions, over the baseline's. For constant labels, its mean."""
+    """Return the summed error over the baseline's or, for constant labels, the mean error."""
     meter = state.task.meter()
-    draws = Streams(state.seeds, "learner draws in validation", state.device, dtype=state.dtype)
-    with testing(state, state.learner):
-        state.learner.uniform = draws.uniform
+    with eval_mode(state, state.learner):
+        state.learner.uniform = state.streams("learner draws in validation").uniform
         for batch in batches:
             meter.add(state.task.predict(state.learner, batch, free_running=False).y, batch)
     sums = meter.pooled()

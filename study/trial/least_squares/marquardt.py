@@ -24,7 +24,7 @@ UPHILL = 1000.0
 ROUNDING = 1e-15  # of JᵀJ's largest entry: with less damping than that, it has no factorization
 
 
-class Standing(NamedTuple):
+class SolverState(NamedTuple):
     error: float  # at the present weights
     lowest: float  # so far
     damping: float  # μ, as a multiple of the lowest error
@@ -43,8 +43,21 @@ class Sketch:
         self.gram = _gram(self.J)
         self.diagonal = self.gram.diagonal().clone()
 
-    def solve(self, mu: float, error: Callable[[], float]) -> float:
-        """Moves the weights by the d that minimizes |r(origin + d)|² + μ|d|², and gives the error.
+    def step(self, error: Callable[[], float], now: SolverState) -> SolverState:
+        """Take a step, judged by `error`: the loss on sequences that are not in the sketch."""
+        damping = max(now.damping, ROUNDING * float(self.diagonal.max()) / now.lowest)
+        for _ in range(TRIES):
+            found = self._solve(damping * now.lowest, error)
+            if found < now.lowest:
+                return SolverState(found, found, damping / EASE)
+            if found < max(now.error, UPHILL * now.lowest):
+                return SolverState(found, now.lowest, damping * math.sqrt(STIFFEN))
+            damping *= STIFFEN
+        self.residuals.weights.copy_(self.origin)
+        return now._replace(damping=damping)
+
+    def _solve(self, mu: float, error: Callable[[], float]) -> float:
+        """Move the weights by the d that minimizes |r(origin + d)|² + μ|d|², and return the error.
 
         The first d solves (JᵀJ + μI) d = -Jᵀr. Corrections then follow the residuals' curvature,
         and cost little, as they use the same factorization.
@@ -71,22 +84,5 @@ class Sketch:
 
 
 def _gram(J: Tensor) -> Tensor:
-    """JᵀJ. NumPy computes only half of it, and so takes half of torch's time."""
-    if not J.is_cpu:
-        return J.mT @ J
-    rows = J.numpy()
-    return torch.from_numpy(rows.T @ rows)
-
-
-def step(sketch: Sketch, error: Callable[[], float], now: Standing) -> Standing:
-    """`error` measures the weights on sequences that are not sketched, as the loss does."""
-    damping = max(now.damping, ROUNDING * float(sketch.diagonal.max()) / now.lowest)
-    for _ in range(TRIES):
-        found = sketch.solve(damping * now.lowest, error)
-        if found < now.lowest:
-            return Standing(found, found, damping / EASE)
-        if found < max(now.error, UPHILL * now.lowest):
-            return Standing(found, now.lowest, damping * math.sqrt(STIFFEN))
-        damping *= STIFFEN
-    sketch.residuals.weights.copy_(sketch.origin)
-    return now._replace(damping=damping)
+    """Return JᵀJ. NumPy computes only half of it, and so takes half of torch's time."""
+    return torch.from_numpy(J.numpy().T @ J.numpy()) if J.is_cpu else J.mT @ J

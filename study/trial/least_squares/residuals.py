@@ -17,7 +17,7 @@ TOGETHER = 32  # sequences of a plain module's backward passes: the work grows w
 
 
 class Residuals(nn.Module):
-    """Their mean square is the loss that the descent lowers, but for a model's own penalty.
+    """The errors whose mean square is the loss of the descent, but for a model's own penalty.
 
     It takes over the learner and the probe, each a stack of one: their weights become views of
     `weights`, and the learner is put in eval mode.
@@ -33,7 +33,7 @@ class Residuals(nn.Module):
             p.data = viewed_like(part, p)
 
     def forward(self, batch: Batch) -> Tensor:
-        """(stack, features, time, batch), scaled so that a sequence's squares sum to its loss."""
+        """Return (stack, features, time, batch), where a sequence's squares sum to its loss."""
         output = self.learner(batch.tokens)
         parts = [(output.y - batch.labels, 1.0)]
         if self.hidden_weight:
@@ -44,30 +44,28 @@ class Residuals(nn.Module):
 
     @torch.no_grad()
     def loss(self, batches: list[Batch]) -> float:
-        """Infinite where it is not a number."""
+        """Return the mean loss, or infinity where it is not a number."""
         total = sum(float(self(batch).square_().sum()) for batch in batches)
         mean = total / sum(batch.tokens.shape[3] for batch in batches)
         return math.inf if math.isnan(mean) else mean
 
     @torch.no_grad()
     def projected(self, batch: Batch, directions: Tensor) -> Tensor:
-        """(batch,): each sequence's residuals, along its own direction."""
+        """Return each sequence's residuals along its own direction, as (batch,)."""
         along: Tensor = (self(batch) * directions).sum((0, 1, 2))
         return along
 
     def jacobian(self, batch: Batch, directions: Tensor) -> Tensor:
-        """(batch, weights): the derivatives of `projected`."""
+        """Return the derivatives of `projected`, as (batch, weights)."""
         if self.learner.stackable:
             return self._as_a_stack(batch, directions)
-        starts = range(0, batch.tokens.shape[3], TOGETHER)
+        parts = [slice(i, i + TOGETHER) for i in range(0, batch.tokens.shape[3], TOGETHER)]
         with torch.backends.cudnn.flags(enabled=False):  # Its RNNs have no gradient in eval mode.
-            parts = [
-                (batch.part(i, i + TOGETHER), directions[..., i : i + TOGETHER]) for i in starts
-            ]
-            return torch.cat([self._pass_by_pass(*part) for part in parts])
+            rows = [self._pass_by_pass(batch.picked(x), directions[..., x]) for x in parts]
+        return torch.cat(rows)
 
     def _as_a_stack(self, batch: Batch, directions: Tensor) -> Tensor:
-        """Gives each sequence a copy of the learner, so that one backward pass yields every row."""
+        """Give each sequence a copy of the learner, so that one backward pass yields every row."""
         count = batch.tokens.shape[3]
         copies = {
             name: x.detach().expand(count, *x.shape[1:]).requires_grad_(x.requires_grad)
@@ -81,7 +79,7 @@ class Residuals(nn.Module):
         return torch.cat([x.reshape(count, -1) for x in parts], 1)
 
     def _pass_by_pass(self, batch: Batch, directions: Tensor) -> Tensor:
-        """For a plain module: a backward pass for each sequence, which torch runs side by side."""
+        """Take a plain module's backward pass for each sequence, which torch runs side by side."""
         along = (self(batch) * directions).sum((0, 1, 2))
         # With a term for every weight, one that the model never uses has a derivative too.
         along = along + 0 * sum(p.sum().real for p in self.trained)

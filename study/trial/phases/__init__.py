@@ -1,13 +1,13 @@
-"""The phases of training. Each takes the state a stretch further, in the order of `phases_of`."""
+"""The phases of training. A new one is a subclass of `Phase`, and an entry in `PHASES`."""
 
 from study.settings.spec import Spec
 from study.trial.phases.descent import Descent
 from study.trial.phases.finish import Finish
-from study.trial.phases.listing import Listing
+from study.trial.phases.finite_class import Listing
 from study.trial.phases.phase import Phase
+
+PHASES: list[type[Phase]] = [Listing, Descent, Finish]  # in the order in which they run
 
 
 def phases_of(spec: Spec) -> list[type[Phase]]:
-    if spec.train.optimizer == "listing":
-        return [Listing]
-    return [Descent, Finish] if spec.train.finish_steps else [Descent]
+    return [phase for phase in PHASES if phase.applies_to(spec)]

@@ -1,4 +1,4 @@
-"""What happens between the steps of a descent. None of it sees the test distribution."""
+"""The callbacks that act between the steps of a descent. None sees the test distribution."""
 
 import torch
 from torch import Tensor
@@ -6,49 +6,47 @@ from torch import Tensor
 from models.weight_grid import WeightGrid
 from study.settings.trials import RUNGS
 from study.trial.build import weight_grid
-from study.trial.checkpointing import Live, Tensors, Weights, shared, snapshot, under
+from study.trial.checkpointing import Parts, Tensors, Weights, as_rows, prefixed, unprefixed
 from study.trial.evaluations.validation import validation_nmse
-from study.trial.state import State
+from study.trial.state import State, Stop
 from study.trial.user_code.python_state.changes import as_row, from_row
 
 VALIDATIONS = 20  # over the whole of training, for `train.keep_best`
 
 
-class Callback:
+class Callback(Parts):
+    """A hook into a descent. A checkpoint holds its `parts`."""
+
     def __init__(self, state: State) -> None:
+        super().__init__({})
         self.state = state
 
     def after_update(self) -> None:
-        """It is part of the recorded step, so it must make the same calls every time."""
+        """Act within the recorded step, and so with the same calls every time."""
 
     def after_round(self, done: float) -> None:
-        """`done` is the share of the steps that have been taken."""
+        """Act once the share `done` of the steps is taken. It may stop members, or change steps."""
 
     def after_training(self) -> None:
         pass
 
-    def state_dict(self) -> Tensors:
-        return {}
-
-    def load_state_dict(self, saved: Tensors) -> None:
-        pass
-
 
 class Rungs(Callback):
-    """Validates tuning candidates at each rung, and stops one that misses its cutoff."""
+    """A callback that validates candidates at each rung, and stops those over its cutoff."""
 
     def after_round(self, done: float) -> None:
         history, cutoffs = self.state.history, self.state.spec.cutoffs
         rung = len(history.rungs)
         if rung == len(RUNGS) or not RUNGS[rung] <= done < 1:
             return
-        history.rungs.append(validation_nmse(self.state).cpu())
-        if rung < len(cutoffs) and history.rungs[-1].min() > cutoffs[rung]:
-            history.pruned_at = history.step
+        error = validation_nmse(self.state).cpu()
+        history.rungs.append(error.where(history.in_last_round, torch.nan))
+        if rung < len(cutoffs):
+            history.stop(error > cutoffs[rung], Stop.PRUNED)
 
 
 class KeepBest(Callback):
-    """Ends each learner on the weights that had its lowest validation error."""
+    """A callback that ends each learner on the weights that had its lowest validation error."""
 
     def __init__(self, state: State, after: float) -> None:
         super().__init__(state)
@@ -64,7 +62,8 @@ class KeepBest(Callback):
         if done < self.after or int(done * VALIDATIONS) == self.checked:
             return
         self.checked = int(done * VALIDATIONS)
-        error = validation_nmse(self.state)
+        counted = self.state.history.in_last_round.to(self.state.device)
+        error = validation_nmse(self.state).where(counted, torch.inf)
         for name, x in self.weights.state_dict().items():
             better = (error < self.lowest).view(-1, *[1] * (x.ndim - 1))
             self.best[name] = torch.where(better, x, self._best_of(name, x))
@@ -75,33 +74,34 @@ class KeepBest(Callback):
 
     def after_training(self) -> None:
         if self.best:
-            now = snapshot(self.weights)
+            now = {name: x.clone() for name, x in self.weights.state_dict().items()}
             if self.state.changes and self.changes is not None:
                 self.state.changes.first.restore(thorough=True)
                 self.state.changes.load(self.changes)
             self.weights.load_state_dict({name: self._best_of(name, x) for name, x in now.items()})
 
     def _best_of(self, name: str, now: Tensor) -> Tensor:
-        """A buffer that has grown since is a cache, and its module counts on the new size."""
+        """Return the best tensor, or the present one if that is a cache that has grown since."""
         best = self.best.get(name, now)
         return best if best.shape == now.shape else now
 
     def state_dict(self) -> Tensors:
-        best = {f"best/{name}": x for name, x in self.best.items()}
+        best = prefixed("best", self.best)
         if self.changes is not None:
             best["changes"] = as_row(self.changes)
-        return best | {"lowest": self.lowest, "checked": shared(self.checked, self.state.size)}
+        return best | {"lowest": self.lowest, "checked": as_rows(self.checked, self.state.size)}
 
     def load_state_dict(self, saved: Tensors) -> None:
         device = self.state.device
         self.checked, self.lowest = int(saved["checked"][0]), saved["lowest"].to(device)
-        self.best = {name: x.to(device) for name, x in under("best", saved).items()}
+        self.best = {name: x.to(device) for name, x in unprefixed("best", saved).items()}
         self.changes = from_row(saved["changes"]) if "changes" in saved else None
 
 
 class PinToGrid(Callback):
-    """Moves a learner into a finite class: pins its weights to the grid a few at a time, the
-    nearest first, so that the free ones can make up for each rounding.
+    """A callback that moves a learner into a finite class, by pinning its weights to the grid.
+
+    It pins a few at a time, the nearest first, so that the free ones can make up for each rounding.
     """
 
     START, END = 0.4, 0.9  # shares of training
@@ -110,12 +110,10 @@ class PinToGrid(Callback):
         super().__init__(state)
         self.grid = grid
         # Views of the weights, with a row for each member.
-        self.weights: list[Tensor] = [
-            p.data.view(state.size, -1) for p in state.learner.parameters()
-        ]
+        self.weights = [p.data.view(state.size, -1) for p in state.learner.parameters()]
         # The value at which each weight is pinned, or NaN where it is free.
         self.pins = [torch.full_like(w, torch.nan) for w in self.weights]
-        self.saved = Live({str(i): pins for i, pins in enumerate(self.pins)})
+        self.parts |= {str(i): pins for i, pins in enumerate(self.pins)}
 
     def after_update(self) -> None:
         for w, pins in zip(self.weights, self.pins, strict=True):
@@ -132,15 +130,9 @@ class PinToGrid(Callback):
             pins.scatter_(1, chosen, nearest.gather(1, chosen))
         self.after_update()
 
-    def state_dict(self) -> Tensors:
-        return self.saved.state_dict()
-
-    def load_state_dict(self, saved: Tensors) -> None:
-        self.saved.load_state_dict(saved)
-
 
 def callbacks_for(state: State) -> dict[str, Callback]:
-    """In the order in which they act."""
+    """Return the callbacks that the spec calls for, in the order in which they act."""
     spec, callbacks = state.spec, dict[str, Callback]()
     if spec.tuning:
         callbacks["rungs"] = Rungs(state)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
+import pytorch_lightning as pl
 import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from data import Batch, Streams
@@ -13,15 +15,15 @@ from data.batch import shares
 from models.adapter import Adapter
 from models.seeding import salted
 from models.weight_decay import exempt_from_decay
-from study.settings.spec import TrainSpec
-from study.trial.checkpointing import Live, Tensors
+from study.settings.spec import Spec, TrainSpec
+from study.trial.checkpointing import snapshot
 from study.trial.checks.objective import objective_checked
 from study.trial.phases.callbacks import callbacks_for
-from study.trial.phases.lightning_loop import Loop
 from study.trial.phases.optimizers import OPTIMIZERS, Recipe
 from study.trial.phases.phase import Phase
 from study.trial.replay.replayer import Replayer
 from study.trial.state import State
+from study.trial.user_code.global_generators import GlobalGenerators
 
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its
 # batches is a round of steps.
@@ -42,7 +44,11 @@ def lr_share(train: TrainSpec, step: int) -> float:
 
 
 class Descent(Phase):
-    """The loss is the sum over the stack, so each learner gets the gradient of its own loss."""
+    """Gradient descent on the sum of the members' losses, which gives each its own gradient."""
+
+    @staticmethod
+    def applies_to(spec: Spec) -> bool:
+        return spec.train.optimizer in OPTIMIZERS
 
     def __init__(self, state: State, warn: Callable[[str], None]) -> None:
         super().__init__(state, warn)
@@ -60,42 +66,52 @@ class Descent(Phase):
 
         self.feed = state.feed()
         draws = Streams(state.seeds, "learner draws", state.device, True, state.dtype)
-        state.learner.uniform, streams = draws.uniform, self.feed.streams | {"draws": draws}
+        state.learner.uniform = draws.uniform
         self.round_loss = torch.zeros(state.size, device=state.device, dtype=state.dtype)
-        self.parts |= streams
-        self.parts |= self.callbacks
-        self.parts |= {"optimizer": self.optimizer, "round": Live({"loss": self.round_loss})}
+        self.parts |= {"optimizer": self.optimizer, "draws": draws, "loss": self.round_loss}
+        self.parts |= {**self.feed.streams, **self.callbacks}
 
-        self.replayer = Replayer(self.descend, self.outcome, self, list(streams.values()), warn)
-        self.replays = state.learner.replayable and state.task.replayable
+        self.replayer = Replayer(self.descend, self.outcome, self, warn)
+        if not (state.learner.replayable and state.task.replayable):
+            self.replayer.stop()
 
-    def resume(self, saved: Tensors) -> None:
-        # A replayed step rounds otherwise than a plain one. So the tape is made first, on steps
-        # that are thrown away, and the same steps are then replayed as in an unbroken run.
-        if self.replays and saved["optimizer/steps"][0] > ROUND:
-            for replaying in (False, True, True):
-                self.step(replaying)
-        super().resume(saved)
-
-    def run(self, pause: Callable[[], None]) -> None:
+    def run(self, between_rounds: Callable[[], None]) -> None:
         starts = range(self.optimizer.steps, self.train.steps, ROUND)
         rounds = [min(ROUND, self.train.steps - start) for start in starts]
-        Loop(self.state, self.optimizer, self.round, pause).fit(rounds)
+        if self.state.history.running.any():  # All may have stopped before their checkpoints.
+            Loop(self, between_rounds).fit(rounds)
         for callback in self.callbacks.values():
             callback.after_training()
-        self.replayer.release()
+        self.replayer.stop()
 
     def round(self, steps: int) -> bool:
-        """Returns whether training goes on."""
+        """Take some steps, call the callbacks, and return whether training goes on."""
+        if self.optimizer.steps > ROUND and self.replayer.needs_recording():
+            self._record_on_spare_steps()
+        # A member that has stopped takes the steps too, as a tape has one shape. They are undone.
+        restore_stopped = self.state.save_stopped()
         self.round_loss.zero_()
         for _ in range(steps):
             # The first round is not recorded, as SOAP's first step is unlike the rest.
-            self.step(self.replays and self.optimizer.steps >= ROUND)
+            self.step(replaying=self.optimizer.steps >= ROUND)
+        restore_stopped()
         self.state.history.add_round(steps, self.round_loss / steps)
         done = self.optimizer.steps / self.train.steps
         for callback in self.callbacks.values():
             callback.after_round(done)
-        return done < 1 and not self.state.history.stopped
+            restore_stopped()
+        return done < 1 and bool(self.state.history.running.any())
+
+    def _record_on_spare_steps(self) -> None:
+        """Record and check a tape on steps that are undone, after a change or a checkpoint.
+
+        A replayed step rounds otherwise than a plain one. This way no number depends on when the
+        tape was made.
+        """
+        before = snapshot(self)
+        for _ in range(2):
+            self.step(replaying=True)
+        self.load_state_dict(before)
 
     def step(self, replaying: bool) -> None:
         self.optimizer.prepare()
@@ -103,14 +119,15 @@ class Descent(Phase):
         self.optimizer.conclude()
 
     def descend(self) -> None:
-        """The part of a step that makes the same calls every time, on a new batch."""
-        if isinstance(self.state.learner, Adapter):  # A task that seeds must not fix its dropout.
+        """Take the part of a step that makes the same calls every time, on a new batch."""
+        if is_users := isinstance(self.state.learner, Adapter):
+            # A task that seeds the global generators must not fix the learner's dropout.
             batches = salted(None, self.feed.step, self.train.batch_size)
         else:
             batches = self.feed.step(self.train.batch_size)
         self.optimizer.zero_grad()
         for batch, share in zip(batches, shares(batches), strict=True):
-            with self._checking(batch is batches[0]):
+            with self._check_if_last() if is_users and batch is batches[0] else nullcontext():
                 task_loss, objective = (x * share for x in self.objective(batch))
             objective.sum().backward()
             self.round_loss += task_loss.detach()
@@ -118,15 +135,15 @@ class Descent(Phase):
         for callback in self.callbacks.values():
             callback.after_update()
 
-    def _checking(self, first_batch: bool) -> AbstractContextManager[None]:
+    def _check_if_last(self) -> AbstractContextManager[None]:
         """Check the last step of a user's learner, which may have gained a weight or a loss."""
         learner, last = self.state.learner, self.optimizer.steps == self.train.steps - 1
-        if last and first_batch and isinstance(learner, Adapter):
+        if last and isinstance(learner, Adapter):
             return objective_checked(learner, [p for p, _ in self.optimizer.homes])
         return nullcontext()
 
     def outcome(self) -> list[Tensor]:
-        """What a replayed step must get right, by member.
+        """Return what a replayed step must get right, by member.
 
         The weights are left out: where a gradient is nothing but rounding, Adam scales it up.
         """
@@ -135,7 +152,7 @@ class Descent(Phase):
         return [self.round_loss, self.optimizer.gradients(), *buffers]
 
     def objective(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The task's loss, and the whole objective, each (stack,)."""
+        """Return the task's loss and the whole objective, each (stack,)."""
         learner, probe = self.state.learner, self.state.probe
         output = learner.at_last(batch.tokens, batch.labels.shape[2])
         total = task_loss = self.state.task.loss(output.y, batch)
@@ -147,3 +164,43 @@ class Descent(Phase):
             distance = batch.scored((h if probe is None else probe(h)) - batch.hidden)
             total = total + weight * batch.per_scored(distance.square().mean((1, 2, 3)))
         return task_loss, total
+
+
+class Loop(pl.LightningModule):
+    """Lightning's loop over a descent. Each batch is the number of steps of a round."""
+
+    def __init__(self, descent: Descent, between_rounds: Callable[[], None]) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.descent, self.between_rounds = descent, between_rounds
+        self.weights, self.home = descent.state.modules, descent.state.device
+        self.generators = GlobalGenerators(self.home)
+
+    def fit(self, rounds: list[int]) -> None:
+        trainer = pl.Trainer(
+            accelerator=self.home.type,
+            devices=1,
+            max_epochs=1,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            # Otherwise SLURM's variables would make it plan a job on several machines.
+            plugins=[LightningEnvironment()],
+        )
+        self.before_fit = self.generators.state_dict()
+        trainer.fit(self, iter(rounds))
+        self.to(self.home)  # Lightning leaves it on the CPU.
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.descent.optimizer
+
+    def on_train_start(self) -> None:
+        # If the user's code has called `seed_everything`, Lightning has just seeded them anew.
+        self.generators.load_state_dict(self.before_fit)
+
+    def training_step(self, steps: int) -> None:
+        if self.descent.round(steps):
+            self.between_rounds()
+        else:
+            self.trainer.should_stop = True

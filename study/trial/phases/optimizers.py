@@ -18,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from models.invariant import product, product_into
-from study.trial.checkpointing import Live, Tensors, shared
+from study.trial.checkpointing import Parts, Tensors, as_rows
 from study.trial.weights import as_real, viewed_like
 
 Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member's shape
@@ -37,12 +37,13 @@ class Recipe:
 
 
 class AdamW(torch.optim.Optimizer):
+    """AdamW on a stack. The parameters in `exempt` get no weight decay."""
+
     eps = 1e-8
 
     def __init__(
         self, parameters: Stacked, recipe: Recipe, exempt: Collection[Tensor] = ()
     ) -> None:
-        """The parameters in `exempt` get no weight decay."""
         super().__init__([p for p, _ in parameters], {})
         self.recipe, self.steps = recipe, 0
         by_shape = defaultdict(list)
@@ -85,18 +86,18 @@ class AdamW(torch.optim.Optimizer):
         return loss
 
     def state_dict(self) -> Tensors:
-        return self.kept | {"steps": shared(self.steps, self.size)}
+        return self.kept | {"steps": as_rows(self.steps, self.size)}
 
     def load_state_dict(self, state_dict: Tensors) -> None:
-        Live(self.kept).load_state_dict(state_dict)
+        Parts(self.kept).load_state_dict(state_dict)
         self.steps = int(state_dict["steps"][0])
 
     def gradients(self) -> Tensor:
-        """A copy of the last step's, in a row for each member."""
+        """Return a copy of the last step's gradients, in a row for each member."""
         return torch.cat([as_real(view).reshape(self.size, -1) for _, view in self.grads], 1)
 
     def zero_grad(self, set_to_none: bool = False) -> None:
-        """Call it before each backward pass: it also points every `p.grad` into the buffer."""
+        """Zero the buffer and point every `p.grad` into it, as each backward pass needs."""
         self.grad.zero_()
         for p, view in self.grads:
             p.grad = view
@@ -106,9 +107,9 @@ class AdamW(torch.optim.Optimizer):
         self.floor.fill_(self.eps * math.sqrt(1 - self.recipe.betas[1] ** (self.steps + 1)))
 
     def update(self) -> None:
-        """A module may give its weights other memory, as an RNN's `flatten_parameters` does on a
-        GPU. They are left there, and copied to the buffer and back.
-        """
+        """Clip the gradient, and move the weights."""
+        # A module may give its weights other memory, as an RNN's `flatten_parameters` does on a
+        # GPU. They are left there, and copied to the buffer and back.
         moved = [(p.data, home) for p, home in self.homes if p.data_ptr() != home.data_ptr()]
         for weights, home in moved:
             home.copy_(weights)
@@ -150,7 +151,7 @@ class AdamW(torch.optim.Optimizer):
 class Soap(AdamW):
     """Adam in the eigenbases of each matrix's G Gᵀ and Gᵀ G (Vyas et al., arXiv 2409.11321).
 
-    Vectors get plain Adam. The first gradient only founds the bases.
+    Vectors get plain Adam. The first gradient only sets the first bases.
     """
 
     eps = 1e-12
@@ -161,11 +162,7 @@ class Soap(AdamW):
         super().__init__(parameters, recipe, exempt)
         self.floor.fill_(self.eps)
         self.rotated = torch.zeros_like(self.grad)
-        buffers = self.grad, self.rotated, self.direction, self.m, self.v
-        self.groups = [
-            _Group(*(buffer[span].view(-1, *shape) for buffer in buffers))
-            for span, shape in self.matrices
-        ]
+        self.groups = [_Group(self, span, shape) for span, shape in self.matrices]
         for i, group in enumerate(self.groups):
             for name, sides in (("GG", group.GG), ("Q", group.Q)):
                 for dim, x in sides.items():  # A group runs over its parameters, then the members.
@@ -173,9 +170,10 @@ class Soap(AdamW):
 
     def prepare(self) -> None:
         self._set_scalars(max(1, self.steps))
+        self.has_bases = self.steps > 0  # A recorded step must not read the count of steps.
 
     def _update_buffer(self) -> None:
-        if self.steps:
+        if self.has_bases:
             self.rotated.copy_(self.grad)
             for group in self.groups:
                 group.rotate(group.grad, out=group.rotated)
@@ -190,19 +188,19 @@ class Soap(AdamW):
     def conclude(self) -> None:
         if self.steps % REFRESH_EVERY == 0:
             for group in self.groups:
-                group.refresh() if self.steps else group.found()
+                group.refresh() if self.steps else group.set_first_bases()
         self.steps += 1
 
 
 class _Group:
     """All matrices of one shape, as views (count, rows, columns) of the flat buffers."""
 
-    def __init__(
-        self, grad: Tensor, rotated: Tensor, direction: Tensor, m: Tensor, v: Tensor
-    ) -> None:
-        self.grad, self.rotated, self.direction, self.m, self.v = grad, rotated, direction, m, v
-        sides = [dim for dim in (1, 2) if grad.shape[dim] <= MAX_SIDE]
-        self.GG = {d: grad.new_zeros(len(grad), grad.shape[d], grad.shape[d]) for d in sides}
+    def __init__(self, soap: Soap, span: slice, shape: tuple[int, int]) -> None:
+        buffers = soap.grad, soap.rotated, soap.direction, soap.m, soap.v
+        views = (buffer[span].view(-1, *shape) for buffer in buffers)
+        self.grad, self.rotated, self.direction, self.m, self.v = views
+        sides = {dim: n for dim, n in enumerate(shape, 1) if n <= MAX_SIDE}
+        self.GG = {dim: self.grad.new_zeros(len(self.grad), n, n) for dim, n in sides.items()}
         self.Q = {d: torch.zeros_like(GG) for d, GG in self.GG.items()}
 
     def rotate(self, x: Tensor, out: Tensor) -> None:
@@ -221,14 +219,14 @@ class _Group:
             else:
                 GG.baddbmm_(G, G.mT, beta=beta, alpha=1 - beta)
 
-    def found(self) -> None:
+    def set_first_bases(self) -> None:
         for dim, GG in self.GG.items():
             # eigh raises on what a diverged learner gives, which would stop its neighbours.
             finite = GG.nan_to_num(0, 0, 0).to("cpu", torch.float64)
             self.Q[dim].copy_(torch.linalg.eigh(finite).eigenvectors.flip(2))
 
     def refresh(self) -> None:
-        """One round of power iteration. Both moments move to the new bases."""
+        """Take one round of power iteration, and move both moments to the new bases."""
         self.rotate_back(self.m, out=self.m)
         for dim, GG in self.GG.items():
             power = torch.bmm(GG, self.Q[dim])
@@ -240,7 +238,7 @@ class _Group:
 
 
 def batched_q(a: Tensor) -> Tensor:
-    """The Q of each square matrix. On a GPU, torch's QR would form them one at a time.
+    """Return the Q of each square matrix. On a GPU, torch's QR would form them one at a time.
 
     The product of the reflections I - τ v vᵀ is I - V (I + diag(τ) triu(Vᵀ V, 1))⁻¹ diag(τ) Vᵀ.
     """

@@ -21,7 +21,7 @@ SMALL_MATRIX, MANY = 2048, 32  # entries, and matrices for each member of the st
 
 
 def prepared(op: OpOverload, members: int, args: Any, kwargs: Any, outputs: list[Any]) -> Call:
-    """Return the call. `outputs` is empty for an operation that writes into its arguments.
+    """Return a call that writes into `outputs` or, if there are none, into its arguments.
 
     The choice of a kernel must not depend on `members`, the size of the stack.
     """
@@ -52,7 +52,7 @@ def prepared(op: OpOverload, members: int, args: Any, kwargs: Any, outputs: list
 
 
 def _is_small_gradient(a: Tensor, b: Tensor) -> bool:
-    """Products of long rows, as in a weight's gradient, for which NumPy's BLAS is the faster."""
+    """Return whether long rows are multiplied, as in a gradient. NumPy's BLAS is faster there."""
     (_, rows, length), columns = a.shape, b.shape[2]
     along_rows = a.stride(2) == b.stride(1) == 1 and min(a.stride(1), b.stride(2)) >= length
     small = rows * columns <= SMALL_MATRIX and max(rows, columns) < length
@@ -61,14 +61,14 @@ def _is_small_gradient(a: Tensor, b: Tensor) -> bool:
 
 
 def _are_many_and_small(members: int, a: Tensor, b: Tensor) -> bool:
-    """A product for each head of each sequence. NumPy's BLAS takes half the time over them."""
+    """Return whether each head of each sequence has a product. NumPy takes half the time there."""
     small = all(x[0].numel() <= SMALL_MATRIX and min(x.stride()[1:]) == 1 for x in (a, b))
     return a.is_cpu and len(a) >= MANY * members and small
 
 
 @cache
 def _out_variant(op: OpOverload) -> OpOverload | None:
-    """The overload that takes the same arguments, and writes into given tensors."""
+    """Return the overload that takes the same arguments, and writes into given tensors."""
 
     def takes(overload: OpOverload) -> list[tuple[str, str]]:
         return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]

@@ -7,81 +7,90 @@ import torch
 from torch import Tensor
 
 from data import Streams
-from study.trial.checkpointing import Stateful, snapshot
+from study.trial.checkpointing import Parts, Tensors, snapshot
+from study.trial.replay.guard import Guard, run_traced
 from study.trial.replay.tape import Tape, Unrecordable
 
 TOLERANCE = 1e-4  # of a member's norm. A tape may use other kernels, which round differently.
 
 
 class Replayer:
-    """Records its first step, checks the replay of its second, and replays the rest.
+    """A step that is recorded at its first call, checked at its second, and replayed from then on.
 
     Where the recording is refused or the check fails, it warns and takes every step plainly, so a
     step that cannot be replayed costs time and never gives a wrong number.
+
+    `plain` takes a step, and changes nothing but `state`, among whose parts are its streams.
+    `outcome` gives what the last step computed, with a row for each member.
     """
+
+    step: Callable[[], None]
 
     def __init__(
         self,
         plain: Callable[[], None],
         outcome: Callable[[], list[Tensor]],
-        state: Stateful,
-        streams: list[Streams],
+        state: Parts,
         warn: Callable[[str], None],
     ) -> None:
-        """`plain` takes a step, drawing from `streams`, and changes nothing but `state`.
+        self.plain, self.outcome, self.state, self.warn = plain, outcome, state, warn
+        self.tape, self.step = Tape(), self._record
 
-        `outcome` gives what the last step computed, with a row for each member.
-        """
-        self.plain, self.outcome, self.state = plain, outcome, state
-        self.streams, self.warn = streams, warn
-        self.tape = Tape(members=len(outcome()[0]))
-        self.step: Callable[[], None] = self._record
+    def needs_recording(self) -> bool:
+        """Drop the tape if its step has changed, and return whether the next step will record."""
+        if self.step == self._replay and self.guard.has_changed():
+            self.tape, self.step = Tape(), self._record
+        return self.step == self._record
 
-    def release(self) -> None:
-        """Frees the tape's buffers, which would otherwise wait for the garbage collector."""
+    def stop(self) -> None:
+        """Take plain steps from here on, and free the tape without waiting for the collector."""
         self.tape, self.step = Tape(), self.plain
 
     def _record(self) -> None:
-        before = snapshot(self.state)
+        before, self.tape = snapshot(self.state), Tape(members=len(self.outcome()[0]))
+        self.streams = [part for part in self.state.parts.values() if isinstance(part, Streams)]
+        trace = run_traced(self.plain)  # Tracing the recording itself would take twice as long.
+        self.state.load_state_dict(before)
         try:
             with ExitStack() as recording:
                 for streams in self.streams:
                     recording.enter_context(streams.keeping_draws())
                 recording.enter_context(self.tape)
                 self.plain()
-            self.step = self._check
+            self.guard, self.step = Guard(self.plain, trace), self._check
         except Unrecordable as refusal:
             self._give_up(str(refusal), before)
 
     def _check(self) -> None:
-        """On a batch that the recording has not seen, and from the same state both times."""
+        """Compare a replay with a plain step, on a batch that the recording has not seen."""
         before = snapshot(self.state)
         self.plain()
+        if self.guard.has_changed():
+            return self._give_up("it reads a value that changes at every step", before)
         expected = [x.clone() for x in self.outcome()]
         self.state.load_state_dict(before)
         self._replay()
-        if all(map(_agree, self.outcome(), expected)):
-            self.step = self._replay
-        else:
-            self._give_up("its replay gave other numbers than the step itself", before)
+        if not all(map(_agree, self.outcome(), expected)):
+            return self._give_up("its replay gave other numbers than the step itself", before)
+        self.step = self._replay
 
     def _replay(self) -> None:
         for streams in self.streams:
             streams.draw_again()
         self.tape.play()
 
-    def _give_up(self, cause: str, before: dict[str, Tensor]) -> None:
+    def _give_up(self, cause: str, before: Tensors) -> None:
         self.warn(
             f"a training step cannot be replayed ({cause}). It runs without a tape, which is "
             "slower and gives the right numbers"
         )
-        self.release()
+        self.stop()
         self.state.load_state_dict(before)
         self.plain()
 
 
 def _agree(found: Tensor, expected: Tensor) -> bool:
-    """A member that has diverged agrees with anything."""
+    """Return whether the rows are close. A member that has diverged agrees with anything."""
     found, expected = (x.reshape(len(x), -1).double() for x in (found, expected))
     size, distance = (torch.linalg.vector_norm(x, dim=1) for x in (expected, found - expected))
     return bool(((distance <= TOLERANCE * size) | ~size.isfinite()).all())

@@ -41,7 +41,7 @@ def _refuse_unless_replayable(op: Any, args: Any) -> None:
 
 
 class Tape(TorchDispatchMode):
-    """Records what runs inside `with Tape() as tape`."""
+    """A recording of what runs inside `with Tape() as tape`."""
 
     def __init__(self, members: int = 1) -> None:
         super().__init__()
@@ -72,7 +72,7 @@ class Tape(TorchDispatchMode):
         return result
 
     def _lay_out(self, storage: UntypedStorage) -> None:
-        """Gives it the smallest free buffer that holds it, and of those the one freed last."""
+        """Give a temporary the smallest free buffer that holds it, preferring the last freed."""
         size, device = storage.nbytes(), storage.device
         fitting = [b for b in reversed(self._free) if b.nbytes() >= size and b.device == device]
         if fitting:
@@ -83,6 +83,6 @@ class Tape(TorchDispatchMode):
         weakref.finalize(storage, self._free.append, buffer)
 
     def _twin(self, x: Tensor) -> Tensor:
-        """The same view of the tape's buffer or, for what the step did not make, of its memory."""
+        """Return the same view of its buffer or, if the step did not make it, of its memory."""
         storage = self._buffers.get(x.untyped_storage(), x.untyped_storage())
         return x.new_empty(0).set_(storage, x.storage_offset(), x.shape, x.stride())

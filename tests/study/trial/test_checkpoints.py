@@ -7,9 +7,11 @@ import pytest
 import safetensors.torch
 import torch
 
+from study.settings.spec import Spec
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import Observer, retest, run_stack
+from study.trial.phases import PHASES, phases_of
 from study.trial.phases.descent import ROUND, Descent
 from study.trial.user_code.python_state.changes import Changes
 from tests.helpers import FAMILIES, SMALL, computed_by, on_tokens, trial
@@ -210,11 +212,20 @@ def test_a_state_that_cannot_be_saved_costs_the_trial_only_its_checkpoints(own):
 class Finer(Descent):
     precision = torch.float64
 
+    @staticmethod
+    def applies_to(spec):
+        return spec.train.optimizer == "adamw"
+
 
 @pytest.fixture
 def two_phases(monkeypatch):
-    monkeypatch.setattr("study.trial.phases.phases_of", lambda spec: [Descent, Finer])
+    monkeypatch.setattr("study.trial.phases.PHASES", [*PHASES, Finer])
     return [trial("ssm", seed, LONG | {"train.optimizer": "adamw"}) for seed in (0, 1)]
+
+
+def test_a_new_phase_runs_only_where_it_says_that_it_applies(two_phases):
+    assert phases_of(Spec.of(two_phases[0])) == [Descent, Finer]
+    assert phases_of(Spec.of(trial(changes={"train.optimizer": "soap"}))) == [Descent]
 
 
 def test_a_second_phase_goes_on_from_the_first_in_its_own_precision(two_phases):
