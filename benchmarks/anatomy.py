@@ -33,7 +33,7 @@ def row(family: str, T: int) -> str:
 
     with (
         patch.object(tape, "prepared", prepared_with_clock),
-        patch.object(Streams, "draw_again", clocked(KINDS[2], Streams.draw_again)),
+        patch.object(Streams, "redraw", clocked(KINDS[2], Streams.redraw)),
         patch.object(Soap, "conclude", clocked(KINDS[3], Soap.conclude)),
     ):
         clocked("all", ours)(trials(family, T, STEPS))

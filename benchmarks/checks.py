@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
 
-from models import adapter
+from models.user_model import adapter
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT
@@ -65,13 +65,13 @@ class Clock:
 
     def around_calls(self) -> Callable[..., Any]:
         """Charge each call of a model for what surrounds it, which is too brief to time there."""
-        salted = adapter.salted
+        call_with_salt = adapter.call_with_salt
         with construction.seeded(0, "benchmark"):
-            each = _seconds_each(lambda: salted(0, adapter._without_fast_paths, id, None))
+            each = _seconds_each(lambda: call_with_salt(0, adapter._without_fast_paths, id, None))
 
         def charged(*args: Any) -> Any:
             self.seconds += each
-            return salted(*args)
+            return call_with_salt(*args)
 
         return charged
 
@@ -82,7 +82,7 @@ def time_trial(trial: Trial) -> tuple[float, float]:
     with ExitStack() as patches:
         for owner, name in FUNCTIONS:
             patches.enter_context(patch.object(owner, name, clock.timed(getattr(owner, name))))
-        patches.enter_context(patch.object(adapter, "salted", clock.around_calls()))
+        patches.enter_context(patch.object(adapter, "call_with_salt", clock.around_calls()))
         began = time.process_time()
         run_stack([trial])
     return time.process_time() - began, clock.seconds

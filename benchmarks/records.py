@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.studies import written
+from benchmarks.studies import write_study
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
@@ -49,7 +49,7 @@ def make_up(root: Path, count: int) -> Path:
     """
     root.mkdir(exist_ok=True)
     rates = [(i + 1) / 1000 for i in range(count // (1000 * SEEDS))]
-    file = written(root, "large", {"grid": GRID | {"train.lr": rates}, "seeds": SEEDS})
+    file = write_study(root, "large", {"grid": GRID | {"train.lr": rates}, "seeds": SEEDS})
     if (root / "large").exists():
         return file
     (root / "large" / "records").mkdir(parents=True)

@@ -86,7 +86,7 @@ def import_seconds(modules: str) -> float:
     return min(seconds(sys.executable, "-c", f"import {modules}") for _ in range(3))
 
 
-def written(root: Path, name: str, study: dict[str, Any]) -> Path:
+def write_study(root: Path, name: str, study: dict[str, Any]) -> Path:
     path = root / f"{name}.json"
     path.write_text(json.dumps(study))
     return path
@@ -94,7 +94,7 @@ def written(root: Path, name: str, study: dict[str, Any]) -> Path:
 
 def commands(root: Path) -> None:
     """Time the commands that should answer at once."""
-    bad = written(root, "bad", {"teacher.famly": "ssm"})
+    bad = write_study(root, "bad", {"teacher.famly": "ssm"})
     for name, arguments in {
         "--help": ["--help"],
         "list": ["list"],
@@ -112,7 +112,7 @@ def start(root: Path) -> None:
 
 def study(root: Path) -> None:
     """Time one study of 200 learners, on our stack and on the baseline."""
-    file = written(root, "ours", COMPARED)
+    file = write_study(root, "ours", COMPARED)
     walls = {
         "ours": measure_usage(*COMMAND, "run", file, "--out", root).wall,
         "theirs": measure_usage(
@@ -142,6 +142,6 @@ def scale(root: Path) -> None:
     """Time trials so small that only the overhead is left."""
     for count in (1000, 10_000):
         rates = [(i + 1) * 1e-5 for i in range(count // TINY["seeds"])]
-        file = written(root, f"tiny_{count}", TINY | {"grid": {"train.lr": rates}})
+        file = write_study(root, f"tiny_{count}", TINY | {"grid": {"train.lr": rates}})
         usage = measure_usage(*COMMAND, "run", file, "--out", root / f"scale_{count}")
         print(f"{count:,} trials: {usage.wall:.0f} s, driver {usage.driver_gb:.2f} GB", flush=True)

@@ -10,7 +10,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import baseline
-from study.scheduling.stacks import deal
+from study.scheduling.stacks import group_into_stacks
 from study.settings.study_file.resources import Resources
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
@@ -31,7 +31,7 @@ def trials(family: str, T: int, steps: int = STEPS) -> list[Trial]:
 
 
 def ours(made: list[Trial]) -> None:
-    for stack in deal(made, Resources(), on_gpu=False, slots=1):
+    for stack in group_into_stacks(made, Resources(), on_gpu=False, slots=1):
         run_stack(stack, device=CPU)
 
 

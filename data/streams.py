@@ -95,7 +95,7 @@ class Streams:
                 self._bits[i].state = self._bits[i].state | {"state": {"state": words}}
 
     @contextmanager
-    def keeping_draws(self) -> Iterator[None]:
+    def record_draws(self) -> Iterator[None]:
         """Keep the arrays that NumPy fills while a tape records, as a tape sees only torch."""
         self._kept, self._keeping = [], True
         try:
@@ -103,7 +103,7 @@ class Streams:
         finally:
             self._keeping = False
 
-    def draw_again(self) -> None:
+    def redraw(self) -> None:
         """Fill the kept arrays with new bits, for the tape's next replay to read."""
         for u in self._kept:
             self._fill(u)

@@ -8,8 +8,8 @@ from data.batch import Batch
 from data.evaluations import Evaluation, Evaluations, Scope
 from data.meters import Meter, SquaredError
 from data.regions import EVERYWHERE, Region
-from data.spelling import Mistake, numbers_as_text
 from data.streams import Streams
+from data.text import Mistake, numbers_as_text
 from models import Learner, Output, Shape
 from models.kernels import mean_square
 
@@ -83,6 +83,6 @@ class Task(nn.Module):
         """Return a sequence that the member gets wrong, in words, if the task has words."""
         return None
 
-    def spell(self, batch: Batch) -> list[str]:
+    def as_text(self, batch: Batch) -> list[str]:
         """Write the first member's sequences as text, with what is scored in brackets."""
         return numbers_as_text(batch)

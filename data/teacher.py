@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from data.batch import Batch
-from data.labelled import check_finite
 from data.meters import Curves, SquaredError, Variance, label_variance
 from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from data.task import Task
+from data.user_task import check_finite
 from data.vectors import Tokens
 from models import Learner
 

@@ -6,7 +6,7 @@ shape, so that one call serves them all; features come first because a layer is 
 """
 
 from models.architecture import Shape
-from models.learner import Gauge, Learner, Output
+from models.learner import Diagnostic, Learner, Output
 from models.stacking import member_state, stack
 
-__all__ = ["Gauge", "Learner", "Output", "Shape", "member_state", "stack"]
+__all__ = ["Diagnostic", "Learner", "Output", "Shape", "member_state", "stack"]

@@ -14,10 +14,10 @@ class Output(NamedTuple):
     y: Tensor  # (stack, output_dim, time, batch)
     hidden: Tensor | None = None  # (stack, state_dim, time, batch)
     penalty: Tensor | None = None  # (stack,): a loss term of the model's own
-    trace: Tensor | None = None  # (stack, features, time, batch): what the model's gauges read
+    trace: Tensor | None = None  # (stack, features, time, batch): what the model's diagnostics read
 
 
-class Gauge:
+class Diagnostic:
     """A measurement that only one family has, which is accumulated over a test.
 
     The family's entry in the catalog declares the names that it gives.
@@ -73,8 +73,8 @@ class Learner(nn.Module):
         """Draw the weights from which training starts. `probe` is a batch of training tokens."""
         draw_rescaled(self, generator, probe, LEARNER_SCALE)
 
-    def gauges(self) -> list[Gauge]:
-        """Return fresh gauges for one pass over the test sequences."""
+    def diagnostics(self) -> list[Diagnostic]:
+        """Return fresh diagnostics for one pass over the test sequences."""
         return []
 
     def stacked_parameters(self) -> list[tuple[nn.Parameter, tuple[int, ...]]]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from torch import nn
 
 from models.architecture import Architecture
-from models.learner import Gauge
+from models.learner import Diagnostic
 from models.styles import STYLES
 
 
@@ -20,8 +20,8 @@ class Mixer(nn.Module):
         super().__init__()
         self.style, self.size = STYLES[arch.style], arch.state_dim
 
-    def gauges(self) -> list[Gauge]:
-        """Return fresh gauges for one test. A model of several blocks uses the last block's."""
+    def diagnostics(self) -> list[Diagnostic]:
+        """Return fresh diagnostics for one test. Only the last block's are used."""
         return []
 
 

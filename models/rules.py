@@ -14,7 +14,7 @@ from torch import Generator, Tensor, nn
 from models.architecture import Shape
 from models.invariant import silu
 from models.layers import MLP, Drawn, Linear, Orthogonal
-from models.learner import Gauge, Learner, Output
+from models.learner import Diagnostic, Learner, Output
 from models.styles import Style, identity
 
 _STYLE = Style(silu, identity, centres_tokens=False, rescales_teacher=False)
@@ -31,7 +31,7 @@ class RuleOptions:
     exclusive_picks: bool
 
 
-class RuleUse(Gauge):
+class RuleUse(Diagnostic):
     """A count of a test's steps by the rule that was picked and the operation that was asked."""
 
     def __init__(self, operations: int) -> None:
@@ -82,7 +82,7 @@ class Rules(Learner, Drawn):
     def build(cls, shape: Shape, **options: Any) -> "Rules":
         return cls(shape, RuleOptions(**options))
 
-    def gauges(self) -> list[Gauge]:
+    def diagnostics(self) -> list[Diagnostic]:
         return [RuleUse(self.shape.operations)]
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:

@@ -37,7 +37,7 @@ def member_state(module: nn.Module, index: int, size: int) -> dict[str, Tensor]:
     }
 
 
-def member_of(module: M, index: int, size: int) -> M:
+def copy_member(module: M, index: int, size: int) -> M:
     """Copy one member of a stack, as a stack of one on the same device."""
     alone = _copy_with_marks(module)
     if size > 1:

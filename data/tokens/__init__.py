@@ -1,1 +1,1 @@
-"""Tasks on integer tokens, one in each file. They are scored by exact match, length by length."""
+"""Tasks on integer tokens. They are scored by exact match, length by length."""

@@ -11,9 +11,9 @@ from data.batch import Batch
 from data.evaluations import Evaluation, Evaluations, Scope, length_grid
 from data.meters import right_tokens
 from data.regions import EVERYWHERE, Region
-from data.spelling import Mistake
 from data.streams import Streams
 from data.task import Task
+from data.text import Mistake
 from data.tokens.draws import ABSENT, Draws
 from data.tokens.exact_match import ExactMatch
 from data.tokens.vocabulary import END, FIRST_SYMBOL, PAD, SEPARATOR, SPECIAL, START
@@ -111,7 +111,7 @@ class TokenTask(Task):
         parts = prompt, labels[scored].tolist(), y[member, :, :, i].argmax(0)[scored].tolist()
         return Mistake._make(" ".join(self.words[token] for token in part) for part in parts)
 
-    def spell(self, batch: Batch) -> list[str]:
+    def as_text(self, batch: Batch) -> list[str]:
         tokens, labels = (x[0, 0].T.tolist() for x in (batch.tokens, batch.labels))
         return [" ".join(self._words(*pair)) for pair in zip(tokens, labels, strict=True)]
 

@@ -10,7 +10,7 @@ from models.architecture import Architecture, Shape
 from models.backbones.positions import INPUT_ENCODINGS, InputEncoding
 from models.initialization import draw
 from models.layers import Linear, rows
-from models.learner import Gauge, Learner
+from models.learner import Diagnostic, Learner
 from models.mixer import Mixer, MixerSpec
 from models.mixers.positions import ATTENTION_SCHEMES
 from models.styles import STYLES, Activation, identity
@@ -76,5 +76,5 @@ class Backbone(Learner):
         else:
             draw(self, generator, self.paper_std, scale=1.0)
 
-    def gauges(self) -> list[Gauge]:
-        return self.all_mixers()[-1].gauges()
+    def diagnostics(self) -> list[Diagnostic]:
+        return self.all_mixers()[-1].diagnostics()

@@ -33,7 +33,7 @@ def serve_ui(root: Path, port: int, display: Display) -> None:
             manifest = folder.manifest()
             tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
             links.append(f"{manifest.name}: {link(port, tracker.experiment_id)}")
-            _catch_up(folder, tracker, display)
+            _sync_study(folder, tracker, display)
         except StudyError as error:  # such as a study that is running, and logs by itself
             display.say(f"Shown as it stands: {error}")
     with serving(target, port) as server:
@@ -42,7 +42,7 @@ def serve_ui(root: Path, port: int, display: Display) -> None:
     raise StudyError("the MLflow server stopped by itself")
 
 
-def _catch_up(folder: Folder, tracker: Tracker, display: Display) -> None:
+def _sync_study(folder: Folder, tracker: Tracker, display: Display) -> None:
     with folder.lock():
         if runs := tracker.page():
             relink_report(folder.path, runs)

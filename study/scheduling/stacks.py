@@ -30,7 +30,7 @@ def stack_size(trial: Trial, resources: Resources, on_gpu: bool, cost: estimates
     return max(1, min(size, int((resources.memory_gb - cost.stack_gigabytes) / cost.gigabytes)))
 
 
-def deal(
+def group_into_stacks(
     trials: list[Trial],
     resources: Resources,
     on_gpu: bool,

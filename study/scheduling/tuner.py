@@ -20,7 +20,7 @@ from ray.tune.search import Searcher
 from study.scheduling import worker
 from study.scheduling.listener import Listener
 from study.scheduling.nodes import GPU_ONLY, LABEL, NodeMonitor, NodePool, allocate
-from study.scheduling.stacks import WORKER_GIGABYTES, deal, fit_in_memory
+from study.scheduling.stacks import WORKER_GIGABYTES, fit_in_memory, group_into_stacks
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
 from study.store.formats import Failure, Record
@@ -80,7 +80,9 @@ class _Queue(_TuneHook, Searcher):
 
     def _add(self, trials: list[Trial]) -> None:
         slots, stage, cost = self.allocation.slots, self.listener.stage, self.listener.cost
-        self.waiting += map(_Stack, deal(trials, self.resources, self.on_gpu, slots, stage, cost))
+        self.waiting += map(
+            _Stack, group_into_stacks(trials, self.resources, self.on_gpu, slots, stage, cost)
+        )
 
     def suggest(self, trial_id: str) -> Any:
         self._add(self.listener.more())

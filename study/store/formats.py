@@ -73,7 +73,7 @@ class Measurements(Model):
     test: dict[str, Array]  # the test distribution, up to eval.length
     scores: dict[str, float]  # single figures, each a column of the results
     example: dict[str, Array]  # what the report draws of one test sequence
-    tables: dict[str, Array] = {}  # the counts that the family's gauges give
+    tables: dict[str, Array] = {}  # the counts that the family's diagnostics give
     axis: Literal["position", "length"] = "position"
     # Where the points of the curves lie on the axis. Empty stands for 1, 2, 3 and so on.
     fit_at: list[int] = []

@@ -3,6 +3,8 @@
 A field that a release did not write needs no code here, as it has a default in formats.py.
 """
 
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -66,3 +68,18 @@ def figures_without_checksums(folder: Path) -> list[str]:
     """Return the paths, within a study's folder, of the figures that release 5354fe0 wrote."""
     listing = folder / FIGURE_LIST
     return [f"figures/{name}" for name in listing.read_text().split()] if listing.exists() else []
+
+
+def is_old_run_name(name: str, family: str, settings: Iterable[str]) -> bool:
+    """Return whether release 5354fe0 gave an MLflow run this name: family, settings and seed."""
+    keys = {end for key in settings for end in (key, *key.split(".", 2)[1:], key.partition(".")[2])}
+    key = "|".join(map(re.escape, ["T", *keys]))
+    form = rf"summary|{re.escape(family)}( ({key})=\S+)* seed=\d+( \((control|candidate)\))?"
+    return bool(re.fullmatch(form, name))
+
+
+def user_lines_of_old_note(note: str, is_ours: Callable[[str], bool]) -> list[str]:
+    """Return a summary's note without the indented findings and question of release 5354fe0."""
+    findings = r"(?m)^ {4}(Of \d|No trial |Only cells ).*(\n\n {4}[^\s-].*\.$)*"
+    lines = re.sub(findings, "", note, count=1).splitlines()
+    return [line for line in lines if not (line.startswith("    ") and is_ours(line.strip()))]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from study.settings.trials import digest
+from study.store import migrate
 
 Tags = dict[str, str]
 
@@ -19,7 +20,6 @@ _HIDDEN = re.compile(r"^\((replaced|removed)\) ")  # starts the name of a run th
 _LONGEST_NAME = 250  # that MLflow's database takes
 _LONGEST_NOTE = 5000  # that every MLflow server takes
 _MOST_DIGESTS = _LONGEST_NOTE // 9  # Each takes eight characters and a space.
-_INDENTED = re.compile(r"(?m)^ {4}(Of \d|No trial |Only cells ).*(\n\n {4}[^\s-].*\.$)*")
 _MARKUP = re.compile(r"[\\`*_{}\[\]<>&#|~$!@]|:(?=//)")
 
 
@@ -92,11 +92,7 @@ def keep_edits(current: Tags, wanted: Tags, settings: Iterable[str]) -> Tags:
 def _has_our_name(tags: Tags, settings: Iterable[str]) -> bool:
     if _GIVEN_NAME in tags:
         return tags[NAME] == tags[_GIVEN_NAME]
-    # A run without that tag was named for its family, some of its settings, and its seed.
-    keys = {end for key in settings for end in (key, *key.split(".", 2)[1:], key.partition(".")[2])}
-    family, key = re.escape(tags.get("family", "")), "|".join(map(re.escape, ["T", *keys]))
-    form = rf"summary|{family}( ({key})=\S+)* seed=\d+( \((control|candidate)\))?"
-    return bool(re.fullmatch(form, tags[NAME]))
+    return migrate.is_old_run_name(tags[NAME], tags.get("family", ""), settings)
 
 
 def _user_lines(tags: Tags, note: str) -> list[str]:
@@ -104,9 +100,8 @@ def _user_lines(tags: Tags, note: str) -> list[str]:
     if _GIVEN_LINES in tags:
         ours = set(tags[_GIVEN_LINES].split())
         return [line for line in text.splitlines() if _line_digest(line) not in ours]
-    # Without that tag, our findings are indented paragraphs in a row, and the question is another.
-    lines, current = _INDENTED.sub("", text, count=1).splitlines(), note.splitlines()
-    return [x for x in lines if not (x.startswith("    ") and as_markdown([x.strip()]) in current)]
+    current = note.splitlines()
+    return migrate.user_lines_of_old_note(text, lambda line: as_markdown([line]) in current)
 
 
 def _line_digest(line: str) -> str:

@@ -15,11 +15,11 @@ from data.teacher import PROBE_SEQUENCES, Teachers, probe_tokens
 from data.tokens.data_set import Examples
 from data.vectors import Tokens, Vocabulary
 from models import Learner, Shape
-from models.adapter import defaults_kept
 from models.architecture import split_options
 from models.backbones import BACKBONES
 from models.layers import Linear
 from models.mixer import Mixer, MixerSpec
+from models.user_model.adapter import preserve_torch_defaults
 from models.weight_grid import WeightGrid
 from study.settings.datasets.splits import Split
 from study.settings.resolve import band_share
@@ -53,7 +53,7 @@ def build_task(spec: Spec) -> Task:
 def _user_task(code: Attachment, options: dict[str, object], is_class: bool) -> Any:
     """Bind the options. A class is built under a fixed seed, so that all trials have one task."""
     bound = partial(load(code), **copy.deepcopy(options))
-    with seeded(0, "task"), defaults_kept():
+    with seeded(0, "task"), preserve_torch_defaults():
         return bound() if is_class else bound
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import torch
 from threadpoolctl import threadpool_limits
 
-from models.adapter import defaults_kept
+from models.user_model.adapter import preserve_torch_defaults
 from study.support.machine import processor_name
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -38,7 +38,11 @@ def tuned_process(threads: int) -> Iterator[None]:
     torch.set_flush_denormal(True)  # the squares of a converged learner's gradients are subnormal
     try:
         # NumPy has threads of its own.
-        with threadpool_limits(threads, "blas"), warnings.catch_warnings(), defaults_kept():
+        with (
+            threadpool_limits(threads, "blas"),
+            warnings.catch_warnings(),
+            preserve_torch_defaults(),
+        ):
             torch.set_default_dtype(torch.float32)  # A notebook may have other defaults.
             torch.set_grad_enabled(True)
             warnings.filterwarnings("ignore", module="pytorch_lightning")

@@ -16,7 +16,7 @@ from torch.nn import functional
 from data import Batch
 from data.teacher import TeacherTask
 from data.tokens.task import TokenTask
-from models.plain import Mixture, plain
+from models.plain_module import Mixture, as_plain_module
 from study.scores.normalized import Curve
 from study.scores.sampling import counts_mistakes, examples
 from study.settings.resolve import completed
@@ -194,7 +194,7 @@ class StoredTrial:
                 yield
 
         shape = self._state.task.shape
-        self._plain = lambda model: plain(model, shape, as_trained)
+        self._plain = lambda model: as_plain_module(model, shape, as_trained)
 
     def learner(self) -> nn.Module:
         if self._record.diverged:

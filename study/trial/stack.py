@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import torch
 
-from models.adapter import BrokenRule
+from models.user_model.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from data import Streams, Task
-from data.feeds import Feed, FiniteFeed
 from data.streams import CPU
+from data.training_data import TrainingSet, TrainingStream
 from models import Learner, member_state, stack
-from models.adapter import Adapter
 from models.layers import Linear
 from models.stacking import M
+from models.user_model.adapter import Adapter
 from study.settings.spec import Spec
 from study.settings.user_files.attachments import Attachment
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
@@ -123,7 +123,7 @@ class State(Parts):
             self.changes = self.parts["changes"] = Changes(self.learner.module, device)
         # The fields that the last phase adds to each member's record.
         self.record_fields: list[dict[str, Any]] = [{} for _ in specs]
-        self._feed: Feed | FiniteFeed | None = None
+        self._feed: TrainingStream | TrainingSet | None = None
 
     def cast(self, dtype: torch.dtype) -> None:
         """Cast the weights to `dtype`. An optimizer built before the cast must be built again."""
@@ -157,21 +157,21 @@ class State(Parts):
         """Return new random streams, by default one for each member."""
         return Streams(seeds or self.seeds, purpose, self.device, dtype=self.dtype)
 
-    def feed(self) -> Feed | FiniteFeed:
+    def feed(self) -> TrainingStream | TrainingSet:
         """Return the training data. It is made once in each precision, as a finite set is slow."""
         if self._feed is None:
             feed, size = self.endless_feed(self.task, self.specs), self.spec.data.train_size
-            self._feed = FiniteFeed(feed, size, self.seeds, self.device) if size else feed
+            self._feed = TrainingSet(feed, size, self.seeds, self.device) if size else feed
         return self._feed
 
     def release_feed(self) -> None:
         self._feed = None
 
-    def endless_feed(self, task: Task, specs: list[Spec], draw: str = "") -> Feed:
+    def endless_feed(self, task: Task, specs: list[Spec], draw: str = "") -> TrainingStream:
         """Return fresh training data for some members, of which `task` is the stack."""
         seeds, noise = [spec.seed for spec in specs], [spec.data.label_noise for spec in specs]
         length, region = self.spec.data.train_length, training_region(self.spec.data)
-        return Feed(task, seeds, length, region, noise, self.device, self.dtype, draw)
+        return TrainingStream(task, seeds, length, region, noise, self.device, self.dtype, draw)
 
     def trained(self) -> list[Tensor]:
         """Return views of all the weights that training moves, each (stack, ...)."""

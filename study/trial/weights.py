@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from models.adapter import EXTRA_STATE
+from models.user_model.adapter import EXTRA_STATE
 
 Tensors = dict[str, Tensor]
 

@@ -6,10 +6,11 @@ import pytest
 import torch
 from scipy import ndimage
 
-from data import Streams, digits
-from data.arithmetic import Arithmetic
-from data.mnist import Transformations
+from data import Streams
 from data.regions import UNSEEN
+from data.stepwise import digits
+from data.stepwise.arithmetic import Arithmetic
+from data.stepwise.mnist import Transformations
 from models import Learner, Output
 from study import StudyError
 from study.settings.study_file.study import read_study

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from data import Batch, Streams
-from data.feeds import Feed, FiniteFeed
 from data.meters import SquaredError
 from data.regions import EVERYWHERE
 from data.streams import CPU
 from data.teacher import GapShare, probe_tokens
+from data.training_data import TrainingSet, TrainingStream
 from tests.helpers import built
 
 
@@ -44,7 +44,7 @@ def test_running_sum_and_product_follow_numpy():
 
 
 def feed(task, noise=0.0):
-    return Feed(task, [0], 10, EVERYWHERE, [noise], CPU)
+    return TrainingStream(task, [0], 10, EVERYWHERE, [noise], CPU)
 
 
 def test_label_noise_has_its_share_of_the_labels_deviation_and_leaves_the_tokens():
@@ -57,7 +57,7 @@ def test_label_noise_has_its_share_of_the_labels_deviation_and_leaves_the_tokens
 
 def test_a_finite_set_repeats_the_same_noisy_sequences_and_extends_a_smaller_one():
     task, _ = built("ssm")
-    small, large = (FiniteFeed(feed(task, 0.3), size, [0], CPU) for size in (7, 300))
+    small, large = (TrainingSet(feed(task, 0.3), size, [0], CPU) for size in (7, 300))
     batch = small.next(500)
     sequences = torch.cat([batch.tokens, batch.labels], 1)[0].flatten(0, 1).T
     assert len(sequences.unique(dim=0)) == 7

@@ -34,7 +34,7 @@ class Option:
 class Measure:
     """A column of the results.
 
-    A family's is a score of its `Gauge`. A task's is the last point of a curve of its `Meter`.
+    A family's is a score of its `Diagnostic`. A task's is the last point of a curve of its `Meter`.
     """
 
     name: str
@@ -47,7 +47,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class CountTable:
-    """A table of counts that a family's `Gauge` gives. MLflow holds each count as a metric."""
+    """A table of counts that a family's `Diagnostic` gives. MLflow holds each count as a metric."""
 
     name: str
     entry: Callable[[Settings, int, int], str]  # from the settings, row and column to a name

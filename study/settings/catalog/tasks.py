@@ -33,10 +33,10 @@ TASKS = {
         teacher=True,
     ),
     "running_sum": TaskKind(
-        "data.running:RunningSum", solution=_linear_deep_set(), vectors=True, state=True
+        "data.cumulative:RunningSum", solution=_linear_deep_set(), vectors=True, state=True
     ),
     "running_product": TaskKind(
-        "data.running:RunningProduct",
+        "data.cumulative:RunningProduct",
         solution=_linear_deep_set(input_map="log", output_map="exp"),
         vectors=True,
         state=True,
@@ -46,14 +46,14 @@ TASKS = {
     "cycle_navigation": _automaton("cycle_navigation"),
     "modular_arithmetic": _automaton("modular_arithmetic"),
     "arithmetic": TaskKind(
-        "data.arithmetic:Arithmetic",
+        "data.stepwise.arithmetic:Arithmetic",
         defaults={"data.train_length": 20, "eval.length": 50},
         operations=("add", "subtract", "multiply"),
         token_size=5,
         label_size=1,
     ),
     "mnist": TaskKind(
-        "data.mnist:transformations",
+        "data.stepwise.mnist:transformations",
         options=(_DIGITS,),
         defaults={"data.train_length": 4, "eval.length": 8},
         operations=("rotate left", "rotate right", "up", "down"),
@@ -63,7 +63,7 @@ TASKS = {
     **TOKEN_TASKS,
     "file": DATA_SET,
 }
-_USER_TASK = TaskKind("data.labelled:Labelled", vectors=True)  # named as FILE.py:function
+_USER_TASK = TaskKind("data.user_task:UserTask", vectors=True)  # named as FILE.py:function
 
 
 def task(cell: Settings) -> TaskKind:

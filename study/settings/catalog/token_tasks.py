@@ -71,8 +71,9 @@ def _entry(
     name: str, lengths: TokenLengths, *options: Option, symbols: int | None = None, **more: Any
 ) -> TaskKind:
     """Return a task's entry. With `symbols`, it has an alphabet of that default size."""
+    package = "data.tokens" if name in ("user_token_task", "data_set") else "data.tokens.tasks"
     return TaskKind(
-        f"data.tokens.{name}:{name.title().replace('_', '')}",
+        f"{package}.{name}:{name.title().replace('_', '')}",
         options=(_SYMBOLS, *options) if symbols else options,
         defaults=_DEFAULTS | ({"data.symbols": symbols} if symbols else {}),
         measures=(_ACCURACY,),
@@ -152,7 +153,7 @@ TOKEN_TASKS = {
 
 # A task of the user's, named as FILE.py:Class. The guess at its size leaves room for a prompt and
 # an answer that are twice its length each.
-USER_TOKEN_TASK = _entry("sampled", TokenLengths(lambda cell, n: 4 * n + 8, known=False))
+USER_TOKEN_TASK = _entry("user_token_task", TokenLengths(lambda cell, n: 4 * n + 8, known=False))
 _FROM_FILES = {
     "data.train_length": lambda cell, given: given.get("usual T"),
     "eval.length": lambda cell, given: given["usual test length"],

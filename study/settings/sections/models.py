@@ -48,7 +48,9 @@ class ModelSpec:
     options: dict[str, object]  # keyword arguments, whose types the builder states
     grid: GridSpec | None = None
     permutes: bool = False
-    gauged: frozenset[str] = frozenset()  # the names of the scores and tables that its gauges give
+    diagnosed: frozenset[str] = (
+        frozenset()
+    )  # the names of the scores and tables that its diagnostics give
 
 
 @declares("teacher.")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from models.adapter import Adapter, BrokenRule, penalty_of
+from models.user_model.adapter import Adapter, BrokenRule, penalty_method
 from study.trial.user_code.python_state.snapshot import Snapshot
 from study.trial.weights import as_real
 
@@ -55,7 +55,7 @@ def _check_call(step: _Step, returned: Any, y: Tensor, penalty: Tensor | None) -
     after, graph = Snapshot(module := step.before.root), _graph(y, penalty)
     _check_weights(step, after, _leaves(graph))
     for name, layer in module.named_modules() if penalty is None else ():
-        if penalty_of(layer):
+        if penalty_method(layer):
             raise BrokenRule(
                 f"its layer {name} has a penalty(), which training would drop; give the model "
                 "itself a method penalty() that returns the sum"

@@ -12,8 +12,8 @@ from torch import Tensor
 from data import Batch, Task
 from data.streams import generator
 from data.tokens.vocabulary import FIRST_SYMBOL
-from models.adapter import Adapter, BrokenRule
-from models.prefixes import Map
+from models.user_model.adapter import Adapter, BrokenRule
+from models.user_model.prefixes import Map
 from study.trial.user_code.global_generators import seeded
 from study.trial.user_code.python_state.isolation import state_kept
 from study.trial.weights import as_real

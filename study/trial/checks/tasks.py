@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from data import Batch, Streams, Task
-from data.labelled import Labelled
 from data.teacher import TeacherTask
-from data.tokens.sampled import Sampled
-from models.adapter import Adapter, BrokenRule, batch_first
-from models.prefixes import Map
+from data.tokens.user_token_task import UserTokenTask
+from data.user_task import UserTask
+from models.user_model.adapter import Adapter, BrokenRule, batch_first
+from models.user_model.prefixes import Map
 from study.trial.checks import outputs
 from study.trial.checks.outputs import ROUNDING, Function, Probe
 
@@ -42,7 +42,7 @@ def check_task(task: Task, T: int, test_length: int, elsewhere: Fingerprint | No
             "it gives other labels each time it is loaded, so every worker would have another "
             "task; give its random generator a seed, and sort any set that it goes through"
         )
-    if isinstance(task, Sampled) and test_length != T:
+    if isinstance(task, UserTokenTask) and test_length != T:
         short, long = (task.sample_at(Streams([0], "checks"), n, MANY) for n in (T, test_length))
         if short.tokens.equal(long.tokens):
             raise BrokenRule(
@@ -63,7 +63,7 @@ def _check_labels(task: Task, T: int, test_length: int) -> None:
         probes = [Probe(batch, CUTS) for batch in batches]
         outputs.check_outputs(teacher, task, probes, "it", random=False, advice=NOISY_LABELS)
         label = teacher.outputs
-    elif isinstance(task, Labelled):
+    elif isinstance(task, UserTask):
         label = partial(batch_first, task.label)
         advice = f"; for an answer to a whole prompt, write {TOKEN_TASK}"
         function = Function(label, "it", if_ahead=advice)
@@ -82,7 +82,7 @@ def _check_labels(task: Task, T: int, test_length: int) -> None:
 
 
 def looks_like_classes(task: Task, length: int) -> bool:
-    if not isinstance(task, Labelled) or task.output_dim > 1:
+    if not isinstance(task, UserTask) or task.output_dim > 1:
         return False
     labels = sample_batch(task, length, MANY).labels
     return bool((labels == labels.round()).all() and labels.min() >= 0 and labels.max() > 0)

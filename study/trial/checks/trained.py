@@ -3,7 +3,7 @@
 import torch
 
 from data import Streams
-from models.adapter import Adapter
+from models.user_model.adapter import Adapter
 from study.settings.estimates import EVAL_CHUNK
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial

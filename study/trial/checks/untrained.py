@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from data import Batch, Streams, Task
 from data.meters import SquaredError
 from models import Shape
-from models.adapter import Adapter, BrokenRule, defaults_kept
+from models.user_model.adapter import Adapter, BrokenRule, preserve_torch_defaults
 from study.settings.spec import ModelSpec, Spec
 from study.settings.user_files.attachments import Attachment
 from study.trial.build import build_learner, training_region
@@ -52,14 +52,16 @@ def check_untrained(
 def check_constructor(spec: ModelSpec, shape: Shape) -> None:
     """Raise `BrokenRule` if building a user's model sets the state of a global generator."""
     if isinstance(code := spec.builder, Attachment):
-        build = defaults_kept()(lambda: construct(load(code), spec.options, shape, salt=0))
+        build = preserve_torch_defaults()(
+            lambda: construct(load(code), spec.options, shape, salt=0)
+        )
         _check_seeds_differ(partial(seeded, purpose="checks"), build)
 
 
 def _check_seeds_differ(
     with_seed: Callable[[int], AbstractContextManager[None]], act: Callable[[], object]
 ) -> None:
-    """Refuse code that sets a global generator's state directly, which `salted` cannot vary."""
+    """Refuse code that sets a global generator's state directly, which `call_with_salt` cannot vary."""
     states = []
     for seed in (1, 2):
         with with_seed(seed):

@@ -60,7 +60,7 @@ def _measure(
     (task, learner, untrained), seeds = state.members(part), state.seeds[part]
     near, far = sweeps(task, state.spec.data, test)
     streams = partial(state.streams, seeds=seeds)
-    gauges, T = learner.gauges(), state.spec.data.train_length
+    diagnostics, T = learner.diagnostics(), state.spec.data.train_length
 
     def undersampled() -> tuple[Sequence[int], Sequence[int]]:
         """Return the lengths of the fit and of the test whose samples must grow."""
@@ -75,14 +75,16 @@ def _measure(
 
     with eval_mode(state, learner), eval_mode(state, untrained):
         near.run(streams, learner)
-        far.run(streams, learner, untrained, gauges)
+        far.run(streams, learner, untrained, diagnostics)
         while any(lengths := undersampled()):
             near.double(streams, learner, lengths[0])
             far.double(streams, learner, lengths[1])
-    scores = {name: x for gauge in gauges for name, x in gauge.scores().items()}
-    tables = {name: x for gauge in gauges for name, x in gauge.tables().items()}
-    if odd := {*scores, *tables} ^ state.spec.learner.gauged:
-        raise TypeError(f"the family's gauges and its entry in the catalog disagree on {min(odd)}")
+    scores = {name: x for diagnostic in diagnostics for name, x in diagnostic.scores().items()}
+    tables = {name: x for diagnostic in diagnostics for name, x in diagnostic.tables().items()}
+    if odd := {*scores, *tables} ^ state.spec.learner.diagnosed:
+        raise TypeError(
+            f"the family's diagnostics and its entry in the catalog disagree on {min(odd)}"
+        )
     measured = [_curves(near, far, i) for i in range(len(seeds))]
     for i, one in enumerate(measured):
         identified = _identify(near, far, i, state.spec.learner.permutes) if far.states else {}

@@ -12,9 +12,9 @@ from torch import Tensor
 from data import Batch, Streams, Task
 from data.evaluations import Evaluation
 from data.meters import Meter
-from data.spelling import Mistake
+from data.text import Mistake
 from data.tokens.exact_match import baseline_of
-from models import Gauge, Learner, Output
+from models import Diagnostic, Learner, Output
 from study.settings.estimates import EVAL_CHUNK, SCORED_POSITIONS
 
 Arrays = dict[str, NDArray[np.float64]]
@@ -41,7 +41,7 @@ class Scorer:
         streams: StreamsFor,
         learner: Learner,
         untrained: Learner | None = None,
-        gauges: Sequence[Gauge] = (),
+        diagnostics: Sequence[Diagnostic] = (),
     ) -> None:
         """Score the first sample of each length."""
         for length in self.evaluation.lengths:
@@ -50,8 +50,8 @@ class Scorer:
                 if untrained is not None:
                     untrained.uniform = streams(f"learner draws in {purpose}").uniform
                 output = self._score(streams, learner, length, batch, purpose)
-                for gauge in gauges:
-                    gauge.add(batch.tokens, output)
+                for diagnostic in diagnostics:
+                    diagnostic.add(batch.tokens, output)
                 if start == 0:
                     self.example = self.task.example(batch, output.y)
                 # States are compared position by position, which takes one length and no mask.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from data import Batch
-from data.feeds import FiniteFeed
+from data.training_data import TrainingSet
 from models import Learner
 from study.settings.estimates import EVAL_CHUNK
 from study.trial.build import training_region
@@ -48,7 +48,7 @@ def train_nmse(state: State) -> Tensor | None:
     """Return each member's normalized error on a finite training set, if there is one."""
     if state.task.finite:
         return _nmse(state, _drawn(state, state.task.sample, TRAINING_DRAWS))
-    if state.spec.data.train_size and isinstance(feed := state.feed(), FiniteFeed):
+    if state.spec.data.train_size and isinstance(feed := state.feed(), TrainingSet):
         return _nmse(state, feed.parts())
     return None
 

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from data import Batch, Streams
 from data.batch import shares
-from models.adapter import Adapter
-from models.seeding import salted
+from models.user_model.adapter import Adapter
+from models.user_model.seeding import call_with_salt
 from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec, TrainSpec
 from study.trial.checkpointing import snapshot
@@ -122,7 +122,7 @@ class Descent(Phase):
         """Take the part of a step that makes the same calls every time, on a new batch."""
         if is_users := isinstance(self.state.learner, Adapter):
             # A task that seeds the global generators must not fix the learner's dropout.
-            batches = salted(None, self.feed.step, self.train.batch_size)
+            batches = call_with_salt(None, self.feed.step, self.train.batch_size)
         else:
             batches = self.feed.step(self.train.batch_size)
         self.optimizer.zero_grad()

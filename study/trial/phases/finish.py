@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from data import Batch, Task
-from data.feeds import FiniteFeed
 from data.meters import label_variance
+from data.training_data import TrainingSet
 from models import Learner
-from models.adapter import Adapter, BrokenRule, penalty_of
-from models.stacking import member_of
+from models.stacking import copy_member
+from models.user_model.adapter import Adapter, BrokenRule, penalty_method
 from study.settings.estimates import FINISH_CHUNK
 from study.settings.spec import Spec
 from study.settings.training import EXACT_NMSE, MAX_FINISHED, PATIENCE
@@ -48,7 +48,7 @@ def why_done(errors: list[float], budget: int) -> Literal["exact", "stalled", "u
 
 
 def check_finishable(learner: Learner) -> None:
-    if isinstance(learner, Adapter) and penalty_of(learner.module):
+    if isinstance(learner, Adapter) and penalty_method(learner.module):
         raise BrokenRule(
             "the exact finish lowers only the squared error, and would drop its penalty(); set "
             "train.recipe to quick"
@@ -85,7 +85,7 @@ class Finish(Phase):
     def _finish(self, member: int, between_rounds: Callable[[], None]) -> FinishLog:
         state = self.state
         task, learner, _ = state.members(slice(member, member + 1))
-        probe = state.probe and member_of(state.probe, member, state.size)
+        probe = state.probe and copy_member(state.probe, member, state.size)
         residuals = Residuals(learner, probe, state.spec.train.hidden_weight)
         samples = Samples(state, member, task)
         reference = samples.reference()
@@ -125,7 +125,7 @@ class Samples:
     def __init__(self, state: State, member: int, task: Task) -> None:
         self.state, self.spec, self.task = state, state.specs[member], task
         self.finite: Batch | None = None
-        if self.spec.data.train_size and isinstance(feed := state.feed(), FiniteFeed):
+        if self.spec.data.train_size and isinstance(feed := state.feed(), TrainingSet):
             self.finite = Batch._make(None if x is None else x[member, None] for x in feed.all)
 
     def reference(self) -> list[Batch]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from data.regions import EVERYWHERE
 from data.teacher import TeacherTask
 from models import Learner
-from models.stacking import member_of
+from models.stacking import copy_member
 from models.weight_grid import WeightGrid
 from study.settings.spec import Spec
 from study.settings.training import MAX_MEMBERS
@@ -81,7 +81,7 @@ class Listing(Phase):
     def run(self, between_rounds: Callable[[], None]) -> None:
         state, spec, task = self.state, self.state.spec, self.state.task
         assert spec.learner.grid and isinstance(task, TeacherTask)
-        template = member_of(state.learner, 0, state.size).eval()
+        template = copy_member(state.learner, 0, state.size).eval()
         whole = FiniteClass(template, weight_grid(spec.learner.grid))
         streams = state.streams("listing", [0])  # alike for all seeds
         tokens = task.tokens.draw(streams, spec.train.compared_length, SEQUENCES, EVERYWHERE)

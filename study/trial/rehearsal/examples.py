@@ -15,4 +15,4 @@ def examples(trial: Trial, count: int) -> list[str]:
     with tuned_process(threads=1), user_environment(trial), torch.no_grad():
         task, streams = build_task(spec), Streams([spec.seed], "examples")
         batch = task.sample(streams, spec.data.train_length, count, training_region(spec.data))
-    return task.spell(batch)
+    return task.as_text(batch)

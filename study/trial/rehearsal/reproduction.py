@@ -12,7 +12,7 @@ import torch
 from safetensors import SafetensorError
 
 from data.streams import generator
-from models.adapter import Adapter, BrokenRule, penalty_of
+from models.user_model.adapter import Adapter, BrokenRule, penalty_method
 from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec
 from study.settings.trials import Trial, has_own_model
@@ -72,7 +72,7 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
         learner = State([spec := Spec.of(trial)], CPU).learner
         assert isinstance(learner, Adapter)
         exempt = spec.train.weight_decay and exempt_from_decay(learner)
-        return False if penalty_of(learner.module) or exempt else None
+        return False if penalty_method(learner.module) or exempt else None
     return False
 
 

@@ -12,7 +12,7 @@ import torch
 from data import Batch, Streams, Task
 from data.tokens.ragged import Ragged
 from models import Learner
-from models.adapter import Adapter, BrokenRule
+from models.user_model.adapter import Adapter, BrokenRule
 from study.settings import training
 from study.settings.dotted import section
 from study.settings.spec import EvalSpec, Spec

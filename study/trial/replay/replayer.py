@@ -54,7 +54,7 @@ class Replayer:
         try:
             with ExitStack() as recording:
                 for streams in self.streams:
-                    recording.enter_context(streams.keeping_draws())
+                    recording.enter_context(streams.record_draws())
                 recording.enter_context(self.tape)
                 self.plain()
             self.guard, self.step = Guard(self.plain, trace), self._check
@@ -76,7 +76,7 @@ class Replayer:
 
     def _replay(self) -> None:
         for streams in self.streams:
-            streams.draw_again()
+            streams.redraw()
         self.tape.play()
 
     def _give_up(self, cause: str, before: Tensors) -> None:

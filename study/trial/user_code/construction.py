@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from data.streams import key
 from models import Shape
-from models.adapter import Adapter, BrokenRule, defaults_kept
-from models.seeding import salted
+from models.user_model.adapter import Adapter, BrokenRule, preserve_torch_defaults
+from models.user_model.seeding import call_with_salt
 from study.trial.devices import CPU
 from study.trial.user_code.global_generators import seeded
 from study.trial.user_code.python_state.changes import Changes
@@ -20,7 +20,9 @@ from study.trial.weights import cast
 
 
 def construct(kind: Callable[..., Any], options: dict[str, object], shape: Shape, salt: int) -> Any:
-    return salted(salt, partial(kind, **copy.deepcopy(options)), shape.input_dim, shape.output_dim)
+    return call_with_salt(
+        salt, partial(kind, **copy.deepcopy(options)), shape.input_dim, shape.output_dim
+    )
 
 
 def own_model(
@@ -41,7 +43,7 @@ def own_model(
     salt = key(seed, purpose)
 
     def build() -> Adapter:
-        with defaults_kept():
+        with preserve_torch_defaults():
             module = construct(kind, options, shape, salt)
             leaked = torch.get_default_dtype() != torch.float32
         if not isinstance(module, nn.Module):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from data.streams import CPU, key
-from models.seeding import generators_kept, seeding_replaced
+from models.user_model.seeding import patch_seeding, preserve_generators
 from study.trial.weights import Tensors
 
 
@@ -16,7 +16,7 @@ from study.trial.weights import Tensors
 def seeded(seed: int, purpose: str, device: torch.device = CPU) -> Iterator[None]:
     """Seed the global generators for a block, and then put them back as they were."""
     on_gpu, number = device.type == "cuda", key(seed, purpose)
-    with generators_kept([device] if on_gpu else []), seeding_replaced():
+    with preserve_generators([device] if on_gpu else []), patch_seeding():
         torch.default_generator.manual_seed(number)
         if on_gpu:
             torch.cuda.manual_seed(number)

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from models.adapter import defaults_kept
+from models.user_model.adapter import preserve_torch_defaults
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment
 from study.settings.user_files.packing import unpacked
@@ -66,7 +66,11 @@ class _PrivateCopy:
     def import_once(self) -> ModuleType:
         """Import the named module, seeded so that every process draws the same constants in it."""
         if self._main is None:
-            with seeded(0, "import"), defaults_kept(), self.visible(self.names, first=True):
+            with (
+                seeded(0, "import"),
+                preserve_torch_defaults(),
+                self.visible(self.names, first=True),
+            ):
                 self._main = importlib.import_module(self.code.module)
         return self._main
 

@@ -43,7 +43,7 @@ def linked_after_ui(report):
     """Do what `ui` does before it serves, and return the experiment that the report links to."""
     folder = Folder(report.parent)
     tracker = Tracker(Target(report.parent.parent), folder, "study", [])
-    ui._catch_up(folder, tracker, Display(quiet=True))
+    ui._sync_study(folder, tracker, Display(quiet=True))
     data = re.search(r'type="application/json">(.*?)</script>', report.read_text())[1]
     return json.loads(data)["mlflow"]["experiment"]
 

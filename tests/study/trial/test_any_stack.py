@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from models import invariant, kernels
-from study.scheduling.stacks import deal
+from study.scheduling.stacks import group_into_stacks
 from study.settings.study_file.resources import Resources
 from study.trial import run_stack
 from tests.helpers import FAMILIES, on_tokens, trial
@@ -65,7 +65,9 @@ def test_a_function_rounds_each_member_alike(name, monkeypatch):
 def test_trials_that_would_round_by_their_stack_train_alone(written):
     def sizes(made, **resources):
         trials = [replace(made, seed=seed) for seed in range(3)]
-        return list(map(len, deal(trials, Resources(**resources), on_gpu=False, slots=1)))
+        return list(
+            map(len, group_into_stacks(trials, Resources(**resources), on_gpu=False, slots=1))
+        )
 
     assert sizes(trial()) == [3]
     assert sizes(trial(), cpus=2) == [1, 1, 1]

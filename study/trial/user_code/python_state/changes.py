@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from models.adapter import with_extra_state
+from models.user_model.adapter import modules_with_extra_state
 from study.trial.user_code.python_state import holders
 from study.trial.user_code.python_state.encoding import Decoder, Encoder, Unsavable
 from study.trial.user_code.python_state.holders import Holder, digest, same_values
@@ -32,7 +32,7 @@ class Changes:
         opaque = self.first.opaque.items()
         lost = [path for path, x in opaque if _fingerprint(x) != self._fingerprints[path]]
         extra, encoder = {}, Encoder({})
-        for path, module in with_extra_state(self.module):
+        for path, module in modules_with_extra_state(self.module):
             try:
                 extra[path] = encoder.encode(module.get_extra_state())
             except Unsavable:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from models import Learner
-from models.adapter import Adapter
+from models.user_model.adapter import Adapter
 from study.trial.user_code.python_state.snapshot import Snapshot
 
 CLEAN_CALLS = 3  # after which a fixed model is taken to keep nothing from batches of that shape

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import study
-from models import Gauge
+from models import Diagnostic
 from models.mixers.ssm import StateSpace
 from study.results.by_trial.outcomes import outcome
 from study.settings.catalog import FAMILIES, TASKS
@@ -129,7 +129,7 @@ def test_a_rule_cannot_name_an_option_that_its_family_lacks(extend):
         extend(ssm=with_option(FAMILIES["ssm"], NORM, embeds={"nrom": same}))
 
 
-class Largest(Gauge):
+class Largest(Diagnostic):
     def __init__(self, name):
         self.name = name
 
@@ -147,16 +147,16 @@ class Largest(Gauge):
 )
 def test_a_mixers_gauge_gives_a_column(extend, monkeypatch, teacher, changes):
     extend(ssm=replace(FAMILIES["ssm"], measures=(Measure("largest"),)))
-    monkeypatch.setattr(StateSpace, "gauges", lambda self: [Largest("largest")])
+    monkeypatch.setattr(StateSpace, "diagnostics", lambda self: [Largest("largest")])
     ((record, _),) = run_stack([trial(teacher, 0, changes)])
     assert outcome(record, record.settings)["largest"] > 0
 
 
-@pytest.mark.parametrize(("declared", "gauged"), [([], ["fit_nmse"]), (["largest"], [])])
-def test_a_gauge_and_its_measure_must_agree(extend, monkeypatch, declared, gauged):
+@pytest.mark.parametrize(("declared", "diagnosed"), [([], ["fit_nmse"]), (["largest"], [])])
+def test_a_diagnostic_and_its_measure_must_agree(extend, monkeypatch, declared, diagnosed):
     extend(ssm=replace(FAMILIES["ssm"], measures=tuple(map(Measure, declared))))
-    monkeypatch.setattr(StateSpace, "gauges", lambda self: list(map(Largest, gauged)))
-    with pytest.raises(TypeError, match=f"disagree on {[*declared, *gauged][0]}"):
+    monkeypatch.setattr(StateSpace, "diagnostics", lambda self: list(map(Largest, diagnosed)))
+    with pytest.raises(TypeError, match=f"disagree on {[*declared, *diagnosed][0]}"):
         run_stack([trial("ssm")])
 
 

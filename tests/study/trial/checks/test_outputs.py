@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from data.tokens.vocabulary import PAD, SEPARATOR
-from models.adapter import BrokenRule
+from models.user_model.adapter import BrokenRule
 from study import StudyError
 from study.trial import StoredTrial, retest, run_stack, stack
 from study.trial.rehearsal.reproduction import computes_the_same

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from models.adapter import BrokenRule
-from models.stacking import member_of, stack
+from models.stacking import copy_member, stack
+from models.user_model.adapter import BrokenRule
 from models.weight_decay import exempt_from_decay
 from study import StudyError
 from study.settings.spec import Spec
@@ -205,7 +205,7 @@ def test_a_mark_survives_stacking():
     member.bias._no_weight_decay = True
     assert not exempt_from_decay(copy.deepcopy(member))
     joined = stack([member, member])
-    alone = member_of(joined, 1, 2)
+    alone = copy_member(joined, 1, 2)
     assert (exempt_from_decay(joined), exempt_from_decay(alone)) == ({joined.bias}, {alone.bias})
 
 

@@ -17,7 +17,7 @@ PART = 256  # sequences drawn at a time for a finite set
 UNUSED = -1  # the seed of no trial
 
 
-class Feed:
+class TrainingStream:
     """An endless source of training sequences, which are fresh at every call.
 
     `noise` is each member's standard deviation of Gaussian label noise, as a share of the labels'
@@ -65,13 +65,15 @@ class Feed:
         return batch._replace(labels=batch.labels.addcmul(self.noise_std, noise))
 
 
-class FiniteFeed:
+class TrainingSet:
     """The first `size` sequences of a feed, noise included, drawn from with replacement.
 
     A larger set extends a smaller one.
     """
 
-    def __init__(self, source: Feed, size: int, seeds: Sequence[int], device: torch.device) -> None:
+    def __init__(
+        self, source: TrainingStream, size: int, seeds: Sequence[int], device: torch.device
+    ) -> None:
         parts = [source.next(PART) for _ in range(0, size, PART)]
         self.size = size
         self.all = Batch._make(

@@ -4,7 +4,7 @@ import torch
 
 from data.batch import Batch
 from data.regions import EVERYWHERE, Region
-from data.stepwise import Stepwise
+from data.stepwise.task import Stepwise
 from data.streams import Streams
 
 

@@ -1,4 +1,4 @@
-"""Tasks in which each step applies an operation to the label before it."""
+"""The base of the stepwise tasks."""
 
 import torch
 from torch import Tensor

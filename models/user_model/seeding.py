@@ -20,14 +20,14 @@ _FUNCTIONS = (
     (np.random, "seed"),
     (random, "seed"),
 )
-# For each call of `salted` that is under way: its salt, and what it must undo when it ends.
+# For each call of `call_with_salt` that is under way: its salt, and what it must undo when it ends.
 _calls: list[tuple[int | None, list[ExitStack]]] = []
-# For each block of `seeding_replaced` that is open: the functions that it has replaced.
+# For each block of `patch_seeding` that is open: the functions that it has replaced.
 _replacements: list[list[tuple[dict[str, Any], str, Any]]] = []
 
 
 @contextmanager
-def generators_kept(gpus: list[torch.device]) -> Iterator[None]:
+def preserve_generators(gpus: list[torch.device]) -> Iterator[None]:
     """Put the global generators of torch, NumPy and `random` back as they were."""
     states = random.getstate(), np.random.get_state()
     with torch.random.fork_rng(gpus):
@@ -49,7 +49,7 @@ def _with_salted_seed(function: Callable[..., Any]) -> Callable[..., Any]:
         if not undo:
             gpus = [torch.device("cuda")] if torch.cuda.is_initialized() else []
             undo.append(ExitStack())
-            undo[0].enter_context(generators_kept(gpus))
+            undo[0].enter_context(preserve_generators(gpus))
         if salt is None:
             return function(*args, **kwargs)
         digest = hashlib.sha256(f"{salt}/{given}".encode()).digest()
@@ -64,8 +64,8 @@ _SALTED_FUNCTIONS = [
 
 
 @contextmanager
-def seeding_replaced() -> Iterator[None]:
-    """Replace the functions that seed by ones that heed `salted`, and otherwise act as before.
+def patch_seeding() -> Iterator[None]:
+    """Replace the functions that seed by ones that heed `call_with_salt`.
 
     Code that is imported meanwhile gets these, even by `from torch import manual_seed`.
     """
@@ -79,15 +79,15 @@ def seeding_replaced() -> Iterator[None]:
             owner[name] = function
 
 
-def salted(salt: int | None, function: Callable[..., Result], *arguments: Any) -> Result:
+def call_with_salt(salt: int | None, function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function, and combine `salt` with any seed that it gives a global generator.
 
     The same seed still gives the same draws, and it holds only until the function returns.
     Without a salt, a seed is taken as it is for that long.
     """
     if not _replacements:
-        with seeding_replaced():
-            return salted(salt, function, *arguments)
+        with patch_seeding():
+            return call_with_salt(salt, function, *arguments)
     _calls.append((salt, []))
     try:
         return function(*arguments)

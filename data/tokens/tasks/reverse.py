@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from data.tokens.copy import Copy
 from data.tokens.draws import Draws
+from data.tokens.tasks.copy import Copy
 
 
 class Reverse(Copy):

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from data.tokens.draws import Draws
-from data.tokens.unique_copy import UniqueCopy
+from data.tokens.tasks.unique_copy import UniqueCopy
 
 
 class Sort(UniqueCopy):

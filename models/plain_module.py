@@ -7,14 +7,14 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from models.adapter import Adapter
 from models.architecture import Shape
 from models.learner import Learner, Output
+from models.user_model.adapter import Adapter
 
 Environment = Callable[[], AbstractContextManager[object]]
 
 
-class Plain(nn.Module):
+class PlainModule(nn.Module):
     """A module that maps raw tokens to outputs of the shape (batch, time, outputs).
 
     Tokens are floats of the shape (batch, time, inputs), or on a token task integers of the shape
@@ -59,7 +59,7 @@ def _batch_first(y: Tensor) -> Tensor:
     return y[0].permute(2, 1, 0).contiguous()
 
 
-class BuiltInModule(Plain):
+class BuiltInModule(PlainModule):
     """A built-in model, whose weights have their usual names but no stack dimension."""
 
     def __init__(self, model: Learner, shape: Shape) -> None:
@@ -97,7 +97,7 @@ class BuiltInModule(Plain):
         return output
 
 
-class UserModule(Plain):
+class UserModule(PlainModule):
     """A user's model, which is `module`. Each call runs among the user's files."""
 
     def __init__(self, model: Adapter, shape: Shape, environment: Environment) -> None:
@@ -125,7 +125,7 @@ class Mixture(nn.Module):
     f_weight: Tensor
     g_weight: Tensor
 
-    def __init__(self, f: Plain, g: Plain, f_weight: Tensor, g_weight: Tensor) -> None:
+    def __init__(self, f: PlainModule, g: PlainModule, f_weight: Tensor, g_weight: Tensor) -> None:
         super().__init__()
         self.f, self.g = f, g
         self.register_buffer("f_weight", f_weight.reshape(()))
@@ -139,7 +139,7 @@ class Mixture(nn.Module):
         return self.f.hidden(tokens)
 
 
-def plain(model: Learner, shape: Shape, environment: Environment) -> Plain:
+def as_plain_module(model: Learner, shape: Shape, environment: Environment) -> PlainModule:
     """Wrap a stack of one as a plain module in eval mode."""
     if isinstance(model, Adapter):
         return UserModule(model, shape, environment).eval()

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from data.batch import Batch
-from data.digits import SIDE, load
 from data.meters import Curves, SquaredError
 from data.regions import EVERYWHERE, UNSEEN, Region
-from data.stepwise import Stepwise
+from data.stepwise.digits import SIDE, load
+from data.stepwise.task import Stepwise
 from data.streams import Streams
 
 CANVAS, FRAME = 64, 32

@@ -13,14 +13,14 @@ from data.streams import MANTISSA, Streams
 from data.tokens.draws import ABSENT
 from data.tokens.ragged import WIDEST, Ragged, make_batch, sort_by_width
 from data.tokens.vocabulary import numbers
-from models.adapter import BrokenRule
+from models.user_model.adapter import BrokenRule
 
 MAX_SYMBOLS = 100_000
 SEED_WORDS = 4
 TRIED_LENGTHS = 256  # of those up to T
 
 
-class Sampled(Ragged):
+class UserTokenTask(Ragged):
     """A task that asks a user's object for its examples, one at a time.
 
     It has an integer `symbols`, and `sample(length, rng)`, which gives a prompt and an answer. It

@@ -9,10 +9,10 @@ from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from data.task import Task
 from data.vectors import Tokens
-from models.adapter import BrokenRule, batch_first
+from models.user_model.adapter import BrokenRule, batch_first
 
 
-class Labelled(Task):
+class UserTask(Task):
     """A task whose labels a user's function gives.
 
     The function maps (batch, time, dim) to (batch, time, features) or to (batch, time).

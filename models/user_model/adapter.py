@@ -11,8 +11,8 @@ import torch
 from torch import Generator, Tensor, nn
 
 from models.learner import Learner, Output
-from models.prefixes import outputs_by_prefix, reads_width
-from models.seeding import salted
+from models.user_model.prefixes import outputs_by_prefix, reads_width
+from models.user_model.seeding import call_with_salt
 
 EXTRA_STATE = "_extra_state"  # torch's name in a `state_dict` for what `get_extra_state` returns
 
@@ -25,7 +25,7 @@ class BrokenRule(Exception):
 
 
 @contextmanager
-def defaults_kept() -> Iterator[None]:
+def preserve_torch_defaults() -> Iterator[None]:
     """Restore torch's default dtype and gradient mode, which a library may set as it loads."""
     dtype, gradients = torch.get_default_dtype(), torch.is_grad_enabled()
     try:
@@ -73,7 +73,9 @@ def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     given = x.permute(0, 3, 2, 1).flatten(0, 1)
     given = given if x.is_floating_point() else given[..., 0]
     try:
-        with defaults_kept():  # It gets a copy, which it may overwrite or view in another shape.
+        with (
+            preserve_torch_defaults()
+        ):  # It gets a copy, which it may overwrite or view in another shape.
             given = given.clone(memory_format=torch.contiguous_format)
             y = _tensor_in(_without_fast_paths(function, given))
     except Exception as error:
@@ -88,13 +90,13 @@ def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     return y.to(x.dtype if x.is_floating_point() else torch.float32)
 
 
-def penalty_of(module: nn.Module) -> Callable[[], Any] | None:
+def penalty_method(module: nn.Module) -> Callable[[], Any] | None:
     """Return the module's method `penalty`. A layer or a coefficient may have that name too."""
     method = getattr(module, "penalty", None)
     return method if callable(method) and not isinstance(method, nn.Module) else None
 
 
-def with_extra_state(root: nn.Module) -> list[tuple[str, nn.Module]]:
+def modules_with_extra_state(root: nn.Module) -> list[tuple[str, nn.Module]]:
     """Return the modules, with their paths, whose `get_extra_state` gives other than a tensor."""
     return [
         (path, module)
@@ -111,7 +113,7 @@ def _keep_only_tensors(adapter: nn.Module, state: dict[str, Any], *_: Any) -> No
 
 
 def _keep_extra_state(adapter: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    for path, module in with_extra_state(adapter):
+    for path, module in modules_with_extra_state(adapter):
         state[f"{prefix}{path}.{EXTRA_STATE}"] = copy.deepcopy(module.get_extra_state())
 
 
@@ -166,9 +168,9 @@ class Adapter(Learner):
     def _call(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         undo = self.rollback(self.module, x) if self.rollback and not self.training else None
         if undo is None:
-            return salted(self.salt, batch_first, function, x)
+            return call_with_salt(self.salt, batch_first, function, x)
         try:  # The outputs are copied, as they may lie in a buffer that is about to be restored.
-            return salted(self.salt, batch_first, function, x).clone()
+            return call_with_salt(self.salt, batch_first, function, x).clone()
         finally:
             undo()
 
@@ -180,10 +182,10 @@ class Adapter(Learner):
 
     def _penalty(self, y: Tensor) -> Tensor | None:
         """Return the module's own term of the loss, for the call that gave the outputs `y`."""
-        if (method := penalty_of(self.module)) is None:
+        if (method := penalty_method(self.module)) is None:
             return None
-        with defaults_kept():
-            value = salted(self.salt, method)
+        with preserve_torch_defaults():
+            value = call_with_salt(self.salt, method)
         if type(value) in (int, float):
             value = y.new_tensor(value)
         if not isinstance(value, Tensor):

@@ -1,0 +1,1 @@
+"""Tasks in which each step applies an operation to the label before it."""

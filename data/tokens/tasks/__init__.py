@@ -1,0 +1,1 @@
+"""The built-in token tasks, one in each file."""
