@@ -16,10 +16,10 @@ from study.settings.trials import Trial
 from study.support.imports import ROOT
 from study.trial import run_stack, stack, state
 from study.trial.checks import objective
+from study.trial.saved_weights import Metadata
 from study.trial.user_code import construction
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.isolation import Rollback
-from study.trial.weights_metadata import Note
 
 STUDIES = ("own_model", "hugging_face")
 FUNCTIONS = (
@@ -28,10 +28,10 @@ FUNCTIONS = (
     (objective, "_check_call"),
     (construction, "remember_code"),
     (state, "reset_code"),
-    (state, "code_as_it_is"),
+    (state, "snapshot_code"),
     (Changes, "__init__"),
     (Changes, "save"),
-    (Note, "of"),
+    (Metadata, "of"),
     (adapter, "reads_width"),
     (Rollback, "__call__"),
     (Rollback, "_undo"),
@@ -93,7 +93,9 @@ def main() -> None:
     print("|---" * 6 + "|")
     for name in STUDIES:
         study = read_study(ROOT / "examples" / f"{name}.yaml")
-        trials = [Trial(x.settings, 0).carrying(study.context.attachments) for x in study.cells]
+        trials = [
+            Trial(x.settings, 0).with_attachments(study.context.attachments) for x in study.cells
+        ]
         run_stack(trials[:1])  # A process's first trial also pays for imports.
         for trial in trials:
             whole, checks = time_trial(trial)

@@ -49,7 +49,7 @@ def sides(family: str, width: int, T: int) -> tuple[Steps, Steps]:
 
     def ours(count: int) -> None:
         for _ in range(count):
-            descent.step(replaying=descent.optimizer.steps > 1)
+            descent.step(replaying=descent.optimizer.steps_taken > 1)
 
     theirs(WARM_UP)
     ours(WARM_UP)

@@ -66,7 +66,7 @@ class TrainingStream:
 
 
 class TrainingSet:
-    """The first `size` sequences of a feed, noise included, drawn from with replacement.
+    """The first `size` sequences of a stream, noise included, drawn from with replacement.
 
     A larger set extends a smaller one.
     """

@@ -111,7 +111,7 @@ def figure(
     """
     from study.report.analysis import Analysis
     from study.report.figures import catalog
-    from study.report.figures.theme import Theme, current_style
+    from study.report.figures.common.theme import Theme, current_style
     from study.report.scope import Scope
     from study.report.views import Request
 

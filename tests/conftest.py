@@ -11,7 +11,7 @@ from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Family
 from study.settings.schema import SETTINGS, all_settings
 from study.settings.study_file.study import read_study
-from study.support.environment import collect_garbage_rarely
+from study.support.processes.environment import collect_garbage_rarely
 
 collect_garbage_rarely()
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, on tiny tensors.

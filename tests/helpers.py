@@ -14,18 +14,18 @@ from study.reuse.finished import FinishedTrials
 from study.running.plans import map_entries
 from study.settings import catalog
 from study.settings.spec import Spec
-from study.settings.study_file.concealment import for_storing
+from study.settings.study_file.concealment import hide_folders
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
-from study.store.formats import Discarded, Failure, Finished, Manifest, Measurements, Record
+from study.store.formats import DiscardedAttempt, Failure, Finished, Manifest, Measurements, Record
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.versions import code_digest
 from study.trial import can_finish, rehearse, run_stack
 from study.trial.build import build_learner, build_task
 from study.trial.user_code import loading
-from study.trial.user_code.file_reads import Reads, watching
+from study.trial.user_code.file_reads import FilesRead, watch_reads
 
 FAMILIES = [name for name, family in catalog.FAMILIES.items() if family.teaches]
 SMALL = {
@@ -62,7 +62,7 @@ class _InProcessPreflight:
         self.close()
 
     def close(self):
-        self._reads = Reads()
+        self._reads = FilesRead()
         loading._loaded.clear()
 
     def reads(self, made, named):
@@ -70,7 +70,7 @@ class _InProcessPreflight:
 
     def rehearse(self, made, trains):
         try:
-            with watching(self._reads):
+            with watch_reads(self._reads):
                 return rehearse(made, trains)
         except StudyError as error:
             raise PreflightError(str(error)) from None
@@ -86,7 +86,9 @@ def rehearsed(study, folder=None):
 def checked_trials(study, folder=None):
     """The study's trials of seed 0, once it has passed its rehearsal."""
     study = rehearsed(study, folder)
-    return [Trial(cell.settings, 0).carrying(study.context.attachments) for cell in study.cells]
+    return [
+        Trial(cell.settings, 0).with_attachments(study.context.attachments) for cell in study.cells
+    ]
 
 
 def on_tokens(task="copy", family="transformer", changes=None):
@@ -148,7 +150,7 @@ def made_up_record(made, fit=1e-6, far=1e-6, variance=1.0, **fields):
 
 def stalled_at(error, **fields):
     """A further attempt, whose loss levels off at once."""
-    return Discarded(
+    return DiscardedAttempt(
         **{"loss": [2.0, *[error] * 19], "finish": None} | fields, validation_nmse=error
     )
 
@@ -189,12 +191,12 @@ def stored_study(root, study, trials):
             name=study.name,
             question="",
             axes=study.axes,
-            attachments=for_storing(study.context.attachments),
+            attachments=hide_folders(study.context.attachments),
             entries=entries,
         )
     )
     for made in trials:
-        folder.write_record(*run_stack([made])[0].checksummed())
+        folder.write_record(*run_stack([made])[0].with_checksum())
     return Results(Folder(folder.path))
 
 
@@ -222,6 +224,6 @@ def made_up_study(root, source, verdict_of):
                 folder.write_failure(Failure(id=made.id, cause="RuntimeError: <b>made up</b>"))
             elif verdict:
                 folder.write_record(
-                    *Finished(made_up_record(made, **OUTCOMES[verdict]), b"weights").checksummed()
+                    *Finished(made_up_record(made, **OUTCOMES[verdict]), b"weights").with_checksum()
                 )
     return Results(Folder(folder.path))

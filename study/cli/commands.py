@@ -11,7 +11,7 @@ from typer import Option
 from study.cli import arguments as args
 from study.cli.arguments import argument, display, option, path_argument, path_option
 from study.support.errors import StudyError
-from study.support.exits import FAILED, with_exit_codes
+from study.support.processes.exits import FAILED, with_exit_codes
 
 app = typer.Typer(
     help="Map where sequence models generalize, against capacity, depth, training length and gap.",
@@ -136,7 +136,7 @@ def report(
         raise StudyError("--tracking-uri: a report with --to sends nothing to MLflow")
     from study.outputs.export import export
     from study.outputs.rebuild import rebuild
-    from study.report.figures.theme import Theme
+    from study.report.figures.common.theme import Theme
     from study.report.views import Request
 
     request, theme = Request(x, y, where or ()), Theme(width, style and os.path.expanduser(style))

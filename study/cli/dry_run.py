@@ -22,10 +22,10 @@ from study.scheduling.stacks import DRIVER_GIGABYTES, WORKER_GIGABYTES
 from study.settings import estimates
 from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Settings, section
-from study.settings.study_file.grid import changed_cell
+from study.settings.study_file.grid import with_changes
 from study.settings.study_file.study import Study
-from study.settings.training import MAX_FINISHED, forgoes_finish
-from study.settings.trials import Trial, controls, digest, has_own_code
+from study.settings.training import MAX_FINISHED, skips_finish_for_grid
+from study.settings.trials import Trial, controls, digest, has_user_code
 from study.store.folder import Folder
 from study.store.s3_mirror import check_uri
 from study.support import machine
@@ -109,7 +109,7 @@ def _preview_search(study: Study, stored: FinishedTrials, display: Display) -> l
     )
     _warn_of_losses(study, stored, set(), lacking, display)
     ends = [
-        changed_cell(cell, {key: end}, study.context).settings
+        with_changes(cell, {key: end}, study.context).settings
         for cell in study.cells
         for key, dimension in study.search.space.items()
         for end in dimension.ends
@@ -148,7 +148,7 @@ def _print_estimate(study: Study, work: list[_Work], known: Costs, display: Disp
     display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
     if cpus > cores:
         display.warn(f"resources.cpus is above the {counted(cores, 'core')} allowed here")
-    if any(forgoes_finish(w.cell) for w in work):
+    if any(skips_finish_for_grid(w.cell) for w in work):
         display.warn("the exact finish will be skipped for learners with a weight_step")
     if (most := max(count or 0 for count in counts)) > MAX_FINISHED:
         display.warn(
@@ -161,11 +161,11 @@ def _finish_parameters(study: Study, cell: Settings, cache: dict[str, int]) -> i
     """Count the parameters of a learner that gets the finish, whose cost is their cube."""
     if not cell.get("train.finish_steps"):
         return None
-    if not has_own_code(cell):
+    if not has_user_code(cell):
         return parameters(cell)
     shape = digest([section(cell, "learner"), cell["data.task"], cell.get("data.dim")])
     if shape not in cache:
         from study.trial import parameter_count
 
-        cache[shape] = parameter_count(Trial(cell, 0).carrying(study.context.attachments))
+        cache[shape] = parameter_count(Trial(cell, 0).with_attachments(study.context.attachments))
     return cache[shape]

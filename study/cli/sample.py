@@ -18,7 +18,7 @@ def _data_settings(cell: Settings) -> Settings:
 
 def print_examples(study: Study, count: int, display: Display) -> None:
     """Print examples for each setting of the data, without rich, as tokens are no markup."""
-    from study.trial import examples
+    from study.trial import example_texts
 
     with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
         check_study(study, preflight, display)
@@ -28,8 +28,8 @@ def print_examples(study: Study, count: int, display: Display) -> None:
     for cell in list(distinct.values())[:MAX_TASKS]:
         data = _data_settings(cell)
         print("\n" + " ".join(f"{key}={data[key]}" for key in named if key in data))
-        trial = Trial(cell, study.seeds[0]).carrying(study.context.attachments)
-        for line in examples(trial, count):
+        trial = Trial(cell, study.seeds[0]).with_attachments(study.context.attachments)
+        for line in example_texts(trial, count):
             print(f"  {line}")
     if len(distinct) > MAX_TASKS:
         print(f"\nThese are {MAX_TASKS} of {len(distinct)} settings; an override picks others.")

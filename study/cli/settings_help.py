@@ -6,7 +6,7 @@ from dataclasses import replace
 from rich import box
 from rich.table import Table
 
-from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.columns import COLUMNS
 from study.settings.dotted import section
 from study.settings.kinds import Choice, Flag
 from study.settings.study_file.keys import BY_RECIPE, SECTIONS, Key, all_keys
@@ -37,10 +37,9 @@ def print_settings(word: str | None, display: Display) -> None:
         display.say("\n`capacity-study settings WORD` searches, and tells more of each key.")
         return
     if not (found := find_keys(word)):
-        if word in MEASURES:
-            raise StudyError(
-                f"{word} is a measurement, and so a column of results.csv, not a setting"
-            )
+        if word in COLUMNS:
+            what = f"{word} is a measurement, and so a column of results.csv, not a setting"
+            raise StudyError(f"{what}. It holds: {COLUMNS[word].meaning}")
         hint = suggest(word, [key.name for key in all_keys()]) or "; `settings` lists them all"
         raise StudyError(f"no setting has {word!r} in its name, meaning or values{hint}")
     for key in found:

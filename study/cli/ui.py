@@ -9,16 +9,16 @@ from study.results.results import Results
 from study.store.folder import MANIFEST, Folder, studies_in
 from study.support.display import Display
 from study.support.errors import StudyError
-from study.tracking.target import HOST, Target, root_of
+from study.tracking.target import HOST, Target, results_root
 from study.tracking.tracker import Tracker
-from study.tracking.ui import check_port, link, serving
+from study.tracking.ui import check_port, mlflow_server, runs_link
 
 _MODE = 'If MLflow turns to its GenAI mode, click "Model training" at the top left. It remembers.'
 
 
 def serve_ui(root: Path, port: int, display: Display) -> None:
     if (root / MANIFEST).exists():  # one study's folder was named
-        root = root_of(root, Folder(root).manifest().name)
+        root = results_root(root, Folder(root).manifest().name)
     if not (folders := studies_in(root)):
         raise StudyError(f"{root}: holds no study; run one first, or name its results folder")
     check_port(port)
@@ -32,11 +32,11 @@ def serve_ui(root: Path, port: int, display: Display) -> None:
         try:
             manifest = folder.manifest()
             tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
-            links.append(f"{manifest.name}: {link(port, tracker.experiment_id)}")
+            links.append(f"{manifest.name}: {runs_link(port, tracker.experiment_id)}")
             _sync_study(folder, tracker, display)
         except StudyError as error:  # such as a study that is running, and logs by itself
             display.say(f"Shown as it stands: {error}")
-    with serving(target, port) as server:
+    with mlflow_server(target, port) as server:
         display.say("\n".join([*links, _MODE, f"Serving on http://{HOST}:{port}; Ctrl-C stops it"]))
         server.wait()
     raise StudyError("the MLflow server stopped by itself")

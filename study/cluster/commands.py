@@ -15,14 +15,14 @@ from study.preflight.process import PreflightProcess
 from study.reuse.dropped import dropped_warning, finished_ids
 from study.scheduling.bundle import copy_code
 from study.scheduling.jobs_api import Cluster, Job
-from study.settings.user_files.attachments import travelling
+from study.settings.user_files.attachments import for_other_machine
 from study.store import transfer
 from study.store.folder import MANIFEST, Folder
 from study.store.s3_mirror import Mirror, check_uri
 from study.support import wording
 from study.support.display import Display
 from study.support.errors import StudyError
-from study.support.secrets import redact
+from study.support.privacy.secrets import redact
 from study.tracking.target import Target
 
 HEAD_ROOT = "capacity-study/results"  # from the head's home folder
@@ -37,7 +37,7 @@ def submit(request: JobRequest, address: str, detach: bool, display: Display) ->
             "hold no credential; set MLFLOW_TRACKING_USERNAME and _PASSWORD on the head"
         )
     context = request.study.context
-    context = replace(context, attachments=travelling(context.attachments))
+    context = replace(context, attachments=for_other_machine(context.attachments))
     study = replace(request.study, context=context)
     with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
         check_study(study, preflight, display)
@@ -127,7 +127,7 @@ def _fetch_from_head(folder: Folder, cluster: Cluster, root: str | None) -> int:
     name = folder.path.name
     # A restarted head forgets its jobs, and keeps its disk.
     root = root or next((job.root for job in reversed(cluster.jobs(name))), HEAD_ROOT)
-    held, count, more = transfer.held(folder), 0, True
+    held, count, more = transfer.complete_files(folder), 0, True
     while more:
         with tempfile.TemporaryDirectory() as scratch:
             request = {"root": root, "name": name, "held": sorted(held)}

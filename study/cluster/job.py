@@ -59,6 +59,6 @@ def run() -> None:
 
 if __name__ == "__main__":
     check_libraries()
-    from study.support.exits import with_exit_codes
+    from study.support.processes.exits import with_exit_codes
 
     with_exit_codes(run, print_status)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from study.report.analysis import Analysis
 from study.report.cell_tables import cell_tables
-from study.report.figures.catalog import files_of, render
-from study.report.figures.theme import Theme
+from study.report.figures.catalog import figure_files, render
+from study.report.figures.common.theme import Theme
 from study.report.scope import Scope
 from study.report.views import Request
-from study.report.web.page import page
+from study.report.web.page import render_page
 from study.results.results import Results
 from study.store.folder import MANIFEST, Folder
 from study.store.output_files import OutputFiles
@@ -44,8 +44,8 @@ def export(
         )
     with display.console.status("Writing the report"):
         figures = render(analysis, theme)
-        files: dict[str, bytes | str] = {_VIEW: view, "report.html": page(analysis, figures)}
-        files |= files_of(figures)
+        files: dict[str, bytes | str] = {_VIEW: view, "report.html": render_page(analysis, figures)}
+        files |= figure_files(figures)
         files |= {name: text for name, text in cell_tables(analysis).items() if text}
         if taken := (written := OutputFiles(to, "export")).foreign(files):
             raise StudyError(

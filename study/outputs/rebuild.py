@@ -5,30 +5,30 @@ from typing import TYPE_CHECKING
 
 from study.outputs.interrupts import tidy_on_error
 from study.outputs.update import update_outputs
-from study.report.views import WHOLE, Request
+from study.report.views import WHOLE_STUDY, Request
 from study.results.results import Results
 from study.reuse.finished import FinishedTrials, describe_damage
 from study.store.folder import Folder
 from study.support import wording
 from study.support.display import Display
-from study.tracking.target import Target, root_of
+from study.tracking.target import Target, results_root
 from study.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
-    from study.report.figures.theme import Theme
+    from study.report.figures.common.theme import Theme
 
 
 def rebuild(
     path: Path,
     display: Display,
-    request: Request = WHOLE,
+    request: Request = WHOLE_STUDY,
     theme: "Theme | None" = None,
     tracking_uri: str | None = None,
 ) -> Results:
     """Write all the outputs of a study that is not running."""
     folder = Folder(path)
     manifest = folder.manifest()
-    target = Target.of(root_of(path, manifest.name), tracking_uri)
+    target = Target.of(results_root(path, manifest.name), tracking_uri)
     finished = FinishedTrials(folder, anew=True)
     tracker = Tracker(target, folder, manifest.name, manifest.varied, thorough=True)
     with folder.lock(), tidy_on_error(finished.index, tracker, display):

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from study.report import labels
 from study.report.analysis import Analysis
-from study.results.by_cell.cells import grouped
+from study.results.by_cell.cells import group_cells
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.verdicts import VERDICTS
 from study.store.formats import Model
@@ -69,7 +69,7 @@ def _count_table(analysis: Analysis, column: str, names: Iterable[str]) -> list[
     key, cells = analysis.by_family.panel or "learner.family", analysis.cells
     present = [name for name in names if any(cell.counts(column)[name] for cell in cells)]
     rows = [[f"{column.capitalize()} by {labels.short_label(key)}", *present]]
-    for (value,), group in grouped(cells, [key]).items():
+    for (value,), group in group_cells(cells, [key]).items():
         counts = sum((cell.counts(column) for cell in group), Counter[str]())
         rows.append([labels.value(key, value), *(str(counts[name]) for name in present)])
     return rows if present else []

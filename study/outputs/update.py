@@ -12,12 +12,13 @@ from study.outputs.stale import note_stale_outputs, warn_of_stale_evaluations
 from study.report.analysis import Analysis
 from study.report.cell_tables import cell_tables
 from study.report.scope import Scope
-from study.report.views import WHOLE, Request
-from study.report.web.links import relinked
-from study.results.by_trial.tables import frame, to_csv
+from study.report.views import WHOLE_STUDY, Request
+from study.report.web.links import relink
+from study.results.by_trial.tables import rows_frame, to_csv
 from study.results.index import Index
 from study.results.results import Results
 from study.settings.trials import digest
+from study.store import migrate
 from study.store.formats import Manifest
 from study.store.output_files import Files, OutputFiles
 from study.support.display import Display
@@ -25,7 +26,7 @@ from study.tracking.target import RunsPage
 from study.tracking.tracker import Tracker
 
 if TYPE_CHECKING:  # matplotlib is imported only to draw, and an interrupted run draws nothing.
-    from study.report.figures.theme import Theme
+    from study.report.figures.common.theme import Theme
 
 _SUMMARY = ".closing"  # the file of the `RunSummary`
 Warn = Callable[[str], object]
@@ -39,7 +40,7 @@ def write_tables(
     tables = {
         "results.csv": results.table,
         "candidates.csv": results.candidates if mode in ("tune", "capacity") else None,
-        "flips.csv": frame([a.flips() for a in results.search_summaries])
+        "flips.csv": rows_frame([a.flips_row() for a in results.search_summaries])
         if mode == "frontier"
         else None,
         "members.csv": results.members if len(results.members) else None,
@@ -70,34 +71,31 @@ def write_report(
     source: str = "",
     warn: Warn = warnings.warn,
 ) -> None:
-    from study.report.figures.catalog import files_of, render
-    from study.report.figures.theme import Theme
-    from study.report.web.page import page
+    from study.report.figures.catalog import figure_files, render
+    from study.report.figures.common.theme import Theme
+    from study.report.web.page import render_page
 
     figures = render(analysis, theme or Theme())
-    # The first release listed its figures here, without checksums.
-    released = path / "figures" / ".written"
-    earlier = released.read_text().split() if released.exists() else []
     files: Files = {
-        **{f"figures/{name}": None for name in earlier},
-        **files_of(figures),
-        "report.html": page(analysis, figures, runs),
+        **dict.fromkeys(migrate.figures_without_checksums(path)),
+        **figure_files(figures),
+        "report.html": render_page(analysis, figures, runs),
         _SUMMARY: RunSummary.of(analysis).model_dump_json(),
     }
     OutputFiles(path, "report").replace(files, warn, source)
-    released.unlink(missing_ok=True)
+    (path / migrate.FIGURE_LIST).unlink(missing_ok=True)
 
 
 def relink_report(path: Path, runs: RunsPage) -> None:
     """Point a report's links at the study's experiment, and leave its view and figures alone."""
-    OutputFiles(path, "report").amend("report.html", lambda html: relinked(html, runs))
+    OutputFiles(path, "report").amend("report.html", lambda html: relink(html, runs))
 
 
 def update_outputs(
     index: Index,
     tracker: Tracker,
     display: Display,
-    request: Request = WHOLE,
+    request: Request = WHOLE_STUDY,
     theme: "Theme | None" = None,
     anew: bool = False,
 ) -> Results:
@@ -105,7 +103,7 @@ def update_outputs(
     results, path = Results(index.folder, index), index.folder.path
     index.save()
     whole = cache(lambda: Analysis(Scope.of(results)))
-    view = None if request == WHOLE else Analysis(whole().scope, request)
+    view = None if request == WHOLE_STUDY else Analysis(whole().scope, request)
     with display.console.status("Writing the report"):
         if anew or not OutputFiles(path, "tables").holds(results.digest):
             write_tables(results, whole(), display.warn)
@@ -121,7 +119,7 @@ def update_outputs(
     warn_of_stale_evaluations(results, display)
     if problem:
         display.warn(
-            f"{problem.told(tracker.target)} No result is lost: "
+            f"{problem.message(tracker.target)} No result is lost: "
             f"`capacity-study report {display.quoted(path)}` brings it up to date"
         )
     return results

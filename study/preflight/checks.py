@@ -9,20 +9,20 @@ from study.preflight.trust import trust_own_code
 from study.preflight.undeclared_files import UndeclaredFiles, reference_of
 from study.reuse.finished import FinishedTrials
 from study.reuse.resume import StartingPoints
-from study.settings.datasets.caveats import warnings_on
+from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.files import PARTS
 from study.settings.dotted import Settings, section
-from study.settings.study_file.grid import GridPoint, changed_cell
+from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.study import Study
-from study.settings.training import lists, on_mixed_recipes
-from study.settings.trials import Trial, controls, digest, has_own_code
+from study.settings.training import is_listing, mixed_recipe_warnings
+from study.settings.trials import Trial, controls, digest, has_user_code
 from study.settings.user_files.attachments import DIGEST_KEYS
-from study.settings.user_files.undeclared import present
+from study.settings.user_files.undeclared import existing_reads
 from study.support import wording
 from study.support.display import Display
 from study.support.errors import StudyError
-from study.support.placeholders import shortened
-from study.support.secrets import redact
+from study.support.privacy.placeholders import shorten_paths
+from study.support.privacy.secrets import redact
 
 # Cells that differ in none of these, and in no argument, share a rehearsal.
 _DECISIVE = (
@@ -51,14 +51,14 @@ def check_study(
     try:
         study = _with_possible_recipes(undeclared.add_to(study), preflight, finished)
         cells, attachments = _cells(study), study.context.attachments
-        for warning in warnings_on(cells, attachments) + on_mixed_recipes(cells):
+        for warning in data_set_warnings(cells, attachments) + mixed_recipe_warnings(cells):
             display.warn(warning)
         distinct: dict[str, tuple[Trial, bool]] = {}
         for trial, trains in _due(study, cells, finished, undeclared, display):
             key = digest(_decisive(trial.settings))
             if key not in distinct or trains > distinct[key][1]:
-                distinct[key] = trial.carrying(attachments), trains
-        if any(trial.own_code for trial, _ in distinct.values()):
+                distinct[key] = trial.with_attachments(attachments), trains
+        if any(trial.user_code for trial, _ in distinct.values()):
             display.say("Rehearsing your code")
         for trial, trains in sorted(distinct.values(), key=lambda due: reference_of(due[0])):
             with undeclared.watching(trial):
@@ -76,7 +76,9 @@ def check_study(
 
 def _name_undeclared(study: Study, display: Display) -> None:
     for name, code in study.context.attachments.items():
-        if paths := [shortened(path, Path(code.folder)) for path in present(code.reads or {})]:
+        if paths := [
+            shorten_paths(path, Path(code.folder)) for path in existing_reads(code.reads or {})
+        ]:
             if len(paths) > MAX_NAMED:
                 paths[MAX_NAMED:] = [f"{len(paths) - MAX_NAMED:,} more files"]
             display.say(
@@ -98,27 +100,27 @@ def _with_possible_recipes(
 
     def can_finish(cell: Settings) -> bool:
         trial = Trial(cell, study.seeds[0])
-        if not has_own_code(cell) or not cell.get("train.finish_steps"):
+        if not has_user_code(cell) or not cell.get("train.finish_steps"):
             return True
         if finished and finished.has(trial.id):
             return True
         if (key := digest([_decisive(cell), section(cell, "learner")])) not in known:
-            known[key] = preflight.can_finish(trial.carrying(study.context.attachments))
+            known[key] = preflight.can_finish(trial.with_attachments(study.context.attachments))
         return known[key]
 
-    def possible(cell: GridPoint) -> GridPoint:
+    def possible(cell: PlannedCell) -> PlannedCell:
         if cell.is_exact_by_default and not all(map(can_finish, _with_ends(study, cell))):
-            return changed_cell(replace(cell, descends=True), {}, study.context)
+            return with_changes(replace(cell, quick_by_default=True), {}, study.context)
         return cell
 
     cells = list(map(possible, study.cells))
-    if not any(cell.descends for cell in cells):
+    if not any(cell.quick_by_default for cell in cells):
         return study
     return replace(study, cells=list({digest(cell.settings): cell for cell in cells}.values()))
 
 
 def _decisive(cell: Settings) -> object:
-    if lists(cell):
+    if is_listing(cell):
         return [section(cell, "learner"), cell["data.dim"]]
     return {key: x for key, x in cell.items() if key in _DECISIVE or ".args." in key}
 
@@ -131,7 +133,7 @@ def _due(
     display: Display,
 ) -> Iterator[tuple[Trial, bool]]:
     """Yield the trials that may have to run, and whether each trains."""
-    for cell in (cell for cell in cells if lists(cell) or cell.keys() & _OUTSIDE):
+    for cell in (cell for cell in cells if is_listing(cell) or cell.keys() & _OUTSIDE):
         for trial in (Trial(cell, seed) for seed in study.seeds):
             # A search's trials are not known in advance.
             if not finished or study.search or undeclared.is_new(trial):
@@ -140,10 +142,10 @@ def _due(
                 yield trial, not StartingPoints(finished, display.warn).stage(trial).trained
 
 
-def _with_ends(study: Study, cell: GridPoint) -> list[Settings]:
+def _with_ends(study: Study, cell: PlannedCell) -> list[Settings]:
     """Return the cell and, with a search, the cell with each searched setting at its ends."""
     ends = [{k: x} for k, d in (study.search.space if study.search else {}).items() for x in d.ends]
-    return [cell.settings, *(changed_cell(cell, end, study.context).settings for end in ends)]
+    return [cell.settings, *(with_changes(cell, end, study.context).settings for end in ends)]
 
 
 def _cells(study: Study) -> list[Settings]:

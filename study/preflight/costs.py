@@ -6,8 +6,8 @@ from study.settings.dotted import Settings
 from study.settings.estimates import Cost, Profile
 from study.settings.schema import SETTINGS
 from study.settings.study_file.study import Study
-from study.settings.training import lists
-from study.settings.trials import Trial, computed, digest, has_own_model
+from study.settings.training import is_listing
+from study.settings.trials import Trial, digest, has_user_model, identifying_settings
 from study.support.display import Display
 
 # These settings, and those that may differ within a stack, do not change what a step costs.
@@ -23,7 +23,7 @@ class Costs:
 
     def of(self, cell: Settings, parameters: int | None = None, trains: bool = True) -> Cost:
         """Return the cost of a trial, or of its test alone unless it `trains`."""
-        measured = has_own_model(cell) and not lists(cell)
+        measured = has_user_model(cell) and not is_listing(cell)
         profile = self._profile(cell, trains) if measured else None
         return estimates.cost(cell, parameters, profile, trains)
 
@@ -32,7 +32,7 @@ class Costs:
         self.preflight = None
 
     def _profile(self, cell: Settings, trains: bool) -> Profile | None:
-        kept = (k for k in computed(cell) if not (k in _FREE or SETTINGS[k].per_member))
+        kept = (k for k in identifying_settings(cell) if not (k in _FREE or SETTINGS[k].per_member))
         if (key := digest([trains, {k: cell[k] for k in kept}])) in self._profiles:
             return self._profiles[key]
         if self.preflight is None:
@@ -40,7 +40,7 @@ class Costs:
             return max(known, key=lambda profile: profile.gigabytes, default=None)
         if not self._profiles:
             self.display.say("Measuring the time and memory of your model in each cell")
-        trial, profile = Trial(cell, 0).carrying(self.study.context.attachments), None
+        trial, profile = Trial(cell, 0).with_attachments(self.study.context.attachments), None
         try:
             profile = self.preflight.profile(trial, trains)
         except PreflightError as error:

@@ -12,9 +12,9 @@ from typing import IO, Any, cast
 from study.settings.estimates import Profile
 from study.settings.trials import Trial
 from study.store.formats import Finished
-from study.support.environment import search_path
 from study.support.imports import ROOT
-from study.support.scratch import belonging, scratch_folder
+from study.support.processes.environment import search_path
+from study.support.processes.scratch import scratch_folder, scratch_variables
 
 SHOWN_BYTES = 4000  # of what the user's code has printed
 
@@ -122,7 +122,7 @@ class _Process:
         self._cleaning.callback(log.close)
         variables = {
             "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
-            **belonging(scratch),
+            **scratch_variables(scratch),
             "PYTHONHASHSEED": str(self.hash_seed),
             "CUDA_VISIBLE_DEVICES": "",
             # It forks, which a pool of threads would not survive.

@@ -6,21 +6,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from study.settings.study_file.concealment import for_storing, paths_in
-from study.settings.user_files.attachments import Attachment, with_declared
+from study.settings.study_file.concealment import hide_folders, paths_in
+from study.settings.user_files.attachments import Attachment, code_with_declared_files
 from study.settings.user_files.packing import unpacked
 from study.store.folder import MANIFEST
 from study.support.errors import StudyError
-from study.support.placeholders import keep, values_in
-from study.support.user_state import read_note, state_folder, write_note
+from study.support.privacy.placeholders import keep, values_in
+from study.support.privacy.user_state import read_note, state_folder, write_note
 
 Attachments = dict[str, Attachment]
 
 
 def trust_own_code(attachments: Attachments, warn: Callable[[str], None]) -> None:
     """Let this user open a study's results later: trust its code, and keep its hidden values."""
-    code = {key: a for key, a in with_declared(attachments).items() if a.module}
-    values = values_in(" ".join(paths_in(for_storing(attachments))))
+    code = {key: a for key, a in code_with_declared_files(attachments).items() if a.module}
+    values = values_in(" ".join(paths_in(hide_folders(attachments))))
     try:
         trust(code)
         keep(values | {name: x for a in code.values() for name, x in a.values.items()})

@@ -6,14 +6,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from study.preflight.process import PreflightProcess
-from study.settings.study_file.concealment import on_this_machine
-from study.settings.study_file.grid import changed_cell
+from study.settings.study_file.concealment import restore_folders
+from study.settings.study_file.grid import with_changes
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial
-from study.settings.user_files.undeclared import digests, named_files, reading
+from study.settings.user_files.undeclared import named_files, path_digests, with_reads
 from study.store.folder import Folder
 from study.support.errors import StudyError
-from study.support.placeholders import revealed
+from study.support.privacy.placeholders import reveal
 
 
 class UndeclaredFiles:
@@ -32,9 +32,9 @@ class UndeclaredFiles:
         self._recalled = set(self._paths)
 
     def _recall(self, folder: Folder) -> None:
-        for earlier in on_this_machine(folder.manifest().attachments).values():
+        for earlier in restore_folders(folder.manifest().attachments).values():
             for name, code in self._code.items() if earlier.reads is not None else ():
-                then = reading(code, earlier.reads or {})
+                then = with_reads(code, earlier.reads or {})
                 fields = ("digest", "name", "root", "folder", "local")
                 if all(getattr(then, field) == getattr(earlier, field) for field in fields):
                     self._paths[name].update(earlier.reads or ())
@@ -53,18 +53,20 @@ class UndeclaredFiles:
         yield
         if name:
             self._last = name
-            arguments = revealed([x for key, x in trial.settings.items() if ".args." in key])
-            named = (path for code in trial.own_code for path in named_files(code, arguments))
-            declared = {file.path for file in trial.own_code[0].declared}
+            arguments = reveal([x for key, x in trial.settings.items() if ".args." in key])
+            named = (path for code in trial.user_code for path in named_files(code, arguments))
+            declared = {file.path for file in trial.user_code[0].declared}
             self._paths[name] |= self._preflight.reads(trial, set(named) - declared)
 
     def add_to(self, study: Study) -> Study:
         """Return the study with the files that are known so far in the digests of its code."""
-        traced = {k: reading(self._code[k], digests(paths)) for k, paths in self._paths.items()}
+        traced = {
+            k: with_reads(self._code[k], path_digests(paths)) for k, paths in self._paths.items()
+        }
         context = replace(study.context, attachments=study.context.attachments | traced)
         cells = study.cells
         if any(code.digest != study.context.attachments[k].digest for k, code in traced.items()):
-            cells = [changed_cell(cell, {}, context) for cell in cells]
+            cells = [with_changes(cell, {}, context) for cell in cells]
         return replace(study, context=context, cells=cells)
 
 

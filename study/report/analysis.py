@@ -7,9 +7,9 @@ from study.report.findings.causes import class_findings
 from study.report.findings.overview import count_verdicts, findings
 from study.report.findings.searches import search_findings
 from study.report.scope import Scope
-from study.report.views import MAX_LEVELS, WHOLE, Request, View, choose_views
-from study.results.by_cell.cells import FAMILIES, Axes, levels
-from study.results.by_cell.comparisons import Neighbours, neighbours
+from study.report.views import MAX_LEVELS, WHOLE_STUDY, Request, View, choose_views
+from study.results.by_cell.cells import FAMILY_KEYS, Axes, levels
+from study.results.by_cell.comparisons import Neighbours, compare_neighbours
 from study.results.by_cell.finite_classes import listed_classes
 from study.results.by_cell.frontiers import Frontier, frontiers
 from study.settings.dotted import STUDY
@@ -17,7 +17,7 @@ from study.support import wording
 
 
 class Analysis:
-    def __init__(self, scope: Scope, request: Request = WHOLE) -> None:
+    def __init__(self, scope: Scope, request: Request = WHOLE_STUDY) -> None:
         self.scope = scope
         self.cells, self.where = request.select(scope.cells, scope.axes)
         requested = [key for key in (request.x, request.y) if key]
@@ -41,18 +41,18 @@ class Analysis:
     def neighbours(self) -> list[Neighbours]:
         free = [key for key in self.scope.searched if not key.startswith("train.")]  # not tuned
         keys = list(dict.fromkeys([*self.axes.keys, *free]))
-        return neighbours(self.cells, keys, self.scope.records)
+        return compare_neighbours(self.cells, keys, self.scope.records)
 
     @cached_property
     def findings(self) -> list[str]:
         search, records = self.scope.search, self.scope.records
         if self.views and (search is None or search.mode == "tune"):
             found = findings(self.cells, records, self.views[0], self.axes)
-            for leader in dict.fromkeys(self.axes.riders.values()):
-                first, *more = moved = self.axes.moving_with(leader)
+            for axis in dict.fromkeys(self.axes.tied_to.values()):
+                first, *more = moved = self.axes.moving_with(axis)
                 names = wording.listing([labels.label(first), *map(labels.short_label, more)])
                 verb = labels.conjugate("change", len(moved))
-                found.append(f"{names} {verb} along with {labels.short_label(leader)}.")
+                found.append(f"{names} {verb} along with {labels.short_label(axis)}.")
         else:  # The search's own findings speak of its axes.
             found = findings(self.cells, records, None)
         found += class_findings(listed_classes(self.cells, records))
@@ -75,7 +75,7 @@ class Analysis:
     @property
     def by_family(self) -> View:
         """A view of every cell, for figures in which each learner stands alone."""
-        keys = [key for key in self.axes.keys if key in FAMILIES]
+        keys = [key for key in self.axes.keys if key in FAMILY_KEYS]
         return View(self.cells, panel=keys[-1] if keys else None, held=self.where)
 
     @property
@@ -84,13 +84,13 @@ class Analysis:
         if self.off_grid:
             return []
         remarks = []
-        for rider, leader in self.axes.riders.items():
-            pairs = dict.fromkeys(c.at([leader, rider]) for c in self.cells if rider in c.settings)
+        for tied, axis in self.axes.tied_to.items():
+            pairs = dict.fromkeys(c.at([axis, tied]) for c in self.cells if tied in c.settings)
             moves = "summary.csv has its values"
-            if len(pairs) <= len(levels(self.cells, leader)):  # Else it also varies within a study.
-                at = (f"{labels.value(rider, b)} at {labels.value(leader, a)}" for a, b in pairs)
+            if len(pairs) <= len(levels(self.cells, axis)):  # Else it also varies within a study.
+                at = (f"{labels.value(tied, b)} at {labels.value(axis, a)}" for a, b in pairs)
                 moves = "; ".join(at)
-            names = f"{labels.label(rider)} moves with {labels.short_label(leader)}"
+            names = f"{labels.label(tied)} moves with {labels.short_label(axis)}"
             remarks.append(f"{names}: {moves}.")
         if hidden := len(self.cells) - len({cell for view in self.views for cell in view.cells}):
             remarks.append(

@@ -6,8 +6,8 @@ from study.report import labels
 from study.report.analysis import Analysis
 from study.report.views import one_seed
 from study.results.by_cell.cells import Cell
-from study.results.by_cell.comparisons import comparisons_frame, usual_measure
-from study.results.by_cell.statistics import mean_and_sd, wilson
+from study.results.by_cell.comparisons import comparisons_frame, default_measure
+from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_cell.summary import frontier_frame, summary_frame
 from study.results.by_trial.causes import CAUSES
 from study.results.by_trial.tables import to_csv
@@ -41,7 +41,7 @@ _LONGTABLE = r"""%% Needs \usepackage{booktabs,longtable}
 def cell_tables(analysis: Analysis) -> dict[str, str | None]:
     """Return each table's text by the name of its file, or None if the study has no such table."""
     cells, axes = analysis.cells, analysis.axes
-    keys = list(dict.fromkeys([*axes.keys, *axes.riders, *analysis.scope.searched]))
+    keys = list(dict.fromkeys([*axes.keys, *axes.tied_to, *analysis.scope.searched]))
     frontiers, pairs = analysis.frontiers, analysis.neighbours
     return {
         "summary.tex": _latex_summary(analysis.scope.name, cells, keys),
@@ -63,7 +63,7 @@ def _latex_number(x: float) -> str:
 
 
 def _latex_summary(name: str, cells: list[Cell], keys: list[str]) -> str:
-    measure, several_seeds = usual_measure(cells), not one_seed(cells)
+    measure, several_seeds = default_measure(cells), not one_seed(cells)
     header = [*map(escape_latex, keys), "generalize", "fit nmse", "extrapolation nmse"]
     caption = "Verdicts and normalized errors, from one seed for each cell."
     if several_seeds:
@@ -76,7 +76,7 @@ def _latex_summary(name: str, cells: list[Cell], keys: list[str]) -> str:
     for cell in cells:
         good, count, causes = cell.verdicts["generalizes"], cell.measured, cell.counts("cause")
         fields = [escape_latex(labels.value(key, cell.settings.get(key))) for key in keys]
-        fields.append("{}/{} [{:.2f}, {:.2f}]".format(good, count, *wilson(good, count)))
+        fields.append("{}/{} [{:.2f}, {:.2f}]".format(good, count, *wilson_interval(good, count)))
         fields.append(_latex_number(cell.median("fit_nmse").value))
         median, *ends = map(_latex_number, cell.median("extrapolation_nmse")[:3])
         fields.append(f"{median} {labels.interval(*ends)}".strip())

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.columns import COLUMNS
 from study.settings.catalog import FAMILIES
 from study.settings.dotted import STUDY
 from study.settings.schema import SETTINGS
 from study.support import wording
 
-_COUNTS = ("horizon", "attempts", "parameters", "sufficient_length")
 _PLURALS = {
     "data.task": "tasks",
     "learner.family": "learner families",
@@ -25,7 +24,7 @@ def label(key: str) -> str:
     """Return the full name of a setting or a measurement, for an axis."""
     if key in SETTINGS:
         return SETTINGS[key].label
-    return (key in MEASURES and MEASURES[key].label) or ("Study" if key == STUDY else key)
+    return (key in COLUMNS and COLUMNS[key].label) or ("Study" if key == STUDY else key)
 
 
 def heading(key: str) -> str:
@@ -102,9 +101,9 @@ def signed(x: float) -> str:
 
 def measurement(column: str, x: float) -> str:
     """Format a measurement: counts whole, and scores near 1 with more digits than errors."""
-    if column in _COUNTS and math.isfinite(x):
+    if COLUMNS[column].kind == "count" and math.isfinite(x):
         return f"{x:,.1f}".removesuffix(".0")
-    return f"{x:.4f}" if MEASURES[column].score and abs(x) < 10 else error(x)
+    return f"{x:.4f}" if COLUMNS[column].score and abs(x) < 10 else error(x)
 
 
 def share(x: float) -> str:
@@ -114,7 +113,7 @@ def share(x: float) -> str:
 
 def average(column: str, x: float) -> str:
     """Format a mean or a median for a sentence, with two digits."""
-    if not MEASURES[column].score:
+    if not COLUMNS[column].score:
         return error(x)
     return share(x) if x in (0, 1) else f"0{share(x)}"
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from study.results.by_cell.cells import Cell, levels
-from study.results.by_cell.comparisons import Records
-from study.results.by_trial.tables import Row, told_apart
+from study.results.by_cell.comparisons import RecordsById
+from study.results.by_trial.tables import Row, with_distinct_values
 from study.results.results import Results
 from study.results.search.summary import SearchSummary
 from study.settings.dotted import STUDY, Settings
@@ -18,7 +18,7 @@ class Scope:
     name: str
     question: str
     cells: list[Cell]
-    records: Records
+    records: RecordsById
     axes: list[str]  # that the study declares for its map
     searched: list[str]
     caveats: list[str]
@@ -56,7 +56,7 @@ class Scope:
         joined = (x | {STUDY: name} for name, part in parts.items() for x in part._settings(axes))
         cells = [
             Cell(settings, cell.planned, [row | settings for row in cell.rows])
-            for settings, cell in zip(told_apart(list(joined)), originals, strict=True)
+            for settings, cell in zip(with_distinct_values(list(joined)), originals, strict=True)
         ]
         # What each study holds at a value of its own moves with the study, and the report says so.
         keys = cells[0].settings if cells else {}

@@ -13,9 +13,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from study.report import labels
-from study.results.by_cell.cells import FAMILIES, SIZES, Axes, Cell, T, grouped, is_ordered, levels
-from study.results.by_cell.selection import conditions, having
-from study.results.by_trial.columns import MEASURES
+from study.results.by_cell.cells import (
+    FAMILY_KEYS,
+    SIZE_KEYS,
+    Axes,
+    Cell,
+    T,
+    group_cells,
+    is_ordered,
+    levels,
+)
+from study.results.by_cell.selection import read_conditions, select_cells
+from study.results.by_trial.columns import COLUMNS
 from study.results.by_trial.tables import JUDGEMENTS, Row
 from study.results.by_trial.verdicts import JUDGED
 from study.settings.document import Node
@@ -76,7 +85,7 @@ class View:
 
     @property
     def panels(self) -> list[list[Cell]]:
-        groups = grouped(self.cells, [self.panel or ""])
+        groups = group_cells(self.cells, [self.panel or ""])
         return [groups[x,] for x in levels(self.cells, self.panel)]
 
     @property
@@ -87,7 +96,7 @@ class View:
     def along(self, key: str | None) -> "View":
         """Return the view with `key` on x, and with families in panels of their own."""
         view = replace(self, x=self.y, y=self.x) if key and key == self.y else self
-        if view.y in FAMILIES and not view.panel:
+        if view.y in FAMILY_KEYS and not view.panel:
             return replace(view, y=None, panel=view.y)
         return view
 
@@ -102,7 +111,7 @@ class View:
 
     def for_lines(self) -> "View":
         """Return the thinned view with named values on y, which lines show, unless of families."""
-        named = self.panel not in (None, *FAMILIES) and not is_ordered(self.cells, self.panel)
+        named = self.panel not in (None, *FAMILY_KEYS) and not is_ordered(self.cells, self.panel)
         few = is_ordered(self.cells, self.y) and len(levels(self.cells, self.y)) <= MAX_PANELS
         return (replace(self, y=self.panel, panel=self.y) if named and few else self).thinned()
 
@@ -117,18 +126,18 @@ class Request:
 
     def select(self, cells: list[Cell], axes: list[str]) -> tuple[list[Cell], dict[str, Any]]:
         """Return the cells that `where` keeps, and its values. `axes` are the study's own."""
-        cells, held = having(cells, self._conditions())
+        cells, held = select_cells(cells, self._conditions())
         x, y = self.x, self.y
         for flag, key in (("--x", x), ("--y", y)):
             if key and len(levels(cells, key)) < 2:
                 raise StudyError(f"{flag}: {key}: {_why_no_axis(key, cells, axes)}")
-        if x and y and len(grouped(cells, [x, y])) == len(levels(cells, x)):
+        if x and y and len(group_cells(cells, [x, y])) == len(levels(cells, x)):
             raise StudyError(f"--y: {y}: has one value for each {x}; choose another")
         return cells, held
 
     def _conditions(self) -> dict[str, Node]:
         if isinstance(self.where, Mapping):
-            return conditions(self.where, "where")
+            return read_conditions(self.where, "where")
         nodes: dict[str, Node] = {}
         for condition in [self.where] if isinstance(self.where, str) else self.where:
             key, equals, text = (part.strip() for part in condition.partition("="))
@@ -143,7 +152,7 @@ class Request:
         for x, y, panel in self._layouts(cells, keys):
             drawn = [key for key in (x, y, panel) if key]
             others = [key for key in keys if key not in drawn]
-            for group in grouped(cells, others).values():
+            for group in group_cells(cells, others).values():
                 all_vary = all(len(levels(group, key)) > 1 for key in drawn)
                 if all_vary or (len(drawn) == 1 and not self.x):
                     fixed = {k: group[0].settings[k] for k in others if k in group[0].settings}
@@ -153,8 +162,8 @@ class Request:
 
     def _layouts(self, cells: list[Cell], keys: list[str]) -> Iterator[tuple[str | None, ...]]:
         """Yield axes for x, y and panels, the usual first: T across, sizes up, then families."""
-        across = sorted(keys, key=lambda key: (key != T, key in FAMILIES, key in SIZES))
-        for x, y in itertools.product(across, [*sorted(keys, key=FAMILIES.__contains__), None]):
+        across = sorted(keys, key=lambda key: (key != T, key in FAMILY_KEYS, key in SIZE_KEYS))
+        for x, y in itertools.product(across, [*sorted(keys, key=FAMILY_KEYS.__contains__), None]):
             if x == y or self.x not in (None, x) or self.y not in (None, y):
                 continue
             if y and not (self.x or self.y) and across.index(y) < across.index(x):
@@ -164,13 +173,13 @@ class Request:
                 yield x, y, panel
 
 
-WHOLE = Request()
+WHOLE_STUDY = Request()
 
 
 def _why_no_axis(key: str, cells: list[Cell], declared: list[str]) -> str:
     axes = Axes.of(cells, declared).keys
     others = f"the axes here are {', '.join(axes)}" if axes else "they have no axis"
-    if key in MEASURES or key in JUDGEMENTS:
+    if key in COLUMNS or key in JUDGEMENTS:
         return (
             f"is a measurement, and a map's axes are settings; {others}. results.csv has it, and "
             "the report's menu Colour shows the main measurements"
@@ -193,7 +202,7 @@ def choose_views(views: list[View]) -> list[View]:
     return chosen
 
 
-def best_with(views: list[View], keys: Sequence[str]) -> View | None:
+def fullest_view_along(views: list[View], keys: Sequence[str]) -> View | None:
     """Return the fullest view along the first of `keys` that has one."""
     for key in keys:
         if fitting := [view for view in views if key in (view.x, view.y)]:
@@ -205,7 +214,7 @@ def _weight(view: View) -> float:
     """Return what each of the view's cells is worth. Full maps of size by T weigh the most."""
     places = math.prod(len(levels(view.cells, key)) for key in (view.x, view.y, view.panel))
     density = len(view.cells) / places
-    classic = view.x == T and view.y in SIZES[:3]
+    classic = view.x == T and view.y in SIZE_KEYS[:3]
     realizable = sum(any(row["realizable"] for row in cell.rows) for cell in view.cells)
     started = sum(bool(cell.rows) for cell in view.cells)
     ties = (realizable / 1000 + started / 100) / len(view.cells)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from study.results.by_cell.finite_classes import ListedClass
 from study.results.by_trial.columns import Row
 from study.results.records import Records
-from study.settings.datasets.caveats import warnings_on
+from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.cells import fits_on_training
-from study.settings.dotted import typed
-from study.settings.training import MAX_FINISHED, forgoes_finish, on_mixed_recipes
+from study.settings.dotted import comparison_key
+from study.settings.training import MAX_FINISHED, mixed_recipe_warnings, skips_finish_for_grid
 from study.store.formats import NUMERICS, Manifest, Record
 
 
@@ -27,7 +27,7 @@ def caveats(
     on_files = sum("data.file" in row for row in undecided)
     sampled = len(undecided) - on_files
     cut_off = any(listed.compared_length in listed.sufficient_lengths for listed in classes)
-    on_grid = sum(map(forgoes_finish, rows))
+    on_grid = sum(map(skips_finish_for_grid, rows))
     finishes = (records[i].finish for i in stored if stored[i].get("train.finish_steps"))
     too_large = sum(finish.ending == "skipped" for finish in finishes if finish)
     crowded = sum(
@@ -60,12 +60,12 @@ def caveats(
         f"{helped} learners had finite or noisy training data, and yet their best weights or "
         "settings were chosen on further sequences with clean labels.": helped,
         f"{missing} of {total} trials have not run yet.": missing,
-        f"{crashed} of {total} trials crashed, and run again next time.": crashed,
+        f"{crashed} of {total} trials ended in an error, and run again next time.": crashed,
         f"{outdated} records predate a correction to the numbers (column numerics below "
         f"{NUMERICS}); to run them again, delete them here and in any --storage.": outdated,
     }
     notes = [note for note in applies if applies[note]]
-    return notes + warnings_on(rows, manifest.attachments) + on_mixed_recipes(rows)
+    return notes + data_set_warnings(rows, manifest.attachments) + mixed_recipe_warnings(rows)
 
 
 def _was_chosen_on_clean_data(row: Row, tuned: bool) -> bool:
@@ -82,6 +82,8 @@ def _unused_arguments(records: Iterable[Record]) -> list[str]:
             numbers = record.seed, record.loss.tobytes(), measured.test["error"].tobytes()
             ours, theirs = record.settings, first.setdefault(numbers, record).settings
             unused.update(
-                k for k in ours if ".args." in k and typed(ours[k]) != typed(theirs.get(k))
+                k
+                for k in ours
+                if ".args." in k and comparison_key(ours[k]) != comparison_key(theirs.get(k))
             )
     return sorted(unused)

@@ -18,7 +18,7 @@ from study.results.by_trial.columns import Row
 from study.results.by_trial.outcomes import derive_row
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
-from study.settings.trials import Trial, has_own_code, kind_of
+from study.settings.trials import Trial, code_path_digest, has_user_code
 from study.store.files import checksum, prepend_checksum, strip_checksum, write_atomically
 from study.store.folder import Folder
 from study.store.formats import Damaged, Record
@@ -31,12 +31,12 @@ SETTLED_SECONDS = 2
 
 
 @dataclass(slots=True)
-class Indexed:
+class IndexEntry:
     checksum: str  # of the record
     numerics: int
     training_id: str | None  # None where no other trial could take its learner
     weights_sha256: str | None
-    own_code: bool
+    user_code: bool
     code: str  # the digest of the source that computed it
     kind: str  # shared by the records for which one check of that source can stand
     rows: dict[str, Row]  # by tolerance, as the id fixes every other setting that they need
@@ -53,25 +53,25 @@ class Index:
         self._last: tuple[str, Record] | None = None  # A row is mostly asked for right after it.
 
     @cached_property
-    def _entries(self) -> dict[str, Indexed]:
+    def _entries(self) -> dict[str, IndexEntry]:
         with suppress(OSError):
             body = None if self._anew else strip_checksum((self.folder.path / INDEX).read_bytes())
             code, _, entries = (body or b"").partition(b"\n")
             if code.decode() == package_digest():
-                return {i: Indexed(*fields) for i, fields in from_json(entries).items()}
+                return {i: IndexEntry(*fields) for i, fields in from_json(entries).items()}
         return {}
 
     def save(self) -> None:
         """Write the index if it has changed. A folder that takes no writes goes without one."""
         if self._changed:
-            fields = attrgetter(*Indexed.__slots__)
+            fields = attrgetter(*IndexEntry.__slots__)
             entries = {trial_id: fields(entry) for trial_id, entry in self._entries.items()}
             body = package_digest().encode() + b"\n" + to_json(entries)
             with suppress(OSError):
                 write_atomically(self.folder.path / INDEX, prepend_checksum(body))
             self._changed = False
 
-    def get(self, trial_id: str) -> Indexed | None:
+    def get(self, trial_id: str) -> IndexEntry | None:
         """Return a trial's entry, or None if its record is missing or damaged."""
         entry, path = self._entries.get(trial_id), f"{self._records}{trial_id}.json"
         try:
@@ -91,14 +91,14 @@ class Index:
         entry.stamp = stamp
         return entry
 
-    def everything(self) -> Iterator[tuple[str, Indexed]]:
+    def all_entries(self) -> Iterator[tuple[str, IndexEntry]]:
         """Yield the entry of every record that can be read, also of those outside the manifest."""
-        for trial_id in self.folder.recorded():
+        for trial_id in self.folder.recorded_ids():
             with suppress(StudyError):
                 if entry := self.get(trial_id):
                     yield trial_id, entry
 
-    def row(self, trial_id: str, entry: Indexed, settings: Settings, seed: int) -> Row | None:
+    def row(self, trial_id: str, entry: IndexEntry, settings: Settings, seed: int) -> Row | None:
         """Return a trial's row without role and settings, or None if its record has just gone."""
         if (tolerance := repr(settings["eval.tolerance"])) not in entry.rows:
             just_read = self._last and self._last[0] == entry.checksum and self._last[1]
@@ -107,7 +107,7 @@ class Index:
             entry.rows[tolerance], self._changed = derive_row(settings, seed, record), True
         return entry.rows[tolerance]
 
-    def whole(self, trial_id: str) -> Indexed | None:
+    def get_if_sound(self, trial_id: str) -> IndexEntry | None:
         """Return the trial's entry if it has a sound record and sound weights."""
         if (entry := self.get(trial_id)) is None:
             return None
@@ -121,15 +121,15 @@ class Index:
         entry.weights_stamp = stamp
         return entry
 
-    def confirm(self, entry: Indexed, code: str) -> None:
+    def confirm(self, entry: IndexEntry, code: str) -> None:
         entry.confirmed_by, self._changed = code, True
 
-    def _forget(self, trial_id: str) -> Indexed | None:
+    def _forget(self, trial_id: str) -> IndexEntry | None:
         self._changed |= self._entries.pop(trial_id, None) is not None
         return None
 
 
-def distrust_index(folder: Folder) -> None:
+def delete_index(folder: Folder) -> None:
     """Delete the index, as a file has changed and kept its stamp. A failing disk can do that."""
     with suppress(OSError):
         (folder.path / INDEX).unlink()
@@ -158,11 +158,18 @@ def training_id_of(record: Record) -> str | None:
     return None
 
 
-def _indexed(record: Record, digest: str) -> Indexed:
+def _indexed(record: Record, digest: str) -> IndexEntry:
     # A learner that diverged or was never tested shows less of the code than the others do.
     extent = {"diverged": record.diverged, "untested": not record.measurements}
-    training_id, own_code = training_id_of(record), has_own_code(record.settings)
-    kind = kind_of(record.settings | extent)
-    return Indexed(
-        digest, record.numerics, training_id, record.weights_sha256, own_code, record.code, kind, {}
+    training_id, user_code = training_id_of(record), has_user_code(record.settings)
+    kind = code_path_digest(record.settings | extent)
+    return IndexEntry(
+        digest,
+        record.numerics,
+        training_id,
+        record.weights_sha256,
+        user_code,
+        record.code,
+        kind,
+        {},
     )

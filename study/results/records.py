@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from study.results.index import distrust_index
+from study.results.index import delete_index
 from study.store.folder import Folder
 from study.store.formats import Record
 from study.support.errors import StudyError
@@ -29,7 +29,7 @@ class Records(Mapping[str, Record]):
             return record
         folder, content = self._folder, self._unparsed.pop(trial_id, None)
         if (record := folder.record(trial_id, self.checksums[trial_id], content)) is None:
-            distrust_index(folder)
+            delete_index(folder)
             path = folder.record_path(trial_id)
             raise StudyError(f"{path} has changed since the study was loaded; load or run it again")
         if len(self._parsed) == HELD:

@@ -10,10 +10,16 @@ from study.results.by_cell.cells import Cell
 from study.results.by_cell.comparisons import Comparison, compare_chosen
 from study.results.by_cell.finite_classes import listed_classes
 from study.results.by_cell.selection import one_cell
-from study.results.by_trial.causes import among_seeds
+from study.results.by_trial.causes import revise_causes
 from study.results.by_trial.columns import Row
 from study.results.by_trial.outcomes import derive_row
-from study.results.by_trial.tables import curves_frame, final_error, frame, joined_frame, told_apart
+from study.results.by_trial.tables import (
+    curves_frame,
+    final_error,
+    joined_frame,
+    rows_frame,
+    with_distinct_values,
+)
 from study.results.caveats import caveats
 from study.results.index import Index
 from study.results.records import Records
@@ -25,7 +31,7 @@ from study.store import migrate
 from study.store.files import checksum
 from study.store.folder import Folder
 from study.store.formats import Entry
-from study.support.environment import without_collection
+from study.support.processes.environment import without_collection
 from study.support.versions import code_digest, package_digest
 
 if TYPE_CHECKING:
@@ -60,7 +66,7 @@ class Results:
             for entry in entries:
                 entry.settings = migrate.upgrade_cell(entry.settings, self.manifest.attachments)
         checksums: dict[str, str] = {}
-        shown = told_apart([entry.settings for entry in entries])
+        shown = with_distinct_values([entry.settings for entry in entries])
         self._read = [
             _EntryRows(entry, settings, list(self._rows_of(entry, index, checksums)))
             for entry, settings in zip(entries, shown, strict=True)
@@ -70,7 +76,7 @@ class Results:
         absent = {i for entry in entries for i in entry.ids if i not in checksums}
         self.damaged = [path for i, path in folder.damaged.items() if i in absent]  # records
         self._add_controls()
-        among_seeds((x.entry.settings, x.rows) for x in self._read)
+        revise_causes((x.entry.settings, x.rows) for x in self._read)
 
     def _rows_of(self, entry: Entry, index: Index, checksums: dict[str, str]) -> Iterator[Row]:
         for seed, trial_id in zip(entry.seeds, entry.ids, strict=True):
@@ -150,9 +156,9 @@ class Results:
     @cached_property
     def optuna_studies(self) -> list["optuna.Study"]:
         """Return the search as Optuna sees it, one study for each cell of the grid."""
-        from study.results.search.optuna_study import rebuild
+        from study.results.search.optuna_study import optuna_study
 
-        studies = [rebuild(a.search, a.candidates, self.name) for a in self.search_summaries]
+        studies = [optuna_study(a.search, a.candidates, self.name) for a in self.search_summaries]
         for study, summary in zip(studies, self.search_summaries, strict=True):
             study.set_user_attr("cell", summary.where)
         return studies
@@ -165,7 +171,9 @@ class Results:
     @cached_property
     def members(self) -> pd.DataFrame:
         """Return a row for each member of each listed finite class: the contents of members.csv."""
-        return frame([row for x in listed_classes(self.cells, self.records) for row in x.rows()])
+        return rows_frame(
+            [row for x in listed_classes(self.cells, self.records) for row in x.rows()]
+        )
 
     def compare(
         self, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None = None

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from study.settings.datasets.files import PARTS
 from study.settings.schema import SETTINGS
 from study.settings.study_file.study import Study
-from study.settings.training import DEFAULT
-from study.settings.trials import computed
+from study.settings.trials import identifying_settings
 from study.store.folder import Folder
 from study.store.formats import Entry
+from study.store.migrate import has_old_default_recipe
 from study.support.display import Display
 from study.support.wording import counted
 
@@ -43,7 +43,7 @@ class DroppedTrials:
 
 
 def finished_ids(folder: Folder, entries: Iterable[Entry]) -> set[str]:
-    return {i for entry in entries for i in entry.ids}.intersection(folder.recorded())
+    return {i for entry in entries for i in entry.ids}.intersection(folder.recorded_ids())
 
 
 def dropped_warning(count: int, folder: Folder, overrides: str = "") -> str:
@@ -55,19 +55,19 @@ def dropped_warning(count: int, folder: Folder, overrides: str = "") -> str:
 
 
 def _with_same_default(entries: list[Entry], study: Study) -> list[Entry]:
-    """Leave out entries stored as "default", which meant quick, if the study's default is exact."""
+    """Leave out the entries that took "quick" by default, if the study's default is "exact"."""
     if not any(cell.is_exact_by_default for cell in study.cells):
         return entries
-    return [entry for entry in entries if entry.settings["train.recipe"] != DEFAULT]
+    return [entry for entry in entries if not has_old_default_recipe(entry.settings)]
 
 
 def still_wanted(entries: list[Entry], study: Study) -> Iterator[Entry]:
     """Yield the entries that agree with a cell of the study, apart from what it searches."""
     assert study.search
     digests = [part.digest for part in PARTS]  # They stand for the files that a cell names.
-    cells = [([*cell.given, *digests], computed(cell.settings)) for cell in study.cells]
+    cells = [([*cell.given, *digests], identifying_settings(cell.settings)) for cell in study.cells]
     for entry in _with_same_default(entries, study):
-        theirs, free = computed(entry.settings), set(study.search.space)
+        theirs, free = identifying_settings(entry.settings), set(study.search.space)
         if entry.role == "control":
             free.add("data.train_length")
         if entry.tuning:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from study.results.index import Index, Indexed
+from study.results.index import Index, IndexEntry
 from study.settings.catalog import task
 from study.settings.trials import Trial
 from study.store.folder import DAMAGED, OUTDATED, Folder, studies_in
@@ -15,7 +15,7 @@ from study.support.errors import StudyError
 from study.support.wording import counted
 
 # Tells whether today's code computes the stored trial with that id in that index.
-CodeCheck = Callable[[Index, str, Indexed], bool]
+CodeCheck = Callable[[Index, str, IndexEntry], bool]
 MOST_NAMED = 5  # damaged files, in one warning
 
 
@@ -43,7 +43,7 @@ class FinishedTrials:
 
     def is_outdated(self, trial_id: str) -> bool:
         """Return whether the trial is whole, but today's code would compute it otherwise."""
-        return not self.has(trial_id) and bool(self.index.whole(trial_id))
+        return not self.has(trial_id) and bool(self.index.get_if_sound(trial_id))
 
     def lacks_examples(self, trial_id: str, trial: Trial) -> bool:
         """Return whether a trial that the folder has must draw more examples for its verdict."""
@@ -54,14 +54,14 @@ class FinishedTrials:
         return bool(row and row.get("decided") is False)
 
     def _is_current(self, index: Index, trial_id: str) -> bool:
-        if not (entry := index.whole(trial_id)):
+        if not (entry := index.get_if_sound(trial_id)):
             return False
         return not self._check or self._check(index, trial_id, entry)
 
     def flaw(self, trial_id: str) -> str | None:
         """Return a sentence on the trial's damaged or missing file, if it has one."""
         record = self.folder.record_path(trial_id)
-        if not record.exists() or self.index.whole(trial_id):
+        if not record.exists() or self.index.get_if_sound(trial_id):
             return None
         weights = self.folder.weights_path(trial_id)
         blamed = weights if self.index.get(trial_id) else record
@@ -137,13 +137,13 @@ class FinishedTrials:
             if self._usable_entry(index, trial_id):
                 yield index.folder, trial_id
 
-    def _usable_entry(self, index: Index, trial_id: str) -> Indexed | None:
+    def _usable_entry(self, index: Index, trial_id: str) -> IndexEntry | None:
         """Return the record's entry in the index, if the record can serve this study.
 
         Trials of the user's code stay within their study, as no id covers all that the code sees.
         """
         with suppress(OSError, StudyError):  # It may be someone else's, or a later release's.
-            if (entry := index.get(trial_id)) and (index is self.index or not entry.own_code):
+            if (entry := index.get(trial_id)) and (index is self.index or not entry.user_code):
                 sound = entry.numerics >= NUMERICS and self._is_current(index, trial_id)
                 return entry if sound else None
         return None
@@ -161,7 +161,7 @@ class FinishedTrials:
         found = defaultdict(list)
         for index in (self.index, *self._others):
             with suppress(OSError):  # It may be someone else's study.
-                for trial_id, entry in index.everything():
+                for trial_id, entry in index.all_entries():
                     found[entry.training_id].append((index, trial_id))
         return found
 

@@ -65,15 +65,17 @@ class StartingPoints:
 
     def store(self, learner: Finished, training_id: str) -> None:
         """Write a learner's record, which takes the place of its checkpoint."""
-        self.folder.write_record(*learner.checksummed())
+        self.folder.write_record(*learner.with_checksum())
         self.folder.drop_checkpoint(training_id)
         self.finished.offer(training_id, learner.record)
 
     def drop_spent_checkpoints(self) -> None:
         """Delete the checkpoints that a killed run has left beside their learners' records."""
-        for training_id in self.folder.checkpointed():
+        for training_id in self.folder.checkpointed_ids():
             # A candidate of tuning has no test, so its training id is its id.
-            if self.finished.has_learner(training_id) or self.finished.index.whole(training_id):
+            if self.finished.has_learner(training_id) or self.finished.index.get_if_sound(
+                training_id
+            ):
                 self.folder.drop_checkpoint(training_id)
 
     def _checkpoint(self, trial: Trial) -> Checkpoint | None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from study.report.scope import Scope
 from study.results.by_cell.cells import Cell
-from study.results.by_trial.causes import among_seeds
+from study.results.by_trial.causes import revise_causes
 from study.results.by_trial.tables import (
     Row,
     curves_frame,
@@ -26,22 +26,21 @@ from study.running.trained_learners import allow_code, trained_learners, with_we
 from study.settings import estimates
 from study.settings.datasets.checks import check_test_length
 from study.settings.document import from_python
-from study.settings.dotted import Impossible, Settings
+from study.settings.dotted import Settings, SettingsConflict
 from study.settings.lengths import check_lengths
 from study.settings.resolve import check_region, has_regions
 from study.settings.schema import SETTINGS
-from study.settings.study_file.concealment import scrubbed
+from study.settings.study_file.concealment import without_private_text
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial, control_of, digest, tolerances
 from study.store.folder import Folder
 from study.store.formats import Failure, Record
 from study.store.output_files import Files, OutputFiles
 from study.support import wording
-from study.support.copies import as_on_the_users_machine
 from study.support.display import Display
 from study.support.errors import StudyError
-from study.support.paths import typed_path
-from study.support.secrets import one_line
+from study.support.paths import typed_path, with_original_paths
+from study.support.privacy.secrets import one_line
 
 _FIGURES = ("accuracy", "horizon", "position")
 
@@ -94,14 +93,14 @@ def evaluate(
             if isinstance(tested, Failure):
                 name = f"{trial.settings['learner.family']}, seed {trial.seed}"
                 display.warn(f"the test of {retest.id} ({name}) failed: {tested.cause}")
-                tested.cause = scrubbed(tested.cause, results.path)
+                tested.cause = without_private_text(tested.cause, results.path)
             else:
                 records[retest.id] = tested
             rows.append(trial_row(retest.role, trial.settings, trial.seed, tested))
             progress.finish(trial.id)
 
     by_trial = [(retest.trial.settings, [row]) for retest, row in zip(retests, rows, strict=True)]
-    among_seeds(by_trial)
+    revise_causes(by_trial)
     rows = [row for _, (row,) in by_trial]
     stored_ids = (Trial(retest.record.settings, retest.record.seed).id for retest in retests)
     errors = dict(zip(stored_ids, map(final_error, rows), strict=True))
@@ -144,7 +143,7 @@ def _new_scope(
             for row in judged
         ]
         cells.setdefault(digest(settings), Cell(settings, cell.planned, again))
-    among_seeds((cell.settings, cell.rows) for cell in cells.values())
+    revise_causes((cell.settings, cell.rows) for cell in cells.values())
     # A search's summaries are of the stored test.
     return replace(
         Scope.of(results),
@@ -157,12 +156,12 @@ def _new_scope(
 
 def _draw(scope: Scope, path: Path, suffix: str, display: Display) -> None:
     from study.report.analysis import Analysis
-    from study.report.figures.catalog import files_of, render
-    from study.report.figures.theme import Theme
+    from study.report.figures.catalog import figure_files, render
+    from study.report.figures.common.theme import Theme
 
     analysis = Analysis(scope)
     figures = render(analysis, Theme(), only=_FIGURES)
-    OutputFiles(path, f"figures{suffix}").replace(files_of(figures, suffix), display.warn)
+    OutputFiles(path, f"figures{suffix}").replace(figure_files(figures, suffix), display.warn)
     if figures:
         names = wording.listing(f"{figure.name}{suffix}.png" for figure in figures)
         display.say(f"Drew {names} in {path / 'figures'}, each also as a PDF")
@@ -176,7 +175,7 @@ def _plan_retests(results: Results, changes: Settings) -> Iterator[_Retest]:
             continue
         try:
             settings, refusal = _checked_settings(trial, changes), None
-        except Impossible as error:
+        except SettingsConflict as error:
             settings, refusal = trial.settings | changes, str(error)
         changed = replace(trial, settings=settings, other_tolerances=judged_by)
         yield _Retest(trial_id, role, changed, record, refusal)
@@ -186,8 +185,8 @@ def _plan_retests(results: Results, changes: Settings) -> Iterator[_Retest]:
 def _blaming(flag: str) -> Iterator[None]:
     try:
         yield
-    except Impossible as error:
-        raise Impossible(f"{flag}: {error}") from None
+    except SettingsConflict as error:
+        raise SettingsConflict(f"{flag}: {error}") from None
 
 
 def _checked_settings(trial: Trial, changes: Settings) -> Settings:
@@ -196,10 +195,10 @@ def _checked_settings(trial: Trial, changes: Settings) -> Settings:
         check_lengths(settings)
         check_test_length(settings, trial.attachments)
     if "eval.sequences" in changes and "eval.sequences" not in stored:
-        raise Impossible("--sequences: a data set is tested whole")
+        raise SettingsConflict("--sequences: a data set is tested whole")
     if "eval.region" in changes:
         if not has_regions(settings):
-            raise Impossible("--region: regions need continuous tokens")
+            raise SettingsConflict("--region: regions need continuous tokens")
         settings = {"data.band": SETTINGS["data.band"].default} | settings
         with _blaming("--region"):
             check_region(
@@ -207,7 +206,7 @@ def _checked_settings(trial: Trial, changes: Settings) -> Settings:
             )
     needed = estimates.gigabytes(settings)
     if needed > max(Resources.memory_gb, estimates.gigabytes(stored)):
-        raise Impossible(
+        raise SettingsConflict(
             f"that test would need about {needed:,.0f} GB, above the limit of "
             f"{Resources.memory_gb:g}; lower --length or --sequences"
         )
@@ -226,5 +225,5 @@ def _run_retest(folder: Folder, retest: _Retest) -> Record | Failure:
     except StudyError as error:
         return Failure(id=retest.id, cause=str(error))
     except Exception as error:  # One learner's test must not take the others' with it.
-        return Failure(id=retest.id, cause=as_on_the_users_machine(one_line(error)))
+        return Failure(id=retest.id, cause=with_original_paths(one_line(error)))
     return record.model_copy(update={"id": retest.id, "measurements": measurements})

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from study.results.by_trial.tables import Row, trial_row
 from study.reuse.finished import FinishedTrials
 from study.running.plans import Plan, map_entries
-from study.settings.study_file.concealment import for_storing, scrubbed
+from study.settings.study_file.concealment import hide_folders, without_private_text
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial, digest, tolerances
 from study.store.formats import Entry, Manifest
@@ -42,7 +42,7 @@ class Planner:
         self._plans = list(map(_PlanState, self._make_plans()))
         self._ready = list(self._plans)
         self._tolerances = tolerances(cell.settings for cell in study.cells)
-        self._attachments = for_storing(study.context.attachments)
+        self._attachments = hide_folders(study.context.attachments)
 
     def _make_plans(self) -> list[Plan]:
         study = self.study
@@ -83,7 +83,7 @@ class Planner:
         due = []
         for trial, trial_id in zip(entry.trials(), entry.ids, strict=True):
             if self._is_due(trial_id, trial):
-                trial = trial.carrying(self.study.context.attachments)
+                trial = trial.with_attachments(self.study.context.attachments)
                 due.append(replace(trial, other_tolerances=self._tolerances))
                 self.pending[trial_id] = Pending(entry, due[-1], [])
             self.planned.add(trial_id)
@@ -108,7 +108,7 @@ class Planner:
             entries.setdefault(key, entry)
         manifest = Manifest(
             name=study.name,
-            question=scrubbed(study.question, Path()),
+            question=without_private_text(study.question, Path()),
             axes=study.axes,
             search=study.search,
             attachments=self._attachments,

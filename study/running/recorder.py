@@ -7,13 +7,13 @@ from study.reuse.resume import Stage, StartingPoints
 from study.running.planner import Planner
 from study.running.progress import Progress
 from study.settings.estimates import Cost
-from study.settings.study_file.concealment import scrubbed
+from study.settings.study_file.concealment import without_private_text
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Failure, Finished, Record
 from study.support.display import Display
 from study.support.wording import counted
-from study.tracking.content import opening
+from study.tracking.content import initial_content
 from study.tracking.tracker import Tracker
 
 
@@ -73,7 +73,7 @@ class Recorder:
         self.began = True
         for trial in stack:
             role = self.planner.pending[trial.id].entry.role
-            content = opening(trial.id, trial.settings, trial.seed, role, self.tracker.axes)
+            content = initial_content(trial.id, trial.settings, trial.seed, role, self.tracker.axes)
             self.tracker.started(trial.id, content)
         self._progress.begin()
 
@@ -91,7 +91,7 @@ class Recorder:
 
     def printed(self, stack: list[Trial], text: str) -> None:
         for trial in stack:
-            self.folder.write_log(trial.id, scrubbed(text, trial.folder))
+            self.folder.write_log(trial.id, without_private_text(text, trial.folder))
 
     def warn(self, text: str) -> None:
         self.display.warn(text)
@@ -107,7 +107,10 @@ class Recorder:
             record = untested.record.model_copy(update={"id": trial.training_id})
             self.starting_points.store(Finished(record, untested.weights), trial.training_id)
             cause = f"its test failed, and its weights are kept: {cause}"
-        cause, details = scrubbed(cause, trial.folder), scrubbed(failure.details, trial.folder)
+        cause, details = (
+            without_private_text(cause, trial.folder),
+            without_private_text(failure.details, trial.folder),
+        )
         self.folder.write_failure(Failure(id=trial.id, cause=cause, details=details))
         self._end(trial)
 

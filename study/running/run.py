@@ -20,9 +20,9 @@ from study.settings.trials import Trial
 from study.store.folder import Folder
 from study.store.s3_mirror import Mirror
 from study.support.display import Display
-from study.support.imports import importing
+from study.support.imports import importing_in_background
 from study.support.machine import check_platform
-from study.support.scratch import sweep
+from study.support.processes.scratch import delete_abandoned_scratch
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 
@@ -50,7 +50,7 @@ def run_study(
         from study.scheduling.runtime import check_address
 
         check_address(address)
-    sweep(root)
+    delete_abandoned_scratch(root)
     searched = list(study.search.space) if study.search else []
     tracker = Tracker(target, folder, study.name, study.axes + searched, display.warn)
 
@@ -73,7 +73,7 @@ def run_study(
             costs = Costs(study, None if address else preflight, display)
             recorder = Recorder(planner, starting_points, costs, tracker, display)
 
-            with folder.manifest_kept_unless(lambda: recorder.began):
+            with folder.restore_manifest_unless(lambda: recorder.began):
                 # 3. Reuse records, trained learners and checkpoints. What is left is due.
                 starting_points.drop_spent_checkpoints()
                 due = recorder.more()
@@ -100,14 +100,14 @@ def schedule(trials: list[Trial], study: Study, address: str | None, recorder: R
     from study.scheduling.tuner import run_trials
 
     recorder.tracker.warm_up()
-    with connected(address), importing(*_REPORT_MODULES):
+    with connected(address), importing_in_background(*_REPORT_MODULES):
         run_trials(trials, study.resources, recorder)
 
 
 @contextmanager
 def _mirrored(mirror: Mirror | None, display: Display) -> Iterator[None]:
     try:
-        with mirror.following() if mirror else nullcontext():
+        with mirror.keep_in_sync() if mirror else nullcontext():
             yield
     finally:
         if mirror and mirror.problem:

@@ -6,11 +6,11 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from study.preflight.trust import require_trust, trust
-from study.results.index import distrust_index, training_id_of
+from study.results.index import delete_index, training_id_of
 from study.results.results import Results
-from study.settings.study_file.concealment import on_this_machine
+from study.settings.study_file.concealment import restore_folders
 from study.settings.trials import Trial
-from study.settings.user_files.undeclared import edited
+from study.settings.user_files.undeclared import edited_files
 from study.store.folder import Folder
 from study.store.formats import Damaged, Finished, Record
 from study.support.errors import StudyError, suggest
@@ -28,19 +28,21 @@ class TrainedLearner(NamedTuple):
 
 def trained_learners(results: Results, only: str | None = None) -> Iterator[TrainedLearner]:
     """Yield the study's trials that have a learner, or `only` the one with that id."""
-    attachments, folder = on_this_machine(results.manifest.attachments), results.folder
+    attachments, folder = restore_folders(results.manifest.attachments), results.folder
 
     @cache
     def untested() -> dict[str | None, str]:
         """Return the records of the learners whose own test failed, by their training id."""
         planned = {trial_id for _, _, trial_id in results.manifest.trials()}
-        others = (i for i in folder.recorded() if i not in planned)
+        others = (i for i in folder.recorded_ids() if i not in planned)
         records = (record for i in others if (record := folder.record(i)))
         return {training_id_of(r): r.id for r in records if not r.measurements}
 
     for entry, seed, trial_id in results.manifest.trials():
         if only in (None, trial_id):
-            trial = Trial(entry.settings, seed, entry.tuning, entry.cutoffs).carrying(attachments)
+            trial = Trial(entry.settings, seed, entry.tuning, entry.cutoffs).with_attachments(
+                attachments
+            )
             record = results.records.get(trial_id)
             if not record and trial.training_id in untested():
                 record = folder.record(untested()[trial.training_id])
@@ -58,7 +60,7 @@ def allow_code(results: Results, trials: list[Trial], trust_code: bool) -> None:
             trust(used)
     else:
         require_trust(used, results.path)
-    if changed := [path for code in used.values() for path in edited(code)]:
+    if changed := [path for code in used.values() for path in edited_files(code)]:
         raise StudyError(
             f"{changed[0]} has changed since the learners of {results.name} were trained with it. "
             "Restore that file, or let `run` train them again"
@@ -70,7 +72,7 @@ def with_weights(folder: Folder, record: Record) -> Finished:
     try:
         return Finished(record, folder.weights(record.id, record.weights_sha256))
     except Damaged:
-        distrust_index(folder)
+        delete_index(folder)
         path = folder.weights_path(record.id)
         raise StudyError(f"{path} is missing or damaged; `run` trains it again") from None
 

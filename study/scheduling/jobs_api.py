@@ -13,10 +13,10 @@ from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 from study.scheduling.runtime import TOKEN_HELP, check_reachable
 from study.support import proxies
-from study.support.environment import environment
 from study.support.errors import StudyError
-from study.support.exits import BAD_INPUT, FAILED, INTERRUPTED
-from study.support.secrets import one_line, redact
+from study.support.privacy.secrets import one_line, redact
+from study.support.processes.environment import environment
+from study.support.processes.exits import BAD_INPUT, FAILED, INTERRUPTED
 
 Result = TypeVar("Result")
 

@@ -17,7 +17,7 @@ from study.settings.study_file.resources import Resources
 from study.support import wording
 from study.support.display import duration
 from study.support.errors import StudyError
-from study.support.secrets import redact
+from study.support.privacy.secrets import redact
 
 KUBERAY_VARIABLE = "KUBERAY_GEN_RAY_START_CMD"  # in each of its pods
 GROUP_LABEL = "ray.io/node-group"  # on each node that an autoscaler manages

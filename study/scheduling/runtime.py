@@ -23,11 +23,11 @@ from ray.exceptions import AuthenticationError
 from study.scheduling.bundle import REQUEST_FILE, copy_code
 from study.scheduling.worker import USERS_HOME
 from study.support import machine
-from study.support.environment import environment, replaced
 from study.support.errors import StudyError
 from study.support.imports import ROOT
-from study.support.scratch import belonging, scratch_folder
-from study.support.secrets import one_line, redact
+from study.support.privacy.secrets import one_line, redact
+from study.support.processes.environment import environment, patched_attributes
+from study.support.processes.scratch import scratch_folder, scratch_variables
 
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
@@ -63,7 +63,7 @@ def _init(**options: Any) -> None:
     AuthenticationTokenLoader.instance().reset_cache()  # An earlier Ray had another token.
     try:
         # Under `uv run`, Ray would upload the current folder and start each worker through uv.
-        with replaced(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
+        with patched_attributes(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
             ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     finally:
         if threading.current_thread() is threading.main_thread():
@@ -74,12 +74,12 @@ def _init(**options: Any) -> None:
 def _local_ray(folder: Path) -> Iterator[None]:
     # Ray would find the machine's outward address and use it. It reads this switch on import.
     loopback_only = environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"})
-    with loopback_only, replaced(ray_constants, ENABLE_RAY_CLUSTER=False):
+    with loopback_only, patched_attributes(ray_constants, ENABLE_RAY_CLUSTER=False):
         _start_local(folder)
         from ray.tune.execution import class_cache
 
         # To set a worker's variables, Ray starts Python twice. Local workers inherit ours anyway.
-        with replaced(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
+        with patched_attributes(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
             yield
 
 
@@ -89,7 +89,7 @@ def _start_local(folder: Path) -> None:
     inherited = {
         "HOME": str(folder),
         USERS_HOME: str(Path.home()),
-        **belonging(folder),
+        **scratch_variables(folder),
         # These two would otherwise move with HOME.
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
@@ -115,9 +115,9 @@ def _start_local(folder: Path) -> None:
     options["_temp_dir"] = str(folder / "ray")
     with (
         environment(inherited),
-        replaced(Node, **dict.fromkeys(CLUSTER_SERVICES, lambda *args, **kwargs: None)),
+        patched_attributes(Node, **dict.fromkeys(CLUSTER_SERVICES, lambda *args, **kwargs: None)),
         # Without the dashboard's libraries, the agent that every node must have runs no services.
-        replaced(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
+        patched_attributes(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
     ):
         for _ in range(START_TRIES):
             try:

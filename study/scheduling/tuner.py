@@ -24,10 +24,10 @@ from study.scheduling.stacks import WORKER_GIGABYTES, fit_in_memory, group_into_
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
 from study.store.formats import Failure, Record
-from study.support.environment import environment, search_path
 from study.support.errors import StudyError
-from study.support.scratch import scratch_folder
-from study.support.secrets import redact
+from study.support.privacy.secrets import redact
+from study.support.processes.environment import environment, search_path
+from study.support.processes.scratch import scratch_folder
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

@@ -19,10 +19,10 @@ from study.scheduling.prints import captured_output
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished
-from study.support.copies import as_on_the_users_machine
-from study.support.environment import collect_garbage_rarely, widen_path
-from study.support.imports import postponed
-from study.support.secrets import one_line, redact
+from study.support.imports import postponed_import
+from study.support.paths import with_original_paths
+from study.support.privacy.secrets import one_line, redact
+from study.support.processes.environment import collect_garbage_rarely, extend_search_path
 
 USERS_HOME = "CAPACITY_STUDY_HOME"  # A local Ray runs with a home folder of its own.
 
@@ -87,7 +87,7 @@ def train(config: dict[str, Assignment]) -> None:
     except _Stopped:
         sys.exit()
     except Exception as error:  # Caught, as a trial that raises loses its warm worker.
-        _send("crashed", *map(as_on_the_users_machine, (one_line(error), redact(format_exc()))))
+        _send("crashed", *map(with_original_paths, (one_line(error), redact(format_exc()))))
         if assignment.on_gpu:  # After a failed CUDA assert, every later call in the process fails.
             raise
 
@@ -97,11 +97,11 @@ def _train(assignment: Assignment) -> None:
     # Only workers pay for importing torch. Lightning imports torchmetrics, which would spend a
     # second on each of these modules, for metrics that no trial uses.
     with (
-        postponed("scipy.signal", hamming=None),
-        postponed("transformers", AutoModel=None, AutoTokenizer=None),
+        postponed_import("scipy.signal", hamming=None),
+        postponed_import("transformers", AutoModel=None, AutoTokenizer=None),
     ):
-        from study.trial import CPU, GPU, Observer, guarded, run_stack, why_no_gpu
-    widen_path(assignment.path)
+        from study.trial import CPU, GPU, Observer, refusing_unknown_reads, run_stack, why_no_gpu
+    extend_search_path(assignment.path)
     if assignment.on_gpu and (cause := why_no_gpu()):
         return _send("unusable", cause)
 
@@ -125,12 +125,12 @@ def _train(assignment: Assignment) -> None:
         def send_prints(self) -> None:
             if (text := printed()) != self.sent:
                 self.sent = text
-                _send("printed", as_on_the_users_machine(redact(text)))
+                _send("printed", with_original_paths(redact(text)))
 
     _send("started")
     reporter, device = Reporter(), GPU if assignment.on_gpu else CPU
-    capture = captured_output() if trials[0].own_code else nullcontext(str)
-    with capture as printed, guarded(trials[0]):
+    capture = captured_output() if trials[0].user_code else nullcontext(str)
+    with capture as printed, refusing_unknown_reads(trials[0]):
         try:
             finished = run_stack(trials, starts, reporter, assignment.threads, device)
         except Exception:

@@ -61,13 +61,13 @@ def counts_mistakes(measured: Measurements) -> bool:
     return "accuracy" in measured.test
 
 
-def examples(curves: dict[str, Curve]) -> Curve:
+def count_examples(curves: dict[str, Curve]) -> Curve:
     """Return the size of the sample at each point. Positions share their sequences."""
     return curves["examples" if "examples" in curves else "sequences"]
 
 
 def counts_by_point(measured: Measurements, tolerance: float) -> Counts:
-    n = examples(measured.test)
+    n = count_examples(measured.test)
     return Counts((measured.test["error"] * n).round(), n, tolerance * baseline(measured))
 
 
@@ -77,7 +77,7 @@ def fit_counts(measured: Measurements, tolerance: float) -> Counts:
     The positions of a sequence are not independent, so a sequence counts once, with its share of
     mistakes. That can only widen the bounds.
     """
-    sizes = examples(measured.fit)
+    sizes = count_examples(measured.fit)
     n = sizes.sum() if measured.axis == "length" else sizes.max()
     allowed = tolerance * fit_baseline(measured)
     return Counts(*np.array([[mean(measured.fit, "error") * n], [n], [allowed]]))
@@ -85,7 +85,7 @@ def fit_counts(measured: Measurements, tolerance: float) -> Counts:
 
 def fails_in_training(measured: Measurements, tolerance: float) -> bool:
     """Return whether some length or position of the fit is by itself surely above the tolerance."""
-    n = examples(measured.fit)
+    n = count_examples(measured.fit)
     allowed = np.full_like(n, tolerance * fit_baseline(measured))
     return bool(Counts((measured.fit["error"] * n).round(), n, allowed).surely_above().any())
 

@@ -8,7 +8,7 @@ STUDY = "study"  # no setting, but the axis that tells the studies of a joint re
 Settings = dict[str, Any]  # a key that cannot apply is absent
 
 
-class Impossible(Exception):
+class SettingsConflict(Exception):
     """A refusal of settings that do not go together. `keys` has the likeliest culprit first."""
 
     def __init__(self, cause: str, *keys: str) -> None:
@@ -27,12 +27,12 @@ def is_compound(value: Any) -> bool:
     return isinstance(value, list | dict)
 
 
-def typed(value: Any) -> tuple[type, Any]:
+def comparison_key(value: Any) -> tuple[type, Any]:
     """Return a key that tells 1, 1.0 and True apart, as a model does and Python does not."""
     return type(value), json.dumps(value) if is_compound(value) else value
 
 
-def confusable(values: Iterable[Any]) -> bool:
+def has_indistinct_values(values: Iterable[Any]) -> bool:
     """Return whether Python, pandas or Optuna would merge two of these values, or refuse one."""
     values = list(values)
-    return any(map(is_compound, values)) or len(set(values)) < len(set(map(typed, values)))
+    return any(map(is_compound, values)) or len(set(values)) < len(set(map(comparison_key, values)))

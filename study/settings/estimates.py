@@ -9,7 +9,7 @@ from typing import NamedTuple
 from study.settings.catalog import family, task
 from study.settings.catalog.parameter_count import GUESSED, parameters, position_rows, token_size
 from study.settings.dotted import Settings
-from study.settings.training import MAX_FINISHED, lists
+from study.settings.training import MAX_FINISHED, is_listing
 
 EVAL_CHUNK = 64  # test sequences evaluated at a time
 FINISH_CHUNK = 512  # sequences that the exact finish works on at a time
@@ -90,7 +90,7 @@ def _seconds_per_token(cell: Settings) -> float:
 
 def _precision(cell: Settings) -> int:
     """Return the bytes of a value in the test, as a multiple of a float32's."""
-    return 2 if cell.get("train.finish_steps") or lists(cell) else 1
+    return 2 if cell.get("train.finish_steps") or is_listing(cell) else 1
 
 
 def tested_sequences(cell: Settings) -> int:
@@ -102,12 +102,12 @@ def seconds_to_test(cell: Settings, profile: Profile | None = None) -> float:
     if profile:
         return profile.test_seconds
     tokens = tested_sequences(cell) * _positions(cell, "eval.length")
-    passes = _BY_LENGTH if task(cell).wording else 2
+    passes = _BY_LENGTH if task(cell).token_lengths else 2
     return float(passes * tokens * _seconds_per_token(cell) * _precision(cell))
 
 
 def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
-    tokens = _step_tokens(cell) * (_UNPADDED if task(cell).wording else 1)
+    tokens = _step_tokens(cell) * (_UNPADDED if task(cell).token_lengths else 1)
     step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
     if cell.get("learner.backbone") == "residual":
         step += _SECONDS_PER_BLOCK * cell["learner.blocks"]
@@ -128,7 +128,7 @@ def seconds(cell: Settings, counted: int | None = None, profile: Profile | None 
 
     `counted` is the learner's true number of parameters, where that is known.
     """
-    if lists(cell):
+    if is_listing(cell):
         return _SECONDS_PER_LISTING + seconds_to_test(cell)
     finish = _finish_seconds(cell, counted)
     attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
@@ -144,7 +144,7 @@ def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
 def gigabytes(cell: Settings) -> float:
     """Return one learner's peak, beyond what the libraries take and `stack_gigabytes` counts."""
     (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
-    if task(cell).wording:  # Only the first and the last layer are as wide as the vocabulary.
+    if task(cell).token_lengths:  # Only the first and the last layer are as wide as the vocabulary.
         size = teacher_size = _hidden_size(cell, "learner")
     T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
     wider = max(size, teacher_size)
@@ -155,7 +155,9 @@ def gigabytes(cell: Settings) -> float:
     training += 4 * EVAL_CHUNK * cell.get("learner.max_positions", 0)
     drawn = 0 if task(cell).data_set else cell["data.train_size"] or 0
     training += 6 * drawn * T * wider * _precision(cell)
-    kept = 0 if task(cell).wording else tested_sequences(cell)  # A test by length keeps no states.
+    kept = (
+        0 if task(cell).token_lengths else tested_sequences(cell)
+    )  # A test by length keeps no states.
     states = kept * (min(length, SCORED_POSITIONS) + T) * wider
     testing = (12 * EVAL_CHUNK * length * wider + 4 * states) * _precision(cell)
     return float(4 * (max(training, testing) + _vocabulary_values(cell)) / 1e9)
@@ -163,7 +165,7 @@ def gigabytes(cell: Settings) -> float:
 
 def _vocabulary_values(cell: Settings) -> int:
     """Return the values that grow with a token task's vocabulary: logits, and weights."""
-    if not task(cell).wording:
+    if not task(cell).token_lengths:
         return 0
     T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
     # A step holds the logits, their logarithms and the gradients of both. Validation takes two
@@ -176,7 +178,7 @@ def _vocabulary_values(cell: Settings) -> int:
 
 def stack_gigabytes(cell: Settings, counted: int | None = None) -> float:
     """Return what a stack of any size needs once: to list a class, or to finish each in turn."""
-    if lists(cell):
+    if is_listing(cell):
         return _LISTING_GIGABYTES
     if not (count := _parameters_to_finish(cell, counted)):
         return 0.0

@@ -14,7 +14,7 @@ _INVISIBLE = "\N{NO-BREAK SPACE}\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}" 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def shown(text: str) -> str:
+def quote(text: str) -> str:
     """Return the user's text in quotes, cut to fit a one-line message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
@@ -35,7 +35,7 @@ class Kind:
         try:
             return self.parse(node.value.strip())
         except ValueError as error:
-            raise node.error(key, f"expected {self}, not {shown(node.value)}{error}") from None
+            raise node.error(key, f"expected {self}, not {quote(node.value)}{error}") from None
 
     def parse(self, text: str) -> Any:
         """Return the value that a text spells, or raise ValueError, perhaps with a hint."""
@@ -55,7 +55,7 @@ class Real(Kind):
 
     def read(self, key: str, node: Node) -> Any:
         if re.fullmatch(self._ONE_NUMBER, node.unspaced):
-            cause = f"{shown(node.unspaced)} is ambiguous (one number, or several?)"
+            cause = f"{quote(node.unspaced)} is ambiguous (one number, or several?)"
             advice = "write numbers without commas, and put a space after each comma of a list"
             raise node.error(key, f"{cause}; {advice}")
         return super().read(key, node)

@@ -3,7 +3,7 @@
 from study.settings.catalog import family, task
 from study.settings.catalog.entries import builder_arguments
 from study.settings.dotted import Settings, section
-from study.settings.trials import computed
+from study.settings.trials import identifying_settings
 
 # They choose which sequences are seen, and leave the map from tokens to clean labels as it is.
 _SAMPLING = ("dim", "train_length", "split", "band", "vocabulary", "train_size", "label_noise")
@@ -25,7 +25,7 @@ def realizable(cell: Settings) -> bool:
         return False
     in_rule = (f"{model}.{name}" for model in ("teacher", "learner") for name in kind.embeds)
     considered = {*_ALWAYS_CONSIDERED, *solution.considers, *in_rule}
-    for key in computed(cell):
+    for key in identifying_settings(cell):
         prefix, name, *_ = key.split(".")
         if prefix in ("data", "teacher", "learner") and f"{prefix}.{name}" not in considered:
             return False

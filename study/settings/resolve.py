@@ -5,13 +5,13 @@ from fractions import Fraction
 from functools import cache
 
 from study.settings.catalog import family, task
-from study.settings.dotted import Impossible, Settings, section
+from study.settings.dotted import Settings, SettingsConflict, section
 from study.settings.lengths import check_lengths
 from study.settings.realizability import realizable
 from study.settings.schema import SETTINGS
 from study.settings.sections.train import RECIPES
 from study.settings.setting import REQUIRED
-from study.settings.training import check_listing, lists, why_no_finish
+from study.settings.training import check_listing, is_listing, why_no_finish
 
 MIN_SHARE = 0.01  # below it, rejection sampling would dominate a step
 MAX_BAND_LENGTH = 500
@@ -30,7 +30,7 @@ def resolve(given: Settings) -> Settings:
             value = defaults.get(key, setting.default)
             value = value(cell, given) if callable(value) else value
         if value is REQUIRED:
-            raise Impossible(f"is required; give {setting.kind}", key)
+            raise SettingsConflict(f"is required; give {setting.kind}", key)
         cell[key] = value
         if key in ("data.task", "data.task_kind"):
             defaults |= task(cell).defaults
@@ -42,16 +42,6 @@ def resolve(given: Settings) -> Settings:
         tied = cell["learner.state_dim"] == cell["learner.width"]
         cell["learner.capacity"] = cell["learner.width"] if tied else None
     return cell | _user_arguments(cell, given)
-
-
-def completed(stored: Settings) -> Settings:
-    """Return a stored cell with the settings that later releases have added.
-
-    They take their neutral values, and not their defaults: the trial ran without them. Only those
-    that change no computation, such as a tolerance, take their defaults.
-    """
-    neutral = {key: setting.neutral for key, setting in SETTINGS.items() if setting.in_id}
-    return resolve(neutral | stored)
 
 
 def _user_arguments(cell: Settings, given: Settings) -> Settings:
@@ -69,7 +59,7 @@ def _user_arguments(cell: Settings, given: Settings) -> Settings:
 
 
 def check(cell: Settings) -> None:
-    """Raise `Impossible` for settings that do not go together."""
+    """Raise `SettingsConflict` for settings that do not go together."""
     for model in ("teacher", "learner"):
         if f"{model}.family" in cell:
             _check_model(cell, model)
@@ -79,7 +69,7 @@ def check(cell: Settings) -> None:
     T, length = cell["data.train_length"], cell["eval.length"]
     composition = cell["data.split"] == "composition"
     if (length < T or (length == T and not composition)) and not cell.get("data.test_file"):
-        raise Impossible(
+        raise SettingsConflict(
             f"the test length ({length}) must {'reach' if composition else 'exceed'} "
             f"the training length ({T})",
             "eval.length",
@@ -87,18 +77,20 @@ def check(cell: Settings) -> None:
         )
     if composition:
         if not has_regions(cell):
-            raise Impossible("composition needs continuous tokens", "data.split")
+            raise SettingsConflict("composition needs continuous tokens", "data.split")
         check_region(T, cell["data.band"], cell["eval.region"])
         if cell["eval.control"]:
-            raise Impossible("a control needs data.split: length", "eval.control")
+            raise SettingsConflict("a control needs data.split: length", "eval.control")
     for key in ("learner.input_map", "learner.output_map"):
-        if cell.get(key, "identity") != "identity" and task(cell).wording:
-            raise Impossible("this task's tokens are symbols, and not numbers", key)
+        if cell.get(key, "identity") != "identity" and task(cell).token_lengths:
+            raise SettingsConflict("this task's tokens are symbols, and not numbers", key)
     if cell.get("learner.input_map") == "log" and "data.dim" not in cell:
-        raise Impossible("this task's tokens hold zeros, which have no log", "learner.input_map")
+        raise SettingsConflict(
+            "this task's tokens hold zeros, which have no log", "learner.input_map"
+        )
     if cell.get("train.finish_steps") and (cause := why_no_finish(cell)):
-        raise Impossible(cause, "train.finish_steps", "train.recipe")
-    if lists(cell):
+        raise SettingsConflict(cause, "train.finish_steps", "train.recipe")
+    if is_listing(cell):
         check_listing(cell, realizable(cell))
 
 
@@ -107,7 +99,9 @@ def _check_model(cell: Settings, model: str) -> None:
         entry_check(cell, model)
     step, limit = f"{model}.weight_step", f"{model}.weight_limit"
     if limit in cell and cell[step] > cell[limit]:
-        raise Impossible(f"a step above the limit ({cell[limit]:g}) leaves only zero", step, limit)
+        raise SettingsConflict(
+            f"a step above the limit ({cell[limit]:g}) leaves only zero", step, limit
+        )
 
 
 def has_regions(cell: Settings) -> bool:
@@ -119,16 +113,16 @@ def check_region(T: int, band: float, region: str) -> None:
     keys = ("data.band", "data.train_length", "eval.region", "data.split")
     where = f"at T = {T} with a band of {band:g}"
     if T > MAX_BAND_LENGTH:
-        raise Impossible(f"composition allows T up to {MAX_BAND_LENGTH}", "data.train_length")
+        raise SettingsConflict(f"composition allows T up to {MAX_BAND_LENGTH}", "data.train_length")
     if band >= T / 2:
-        raise Impossible(f"{where}, the test region is empty", *keys)
+        raise SettingsConflict(f"{where}, the test region is empty", *keys)
     if region == "corners" and band > T / 4:
-        raise Impossible(f"{where}, the corners overlap the training region", *keys)
+        raise SettingsConflict(f"{where}, the corners overlap the training region", *keys)
     inside = band_share(T, band)
     if inside < MIN_SHARE or (region == "outside" and 1 - inside < MIN_SHARE):
         side = "training" if inside < MIN_SHARE else "test"
         cause = f"{where}, under {MIN_SHARE:.0%} of draws fall in the {side} region"
-        raise Impossible(cause, *keys)
+        raise SettingsConflict(cause, *keys)
 
 
 @cache

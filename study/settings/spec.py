@@ -21,8 +21,8 @@ from study.settings.sections.models import GridSpec, LearnerSpec, ModelSpec, Tea
 from study.settings.sections.train import TrainSpec
 from study.settings.setting import DECLARED
 from study.settings.trials import Trial
-from study.settings.user_files.attachments import Attachment, refers
-from study.support.placeholders import learn, revealed
+from study.settings.user_files.attachments import Attachment, is_reference
+from study.support.privacy.placeholders import learn, reveal
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Spec:
     attempt: int = 0  # which start this is, counted from 0
 
     @property
-    def has_own_model(self) -> bool:
+    def has_user_model(self) -> bool:
         """Return whether the learner or the teacher is the user's. Such a trial trains alone."""
         teacher = self.task.teacher
         builders = self.learner.builder, teacher and teacher.model.builder
@@ -89,7 +89,7 @@ class _Reader:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self.unread = trial, dict(trial.settings)
-        for code in trial.own_code:
+        for code in trial.user_code:
             learn(code.values)
 
     def take(self, prefix: str, *names: str) -> Settings:
@@ -107,7 +107,7 @@ class _Reader:
         return {name: self.attachment(f"{prefix}.{name}", x) or x for name, x in values.items()}
 
     def attachment(self, key: str, value: Any) -> Attachment | None:
-        return self.trial.attachments[value] if refers(key, value) else None
+        return self.trial.attachments[value] if is_reference(key, value) else None
 
     def user_arguments(self, owner: str) -> dict[str, object]:
         """Return the arguments of the user's code, nested at their dots. Nulls are left out."""
@@ -119,7 +119,7 @@ class _Reader:
                 if not isinstance(place.get(part), dict):
                     place[part] = {}
                 place = place[part]
-            place[last] = revealed(as_python(value))
+            place[last] = reveal(as_python(value))
         return {name: x for name, x in nested.items() if x is not None}
 
     def model(self, model: str) -> ModelSpec:
@@ -133,7 +133,7 @@ class _Reader:
             self.options(kind.options, model),
             GridSpec(**grid) if grid.get("weight_step") else None,
             kind.permutes,
-            frozenset(x.name for x in kind.measures) | {x.name for x in kind.tallies},
+            frozenset(x.name for x in kind.measures) | {x.name for x in kind.count_tables},
         )
 
     def task(self) -> TaskSpec:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from study.settings.datasets.files import is_used
+from study.settings.datasets.files import holds_examples_of
 from study.settings.dotted import Settings
 from study.settings.schema import SETTINGS
-from study.settings.user_files.attachments import DIGEST_KEYS, Attachment, with_declared
+from study.settings.user_files.attachments import DIGEST_KEYS, Attachment, code_with_declared_files
 
 RUNGS = (1 / 8, 1 / 4, 1 / 2)  # the shares of training at which a tuning candidate is validated
 
@@ -19,7 +19,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def computed(cell: Settings) -> Settings:
+def identifying_settings(cell: Settings) -> Settings:
     """Return the settings that change what is computed.
 
     A file counts by its name and its digest, so the spelling of its path changes nothing.
@@ -46,13 +46,13 @@ class Trial:
     attachments: dict[str, Attachment] = field(default_factory=dict)  # by what refers to them
     other_tolerances: tuple[float, ...] = ()  # by which its study may judge it too
 
-    def carrying(self, attachments: dict[str, Attachment]) -> "Trial":
+    def with_attachments(self, attachments: dict[str, Attachment]) -> "Trial":
         """Return the trial with those of the attachments that its settings refer to."""
         used = {self.settings.get(key) for key in DIGEST_KEYS}
         carried = {
             key: a
-            for key, a in with_declared(attachments).items()
-            if key in used or is_used(a, self.settings)
+            for key, a in code_with_declared_files(attachments).items()
+            if key in used or holds_examples_of(a, self.settings)
         }
         return replace(self, attachments=carried)
 
@@ -63,13 +63,13 @@ class Trial:
         return [self.settings[key] for key in keys if ":" in self.settings.get(key, "")]
 
     @property
-    def own_code(self) -> list[Attachment]:
+    def user_code(self) -> list[Attachment]:
         return [self.attachments[name] for name in self.references if name in self.attachments]
 
     @property
     def folder(self) -> Path:
         """Return the folder in which the user's code runs, or else the current one."""
-        return Path(self.own_code[0].folder if self.own_code else "")
+        return Path(self.user_code[0].folder if self.user_code else "")
 
     @property
     def teacher_seed(self) -> int:
@@ -78,7 +78,7 @@ class Trial:
 
     @property
     def _identity(self) -> Settings:
-        return computed(self.settings) | {"teacher.seed": self.teacher_seed}
+        return identifying_settings(self.settings) | {"teacher.seed": self.teacher_seed}
 
     @cached_property
     def id(self) -> str:
@@ -95,27 +95,31 @@ class Trial:
     def shape(self) -> str:
         """Return a digest that trials share if they can train in one stack."""
         if self.cutoffs:
-            return self.id  # It trains alone, as a stack can only be stopped as a whole.
-        if has_own_code(self.settings) or "data.file" in self.settings:
+            return self.id  # It trains alone, as a stack has one list of cutoffs.
+        if has_user_code(self.settings) or "data.file" in self.settings:
             # A plain module has no stack dimension. The user's task, or padding to a neighbour's
             # longest example, would round by the stack.
             return self.id
-        shared = {k: v for k, v in computed(self.settings).items() if not SETTINGS[k].per_member}
+        shared = {
+            k: v
+            for k, v in identifying_settings(self.settings).items()
+            if not SETTINGS[k].per_member
+        }
         return digest([shared, self.tuning])
 
 
-def kind_of(cell: Settings) -> str:
+def code_path_digest(cell: Settings) -> str:
     """Return a digest that cells share if they differ only in rates and shares above 0."""
     cell = {key: x for key, x in cell.items() if key not in SETTINGS or SETTINGS[key].in_id}
     return digest(cell | {key: bool(x) for key, x in cell.items() if type(x) is float})
 
 
-def has_own_model(cell: Settings) -> bool:
+def has_user_model(cell: Settings) -> bool:
     return "teacher.digest" in cell or "learner.digest" in cell
 
 
-def has_own_code(cell: Settings) -> bool:
-    return has_own_model(cell) or ":" in cell["data.task"]
+def has_user_code(cell: Settings) -> bool:
+    return has_user_model(cell) or ":" in cell["data.task"]
 
 
 def tolerances(cells: Iterable[Settings]) -> tuple[float, ...]:

@@ -38,7 +38,7 @@ class Folder:
 
     def refuse_if_foreign(self) -> None:
         """Raise `StudyError` unless the folder has our manifest or records, or no visible file."""
-        if not self.path.is_dir() or self.recorded() or self.checkpointed():
+        if not self.path.is_dir() or self.recorded_ids() or self.checkpointed_ids():
             return
         with suppress(OSError, Damaged):
             Manifest.parse((self.path / MANIFEST).read_bytes(), str(self.path / MANIFEST))
@@ -110,7 +110,7 @@ class Folder:
             self.damaged[trial_id] = path
         return None
 
-    def recorded(self) -> list[str]:
+    def recorded_ids(self) -> list[str]:
         """Return the ids that have a record's file, also those outside the manifest."""
         return self._ids("records", ".json")
 
@@ -138,7 +138,7 @@ class Folder:
             raise Damaged
         return checkpoint
 
-    def checkpointed(self) -> list[str]:
+    def checkpointed_ids(self) -> list[str]:
         """Return the training ids that have a checkpoint."""
         return self._ids("checkpoints", ".checkpoint")
 
@@ -170,7 +170,7 @@ class Folder:
         self._write(path, content)
 
     @contextmanager
-    def manifest_kept_unless(self, began: Callable[[], bool]) -> Iterator[None]:
+    def restore_manifest_unless(self, began: Callable[[], bool]) -> Iterator[None]:
         """Restore the earlier manifest if the study is refused before it begins."""
         path = self.path / MANIFEST
         before = path.read_bytes() if path.exists() else None

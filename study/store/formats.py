@@ -97,7 +97,7 @@ class FinishLog(Model):
     ending: Literal["exact", "stalled", "unfinished", "skipped"]
 
 
-class Discarded(Model):
+class DiscardedAttempt(Model):
     """An attempt whose weights were not kept. Its fields mean what they do in a record."""
 
     loss: Array
@@ -147,7 +147,7 @@ class Record(Stored):
     attempts: int = 1  # the starts that it used
     kept_attempt: int = 0  # from 0: the one whose weights, training curve and finish these are
     finish: FinishLog | None = None
-    discarded: list[Discarded] = []  # the other attempts
+    discarded: list[DiscardedAttempt] = []  # the other attempts
     census: ClassListing | None = None  # of its class, if that was listed
     teacher_kind: int | None = None  # in the census
     # Further figures of its training, each a column of the results.
@@ -163,7 +163,7 @@ class Finished(NamedTuple):
     record: Record
     weights: bytes  # safetensors, with names under "learner." and "task."
 
-    def checksummed(self) -> "Finished":
+    def with_checksum(self) -> "Finished":
         noted = {"weights_sha256": checksum(self.weights)}
         return Finished(self.record.model_copy(update=noted), self.weights)
 

@@ -17,7 +17,7 @@ from study.store import transfer
 from study.store.folder import Folder
 from study.support import proxies
 from study.support.errors import StudyError
-from study.support.secrets import one_line, redact
+from study.support.privacy.secrets import one_line, redact
 
 DOWNLOADS_AT_ONCE = 16
 PROBE = ".writable"  # It stays, as a bucket may allow writing and forbid deleting.
@@ -66,13 +66,13 @@ class Mirror:
 
     def pull(self) -> int:
         """Download the manifest and what the folder lacks, and return the number of records."""
-        wanted = sorted(self.names - transfer.held(self.folder), reverse=True)
+        wanted = sorted(self.names - transfer.complete_files(self.folder), reverse=True)
         with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
             return transfer.receive(self.folder, threads.map(self._download, wanted))
 
     def _differing(self) -> list[str]:
         """Return the files of the trials that are whole here, and not the same in the bucket."""
-        held = transfer.held(self.folder)
+        held = transfer.complete_files(self.folder)
         both = [name for name in held & self.names if name.endswith(".json")]
         with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
             theirs, ours = threads.map(self._download, both), self.folder.path
@@ -85,7 +85,7 @@ class Mirror:
             return name, stream.read()
 
     @contextmanager
-    def following(self) -> Iterator[None]:
+    def keep_in_sync(self) -> Iterator[None]:
         """Pull, upload what the bucket lacks or has otherwise, and then whatever is written."""
         with self._explain_errors("it cannot be written to: "):
             self._upload(PROBE, b"")

@@ -17,10 +17,10 @@ def is_stored(name: str) -> bool:
     return name == MANIFEST or bool(_STORED.fullmatch(name))
 
 
-def held(folder: Folder) -> set[str]:
+def complete_files(folder: Folder) -> set[str]:
     """Return the files of the trials that are whole."""
     names = set[str]()
-    for trial_id in folder.recorded():
+    for trial_id in folder.recorded_ids():
         with suppress(Damaged):
             if record := folder.record(trial_id):
                 folder.weights(trial_id, record.weights_sha256)
@@ -38,7 +38,7 @@ def receive(folder: Folder, files: Iterable[tuple[str, bytes]]) -> int:
         elif is_stored(name):
             trial_id = Path(name).stem
             if name.startswith("records/") and folder.record_path(trial_id).exists():
-                folder.set_aside(trial_id)  # It was not `held`, so it is not whole.
+                folder.set_aside(trial_id)  # It was not `complete_files`, so it is not whole.
             write_atomically(folder.path / name, content)
             count += name.startswith("records/") and name.endswith(".json")
     return count

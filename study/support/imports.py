@@ -1,7 +1,7 @@
 """Importing our `models` and `data` where a user has modules of the same names.
 
 A notebook, or a Ray worker, has the user's folder first on its path, and `models.py` is a likely
-name there. Inside `own_packages` those names are ours; outside it they stay the user's.
+name there. Inside `our_packages` those names are ours; outside it they stay the user's.
 """
 
 import importlib
@@ -32,14 +32,14 @@ def _take_internal() -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in names}
 
 
-def remember_own_packages() -> None:
-    """Note our packages before the user's take their names, so that `own_packages` finds them."""
+def remember_our_packages() -> None:
+    """Note our packages before the user's take their names, so that `our_packages` finds them."""
     ours = [name for name in INTERNAL if name in sys.modules and not _is_shadowed(name)]
     _set_aside.update({n: x for n, x in sys.modules.copy().items() if n.partition(".")[0] in ours})
 
 
 @contextmanager
-def own_packages() -> Iterator[None]:
+def our_packages() -> Iterator[None]:
     if not any(map(_is_shadowed, INTERNAL)):
         yield
         return
@@ -59,7 +59,7 @@ def own_packages() -> Iterator[None]:
 
 
 @contextmanager
-def importing(*names: str) -> Iterator[None]:
+def importing_in_background(*names: str) -> Iterator[None]:
     """Import modules on another thread meanwhile. An error shows where the module is needed."""
     with ThreadPoolExecutor(1, "imports") as thread:
         for name in names:
@@ -68,7 +68,7 @@ def importing(*names: str) -> Iterator[None]:
 
 
 @contextmanager
-def postponed(name: str, **known: object) -> Iterator[None]:
+def postponed_import(name: str, **known: object) -> Iterator[None]:
     """Put off a module's import until a name beyond the `known` ones is asked of it."""
     stand_in = ModuleType(name)
 
@@ -90,7 +90,7 @@ def postponed(name: str, **known: object) -> Iterator[None]:
         withdraw()
 
 
-def internal(reference: str) -> Any:
+def import_internal(reference: str) -> Any:
     """Return the object that "module:name" stands for, in our own packages."""
-    with own_packages():
+    with our_packages():
         return pkgutil.resolve_name(reference)

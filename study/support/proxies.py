@@ -7,7 +7,7 @@ from urllib.request import getproxies, proxy_bypass
 LOOPBACK = "localhost,127.0.0.1,::1"
 
 
-def spare_loopback() -> None:
+def exempt_loopback() -> None:
     """Exempt loopback from any proxy, which would take a forwarded port for one of its own."""
     exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
     if exempt != "*" and any(name.lower().endswith("_proxy") for name in os.environ):

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from study.support.secrets import one_line
+from study.support.privacy.secrets import one_line
 from study.tracking.run import Run
 from study.tracking.target import PROXIED, Target
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from study.results.by_cell.cells import FAMILIES
+from study.results.by_cell.cells import FAMILY_KEYS
 from study.results.by_trial.causes import CAUSES
-from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.columns import COLUMNS
 from study.results.by_trial.tables import Row
 from study.results.by_trial.verdicts import VERDICTS
 from study.results.results import Results
@@ -39,15 +39,15 @@ _AXES = {
 }
 # MLflow's scatter plots have no log scale, so these are also logged as log10_NAME.
 _LOGARITHMS = {"train_loss", "finish_nmse", "nmse_by_position", "nmse_by_length"}
-_LOGARITHMS |= {name for name, column in MEASURES.items() if column.log10}
-_NOT_METRICS = {"seed", "numerics"} | {name for name, x in MEASURES.items() if not x.tracked}
+_LOGARITHMS |= {name for name, column in COLUMNS.items() if column.log10}
+_NOT_METRICS = {"seed", "numerics"} | {name for name, x in COLUMNS.items() if not x.tracked}
 _SHORT = {"train_length": "T", "hidden_layers": "layers"}
 _BY_LENGTH = ("accuracy", "token_accuracy")  # the curves of a test by length, beside its error
 Point = tuple[str, float, int]  # a metric's name, value and step
 
 
 @dataclass(frozen=True)
-class Content:
+class RunContent:
     """Everything that one run should hold, but for its files."""
 
     params: dict[str, str]
@@ -72,12 +72,12 @@ class Content:
 
 def is_our_metric(metric: str) -> bool:
     """Return whether a record gives this metric, as opposed to a user who logged it."""
-    return metric.removeprefix("log10_") in {*MEASURES, *_AXES, *_LOGARITHMS}
+    return metric.removeprefix("log10_") in {*COLUMNS, *_AXES, *_LOGARITHMS}
 
 
 def cell_name(settings: Settings, axes: list[str]) -> str:
     """Return a name such as "ssm capacity=32 T=4", of only what varies, as the UI cuts it short."""
-    families = [key for key in FAMILIES if key in axes and key in settings]
+    families = [key for key in FAMILY_KEYS if key in axes and key in settings]
     shown = [settings[key] for key in families]
     if len(set(shown)) == 1:
         shown = shown[:1]
@@ -104,7 +104,9 @@ def _run_name(cell: str, kind: str, seed: int, role: str) -> str:
     return " ".join(parts)[:LONGEST_NAME]
 
 
-def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[str]) -> Content:
+def initial_content(
+    trial_id: str, settings: Settings, seed: int, role: str, axes: list[str]
+) -> RunContent:
     """Return what a trial's run holds before training."""
     params = {key: str(value) for key, value in settings.items() if value is not None}
     cell, kind = cell_name(settings, axes), settings["learner.family"]
@@ -115,16 +117,18 @@ def opening(trial_id: str, settings: Settings, seed: int, role: str, axes: list[
         "cell": cell or kind,
         NAME: _run_name(cell, kind, seed, role),
     }
-    return Content(params | {"seed": str(seed)}, tags)
+    return RunContent(params | {"seed": str(seed)}, tags)
 
 
-def trial_content(row: Row, record: Record | None, axes: list[str]) -> Content:
+def trial_content(row: Row, record: Record | None, axes: list[str]) -> RunContent:
     """Return what the run of a trial holds once it has ended."""
     settings = {key: value for key, value in row.items() if "." in key}
-    return closing(opening(row["id"], settings, row["seed"], row["role"], axes), row, record)
+    return with_outcome(
+        initial_content(row["id"], settings, row["seed"], row["role"], axes), row, record
+    )
 
 
-def closing(start: Content, row: Row, record: Record | None) -> Content:
+def with_outcome(start: RunContent, row: Row, record: Record | None) -> RunContent:
     """Return the content with a trial's verdict and metrics added."""
     tags = {name: str(row[name]) for name in JUDGEMENTS if row.get(name)}
     if row.get("pruned_at"):
@@ -136,7 +140,7 @@ def closing(start: Content, row: Row, record: Record | None) -> Content:
     points = [(name, x, 0) for name, x in numbers.items() if type(x) in (int, float)]
     if record:
         points += _curves(row, record)
-    return Content(start.params, start.tags | tags, _chartable(points, _LOGARITHMS))
+    return RunContent(start.params, start.tags | tags, _chartable(points, _LOGARITHMS))
 
 
 def _curves(row: Row, record: Record) -> Iterator[Point]:
@@ -154,17 +158,19 @@ def _curves(row: Row, record: Record) -> Iterator[Point]:
         for i in _thinned(len(measured.points), at_T):
             step = int(measured.points[i])
             yield from ((f"{name}_by_{measured.axis}", x[i], step) for name, x in curves.items())
-        for tally in family(row, "learner").tallies:
+        for tally in family(row, "learner").count_tables:
             for (i, j), count in np.ndenumerate(measured.tables.get(tally.name, [])):
                 yield f"{tally.name}/{tally.entry(row, i, j)}", count, 0
 
 
-def summary_content(results: Results, findings: list[str]) -> Content:
+def summary_content(results: Results, findings: list[str]) -> RunContent:
     mapped = [row for row in results.rows if row["role"] == "map"]
     counts = Counter(row.get(column) for row in mapped for column in ("verdict", "cause"))
     note = as_markdown(filter(None, [results.manifest.question, *results.caveats, *findings]))
     tags = {"role": SUMMARY, NAME: SUMMARY, NOTE: note}
-    return Content({}, tags, [(f"count_{name}", counts[name], 0) for name in (*VERDICTS, *CAUSES)])
+    return RunContent(
+        {}, tags, [(f"count_{name}", counts[name], 0) for name in (*VERDICTS, *CAUSES)]
+    )
 
 
 def live_metrics(step: int, loss: float) -> list[Point]:

@@ -18,7 +18,7 @@ from typing import Any
 from mlflow import MlflowClient
 
 from study.tracking.annotations import FINGERPRINT, NAME, Tags
-from study.tracking.content import Content
+from study.tracking.content import RunContent
 from study.tracking.run import FINISHED, Run, now
 
 BUSY_SECONDS = 60  # to wait for another study's write
@@ -71,7 +71,7 @@ class Database:
                 tags = connection.execute("select key, value from tags where run_uuid = ?", [run])
                 yield Run(self.client, run, uri, started, status, stage != "active", dict(tags))
 
-    def add_runs(self, experiment: str, contents: list[Content]) -> list[Run]:
+    def add_runs(self, experiment: str, contents: list[RunContent]) -> list[Run]:
         """Add finished runs, all or none."""
         artifacts = self.client.get_experiment(experiment).artifact_location
         at, added = now(), []

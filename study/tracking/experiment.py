@@ -12,10 +12,10 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from study.settings.schema import SETTINGS
 from study.settings.trials import digest
 from study.support.errors import StudyError
-from study.support.scratch import scratch_folder
+from study.support.processes.scratch import scratch_folder
 from study.tracking import annotations
 from study.tracking.annotations import FINGERPRINT, REPLACED_BY
-from study.tracking.content import SUMMARY, Content
+from study.tracking.content import SUMMARY, RunContent
 from study.tracking.database import Database
 from study.tracking.run import Run
 from study.tracking.sync_errors import diagnose
@@ -132,7 +132,9 @@ class Experiment:
             if not (token := page.token):
                 return
 
-    def run_for(self, key: str, content: Content, finished: bool = False) -> tuple[Run, Set[str]]:
+    def run_for(
+        self, key: str, content: RunContent, finished: bool = False
+    ) -> tuple[Run, Set[str]]:
         """Return a visible run with these parameters, and the metrics that need not be logged.
 
         MLflow never changes what is logged. So a run that holds anything stale is replaced, and

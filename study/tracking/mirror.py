@@ -12,7 +12,7 @@ from study.store.folder import DAMAGED, Folder
 from study.store.formats import Record
 from study.tracking.annotations import COUNTS, FINGERPRINT, JUDGEMENTS, NO_ARTIFACTS, as_removed
 from study.tracking.artifacts import Artifacts
-from study.tracking.content import SUMMARY, Content, live_metrics, summary_content, trial_content
+from study.tracking.content import SUMMARY, RunContent, live_metrics, summary_content, trial_content
 from study.tracking.experiment import PAGE, Experiment
 from study.tracking.run import FAILED, FINISHED, KILLED, RUNNING, Run
 from study.tracking.sync_errors import ArtifactsRefused
@@ -34,7 +34,7 @@ class Mirror:
         self.experiment = Experiment(target, study)
         self.artifacts = Artifacts(target, ask_server=thorough)
 
-    def start(self, trial_id: str, content: Content) -> None:
+    def start(self, trial_id: str, content: RunContent) -> None:
         run, _ = self.experiment.run_for(trial_id, content)
         run.set_status(RUNNING)
 
@@ -125,7 +125,7 @@ class Mirror:
             elif run.status != FINISHED or self.folder.record_path(key).exists():
                 run.hide(as_removed)
 
-    def _summarize(self, content: Content, files: list[Path]) -> None:
+    def _summarize(self, content: RunContent, files: list[Path]) -> None:
         run, _ = self.experiment.run_for(SUMMARY, content)
         self.artifacts.store(run, files)
         if run.tags.get(COUNTS) != content.fingerprint:

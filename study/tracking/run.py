@@ -14,7 +14,7 @@ from mlflow import MlflowClient, entities
 from study.settings.schema import SETTINGS
 from study.settings.trials import digest
 from study.tracking.annotations import FINGERPRINT, Tags
-from study.tracking.content import Content, Point, is_our_metric
+from study.tracking.content import Point, RunContent, is_our_metric
 
 RUNNING, FINISHED, FAILED, KILLED = "RUNNING", "FINISHED", "FAILED", "KILLED"
 
@@ -85,7 +85,7 @@ class Run:
         self.client.delete_run(self.id)
         self.deleted = True
 
-    def correct_metrics(self, content: Content, finished: bool) -> Set[str] | None:
+    def correct_metrics(self, content: RunContent, finished: bool) -> Set[str] | None:
         """Return the metrics that need not be logged again, or None if anything logged is wrong."""
         was = self.tags.get(FINGERPRINT)
         if was and not finished:

@@ -4,7 +4,7 @@ from shlex import quote
 from typing import NamedTuple
 
 from study.support import proxies
-from study.support.secrets import one_line, redact
+from study.support.privacy.secrets import one_line, redact
 from study.tracking.target import Target
 
 _DAMAGED = ("file is not a database", "disk image is malformed", "no such table")
@@ -18,7 +18,7 @@ class SyncFailure(NamedTuple):
     cause: str
     remedy: str  # whole sentences, each after a space, if trying again is not enough
 
-    def told(self, target: Target) -> str:
+    def message(self, target: Target) -> str:
         return f"MLflow at {target} is behind ({self.cause}).{self.remedy}"
 
 

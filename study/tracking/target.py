@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from study.support.errors import StudyError
-from study.support.secrets import redact
+from study.support.privacy.secrets import redact
 
 HOST, PORT = "127.0.0.1", 5000  # of the UI
 PROXIED = "mlflow-artifacts:/"  # relative to the server's folder, so it survives a move
@@ -26,7 +26,7 @@ class RunsPage(NamedTuple):
     experiment: str
 
 
-def root_of(path: Path, name: str) -> Path:
+def results_root(path: Path, name: str) -> Path:
     """Return the results folder that holds the study of this name, which `path` may only link to.
 
     A root may itself link to a study on another disk, and `run --out` then logs in that root.

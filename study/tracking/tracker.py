@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from study.results.by_trial.tables import Row
 from study.results.results import Results
 from study.store.folder import Folder
-from study.tracking.content import Content
+from study.tracking.content import RunContent
 from study.tracking.sync_errors import SyncFailure, diagnose
 from study.tracking.target import RunsPage, Target
 
@@ -57,7 +57,7 @@ class Tracker:
         """Open the experiment while Ray starts, when the cores are idle."""
         self._submit(lambda mirror: None)
 
-    def started(self, trial_id: str, content: Content) -> None:
+    def started(self, trial_id: str, content: RunContent) -> None:
         def start(mirror: "Mirror") -> None:
             if trial_id in self._live:  # It may have finished while this waited its turn.
                 mirror.start(trial_id, content)
@@ -107,7 +107,7 @@ class Tracker:
                 self._paused_until = time.monotonic() + PAUSE_SECONDS
                 warn, self.warn = self.warn, None
                 if warn:
-                    warn(f"{failure.told(self.target)} The study goes on")
+                    warn(f"{failure.message(self.target)} The study goes on")
 
         self._thread.submit(attempt_unless_paused)
 

@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from study.support.errors import StudyError
-from study.support.scratch import belonging, scratch_folder
+from study.support.processes.scratch import scratch_folder, scratch_variables
 from study.tracking.target import HOST, Target, sqlite_uri
 
 STARTUP_SECONDS = 180
 
 
-def link(port: int, experiment_id: str) -> str:
+def runs_link(port: int, experiment_id: str) -> str:
     """Return the link to a study's runs. By itself, the UI opens on pages for language models."""
     return f"http://{HOST}:{port}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
@@ -33,7 +33,7 @@ def check_port(port: int) -> None:
 
 
 @contextmanager
-def serving(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def mlflow_server(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Start an MLflow server, yield its process once it answers, and then stop it."""
     command = [
         *(sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)),
@@ -49,7 +49,7 @@ def serving(target: Target, port: int) -> Iterator[subprocess.Popen[bytes]]:
         server = subprocess.Popen(
             command,
             cwd=scratch,
-            env=env | belonging(scratch),
+            env=env | scratch_variables(scratch),
             stdout=log,
             stderr=log,
             start_new_session=True,

@@ -5,22 +5,22 @@ This is the only part of `study` that imports torch, `models` and `data`.
 
 import os
 
-from study.support.imports import own_packages
+from study.support.imports import our_packages
 
 # Otherwise MKL rounds by a matrix's address on some processors, and so by its place in a stack. It
 # reads the variable at its first call.
 os.environ.setdefault("MKL_CBWR", "AUTO")
 
-with own_packages():
+with our_packages():
     from torch.nn import Module
 
     from study.trial.devices import CPU, GPU, why_no_gpu
     from study.trial.observer import Observer
-    from study.trial.rehearsal.examples import examples
+    from study.trial.rehearsal.examples import example_texts
     from study.trial.rehearsal.short_trial import can_finish, parameter_count, rehearse
-    from study.trial.retesting import Sequences, StoredTrial, retest
     from study.trial.stack import run_stack
-    from study.trial.user_code.file_reads import guarded
+    from study.trial.stored_learner import Sequences, StoredTrial, retest
+    from study.trial.user_code.file_reads import refusing_unknown_reads
 
 __all__ = [
     "CPU",
@@ -30,9 +30,9 @@ __all__ = [
     "Sequences",
     "StoredTrial",
     "can_finish",
-    "examples",
-    "guarded",
+    "example_texts",
     "parameter_count",
+    "refusing_unknown_reads",
     "rehearse",
     "retest",
     "run_stack",

@@ -9,15 +9,15 @@ import numpy as np
 
 from study.settings.spec import Spec
 from study.settings.trials import Trial
-from study.store.formats import Discarded, Finished, Record
+from study.store.formats import DiscardedAttempt, Finished, Record
 from study.support.versions import versions
 from study.trial import host
 from study.trial.evaluations.validation import train_nmse, validation_nmse
 from study.trial.phases.descent import lr_share
 from study.trial.phases.finish import CLEAR_GAIN, FAR
+from study.trial.saved_weights import save_weights
 from study.trial.state import State, Stop
 from study.trial.weights import as_real
-from study.trial.weights_metadata import save_weights
 
 CURVE_POINTS = 50  # of the stored training curve
 
@@ -45,7 +45,9 @@ class Attempt(NamedTuple):
         """Return the attempt to keep, with a note of every other in its record."""
         kept, other = (later, self) if later.error < CLEAR_GAIN * self.error else (self, later)
         lost = other.finished.record
-        noted = Discarded(loss=lost.loss, finish=lost.finish, validation_nmse=lost.validation_nmse)
+        noted = DiscardedAttempt(
+            loss=lost.loss, finish=lost.finish, validation_nmse=lost.validation_nmse
+        )
         discarded = [*self.finished.record.discarded, noted]
         finished = with_fields(kept.finished, discarded=discarded, attempts=len(discarded) + 1)
         return kept._replace(finished=finished)

@@ -25,8 +25,8 @@ from study.settings.datasets.splits import Split
 from study.settings.resolve import band_share
 from study.settings.spec import DataSpec, EvalSpec, GridSpec, ModelSpec, Spec, TeacherSpec
 from study.settings.user_files.attachments import Attachment, file_digest
-from study.support.imports import internal
-from study.trial.user_code.construction import own_model
+from study.support.imports import import_internal
+from study.trial.user_code.construction import build_user_model
 from study.trial.user_code.loading import load, seeded
 
 
@@ -46,7 +46,7 @@ def build_task(spec: Spec) -> Task:
         parts["tokens"] = tokens = Vocabulary(dim, words, wanted.seed) if words else Tokens(dim)
         if wanted.teacher:
             parts["teachers"] = _teachers(wanted.teacher, tokens, wanted.seed)
-    task: Task = internal(wanted.builder)(**parts)
+    task: Task = import_internal(wanted.builder)(**parts)
     return task
 
 
@@ -99,9 +99,11 @@ def _model(
 ) -> Learner:
     """Construct a model under its seed. A user's model may make lazy layers on the `batch`."""
     if not isinstance(spec.builder, str):
-        return own_model(load(spec.builder), spec.options, shape, batch, seed, purpose, learns)
+        return build_user_model(
+            load(spec.builder), spec.options, shape, batch, seed, purpose, learns
+        )
     with seeded(seed, purpose):
-        if issubclass(kind := internal(spec.builder), Mixer):
+        if issubclass(kind := import_internal(spec.builder), Mixer):
             arch, options = split_options(spec.options)
             blocks = options.pop("blocks")
             model = BACKBONES[arch.backbone](shape, arch, [MixerSpec(kind, options)] * blocks)

@@ -4,7 +4,7 @@ import warnings
 
 import torch
 
-from study.support.secrets import one_line
+from study.support.privacy.secrets import one_line
 
 CPU = torch.device("cpu")
 GPU = torch.device("cuda", 0)  # Ray shows a worker only the GPU that its trial was granted.

@@ -11,15 +11,15 @@ from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished, Measurements
-from study.support.secrets import one_line
+from study.support.privacy.secrets import one_line
 from study.trial import host
 from study.trial.attempts import Attempt, with_fields
 from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
 from study.trial.observer import Observer
-from study.trial.retesting import mismatch_message, reproducing, reuse_learner
 from study.trial.state import State
+from study.trial.stored_learner import load_if_intact, mismatch_message, reuse_learner
 from study.trial.training import Training
 from study.trial.user_code.loading import user_environment
 
@@ -80,7 +80,7 @@ def _ready_for_test(trial: Trial, training: Training, resumed_at: int | None) ->
         check_trained(state, trial)
     if trial.tuning or finished.record.diverged:
         state = None
-    elif not (state := state or reproducing(trial, finished, training.device)):
+    elif not (state := state or load_if_intact(trial, finished, training.device)):
         raise ValueError(mismatch_message(finished.record))
     seconds = training.seconds[trial.id]
     finished = with_fields(finished, train_seconds=seconds, resumed_at=resumed_at)

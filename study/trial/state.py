@@ -23,7 +23,7 @@ from study.trial.devices import forbid_tf32
 from study.trial.user_code.global_generators import GlobalGenerators
 from study.trial.user_code.loading import load
 from study.trial.user_code.python_state.changes import Changes
-from study.trial.user_code.python_state.isolation import code_as_it_is, reset_code
+from study.trial.user_code.python_state.isolation import reset_code, snapshot_code
 from study.trial.weights import as_real, cast
 
 
@@ -97,11 +97,11 @@ class State(Parts):
         self.specs, self.device, self.dtype = specs, device, torch.float32
         self.spec = specs[0]  # Members differ only in seeds, learning rates, gaps and label noise.
         self.seeds, self.size = [spec.seed for spec in specs], len(specs)
-        if self.spec.has_own_model:
+        if self.spec.has_user_model:
             reset_code()
         self._tasks = [build_task(spec) for spec in specs]
         self._untrained = list(map(build_learner, specs, self._tasks))
-        if self.spec.has_own_model:  # It is built anew, as many plain modules cannot be copied.
+        if self.spec.has_user_model:  # It is built anew, as many plain modules cannot be copied.
             (self.task,) = self._tasks
             self.learner = build_learner(self.spec, self.task)
         else:
@@ -115,7 +115,7 @@ class State(Parts):
         forbid_tf32()  # Only here, as the user's code may allow it on being imported.
         self.history = History(self.size)
         super().__init__({"weights": Weights(self.modules, self.size), "history": self.history})
-        if self.spec.has_own_model:
+        if self.spec.has_user_model:
             self.parts["generators"] = GlobalGenerators(device)
         # What training changes in a learner of the user's, outside its `state_dict`.
         self.changes: Changes | None = None
@@ -139,7 +139,7 @@ class State(Parts):
         """
         teacher = self.spec.task.teacher
         builders = self.spec.learner.builder, teacher and teacher.model.builder
-        return code_as_it_is([load(x) for x in builders if isinstance(x, Attachment)])
+        return snapshot_code([load(x) for x in builders if isinstance(x, Attachment)])
 
     def save_stopped(self) -> Callable[[], None]:
         """Return a function that brings back the weights of the members that have stopped."""
@@ -157,17 +157,17 @@ class State(Parts):
         """Return new random streams, by default one for each member."""
         return Streams(seeds or self.seeds, purpose, self.device, dtype=self.dtype)
 
-    def feed(self) -> TrainingStream | TrainingSet:
+    def training_data(self) -> TrainingStream | TrainingSet:
         """Return the training data. It is made once in each precision, as a finite set is slow."""
         if self._feed is None:
-            feed, size = self.endless_feed(self.task, self.specs), self.spec.data.train_size
-            self._feed = TrainingSet(feed, size, self.seeds, self.device) if size else feed
+            source, size = (self.training_stream(self.task, self.specs), self.spec.data.train_size)
+            self._feed = TrainingSet(source, size, self.seeds, self.device) if size else source
         return self._feed
 
     def release_feed(self) -> None:
         self._feed = None
 
-    def endless_feed(self, task: Task, specs: list[Spec], draw: str = "") -> TrainingStream:
+    def training_stream(self, task: Task, specs: list[Spec], draw: str = "") -> TrainingStream:
         """Return fresh training data for some members, of which `task` is the stack."""
         seeds, noise = [spec.seed for spec in specs], [spec.data.label_noise for spec in specs]
         length, region = self.spec.data.train_length, training_region(self.spec.data)
@@ -180,7 +180,7 @@ class State(Parts):
 
     def members(self, part: slice) -> tuple[Task, Learner, Learner]:
         """Return the task, the trained learner and the untrained one, of some members."""
-        if self.spec.has_own_model:
+        if self.spec.has_user_model:
             # A copy would lose what training changed outside its weights, such as a temperature.
             for p in self.learner.parameters():
                 p.data = p.data.clone()  # Inside the optimizer's buffer, it would round otherwise.

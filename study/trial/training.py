@@ -10,7 +10,7 @@ from study.settings import estimates
 from study.settings.spec import Spec
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint
-from study.support.secrets import one_line
+from study.support.privacy.secrets import one_line
 from study.support.versions import code_digest
 from study.trial.attempts import Attempt, attempts_of, needs_restart
 from study.trial.checkpointing import join_members, member_bytes

@@ -33,7 +33,7 @@ def to_bytes(tensors: Tensors, note: str = "") -> bytes:
     return safetensors.torch.save(real, {NOTE: note} if note else None)
 
 
-def note_in(content: bytes) -> str:
+def metadata_in(content: bytes) -> str:
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     return str(header.get("__metadata__", {}).get(NOTE, ""))
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from data import Streams
 from data.regions import EVERYWHERE, Band, Corners
-from study.settings.dotted import Impossible
+from study.settings.dotted import SettingsConflict
 from study.settings.resolve import band_share, check_region
 
 
@@ -29,7 +29,7 @@ def offsets(x, T):
 def test_training_and_test_regions_are_disjoint_at_position_T(T, width, name, seed):
     try:
         check_region(T, width, name)
-    except Impossible:
+    except SettingsConflict:
         assume(False)
     streams = Streams([seed, seed + 1], "test")
     region = Corners(T) if name == "corners" else band(T, width, outside=True)

@@ -43,13 +43,13 @@ def test_running_sum_and_product_follow_numpy():
     assert 0.09 < multiplied.tokens.log().abs().max() <= 0.1 + 1e-6
 
 
-def feed(task, noise=0.0):
+def stream(task, noise=0.0):
     return TrainingStream(task, [0], 10, EVERYWHERE, [noise], CPU)
 
 
 def test_label_noise_has_its_share_of_the_labels_deviation_and_leaves_the_tokens():
     task, _ = built("ssm")
-    clean, noisy = feed(task).next(2000), feed(task, 0.3).next(2000)
+    clean, noisy = stream(task).next(2000), stream(task, 0.3).next(2000)
     assert torch.equal(clean.tokens, noisy.tokens)
     share = (noisy.labels - clean.labels).std() / clean.labels.var(-1).mean().sqrt()
     assert share == pytest.approx(0.3, rel=0.05)
@@ -57,7 +57,7 @@ def test_label_noise_has_its_share_of_the_labels_deviation_and_leaves_the_tokens
 
 def test_a_finite_set_repeats_the_same_noisy_sequences_and_extends_a_smaller_one():
     task, _ = built("ssm")
-    small, large = (TrainingSet(feed(task, 0.3), size, [0], CPU) for size in (7, 300))
+    small, large = (TrainingSet(stream(task, 0.3), size, [0], CPU) for size in (7, 300))
     batch = small.next(500)
     sequences = torch.cat([batch.tokens, batch.labels], 1)[0].flatten(0, 1).T
     assert len(sequences.unique(dim=0)) == 7

@@ -96,7 +96,7 @@ def test_every_answer_is_a_plain_solvers(name, options):
 
 @variants
 def test_the_catalog_knows_a_tasks_shortest_length_and_its_number_of_tokens(name, options):
-    (task, settings), wording = made(name, **options), TOKEN_TASKS[name].wording
+    (task, settings), wording = made(name, **options), TOKEN_TASKS[name].token_lengths
     assert task.shortest == getattr(wording.shortest(settings), "length", 1)
     longest = getattr(wording.longest(settings), "length", 33)
     for n in (task.shortest, 19, longest):

@@ -9,7 +9,7 @@ from ray._private import parameter
 from ray._private.parameter import RayParams
 from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
 
-from study.support.environment import replaced
+from study.support.processes.environment import patched_attributes
 
 
 class Loopback(FakeMultiNodeProvider):
@@ -21,7 +21,7 @@ class Loopback(FakeMultiNodeProvider):
     def _create_node_with_resources_and_labels(self, *arguments):
         """Nodes that share a folder delete each other's copy of a job's code."""
         own = tempfile.mkdtemp(prefix="", dir=os.environ["RAY_TMPDIR"])
-        with self.lock, replaced(parameter, RayParams=partial(RayParams, temp_dir=own)):
+        with self.lock, patched_attributes(parameter, RayParams=partial(RayParams, temp_dir=own)):
             super()._create_node_with_resources_and_labels(*arguments)
 
     def non_terminated_nodes(self, tag_filters):

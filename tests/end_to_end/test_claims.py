@@ -26,7 +26,7 @@ class Even:
 def trained(root, source):
     planned = made_up_study(root, source, lambda *_: None)
     for finished in run_stack(planned.manifest.entries[0].trials()):
-        planned.folder.write_record(*finished.checksummed())
+        planned.folder.write_record(*finished.with_checksum())
     return study.load(planned.path).table
 
 

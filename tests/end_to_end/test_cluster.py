@@ -129,7 +129,9 @@ def test_the_token_is_in_no_output(cluster, finished, fetched):
 def test_the_cluster_computes_what_this_machine_does(finished, fetched):
     table, plan = study.load(fetched).table.set_index("id"), read_study(finished.file)
     for cell in plan.cells[::-4]:
-        ((record, _),) = run_stack([Trial(cell.settings, 1).carrying(plan.context.attachments)])
+        ((record, _),) = run_stack(
+            [Trial(cell.settings, 1).with_attachments(plan.context.attachments)]
+        )
         local = outcome(record, cell.settings)
         for column in ("fit_nmse", "extrapolation_nmse", "r2"):
             assert table.loc[record.id, column] == pytest.approx(local[column], rel=1e-3)

@@ -8,9 +8,9 @@ import pytest
 from study import StudyError, load
 from study.outputs.export import export
 from study.report.analysis import Analysis
-from study.report.figures.theme import Theme
+from study.report.figures.common.theme import Theme
 from study.report.scope import Scope
-from study.report.views import Request, best_with
+from study.report.views import Request, fullest_view_along
 from study.support.display import Display
 from tests.helpers import made_up_study
 
@@ -91,7 +91,11 @@ def joint(root, *sources):
 def test_studies_whose_grids_differ_are_drawn_together(tmp_path):
     grids = ({"teacher.family": "ssm", "grid": {"learner.width": x}} for x in ([3, 5], [4, 6]))
     found = joint(tmp_path, *grids)
-    assert len(found.views[0].cells) == len(best_with(found.options, ["learner.width"]).cells) == 4
+    assert (
+        len(found.views[0].cells)
+        == len(fullest_view_along(found.options, ["learner.width"]).cells)
+        == 4
+    )
 
 
 def test_an_axis_of_one_study_does_not_split_the_map_of_another(tmp_path):
@@ -112,7 +116,7 @@ def test_all_else_is_not_called_equal_where_the_studies_differ(tmp_path, change,
     found = joint(tmp_path, families, families | change)
     (sentence,) = (text for text in found.findings if text.startswith("By study"))
     assert name in sentence.partition(":")[0]
-    assert change.keys() <= found.axes.riders.keys()
+    assert change.keys() <= found.axes.tied_to.keys()
 
 
 def test_a_setting_that_the_first_study_lacks_is_named_where_the_others_differ(tmp_path):

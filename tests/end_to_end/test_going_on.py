@@ -79,7 +79,9 @@ def story(sandbox):
         seeds=1,
     )
     plan = read_study(file)
-    made = (Trial(cell.settings, 0).carrying(plan.context.attachments) for cell in plan.cells)
+    made = (
+        Trial(cell.settings, 0).with_attachments(plan.context.attachments) for cell in plan.cells
+    )
     trials = dict(zip(CASES, made, strict=True))
     env = sandbox.at_startup(
         KILLS_THE_DRIVER.format([trials[case].training_id for case in CASES[:2]])

@@ -166,7 +166,7 @@ def test_a_model_from_transformers_trains_resumes_and_comes_back(written, name):
     (resumed,) = run_stack([made], {made.id: keeping.checkpoints[0]})
     assert resumed.record.resumed_at == 20
     assert computed_by(resumed.record) == computed_by(finished.record)
-    again = retest(made, finished.checksummed())
+    again = retest(made, finished.with_checksum())
     assert again.model_dump_json() == finished.record.measurements.model_dump_json()
     learner, tokens = StoredTrial(made, finished).learner(), torch.arange(40).view(1, -1) % 9
     first = learner(tokens[:, :14])

@@ -14,8 +14,8 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import study
 from study.report.figures.catalog import render
-from study.report.figures.theme import Theme
-from study.report.web.page import page
+from study.report.figures.common.theme import Theme
+from study.report.web.page import render_page
 from study.results.by_trial.verdicts import VERDICTS
 from study.settings.study_file.study import read_study
 from study.store.formats import Measurements, WrongAnswer
@@ -82,7 +82,7 @@ def quickstart(sandbox):
     """Its results are made up. Gives them, and the path of their report."""
     results = made_up_study(sandbox.path, "quickstart", verdict)
     analysis, path = analysed(results), sandbox.path / "quickstart.html"
-    path.write_text(page(analysis, render(analysis, Theme(), only=["map_2"])))
+    path.write_text(render_page(analysis, render(analysis, Theme(), only=["map_2"])))
     return results, path
 
 
@@ -151,7 +151,7 @@ def test_the_labels_of_guides_lie_inside_their_chart(browser, tmp_path):
     """The tolerance is the chart's lowest decade, and T is at either end of it."""
     source = {"teacher.family": "ssm", "seeds": 1, "eval.length": 20, "grid": {T: [1, 19]}}
     results = made_up_study(tmp_path, source, lambda *_: "underfit")
-    (path := tmp_path / "report.html").write_text(page(analysed(results), []))
+    (path := tmp_path / "report.html").write_text(render_page(analysed(results), []))
     inside = """
         const box = (e) => e.getBoundingClientRect(), chart = document.getElementById('chart-nmse');
         const {left, right, top, bottom} = box(chart.querySelector('.nsewdrag'));
@@ -177,7 +177,9 @@ def test_a_name_or_a_token_that_ends_a_script_stays_text(browser, tmp_path, monk
         record = made_up_record(entry.trials()[0])
         record.measurements.mistakes = [wrong]
         folder.write_record(record, b"")
-    (path := tmp_path / "report.html").write_text(page(analysed(study.load(folder.path)), []))
+    (path := tmp_path / "report.html").write_text(
+        render_page(analysed(study.load(folder.path)), [])
+    )
     with visiting(browser, path):
         choose(browser, across="Learner a", up="nothing")
         click_cell(browser, panel=0, column=1, row=0)
@@ -192,7 +194,7 @@ def test_a_name_or_a_token_that_ends_a_script_stays_text(browser, tmp_path, monk
 @pytest.mark.parametrize("outcome", ["generalizes", "diverged", "failed"])
 def test_a_study_of_one_cell_can_be_explored(browser, tmp_path, outcome):
     results = made_up_study(tmp_path, {"teacher.family": "ssm", "seeds": 1}, lambda *_: outcome)
-    (path := tmp_path / "report.html").write_text(page(analysed(results), []))
+    (path := tmp_path / "report.html").write_text(render_page(analysed(results), []))
     with visiting(browser, path):
         assert texts(browser, "#seeds code") == [results.rows[0]["id"]]
 
@@ -295,7 +297,7 @@ def mixed(sandbox):
     outcomes = {2: "failed", 3: "diverged", 4: "fits_only"}
     source = {"name": "mixed", "teacher.family": "ssm", "seeds": 7, "grid": {T: list(outcomes)}}
     results = made_up_study(sandbox.path, source, lambda settings, _: outcomes[settings[T]])
-    (path := sandbox.path / "mixed.html").write_text(page(analysed(results), []))
+    (path := sandbox.path / "mixed.html").write_text(render_page(analysed(results), []))
     return path
 
 
@@ -339,6 +341,8 @@ def test_mistakes_come_from_the_median_seed_where_all_fail_at_the_last_length(br
             | {"mistakes": [WrongAnswer(length=6, prompt="a", answer="a", given="b")]}
         )
         results.folder.write_record(made_up_record(made, measurements=measured), b"")
-    (path := tmp_path / "report.html").write_text(page(analysed(study.load(results.path)), []))
+    (path := tmp_path / "report.html").write_text(
+        render_page(analysed(study.load(results.path)), [])
+    )
     with visiting(browser, path):
         assert texts(browser, "#mistakes tbody th") == ["seed 0"]

@@ -12,7 +12,7 @@ from study.settings.dotted import section
 from study.settings.spec import Spec
 from study.trial import run_stack
 from study.trial.devices import CPU
-from study.trial.retesting import reproducing
+from study.trial.stored_learner import load_if_intact
 from tests.helpers import FAMILIES, built, on_tokens, trial
 from tests.models import oracles
 
@@ -116,7 +116,7 @@ def test_teacher_forced_exact_match_is_that_of_greedy_decoding():
     changes = {"data.symbols": 3, "data.train_length": 4, "learner.capacity": 16}
     changes |= {"train.steps": 80, "train.lr": 0.02, "learner.positions": "rotary"}
     small = trial(*on_tokens("copy", "transformer", changes))
-    state = reproducing(small, run_stack([small])[0], CPU)
+    state = load_if_intact(small, run_stack([small])[0], CPU)
     learner = state.learner.eval().requires_grad_(False)
     batch = state.task.sample(Streams([0], "test"), Spec.of(small).data.train_length + 1, 60)
     forced, greedy = [], []

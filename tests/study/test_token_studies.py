@@ -11,14 +11,14 @@ import study
 from study.cli.commands import app
 from study.report.figures.catalog import draw_figures
 from study.report.findings.overview import findings
-from study.report.web.page import page
+from study.report.web.page import render_page
 from study.results.by_trial.outcomes import outcome
 from study.results.results import Results
 from study.settings.realizability import realizable
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
-from study.tracking.content import Content, closing
+from study.tracking.content import RunContent, with_outcome
 from study.trial import run_stack
 from tests.helpers import analysed, built, checked_trials, made_up_study, on_tokens, trial
 
@@ -73,7 +73,7 @@ def test_the_report_draws_accuracy_against_length_with_T_marked(results):
 
 def test_the_report_shows_real_mistakes_beside_their_prompts(results):
     mistakes = results.records[results.table.id[1]].measurements.mistakes
-    html = page(analysed(results), [])
+    html = render_page(analysed(results), [])
     assert mistakes[-1].length == 7 and "<mark>" in html.partition('id="mistakes"')[2]
     for wrong in mistakes:
         assert wrong.answer == f"{wrong.prompt} <end>" != wrong.given
@@ -83,7 +83,7 @@ def test_the_report_shows_real_mistakes_beside_their_prompts(results):
 def test_mlflow_gets_both_accuracies_by_length(results):
     row = results.rows[1]
     measured = results.records[row["id"]].measurements
-    metrics = closing(Content({}, {}), row, results.records[row["id"]]).metrics
+    metrics = with_outcome(RunContent({}, {}), row, results.records[row["id"]]).metrics
     for name in ("accuracy", "token_accuracy"):
         logged = [(step, x) for key, x, step in metrics if key == f"{name}_by_length"]
         assert logged == list(zip(measured.points, measured.test[name], strict=True))

@@ -9,8 +9,8 @@ from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.lines import Style, legend_entry, line_styles
 from study.report.figures.common.scales import COLOUR_BAR
 from study.report.views import rows_with
-from study.results.by_cell.cells import Cell, T, grouped, is_ordered, levels
-from study.results.by_cell.comparisons import Records
+from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
+from study.results.by_cell.comparisons import RecordsById
 from study.settings.datasets.cells import fits_on_training
 
 MAX_LINES, MAX_PANELS, MAX_SIDE = 14, 24, 40
@@ -20,10 +20,12 @@ _CHANCE: Style = {"color": "#DDDDDD", "lw": 3}
 _AT_T: Style = {"color": "black", "ls": ":", "lw": 1}
 
 
-def curve_figure(cells: list[Cell], keys: list[str], records: Records, curve: str) -> PanelFigure:
+def curve_figure(
+    cells: list[Cell], keys: list[str], records: RecordsById, curve: str
+) -> PanelFigure:
     line_keys = _line_keys(cells, keys)
     panel_keys = [key for key in keys if key not in line_keys]
-    panels, lines = list(grouped(cells, panel_keys).values()), grouped(cells, line_keys)
+    panels, lines = list(group_cells(cells, panel_keys).values()), group_cells(cells, line_keys)
     styles = dict(zip(lines, line_styles(len(lines)), strict=True))
     titles = [labels.describe(panel[0].settings, panel_keys) for panel in panels[:MAX_PANELS]]
     figure = layout.titled_panels(titles, "Length", CURVES[curve], sharex=False)
@@ -31,7 +33,7 @@ def curve_figure(cells: list[Cell], keys: list[str], records: Records, curve: st
         ax.set_ylim(-0.03, 1.03)
         for cell in panel:
             _draw_seeds(ax, cell, records, curve, styles[cell.at(line_keys)])
-        stored = (record.measurements for cell in panel for record in cell.among(records))
+        stored = (record.measurements for cell in panel for record in cell.records_in(records))
         if curve == "accuracy" and (measured := next(filter(None, stored), None)):
             ax.plot(measured.points, measured.test["chance"], zorder=0, **_CHANCE)
         for length in levels(panel, T):
@@ -54,7 +56,7 @@ def _line_keys(cells: list[Cell], keys: list[str]) -> list[str]:
     kinds = [key for key in learner_keys if not is_ordered(cells, key)]
     chosen: list[str] = []
     for key in kinds or learner_keys[-1:]:
-        if len(grouped(cells, [*chosen, key])) <= MAX_LINES:
+        if len(group_cells(cells, [*chosen, key])) <= MAX_LINES:
             chosen.append(key)
     return chosen
 
@@ -67,9 +69,9 @@ def _describe_examples(cells: list[Cell]) -> str:
     return "On fresh examples of each length."
 
 
-def _draw_seeds(ax: Axes, cell: Cell, records: Records, curve: str, style: Style) -> None:
+def _draw_seeds(ax: Axes, cell: Cell, records: RecordsById, curve: str, style: Style) -> None:
     """Draw each seed's curve, and their median. A diverged seed gets nothing right."""
-    stored = [record.measurements for record in cell.among(records)]
+    stored = [record.measurements for record in cell.records_in(records)]
     if first := next(filter(None, stored), None):
         seeds = np.array([m.test[curve] if m else np.zeros(len(first.points)) for m in stored])
         ax.plot(first.points, seeds.T, lw=0.6, alpha=0.4, **style)
@@ -80,7 +82,7 @@ def atlas_figure(cells: list[Cell], keys: list[str]) -> PanelFigure | None:
     """Draw every task against every learner, if the study has several tasks."""
     row_keys = [key for key in keys if key.startswith(_TASK_SETTINGS)]
     column_keys = [key for key in keys if key not in row_keys]
-    rows, columns = grouped(cells, row_keys), grouped(cells, column_keys)
+    rows, columns = group_cells(cells, row_keys), group_cells(cells, column_keys)
     if len(levels(cells, "data.task")) < 2 or max(len(rows), len(columns)) > MAX_SIDE:
         return None
     tasks = [layout.wrap(labels.describe(x[0].settings, row_keys), 2) for x in rows.values()]

@@ -10,12 +10,12 @@ from fontTools.subset import Options
 from study.report.analysis import Analysis
 from study.report.figures import accuracy, curves, learners, maps, searches, trends
 from study.report.figures.common.layout import PanelFigure
-from study.report.figures.theme import Theme
-from study.report.views import best_with, rows_of
-from study.results.by_cell.cells import SIZES, T, all_on_tokens, is_ordered
-from study.support.environment import replaced
+from study.report.figures.common.theme import Theme
+from study.report.views import fullest_view_along, rows_of
+from study.results.by_cell.cells import SIZE_KEYS, T, all_on_tokens, is_ordered
 from study.support.errors import StudyError
-from study.support.forks import forked_map
+from study.support.processes.environment import patched_attributes
+from study.support.processes.forks import forked_map
 
 # A PDF holds glyphs that are already placed. Cutting these tables of a font down to its glyphs
 # would take a third of a report's time.
@@ -65,16 +65,16 @@ def _line_drawings(analysis: Analysis) -> Drawings:
     records, first = analysis.scope.records, analysis.views[0]
     main = first.along(first.x).for_lines()
     arguments = [key for key in analysis.axes.keys if key.startswith("learner.args.")]
-    sizes = [x for x in (*SIZES, *_RULE_SIZES, *arguments) if is_ordered(analysis.cells, x)]
-    by_size = best_with(analysis.options, sizes)
+    sizes = [x for x in (*SIZE_KEYS, *_RULE_SIZES, *arguments) if is_ordered(analysis.cells, x)]
+    by_size = fullest_view_along(analysis.options, sizes)
     if by_size and any("parameters" in row for row in rows_of(by_size.cells)):
         yield "parameters", partial(trends.parameters_figure, by_size.for_lines(), records)
     elif main.x and trends.GAP not in (main.x, main.y):
         yield "errors", partial(trends.errors_figure, main)
-    by_length = best_with(analysis.options, [T, *sizes])
+    by_length = fullest_view_along(analysis.options, [T, *sizes])
     yield "horizon", partial(trends.horizon_figure, by_length.for_lines() if by_length else main)
-    yield "position", partial(curves.position_plate, main, records)
-    if by_gap := best_with(analysis.options, [trends.GAP]):
+    yield "position", partial(curves.position_figure, main, records)
+    if by_gap := fullest_view_along(analysis.options, [trends.GAP]):
         yield "gap", partial(trends.errors_figure, by_gap.for_lines())
 
 
@@ -97,11 +97,11 @@ def _render(named: Named) -> Rendered:
 def render(analysis: Analysis, theme: Theme, only: Container[str] | None = None) -> list[Rendered]:
     """Render a study's figures as PNG and PDF, on all cores."""
     dropped = [*Options().drop_tables, *_LAYOUT_TABLES]
-    with theme.applied(), replaced(Options, _drop_tables_default=dropped):
+    with theme.applied(), patched_attributes(Options, _drop_tables_default=dropped):
         return forked_map(_render, draw_figures(analysis, only))
 
 
-def files_of(figures: list[Rendered], suffix: str = "") -> dict[str, bytes]:
+def figure_files(figures: list[Rendered], suffix: str = "") -> dict[str, bytes]:
     """Return the figures' files by their paths in a study's folder."""
     kinds = "png", "pdf"
     return {f"figures/{f.name}{suffix}.{kind}": getattr(f, kind) for f in figures for kind in kinds}

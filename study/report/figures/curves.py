@@ -8,23 +8,23 @@ from study.report.figures.common import scales
 from study.report.figures.common.layout import PanelFigure, titled_panels
 from study.report.figures.common.lines import Lines, Style, finish_errors, legend_entry
 from study.report.views import View, evenly_spaced
-from study.results.by_cell.cells import Cell, T, grouped, is_ordered, levels
-from study.results.by_cell.comparisons import Records
+from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
+from study.results.by_cell.comparisons import RecordsById
 from study.scores.normalized import nmse
 
 MAX_PANELS = 24
 _AT_T: Style = {"ls": "", "marker": "o", "ms": 5, "mec": "black", "mew": 0.7}
 
 
-def position_plate(view: View, records: Records) -> PanelFigure:
+def position_figure(view: View, records: RecordsById) -> PanelFigure:
     """Draw the curves, coloured by a setting with named values, in panels for the other two."""
     key = view.y if view.y and not is_ordered(view.cells, view.y) else view.x
     panel_keys = [other for other in (view.panel, view.y, view.x) if other and other != key]
     orders = [levels(view.cells, other) for other in panel_keys]
-    groups = grouped(view.cells, panel_keys)
+    groups = group_cells(view.cells, panel_keys)
     ordered = sorted(groups, key=lambda values: list(map(list.index, orders, values)))
     panels = [groups[values] for values in evenly_spaced(ordered, MAX_PANELS)]
-    measured = (r.measurements for cell in view.cells for r in cell.among(records))
+    measured = (r.measurements for cell in view.cells for r in cell.records_in(records))
     axis = " or ".join(sorted({m.axis for m in measured if m})) or "position"
     titles = [labels.describe(cells[0].settings, panel_keys) for cells in panels]
     figure = titled_panels(titles, axis.capitalize(), "Normalized error")
@@ -41,8 +41,8 @@ def position_plate(view: View, records: Records) -> PanelFigure:
     return figure.with_caption(f"Error against {axis}", caption)
 
 
-def _draw_seeds(ax: Axes, cell: Cell, records: Records, style: Style) -> None:
-    if not (stored := [record.measurements for record in cell.among(records)]):
+def _draw_seeds(ax: Axes, cell: Cell, records: RecordsById, style: Style) -> None:
+    if not (stored := [record.measurements for record in cell.records_in(records)]):
         return
     every = np.arange(cell.settings["eval.length"]) + 1
     points = next((measured.points for measured in stored if measured), every)

@@ -12,7 +12,7 @@ from study.report.figures.common.lines import DASHED, GREY, Style
 from study.report.figures.trends import EXTRAPOLATION
 from study.report.views import View, median_row, rows_with
 from study.results.by_cell.cells import Cell, T
-from study.results.by_cell.comparisons import Records
+from study.results.by_cell.comparisons import RecordsById
 from study.results.by_trial.verdicts import VERDICTS
 from study.settings.catalog import task
 from study.store.formats import Measurements
@@ -47,7 +47,7 @@ def identification_figure(view: View) -> PanelFigure | None:
     return figure.with_caption("R² against extrapolation error", caption)
 
 
-def sequence_figure(view: View, records: Records, keys: list[str]) -> PanelFigure | None:
+def sequence_figure(view: View, records: RecordsById, keys: list[str]) -> PanelFigure | None:
     """Draw the learner of median error, for each panel and each of the first three verdicts."""
     tested = (rows_with([c for c in x if _has_example(c, records)], "horizon") for x in view.panels)
     panels = [(title, rows) for title, rows in zip(view.panel_titles, tested, strict=True) if rows]
@@ -76,7 +76,7 @@ def sequence_figure(view: View, records: Records, keys: list[str]) -> PanelFigur
     return figure.with_caption("One test sequence", caption)
 
 
-def _has_example(cell: Cell, records: Records) -> bool:
+def _has_example(cell: Cell, records: RecordsById) -> bool:
     """Return whether the cell's task stores a test sequence, which one record tells."""
     rows = rows_with([cell], "horizon")
     measured = records[rows[0]["id"]].measurements if rows else None
@@ -99,7 +99,7 @@ def _draw_sequence(ax: Axes, measured: Measurements, train_length: int) -> None:
     ax.locator_params(nbins=4)
 
 
-def rules_figure(cells: list[Cell], records: Records, keys: list[str]) -> PanelFigure | None:
+def rules_figure(cells: list[Cell], records: RecordsById, keys: list[str]) -> PanelFigure | None:
     by_cell = ((cell, [row for row in cell.rows if "segregation" in row]) for cell in cells)
     if not (shown := [(cell, rows[:MAX_SEEDS]) for cell, rows in by_cell if rows][:MAX_CELLS]):
         return None
@@ -136,7 +136,7 @@ def rules_figure(cells: list[Cell], records: Records, keys: list[str]) -> PanelF
     return figure.with_caption("Rule against operation", caption)
 
 
-def frames_figure(cells: list[Cell], records: Records) -> PanelFigure | None:
+def frames_figure(cells: list[Cell], records: RecordsById) -> PanelFigure | None:
     rows = rows_with([cell for cell in cells if task(cell.settings).operations], "horizon")
     examples = {r["id"]: m.example for r in rows if (m := records[r["id"]].measurements)}
     if not (row := median_row([r for r in rows if "label_frames" in examples.get(r["id"], ())])):

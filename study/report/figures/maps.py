@@ -11,8 +11,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
 from study.report import labels
-from study.report.figures import theme
-from study.report.figures.common import layout
+from study.report.figures.common import layout, theme
 from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.lines import GREY
 from study.report.figures.common.scales import COLOUR_BAR, ErrorScale

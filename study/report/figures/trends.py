@@ -9,7 +9,7 @@ from study.report.figures.common.layout import PanelFigure, name_ticks, titled_p
 from study.report.figures.common.lines import DASHED, DOTTED, Lines, Style, finish_errors
 from study.report.views import View, rows_with
 from study.results.by_cell.cells import Cell, T, is_ordered, levels
-from study.results.by_cell.comparisons import Records
+from study.results.by_cell.comparisons import RecordsById
 from study.support import wording
 
 GAP = "teacher.gap"
@@ -63,12 +63,12 @@ class _ParameterTrend(_Trend):
         return cell.median("parameters").value
 
 
-def parameters_figure(view: View, records: Records) -> PanelFigure:
+def parameters_figure(view: View, records: RecordsById) -> PanelFigure:
     figure = titled_panels(view.panel_titles, "Learner parameters", EXTRAPOLATION)
     trend = _ParameterTrend(view)
     for ax, cells in zip(figure.panels, view.panels, strict=True):
         trend.draw(ax, cells, "extrapolation_nmse")
-        for size in {r.teacher_parameters for c in cells for r in c.among(records)} - {None}:
+        for size in {r.teacher_parameters for c in cells for r in c.records_in(records)} - {None}:
             ax.axvline(size or 0, color="black", lw=0.8, zorder=1, label="teacher's size")
         controls = scales.clipped([cell.median("control_nmse").value for cell in cells])
         if not np.isnan(controls).all():

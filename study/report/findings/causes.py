@@ -10,7 +10,7 @@ from study.results.by_trial.tables import Row
 from study.settings.catalog import task
 from study.settings.datasets.cells import fits_on_training
 from study.settings.training import MAX_FINISHED
-from study.settings.trials import has_own_code
+from study.settings.trials import has_user_code
 from study.support import wording
 
 _UNJUDGED = {
@@ -56,7 +56,7 @@ def _remedy(row: Row) -> str:
         return f"use learners of at most {MAX_FINISHED:,} parameters, which can fit exactly"
     if row.get("train.weight_decay"):
         return "set train.weight_decay=0 and train.recipe=exact"
-    if not row["train.finish_steps"] and has_own_code(row):
+    if not row["train.finish_steps"] and has_user_code(row):
         return "have your code run in float64, and use train.recipe=exact"
     if not row["train.finish_steps"]:
         return "run with train.recipe=exact"

@@ -8,9 +8,9 @@ from typing import Any
 
 from study.report import labels
 from study.report.views import evenly_spaced, rows_of
-from study.results.by_cell.cells import Cell, T, grouped, is_ordered, levels
-from study.results.by_cell.comparisons import Records, like_for_like, usual_measure
-from study.results.by_cell.confounders import also_changed, parameter_ratio, same_test
+from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
+from study.results.by_cell.comparisons import RecordsById, comparable_values, default_measure
+from study.results.by_cell.confounders import other_differences, parameter_ratio, same_test
 from study.results.by_trial.tables import Row
 from study.results.by_trial.verdicts import FITTED, TRIED
 from study.settings.training import EXACT_NMSE
@@ -22,7 +22,7 @@ MAX_SENTENCES = 3  # for one axis
 MAX_CHANGES = 3  # settings that a sentence names as changing with its axis
 
 
-def describe_effect(cells: list[Cell], keys: list[str], key: str, records: Records) -> str:
+def describe_effect(cells: list[Cell], keys: list[str], key: str, records: RecordsById) -> str:
     """Say what changes along `key`. A sentence pools only lines that hold the same values of it."""
     cells = [cell for cell in cells if key in cell.settings]
     order, name = levels(cells, key), labels.short_label(key)
@@ -30,7 +30,7 @@ def describe_effect(cells: list[Cell], keys: list[str], key: str, records: Recor
         return ""
     alike = defaultdict(list)
     others = [other for other in keys if other != key]
-    for line in grouped((cell for cell in cells if _tried([cell])), others).values():
+    for line in group_cells((cell for cell in cells if _tried([cell])), others).values():
         if len(line) > 1:
             alike[frozenset(levels(line, key))].append(line)
     if not alike:
@@ -47,7 +47,7 @@ def describe_effect(cells: list[Cell], keys: list[str], key: str, records: Recor
 
 def other_changes(lines: list[list[Cell]], keys: list[str]) -> str:
     """Name what differs within the lines apart from `keys`. The text is empty if nothing does."""
-    changed = dict.fromkeys(key for line in lines for key in also_changed(line, keys))
+    changed = dict.fromkeys(key for line in lines for key in other_differences(line, keys))
     names = list(map(labels.short_label, changed))
     if len(names) > MAX_CHANGES + 1:
         names[MAX_CHANGES:] = [f"{len(names) - MAX_CHANGES} other settings"]
@@ -61,9 +61,11 @@ def _tried(cells: list[Cell]) -> list[Row]:
     return [row for row in rows_of(cells) if row["verdict"] in TRIED]
 
 
-def _describe_lines(lines: list[list[Cell]], others: list[str], key: str, records: Records) -> str:
+def _describe_lines(
+    lines: list[list[Cell]], others: list[str], key: str, records: RecordsById
+) -> str:
     cells = [cell for line in lines for cell in line]
-    values, groups = levels(cells, key), grouped(cells, [key])
+    values, groups = levels(cells, key), group_cells(cells, [key])
     picks = evenly_spaced(values, MAX_VALUES if is_ordered(cells, key) else MAX_NAMES)
     rows = {labels.value(key, x): _tried(groups[x,]) for x in picks}
     first = cells[0].settings
@@ -111,10 +113,12 @@ def on_shared_lengths(lines: list[list[Cell]]) -> bool:
     return any(len(levels(line, T)) > 1 for line in by_length)
 
 
-def _describe_scores(lines: list[list[Cell]], key: str, picks: list[Any], records: Records) -> str:
+def _describe_scores(
+    lines: list[list[Cell]], key: str, picks: list[Any], records: RecordsById
+) -> str:
     """Give the average score at each picked value, and say if the best is not best everywhere."""
     cells = [cell for line in lines for cell in line]
-    measure = usual_measure(cells)
+    measure = default_measure(cells)
     accuracy = measure == "unseen_accuracy"
     by_value = (_by_value(line, key, measure, records) for line in lines)
     if not (scores := [line for line in by_value if all(line[value] for value in picks)]):
@@ -147,9 +151,11 @@ def _describe_scores(lines: list[list[Cell]], key: str, picks: list[Any], record
     return f"{text}."
 
 
-def _by_value(line: list[Cell], key: str, measure: str, records: Records) -> dict[Any, list[float]]:
+def _by_value(
+    line: list[Cell], key: str, measure: str, records: RecordsById
+) -> dict[Any, list[float]]:
     scores = {}
-    for cell, values in zip(line, like_for_like(line, measure, records), strict=True):
+    for cell, values in zip(line, comparable_values(line, measure, records), strict=True):
         tried = (x for row, x in zip(cell.rows, values, strict=True) if row["verdict"] in TRIED)
         scores[cell.settings[key]] = [x for x in tried if not math.isnan(x)]
     return scores

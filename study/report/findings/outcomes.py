@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from study.report import labels
 from study.report.views import View, one_seed, rows_of
-from study.results.by_cell.cells import Cell, T, grouped, levels
+from study.results.by_cell.cells import Cell, T, group_cells, levels
 from study.results.by_cell.frontiers import Frontier, frontiers
 from study.results.by_trial.verdicts import FITTED, JUDGED
 from study.support import wording
@@ -21,7 +21,7 @@ def task_findings(cells: list[Cell], task_keys: list[str], keys: list[str]) -> l
     others = [key for key in keys if key not in task_keys]
     count = sum(cell.generalizes for cell in cells)
     passing, failing = defaultdict(list), defaultdict(list)  # the tasks, by what is said of them
-    for group in grouped(cells, task_keys).values():
+    for group in group_cells(cells, task_keys).values():
         name = labels.name(group[0].settings, task_keys)
         if any(cell.generalizes for cell in group):
             by_name = len(others) == 1 or count <= MAX_CELLS

@@ -10,9 +10,9 @@ from study.report.findings.leader import RankingText
 from study.report.findings.outcomes import length_findings, task_findings
 from study.report.views import View, one_seed, rows_of
 from study.results.by_cell.cells import Axes, Cell, T, all_on_tokens, levels
-from study.results.by_cell.comparisons import Records
+from study.results.by_cell.comparisons import RecordsById
 from study.results.by_cell.confounders import names_task
-from study.results.by_cell.ranking import ranking
+from study.results.by_cell.ranking import rank_learners
 from study.results.by_trial.tables import Row
 from study.results.by_trial.verdicts import JUDGED, TRIED, VERDICTS
 from study.settings.datasets.cells import fits_on_training
@@ -20,7 +20,7 @@ from study.support import wording
 
 
 def findings(
-    cells: list[Cell], records: Records, main: View | None, axes: Axes | None = None
+    cells: list[Cell], records: RecordsById, main: View | None, axes: Axes | None = None
 ) -> list[str]:
     """Return the findings, the leader first. `axes` are those to speak of, and `main` their map."""
     rows, verdicts = rows_of(cells), count_verdicts(cells)
@@ -28,7 +28,7 @@ def findings(
         return [verdicts]
     if not any(row["verdict"] in JUDGED for row in rows):
         return [verdicts, "None could be judged, so this study says nothing on generalization."]
-    ranked = ranking(cells, axes.keys, records) if axes else None
+    ranked = rank_learners(cells, axes.keys, records) if axes else None
     sentences = RankingText(ranked).findings(cells) if ranked else []
     sentences += [verdicts, f"{_teachers(cells, records)} {_seeds(cells)}".strip()]
     for describe in (_by_realizability, cause_findings, _attempts, _controls, rules_findings):
@@ -73,8 +73,8 @@ def verdict_phrases(rows: list[Row]) -> list[str]:
     return [f"{n:,} {verdict.one if n == 1 else verdict.many}" for n, verdict in found]
 
 
-def _teachers(cells: list[Cell], records: Records) -> str:
-    counts = {r.teacher_parameters for cell in cells for r in cell.among(records)}
+def _teachers(cells: list[Cell], records: RecordsById) -> str:
+    counts = {r.teacher_parameters for cell in cells for r in cell.records_in(records)}
     if not (taught := [cell for cell in cells if "teacher.family" in cell.settings]):
         return ""
 

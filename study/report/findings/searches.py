@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from study.report import labels
 from study.report.findings.outcomes import median_error, most_seeds
-from study.results.by_cell.frontiers import Course
-from study.results.search.summary import SearchSummary, listed
+from study.results.by_cell.frontiers import Pattern
+from study.results.search.summary import SearchSummary, join_values
 from study.support import wording
 
 MAX_SENTENCES = 16
 _FRONTIER_PHRASES = {
-    Course.FROM: "of the values tried, {generalize} from {at} on",
-    Course.UP_TO: "of the values tried, {generalize} up to {at}",
-    Course.ALWAYS: "{generalize} at every value tried ({passed})",
-    Course.NEVER: "{fail} at every value tried ({failed})",
-    Course.NOT_MONOTONIC: "it is not monotonic: {generalize} at {passed}, and not at {failed}",
-    Course.INCONCLUSIVE: "labels are nearly constant in too many seeds to tell",
-    Course.INCOMPLETE: "the search is incomplete",
+    Pattern.FROM: "of the values tried, {generalize} from {at} on",
+    Pattern.UP_TO: "of the values tried, {generalize} up to {at}",
+    Pattern.ALWAYS: "{generalize} at every value tried ({passed})",
+    Pattern.NEVER: "{fail} at every value tried ({failed})",
+    Pattern.NOT_MONOTONIC: "it is not monotonic: {generalize} at {passed}, and not at {failed}",
+    Pattern.INCONCLUSIVE: "labels are nearly constant in too many seeds to tell",
+    Pattern.INCOMPLETE: "the search is incomplete",
 }
 
 
@@ -60,20 +60,20 @@ def _tuning(summaries: list[SearchSummary]) -> Iterator[str]:
 def _flips(summary: SearchSummary) -> str:
     (key,), frontier = summary.search.space, summary.frontier
     generalize, fail = (most_seeds(frontier.cells, verb) for verb in ("generalize", "fail"))
-    if frontier.unsettled and frontier.course not in (Course.INCOMPLETE, Course.INCONCLUSIVE):
+    if frontier.unsettled and frontier.pattern not in (Pattern.INCOMPLETE, Pattern.INCONCLUSIVE):
         parts = {
             generalize: frontier.where(generalizes=True),
             fail: frontier.failures,
             "it is unsettled": frontier.unsettled,
         }
         at = f"at {labels.short_label(key)} ="
-        return "; ".join(f"{does} {at} {listed(x, ', ')}" for does, x in parts.items() if x)
-    return _FRONTIER_PHRASES[frontier.course].format(
+        return "; ".join(f"{does} {at} {join_values(x, ', ')}" for does, x in parts.items() if x)
+    return _FRONTIER_PHRASES[frontier.pattern].format(
         generalize=generalize,
         fail=fail,
         at=labels.assignments({key: frontier.flip}),
-        passed=listed(frontier.where(generalizes=True), ", "),
-        failed=listed(frontier.where(generalizes=False), ", "),
+        passed=join_values(frontier.where(generalizes=True), ", "),
+        failed=join_values(frontier.where(generalizes=False), ", "),
     )
 
 

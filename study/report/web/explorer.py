@@ -15,8 +15,8 @@ from study.report.figures.common.scales import LOWEST, ErrorScale
 from study.report.findings.overview import verdict_phrases
 from study.report.views import MAX_PANELS, judged_seeds, median_diverged, rows_of, rows_with
 from study.results.by_cell.cells import Cell, T, all_on_tokens, levels
-from study.results.by_cell.comparisons import usual_measure
-from study.results.by_trial.columns import MEASURES
+from study.results.by_cell.comparisons import default_measure
+from study.results.by_trial.columns import COLUMNS
 from study.results.by_trial.tables import Row
 from study.results.by_trial.verdicts import VERDICTS
 from study.scores.normalized import nmse
@@ -55,7 +55,7 @@ def explorer_data(analysis: Analysis) -> Json:
         }
 
     # Few learners of a token task generalize all the way, so their accuracy tells more.
-    usual = usual_measure(cells) if all_on_tokens(cells) else ""
+    usual = default_measure(cells) if all_on_tokens(cells) else ""
     view = analysis.views[0] if analysis.views else None
     start = (view.x, view.y, view.panel) if view else (*keys[:2], None, None, None)[:3]
     return {
@@ -90,7 +90,7 @@ def _colouring(name: str, error_scale: ErrorScale) -> Json:
     if name == "generalizes":
         label, ticks, high = "Seeds that generalize", ["none", "half", "all"], True
     else:
-        label, high = labels.heading(name), MEASURES[name].worst != math.inf
+        label, high = labels.heading(name), COLUMNS[name].worst != math.inf
         ticks = ["0", "half", "the test length"] if name == "horizon" else ["0", "0.5", "1"]
     ticks = error_scale.labels if name in _ERRORS else ticks
     return {"name": name, "label": label, "ticks": ticks, "goodIsHigh": high}

@@ -6,7 +6,7 @@ import re
 from study.tracking.target import RunsPage
 
 
-def relinked(html: bytes, runs: RunsPage) -> bytes:
+def relink(html: bytes, runs: RunsPage) -> bytes:
     """Return the page with its links at that experiment, unless they lead to another server."""
     start = f'"mlflow":{{"address":{json.dumps(runs.address)},"experiment":"'.encode()
     return re.sub(re.escape(start) + rb"\d+", lambda _: start + runs.experiment.encode(), html)

@@ -13,11 +13,11 @@ from study.report.figures.catalog import Rendered
 from study.report.views import judged_seeds, one_seed, rows_of, rows_with
 from study.report.web.explorer import explorer_data
 from study.results.by_cell.cells import Cell, T
-from study.results.by_cell.comparisons import Records, usual_measure
-from study.results.by_cell.statistics import mean_and_sd, wilson
+from study.results.by_cell.comparisons import RecordsById, default_measure
+from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_cell.summary import frontier_note
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
-from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.columns import COLUMNS
 from study.results.by_trial.verdicts import VERDICTS
 from study.scores.normalized import mean
 from study.store.formats import WrongAnswer
@@ -39,13 +39,16 @@ _JINJA = jinja2.Environment(
 _JINJA.filters["base64"] = lambda content: base64.b64encode(content).decode()
 _JINJA.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _JINJA.globals.update(
-    {f.__name__: f for f in (counted, frontier_note, judged_seeds, mean_and_sd, wilson, zip)},
+    {
+        f.__name__: f
+        for f in (counted, frontier_note, judged_seeds, mean_and_sd, wilson_interval, zip)
+    },
     asset=lambda name: (_WEB / name).read_text(encoding="utf-8"),
     plotly=get_plotlyjs,
 )
 
 
-def page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | None = None) -> str:
+def render_page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | None = None) -> str:
     scope, cells = analysis.scope, analysis.cells
     data = explorer_data(analysis) | {"mlflow": runs and runs._asdict()} if rows_of(cells) else None
     versions = {item for record in scope.records.values() for item in record.versions.items()}
@@ -57,8 +60,8 @@ def page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | None = No
         figures=[figure for figure in figures if not figure.name.startswith(_FIRST)],
         mistakes=_typical_mistakes(cells, scope.records),
         frontier_keys=[key for key in analysis.axes.keys if key != T],
-        extras=[x.name for x in MEASURES.values() if x.shown and rows_with(cells, x.name)],
-        usual=usual_measure(cells),
+        extras=[x.name for x in COLUMNS.values() if x.shown and rows_with(cells, x.name)],
+        usual=default_measure(cells),
         one_seed=one_seed(cells),
         T=T,
         failures=Counter(row["error"] for row in scope.failed).most_common(20),
@@ -72,7 +75,9 @@ def page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | None = No
     )
 
 
-def _typical_mistakes(cells: list[Cell], records: Records) -> list[tuple[Cell, int, WrongAnswer]]:
+def _typical_mistakes(
+    cells: list[Cell], records: RecordsById
+) -> list[tuple[Cell, int, WrongAnswer]]:
     """Return each cell's mistakes with their seed, the median one among those that made any."""
     shown = []
     for cell in cells[:MAX_MISTAKE_CELLS]:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from study.results.by_cell.statistics import Median, median_interval
-from study.results.by_trial.columns import MEASURES, Row
+from study.results.by_trial.columns import COLUMNS, Row
 from study.settings.catalog import task
 from study.settings.dotted import STUDY, Settings
 from study.store.formats import Record
 
 T = "data.train_length"
-SIZES = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
-FAMILIES = ("teacher.family", "learner.family", "data.task")
+SIZE_KEYS = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
+FAMILY_KEYS = ("teacher.family", "learner.family", "data.task")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Cell:
     def select(self, keys: Iterable[str]) -> Settings:
         return {key: self.settings.get(key) for key in keys}
 
-    def among(self, records: Mapping[str, Record]) -> list[Record]:
+    def records_in(self, records: Mapping[str, Record]) -> list[Record]:
         """Return the records of the cell's seeds. A seed that crashed has none."""
         return [records[row["id"]] for row in self.rows if row["id"] in records]
 
@@ -70,8 +70,8 @@ class Cell:
         """Return a column by seed. A diverged learner scores the worst, as a gap would flatter."""
         found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
         # That holds only for a column in which it would have had a value.
-        applies = any(x is not None for x, _ in found) or MEASURES[column].expected(self.settings)
-        worst = MEASURES[column].worst if applies else math.nan
+        applies = any(x is not None for x, _ in found) or COLUMNS[column].expected(self.settings)
+        worst = COLUMNS[column].worst if applies else math.nan
         return [x if x is not None else worst if diverged else math.nan for x, diverged in found]
 
     @property
@@ -99,10 +99,10 @@ def is_ordered(cells: Iterable[Cell], key: str | None) -> bool:
 
 
 def all_on_tokens(cells: Sequence[Cell]) -> bool:
-    return bool(cells) and all(task(cell.settings).wording for cell in cells)
+    return bool(cells) and all(task(cell.settings).token_lengths for cell in cells)
 
 
-def grouped(cells: Iterable[Cell], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:
+def group_cells(cells: Iterable[Cell], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Cell]]:
     groups: dict[tuple[Any, ...], list[Cell]] = {}
     for cell in cells:
         groups.setdefault(cell.at(keys), []).append(cell)
@@ -114,7 +114,7 @@ class Axes:
     """The settings along which a set of cells varies."""
 
     keys: list[str]  # together they tell every cell apart
-    riders: dict[str, str]  # each further key that the study varies, and the axis it moves with
+    tied_to: dict[str, str]  # each further key that the study varies, and the axis it moves with
 
     @classmethod
     def of(cls, cells: list[Cell], declared: Sequence[str], first: Sequence[str] = ()) -> "Axes":
@@ -123,17 +123,19 @@ class Axes:
 
         wanted = set(declared)
         sized = [cell.settings for cell in cells if "learner.capacity" in cell.settings]
-        if wanted & set(SIZES[:3]) and all(settings["learner.capacity"] for settings in sized):
-            wanted = wanted - set(SIZES[:3]) | {"learner.capacity"}
+        if wanted & set(SIZE_KEYS[:3]) and all(settings["learner.capacity"] for settings in sized):
+            wanted = wanted - set(SIZE_KEYS[:3]) | {"learner.capacity"}
         elif "learner.capacity" in wanted:
-            wanted = wanted - {"learner.capacity"} | set(SIZES[1:3])
-        usual = [key for key in (*FAMILIES, *SIZES, T, *declared) if key in wanted]
-        keys, riders = list[str](), {}
+            wanted = wanted - {"learner.capacity"} | set(SIZE_KEYS[1:3])
+        usual = [key for key in (*FAMILY_KEYS, *SIZE_KEYS, T, *declared) if key in wanted]
+        keys, tied_to = list[str](), {}
         for key in dict.fromkeys([*first, *usual]):
             if count(key) > 1:
-                leader = next((axis for axis in keys if count(axis, key) == count(axis)), None)
-                if leader:
-                    riders[key] = leader
+                leading_axis = next(
+                    (axis for axis in keys if count(axis, key) == count(axis)), None
+                )
+                if leading_axis:
+                    tied_to[key] = leading_axis
                 else:
                     keys.append(key)
         for key in dict.fromkeys(key for cell in cells for key in cell.settings):
@@ -142,16 +144,16 @@ class Axes:
             if count(*keys, key) > count(*keys):
                 keys.append(key)
         if STUDY in keys:
-            riders |= {k: STUDY for k in _between_studies(cells, keys) if k not in riders}
-        return cls(keys, riders)
+            tied_to |= {k: STUDY for k in _between_studies(cells, keys) if k not in tied_to}
+        return cls(keys, tied_to)
 
     def moving_with(self, axis: str) -> list[str]:
-        return [key for key, leader in self.riders.items() if leader == axis]
+        return [key for key, leading_axis in self.tied_to.items() if leading_axis == axis]
 
 
 def _between_studies(cells: list[Cell], keys: list[str]) -> Iterator[str]:
     """Yield the settings that differ between cells which agree on every axis but the study."""
-    for line in grouped(cells, [key for key in keys if key != STUDY]).values():
+    for line in group_cells(cells, [key for key in keys if key != STUDY]).values():
         seen: Settings = {}
         for cell in line:
             for key, value in cell.settings.items():

@@ -9,11 +9,16 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from study.results.by_cell.cells import Cell, T, all_on_tokens, grouped, is_ordered, levels
-from study.results.by_cell.confounders import also_changed, names_task, parameter_ratio, same_test
+from study.results.by_cell.cells import Cell, T, all_on_tokens, group_cells, is_ordered, levels
+from study.results.by_cell.confounders import (
+    names_task,
+    other_differences,
+    parameter_ratio,
+    same_test,
+)
 from study.results.by_cell.statistics import holm, paired_test
-from study.results.by_trial.columns import MEASURES, Row
-from study.results.by_trial.tables import as_text, frame
+from study.results.by_trial.columns import COLUMNS, Row
+from study.results.by_trial.tables import as_text, rows_frame
 from study.results.by_trial.verdicts import FITTED
 from study.scores.normalized import mean
 from study.settings.catalog import task
@@ -21,7 +26,7 @@ from study.settings.training import EXACT_NMSE
 from study.store.formats import Record
 from study.support.errors import StudyError, suggest
 
-Records = Mapping[str, Record]
+RecordsById = Mapping[str, Record]
 
 MOST_NAMES = 6  # of an axis whose values are all compared with each other
 
@@ -70,7 +75,7 @@ class Comparison:
         )
 
 
-def usual_measure(cells: Sequence[Cell]) -> str:
+def default_measure(cells: Sequence[Cell]) -> str:
     """Return the measure to compare by. On tokens, most last errors are near 1 and tell little."""
     return "unseen_accuracy" if all_on_tokens(cells) else "extrapolation_nmse"
 
@@ -80,7 +85,9 @@ def is_logarithmic(cells: Sequence[Cell], measure: str) -> bool:
     return measure.endswith("mse") and all(task(cell.settings).least_squares for cell in cells)
 
 
-def like_for_like(cells: Sequence[Cell], measure: str, records: Records) -> list[list[float]]:
+def comparable_values(
+    cells: Sequence[Cell], measure: str, records: RecordsById
+) -> list[list[float]]:
     """Return each cell's values by seed, measured so that they can be compared.
 
     The unseen lengths start after T, so a shorter T would be scored on easier ones. Where T
@@ -89,7 +96,7 @@ def like_for_like(cells: Sequence[Cell], measure: str, records: Records) -> list
     values, lengths = [cell.values(measure) for cell in cells], levels(cells, T)
     if measure != "unseen_accuracy" or len(lengths) == 1:
         return values
-    tests = {r.id: r.measurements for c in cells for r in c.among(records) if r.measurements}
+    tests = {r.id: r.measurements for c in cells for r in c.records_in(records) if r.measurements}
     if not tests or all(test.pooled for test in tests.values()):
         return values
     shared = reduce(np.intersect1d, (test.points for test in tests.values()))
@@ -104,12 +111,12 @@ def like_for_like(cells: Sequence[Cell], measure: str, records: Records) -> list
     return [list(map(on_shared, cell.rows, x)) for cell, x in zip(cells, values, strict=True)]
 
 
-def compare(a: Cell, b: Cell, measure: str, records: Records) -> Comparison | None:
+def compare(a: Cell, b: Cell, measure: str, records: RecordsById) -> Comparison | None:
     """Compare two cells, or return None if no seed has the measure in both."""
     logarithmic = is_logarithmic([a, b], measure)
     first, second = (
         {row["seed"]: x for row, x in zip(cell.rows, values, strict=True) if not math.isnan(x)}
-        for cell, values in zip((a, b), like_for_like([a, b], measure, records), strict=True)
+        for cell, values in zip((a, b), comparable_values([a, b], measure, records), strict=True)
     )
 
     def scaled(x: float) -> float:
@@ -131,10 +138,10 @@ def compare(a: Cell, b: Cell, measure: str, records: Records) -> Comparison | No
     return Comparison(measure, scale, by_seed, difference, low, high, p_value, testable, both_fit)
 
 
-def compare_chosen(a: Cell, b: Cell, measure: str | None, records: Records) -> Comparison:
+def compare_chosen(a: Cell, b: Cell, measure: str | None, records: RecordsById) -> Comparison:
     """Compare the two cells that a user has asked for, or raise `StudyError` with the reason."""
-    measure = measure or usual_measure([a, b])
-    if measure not in (numeric := [x.name for x in MEASURES.values() if x.kind != "text"]):
+    measure = measure or default_measure([a, b])
+    if measure not in (numeric := [x.name for x in COLUMNS.values() if x.kind != "text"]):
         hint = suggest(str(measure), numeric) or f"; these are: {', '.join(numeric)}"
         raise StudyError(f"compare: {measure} is not a measurement{hint}")
     if a is b:
@@ -157,13 +164,15 @@ class Neighbours:
     @property
     def also_changed(self) -> list[str]:
         """Return the other settings in which they differ, and "parameters" if their counts do."""
-        changed = also_changed([self.a, self.b], [self.key])
+        changed = other_differences([self.a, self.b], [self.key])
         return [*changed, "parameters"] if parameter_ratio([self.a, self.b]) > 1 else changed
 
 
-def neighbours(cells: list[Cell], keys: list[str], records: Records) -> list[Neighbours]:
+def compare_neighbours(
+    cells: list[Cell], keys: list[str], records: RecordsById
+) -> list[Neighbours]:
     """Compare each number of an axis with the one before it, and each name with the others."""
-    measure = usual_measure(cells)
+    measure = default_measure(cells)
     found = [
         (key, a, b, comparison)
         for key in sorted(keys, key=lambda key: names_task(key, cells))  # Those of one task first.
@@ -177,7 +186,7 @@ def neighbours(cells: list[Cell], keys: list[str], records: Records) -> list[Nei
 def _pairs_along(key: str, cells: list[Cell], keys: list[str]) -> Iterator[tuple[Cell, Cell]]:
     place, ordered = {x: i for i, x in enumerate(levels(cells, key))}, is_ordered(cells, key)
     having = [cell for cell in cells if key in cell.settings]
-    for line in grouped(having, [other for other in keys if other != key]).values():
+    for line in group_cells(having, [other for other in keys if other != key]).values():
         line.sort(key=lambda cell: place[cell.settings[key]])
         if ordered:
             yield from itertools.pairwise(line)
@@ -199,4 +208,4 @@ def comparisons_frame(found: list[Neighbours], axes: list[str]) -> pd.DataFrame:
         row |= {name: getattr(result, name) for name in names}
         row |= {"also_changed": " ".join(pair.also_changed), "p_corrected": pair.p_corrected}
         rows.append(row | {"both_fit": result.both_fit})
-    return frame(rows)
+    return rows_frame(rows)

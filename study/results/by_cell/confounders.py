@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from study.results.by_cell.cells import SIZES, Cell
-from study.settings.datasets.cells import SPLITTING
+from study.results.by_cell.cells import SIZE_KEYS, Cell
+from study.settings.datasets.cells import SPLIT_KEYS
 
 TASK_SIDE = ("data.", "teacher.", "eval.")  # The other settings describe the learner.
 _OF_THE_TEST = ("eval.length", "eval.left_out", "eval.overlap")
@@ -28,14 +28,14 @@ def same_test(cells: Sequence[Cell]) -> bool:
     """Return whether the cells have one task and one test, so that their scores can be ranked."""
     deciding = set(_OF_THE_TEST)
     if any(c.settings.get("data.train_size") and c.settings.get("eval.left_out") for c in cells):
-        deciding.update(SPLITTING)  # Other samples of rows can leave out other examples, as many.
+        deciding.update(SPLIT_KEYS)  # Other samples of rows can leave out other examples, as many.
         deciding.remove("data.train_size")  # A larger sample holds a smaller one.
     return not any(key in deciding or names_task(key, cells) for key in differing(cells))
 
 
-def also_changed(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:
+def other_differences(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:
     """Return the settings other than `keys` that differ, tuned and default ones included."""
-    capacity, *sizes = SIZES[:3]  # The first stands for the two others.
+    capacity, *sizes = SIZE_KEYS[:3]  # The first stands for the two others.
     implied = sizes if capacity in keys else [capacity]
     return [key for key in differing(cells) if key not in keys and key not in implied]
 

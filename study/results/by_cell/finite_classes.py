@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from study.results.by_cell.cells import Cell, grouped
+from study.results.by_cell.cells import Cell, group_cells
 from study.results.by_trial.columns import Row
 from study.settings.dotted import Settings
-from study.settings.training import lists
+from study.settings.training import is_listing
 from study.store.formats import ClassListing, Record
 
 _DEFINING = ("learner.", "data.dim", "train.compared_length")  # the settings that decide a class
@@ -54,11 +54,11 @@ def listed_classes(cells: list[Cell], records: Mapping[str, Record]) -> list[Lis
         cell: census
         for cell in cells
         for row in cell.rows
-        if lists(row) and row["id"] in records and (census := records[row["id"]].census)
+        if is_listing(row) and row["id"] in records and (census := records[row["id"]].census)
     }
     keys = dict.fromkeys(k for cell in censuses for k in cell.settings if k.startswith(_DEFINING))
-    varied = [key for key in keys if len(grouped(censuses, [key])) > 1]
+    varied = [key for key in keys if len(group_cells(censuses, [key])) > 1]
     return [
         ListedClass(cell.select(varied), censuses[cell], cell.settings["train.compared_length"])
-        for cell, *_ in grouped(censuses, varied).values()
+        for cell, *_ in group_cells(censuses, varied).values()
     ]

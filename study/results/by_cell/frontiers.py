@@ -5,10 +5,10 @@ from collections.abc import Callable, Container
 from enum import StrEnum
 from typing import Any
 
-from study.results.by_cell.cells import Cell, T, grouped
+from study.results.by_cell.cells import Cell, T, group_cells
 
 
-class Course(StrEnum):
+class Pattern(StrEnum):
     """How generalization goes along the whole axis. flips.csv holds these values."""
 
     FROM = "from"
@@ -50,24 +50,24 @@ class Frontier:
         return self._values_if(lambda cell: cell.generalizes == generalizes)
 
     @property
-    def course(self) -> Course:
+    def pattern(self) -> Pattern:
         place = {value: i for i, value in enumerate(self.axis)}
         points = [(place[x], c.generalizes) for x, c in zip(self.values, self.cells, strict=True)]
         flips = [b[0] - a[0] for a, b in itertools.pairwise(points) if a[1] != b[1]]  # widths
         if max(flips, default=1) > 1:
-            return Course.INCOMPLETE
+            return Pattern.INCOMPLETE
         if doubt := _doubt(self.cells):
             return doubt
         if not flips:
-            return Course.ALWAYS if self.first else Course.NEVER
+            return Pattern.ALWAYS if self.first else Pattern.NEVER
         if len(flips) > 1:
-            return Course.NOT_MONOTONIC
-        return Course.FROM if self.cells[-1].generalizes else Course.UP_TO
+            return Pattern.NOT_MONOTONIC
+        return Pattern.FROM if self.cells[-1].generalizes else Pattern.UP_TO
 
     @property
     def flip(self) -> Any:
         """Return the value from which, or up to which, it generalizes, or None if there is none."""
-        end = {Course.FROM: 0, Course.UP_TO: -1}.get(self.course)
+        end = {Pattern.FROM: 0, Pattern.UP_TO: -1}.get(self.pattern)
         return None if end is None else self.where(generalizes=True)[end]
 
 
@@ -76,10 +76,10 @@ def _is_open(cell: Cell) -> bool:
     return cell.hinges_on(cell.counts("cause")["unsettled"] + cell.planned - len(cell.rows))
 
 
-def _doubt(cells: list[Cell]) -> Course | None:
+def _doubt(cells: list[Cell]) -> Pattern | None:
     if any(cell.undecided for cell in cells):
-        return Course.INCOMPLETE
-    return Course.INCONCLUSIVE if any(cell.inconclusive for cell in cells) else None
+        return Pattern.INCOMPLETE
+    return Pattern.INCONCLUSIVE if any(cell.inconclusive for cell in cells) else None
 
 
 def frontiers(cells: list[Cell], keys: list[str], searched: Container[str] = ()) -> list[Frontier]:
@@ -90,7 +90,7 @@ def frontiers(cells: list[Cell], keys: list[str], searched: Container[str] = ())
     if T in searched or T not in keys:
         return []
     found = []
-    for group in grouped(cells, [key for key in keys if key != T]).values():
+    for group in group_cells(cells, [key for key in keys if key != T]).values():
         if len(group) > 1:
             group.sort(key=lambda cell: cell.settings[T])
             lengths = [cell.settings[T] for cell in group]

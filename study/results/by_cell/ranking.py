@@ -8,8 +8,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from study.results.by_cell.cells import Cell, grouped, is_ordered, levels
-from study.results.by_cell.comparisons import Records, is_logarithmic, like_for_like, usual_measure
+from study.results.by_cell.cells import Cell, group_cells, is_ordered, levels
+from study.results.by_cell.comparisons import (
+    RecordsById,
+    comparable_values,
+    default_measure,
+    is_logarithmic,
+)
 from study.results.by_cell.confounders import TASK_SIDE, differing, names_task, same_test
 from study.results.by_cell.statistics import ROUNDING, paired_test
 from study.results.by_trial.verdicts import FITTED, TRIED
@@ -61,7 +66,7 @@ class Ranking:
     def best_along(self, keys: Sequence[str]) -> Iterator[tuple[Cell, list[int]]]:
         """Yield for each value of these conditions a cell that has it, and the best kinds there."""
         place = {cell: i for i, cell in enumerate(self.cells[0])}
-        for group in grouped(self.cells[0], keys).values():
+        for group in group_cells(self.cells[0], keys).values():
             yield group[0], _best(self.scores[:, [place[cell] for cell in group]])
 
 
@@ -70,21 +75,21 @@ def _best(scores: NDArray[np.float64]) -> list[int]:
     return list(map(int, np.flatnonzero(means >= means.max() - ROUNDING)))
 
 
-def ranking(cells: list[Cell], axes: list[str], records: Records) -> Ranking | None:
+def rank_learners(cells: list[Cell], axes: list[str], records: RecordsById) -> Ranking | None:
     """Rank the kinds of learner, or return None unless several met in some condition and seed."""
     keys = _kind_keys(cells, axes)
     conditions = [key for key in axes if key not in keys]
     tried = [cell for cell in cells if any(row["verdict"] in TRIED for row in cell.rows)]
-    kinds = list(grouped(tried, keys))
+    kinds = list(group_cells(tried, keys))
     lines = [
         [by_kind[kind][0] for kind in kinds]
-        for line in grouped(tried, conditions).values()
-        if len(by_kind := grouped(line, keys)) == len(kinds) and same_test(line)
+        for line in group_cells(tried, conditions).values()
+        if len(by_kind := group_cells(line, keys)) == len(kinds) and same_test(line)
     ]
     if len(kinds) < 2 or not lines:
         return None
     ranked = [cell for line in lines for cell in line]
-    measure = usual_measure(ranked)
+    measure = default_measure(ranked)
     logarithmic = is_logarithmic(ranked, measure)
     scores, fits = _by_seed(lines, measure, records)
     if logarithmic:
@@ -102,13 +107,13 @@ def _kind_keys(cells: list[Cell], axes: list[str]) -> list[str]:
     """Return the learner's axes of names, and those of amounts that differ between the names."""
     own = [key for key in axes if not key.startswith(TASK_SIDE)]
     named = [key for key in own if not is_ordered(cells, key)]
-    groups = grouped(cells, named).values()
+    groups = group_cells(cells, named).values()
     uneven = (key for key in own if len({tuple(levels(group, key)) for group in groups}) > 1)
     return list(dict.fromkeys([*named, *uneven]))
 
 
 def _by_seed(
-    lines: list[list[Cell]], measure: str, records: Records
+    lines: list[list[Cell]], measure: str, records: RecordsById
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Return the measure, and whether the learner fits, for the seeds that every cell has."""
     seeds = dict.fromkeys(row["seed"] for row in lines[0][0].rows)
@@ -116,7 +121,7 @@ def _by_seed(
     scores = np.full((len(lines[0]), len(lines), len(place)), np.nan)
     fits = np.zeros(scores.shape, bool)
     for condition, line in enumerate(lines):
-        for kind, values in enumerate(like_for_like(line, measure, records)):
+        for kind, values in enumerate(comparable_values(line, measure, records)):
             for row, value in zip(line[kind].rows, values, strict=True):
                 if row["verdict"] in TRIED and row["seed"] in place:
                     at = kind, condition, place[row["seed"]]

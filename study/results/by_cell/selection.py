@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from study.results.by_cell.cells import Axes, Cell, levels
-from study.results.by_trial.columns import MEASURES
+from study.results.by_trial.columns import COLUMNS
 from study.results.by_trial.tables import JUDGEMENTS, as_text
 from study.settings.document import Node, flatten, from_python
 from study.settings.dotted import STUDY
@@ -12,14 +12,16 @@ from study.settings.study_file.grid import setting_named
 from study.support.errors import StudyError
 
 
-def having(cells: list[Cell], wanted: Mapping[str, Node]) -> tuple[list[Cell], dict[str, Any]]:
+def select_cells(
+    cells: list[Cell], wanted: Mapping[str, Node]
+) -> tuple[list[Cell], dict[str, Any]]:
     """Return the cells with these values, and the values as they were understood.
 
     A list stands for any of its values, and is given back as a tuple.
     """
     held = {}
     for key, node in wanted.items():
-        if key in MEASURES or key in JUDGEMENTS:
+        if key in COLUMNS or key in JUDGEMENTS:
             raise node.error(key, "is a measurement, and cells are chosen by their settings")
         if key in ("seed", "seeds"):
             raise node.error(key, "does not choose cells, as each cell holds all its seeds")
@@ -40,19 +42,19 @@ def _one_of(there: list[Any], key: str, node: Node) -> Any:
         setting = setting_named(key, node)
         value = None if node.is_null and None in there else setting.read(node)
     if value not in there and repr(value) in there:
-        return repr(value)  # as `told_apart` spells the values of an argument
+        return repr(value)  # as `with_distinct_values` spells the values of an argument
     if value not in there:
         raise node.error(key, f"no cell has {value}; there is {', '.join(map(as_text, there))}")
     return value
 
 
-def conditions(settings: Mapping[str, Any], place: str) -> dict[str, Node]:
-    """Return what `having` takes, from a dict with dotted or nested keys."""
+def read_conditions(settings: Mapping[str, Any], place: str) -> dict[str, Node]:
+    """Return what `select_cells` takes, from a dict with dotted or nested keys."""
     return flatten(from_python(settings, place))
 
 
 def one_cell(cells: list[Cell], axes: list[str], settings: Mapping[str, Any], place: str) -> Cell:
-    found, _ = having(cells, conditions(settings, place))
+    found, _ = select_cells(cells, read_conditions(settings, place))
     if len(found) == 1:
         return found[0]
     if not found:

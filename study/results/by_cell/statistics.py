@@ -12,7 +12,7 @@ CONFIDENCE = 0.95
 ROUNDING = 1e-12  # A spread below this share of the mean is no spread.
 
 
-def wilson(successes: int, count: int) -> tuple[float, float]:
+def wilson_interval(successes: int, count: int) -> tuple[float, float]:
     """Return Wilson's score interval for a share."""
     if not count:
         return 0.0, 1.0

@@ -3,11 +3,11 @@
 import pandas as pd
 
 from study.results.by_cell.cells import Cell, T
-from study.results.by_cell.frontiers import Course, Frontier
-from study.results.by_cell.statistics import mean_and_sd, wilson
+from study.results.by_cell.frontiers import Frontier, Pattern
+from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
-from study.results.by_trial.columns import MEASURES, Row
-from study.results.by_trial.tables import frame
+from study.results.by_trial.columns import COLUMNS, Row
+from study.results.by_trial.tables import rows_frame
 from study.results.by_trial.verdicts import VERDICTS
 
 _WITH_INTERVAL = ("fit_nmse", "extrapolation_nmse")
@@ -17,12 +17,12 @@ def _share(cell: Cell | None) -> Row:
     if cell is None or not cell.measured:
         return dict.fromkeys(("share", "share_low", "share_high"))
     successes, count = cell.verdicts["generalizes"], cell.measured
-    low, high = wilson(successes, count)
+    low, high = wilson_interval(successes, count)
     return {"share": successes / count, "share_low": low, "share_high": high}
 
 
 def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
-    summarized = [x.name for x in MEASURES.values() if x.summarized and x.kind != "text"]
+    summarized = [x.name for x in COLUMNS.values() if x.summarized and x.kind != "text"]
     rows = []
     for cell in cells:
         row = cell.select(keys) | {"seeds": len(cell.rows), "measured": cell.measured}
@@ -37,20 +37,20 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
         for name in (*_WITH_INTERVAL, *summarized):
             row[f"{name}_mean"], row[f"{name}_sd"] = map(float, mean_and_sd(cell.values(name)))
         rows.append(row)
-    return frame(rows)
+    return rows_frame(rows)
 
 
 def frontier_note(frontier: Frontier) -> str:
     """Return what a reader must know beside the shortest T that generalizes."""
-    if frontier.doubt is Course.INCOMPLETE:
+    if frontier.doubt is Pattern.INCOMPLETE:
         return "incomplete: seeds are missing"
-    if frontier.doubt is Course.INCONCLUSIVE:
+    if frontier.doubt is Pattern.INCONCLUSIVE:
         return "inconclusive: labels are nearly constant"
     unsettled = [x for x in frontier.unsettled if x not in frontier.unfinished]
     notes = {"not monotonic: fails again": frontier.relapses, "unsettled": unsettled}
     if any(notes.values()):
         return "; ".join(f"{x} at T = {', '.join(map(str, at))}" for x, at in notes.items() if at)
-    if frontier.course is Course.INCOMPLETE:
+    if frontier.pattern is Pattern.INCOMPLETE:
         return "longer T have yet to run"
     if frontier.first:
         return "the shortest tried" if frontier.first is frontier.cells[0] else ""
@@ -64,4 +64,4 @@ def frontier_frame(found: list[Frontier], keys: list[str]) -> pd.DataFrame:
     for frontier in found:
         row = frontier.cells[0].select(others) | {"shortest_train_length": frontier.onset}
         rows.append(row | _share(frontier.first) | {"note": frontier_note(frontier)})
-    return frame(rows)
+    return rows_frame(rows)

@@ -15,8 +15,8 @@ from study.settings.catalog import task
 from study.settings.datasets.cells import fits_on_training
 from study.settings.dotted import Settings
 from study.settings.training import EXACT_NMSE, PATIENCE
-from study.settings.trials import computed
-from study.store.formats import Discarded, Measurements, Record
+from study.settings.trials import identifying_settings
+from study.store.formats import DiscardedAttempt, Measurements, Record
 
 CONVERGENCES = ("exact", "stalled", "unfinished")
 FEWEST_POINTS = 10  # of a training curve that can show a stall
@@ -78,7 +78,7 @@ def convergence(record: Record, fit_nmse: float, tolerance: float) -> str:
     return "stalled" if _stalled(record) else "unfinished"
 
 
-def _stalled(attempt: Record | Discarded) -> bool:
+def _stalled(attempt: Record | DiscardedAttempt) -> bool:
     finish = attempt.finish
     if finish and finish.ending in ("exact", "unfinished"):
         return finish.ending == "exact"  # It is exact on a finite set alone.
@@ -97,7 +97,7 @@ def _surely_fits(measured: Measurements, tolerance: float) -> bool:
 
 
 def cause(row: Row, settings: Settings, record: Record) -> str | None:
-    """Return the cause that a trial shows by itself. `among_seeds` may then correct it."""
+    """Return the cause that a trial shows by itself. `revise_causes` may then correct it."""
     verdict = row.get("verdict")
     if verdict in (None, "generalizes"):
         return None
@@ -149,7 +149,7 @@ def short_of_data(row: Row) -> bool:
     return row["train_nmse"] is not None and bool(10 * row["train_nmse"] < row["fit_nmse"])
 
 
-def among_seeds(cells: Iterable[tuple[Settings, list[Row]]]) -> None:
+def revise_causes(cells: Iterable[tuple[Settings, list[Row]]]) -> None:
     """Replace the rows whose cause changes in view of other learners with the same labels.
 
     A learner of the same class, in any cell, is a further start. If it fits, or does clearly
@@ -160,7 +160,9 @@ def among_seeds(cells: Iterable[tuple[Settings, list[Row]]]) -> None:
         return
     groups = defaultdict[object, list[tuple[Settings, list[Row], int]]](list)
     for settings, rows in cells:
-        problem = repr(computed({k: x for k, x in settings.items() if k.startswith(_PROBLEM)}))
+        problem = repr(
+            identifying_settings({k: x for k, x in settings.items() if k.startswith(_PROBLEM)})
+        )
         drawn = "teacher.family" in settings or settings.get("data.vocabulary")
         labels_by_seed = drawn and settings.get("teacher.seed") is None
         for i, row in enumerate(rows):

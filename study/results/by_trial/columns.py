@@ -152,7 +152,7 @@ _COLUMNS = (
         tracked=False,  # It belongs to another trial.
     ),
 )
-MEASURES = {column.name: column for column in _COLUMNS}
-if len(MEASURES) < len(_COLUMNS):
+COLUMNS = {column.name: column for column in _COLUMNS}
+if len(COLUMNS) < len(_COLUMNS):
     raise ValueError("the catalog has a measure whose name another column has")
 CURVES = [column.name for column in _from_catalog(TASKS)]  # Each holds the end of a task's curve.

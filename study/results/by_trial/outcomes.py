@@ -1,7 +1,7 @@
 """A trial's row, derived from its record on reading, so that a new tolerance needs no training."""
 
 from study.results.by_trial.causes import cause, convergence
-from study.results.by_trial.columns import CURVES, MEASURES, MeasuredCurves, Row
+from study.results.by_trial.columns import COLUMNS, CURVES, MeasuredCurves, Row
 from study.scores.horizons import Curve, horizon, pooled_horizon
 from study.scores.normalized import baseline, fit_nmse, informative, mean, ratio
 from study.scores.sampling import counts_mistakes, undecided
@@ -25,7 +25,7 @@ def outcome(record: Record, settings: Settings) -> Row:
     """Return the verdict and the measured columns of a trial's row."""
     stored = ("parameters", "train_seconds", "test_seconds", "attempts")
     row = {name: getattr(record, name) for name in stored} | record.scalars
-    for column in MEASURES.values():
+    for column in COLUMNS.values():
         if column.from_record and (value := column.from_record(record)) is not None:
             row[column.name] = value
     if record.diverged:
@@ -51,7 +51,7 @@ def _test_columns(measured: Measurements, curves: dict[str, Curve], settings: Se
     tested = MeasuredCurves(measured, settings)
     at_end = ratio(mean(curves, "error", tested.end), mean(curves, "baseline", tested.end))
     row: Row = {"fit_nmse": fit_nmse(measured), "extrapolation_nmse": float(at_end)}
-    for column in MEASURES.values():
+    for column in COLUMNS.values():
         if column.from_test and (value := column.from_test(tested)) is not None:
             row[column.name] = value
     row |= {name: tested.mean(name, tested.end) for name in CURVES if name in curves}

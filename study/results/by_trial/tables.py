@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from study.results.by_trial.columns import CURVES, MEASURES, Row
+from study.results.by_trial.columns import COLUMNS, CURVES, Row
 from study.results.by_trial.outcomes import derive_row
 from study.scores.normalized import nmse
-from study.settings.dotted import Settings, confusable
+from study.settings.dotted import Settings, has_indistinct_values
 from study.settings.schema import SETTINGS
 from study.store.formats import Failure, Record
 
@@ -27,7 +27,7 @@ def _names(rows: Iterable[Row]) -> dict[str, None]:
     return dict.fromkeys(itertools.chain.from_iterable(rows))
 
 
-def told_apart(cells: list[Settings]) -> list[Settings]:
+def with_distinct_values(cells: list[Settings]) -> list[Settings]:
     """Return the cells with values by which they can be grouped.
 
     To Python and to pandas, 0 equals False and 1 equals 1.0 and True. Where an argument of a user's
@@ -35,7 +35,7 @@ def told_apart(cells: list[Settings]) -> list[Settings]:
     two cells are merged.
     """
     arguments = [key for key in _names(cells) if ".args." in key]
-    spelt = [key for key in arguments if confusable(cell.get(key) for cell in cells)]
+    spelt = [key for key in arguments if has_indistinct_values(cell.get(key) for cell in cells)]
     if not spelt:
         return cells
     return [cell | {k: repr(cell[k]) for k in spelt if cell.get(k) is not None} for cell in cells]
@@ -60,10 +60,10 @@ def joined_frame(groups: list[tuple[Row, list[Row]]]) -> pd.DataFrame:
     """
     groups = [group for group in groups if group[1]]
     group_of = np.arange(len(groups)).repeat([len(rows) for _, rows in groups])
-    shared = _transposed(told_apart([common for common, _ in groups]))
+    shared = _transposed(with_distinct_values([common for common, _ in groups]))
     own = _transposed([row for _, rows in groups for row in rows])
     given = shared | own
-    measures = (name for name in MEASURES if name not in _LAST)
+    measures = (name for name in COLUMNS if name not in _LAST)
     arguments = (name for name in given if ".args." in name)
     first = ("id", "seed", *SETTINGS, *arguments, *JUDGEMENTS, *measures)
     further = (name for name in given if name not in first and name not in _LAST)
@@ -78,7 +78,7 @@ def joined_frame(groups: list[tuple[Row, list[Row]]]) -> pd.DataFrame:
     return pd.DataFrame({name: column(name) for name in (*first, *further, *_LAST)}, copy=False)
 
 
-def frame(rows: list[Row]) -> pd.DataFrame:
+def rows_frame(rows: list[Row]) -> pd.DataFrame:
     return pd.DataFrame({name: _column(values) for name, values in _transposed(rows).items()})
 
 

@@ -80,9 +80,9 @@ _TABLE = (  # best first
     ),
     Verdict(
         "failed",
-        label="crashed",
-        one="crashed",
-        many="crashed",
+        label="ended in an error",
+        one="ended in an error",
+        many="ended in an error",
         colour="#000000",
         meaning="The trial crashed, or its learner broke a rule. It runs again next time",
         judged=False,

@@ -24,7 +24,7 @@ _STATES = {
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
+def quiet_optuna() -> Iterator[None]:
     level = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -42,13 +42,13 @@ def _distribution(dimension: Dimension) -> distributions.BaseDistribution:
     return distributions.FloatDistribution(dimension.low, dimension.high, dimension.log)
 
 
-def space(search: Search) -> dict[str, distributions.BaseDistribution]:
+def optuna_distributions(search: Search) -> dict[str, distributions.BaseDistribution]:
     return {key: _distribution(dimension) for key, dimension in search.space.items()}
 
 
-def rebuild(search: Search, candidates: list[Candidate], name: str = "search") -> optuna.Study:
+def optuna_study(search: Search, candidates: list[Candidate], name: str = "search") -> optuna.Study:
     directions = [StudyDirection[name.upper()] for name in search.objectives.values()]
-    with quiet():
+    with quiet_optuna():
         study = optuna.create_study(study_name=name, directions=directions)
         study.set_metric_names(list(search.objectives))
         for candidate in candidates:
@@ -57,7 +57,7 @@ def rebuild(search: Search, candidates: list[Candidate], name: str = "search") -
             trial = optuna.trial.create_trial(
                 state=state,
                 params=candidate.origin.params,
-                distributions=space(search),
+                distributions=optuna_distributions(search),
                 values=candidate.values(search) if state == TrialState.COMPLETE else None,
                 intermediate_values=dict(enumerate(rungs)),
                 user_attrs={"trial_ids": candidate.entry.ids},
@@ -68,11 +68,11 @@ def rebuild(search: Search, candidates: list[Candidate], name: str = "search") -
 
 def importances(search: Search, candidates: list[Candidate]) -> dict[str, float]:
     """Return each setting's share of the variation in the first objective, by PED-ANOVA."""
-    study = rebuild(search, [c for c in candidates if c.state in ("complete", "diverged")])
+    study = optuna_study(search, [c for c in candidates if c.state in ("complete", "diverged")])
     if len(search.space) < 2 or len(study.trials) < MIN_FOR_IMPORTANCE:
         return {}
     sign = 1 if next(iter(search.objectives.values())) == "minimize" else -1
-    with quiet():
+    with quiet_optuna():
         found = optuna.importance.get_param_importances(
             study,
             evaluator=optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from study.results.by_cell.cells import Cell
-from study.results.by_cell.frontiers import Course, Frontier
+from study.results.by_cell.frontiers import Frontier, Pattern
 from study.results.by_trial.tables import Row, as_text, trials_frame
 from study.results.search.candidates import Candidate, pareto_front
 from study.settings.dotted import Settings
@@ -13,10 +13,10 @@ from study.settings.study_file.search import Search
 
 # What is left of a course where some value has not generalized, and yet shows no failure.
 _HEDGED = {
-    Course.FROM: "at least from",
-    Course.UP_TO: "at least up to",
-    Course.NEVER: "unsettled",
-    Course.NOT_MONOTONIC: "unsettled",
+    Pattern.FROM: "at least from",
+    Pattern.UP_TO: "at least up to",
+    Pattern.NEVER: "unsettled",
+    Pattern.NOT_MONOTONIC: "unsettled",
 }
 
 
@@ -46,20 +46,20 @@ class SearchSummary:
         values = [value for value in dimension.values if value in tried]
         return Frontier(dimension.values, values, [tried[value] for value in values])
 
-    def flips(self) -> Row:
+    def flips_row(self) -> Row:
         """Return the search's row of flips.csv."""
         (key,), frontier = self.search.space, self.frontier
-        hedged = _HEDGED.get(frontier.course) if frontier.unsettled else None
+        hedged = _HEDGED.get(frontier.pattern) if frontier.unsettled else None
         return self.where | {
-            "generalizes": hedged or frontier.course.value,
+            "generalizes": hedged or frontier.pattern.value,
             key: frontier.flip,
-            "passed": listed(frontier.where(generalizes=True), " "),
-            "failed": listed(frontier.where(generalizes=False), " "),
-            "unsettled": listed(frontier.unsettled, " "),
+            "passed": join_values(frontier.where(generalizes=True), " "),
+            "failed": join_values(frontier.where(generalizes=False), " "),
+            "unsettled": join_values(frontier.unsettled, " "),
         }
 
 
-def listed(values: list[object], separator: str) -> str:
+def join_values(values: list[object], separator: str) -> str:
     return separator.join(map(as_text, values))
 
 

@@ -11,7 +11,7 @@ from study.results.search.candidates import Candidate, pareto_front
 from study.running.plans import Plan, map_entries
 from study.running.search.proposals import propose
 from study.settings.dotted import Settings
-from study.settings.study_file.grid import GridPoint, changed_cell
+from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.search import Search
 from study.settings.study_file.study import Study
 from study.settings.trials import RUNGS, Trial, digest
@@ -27,7 +27,7 @@ class CellSearch:
     study: Study
     search: Search
     index: int
-    cell: GridPoint
+    cell: PlannedCell
     rows_of: Callable[[Entry], list[Row]]
     earlier: dict[tuple[str, int], Entry]  # the candidates of the last run, by search and number
     candidates: list[Candidate] = field(default_factory=list)
@@ -53,7 +53,7 @@ class CellSearch:
         return digest([cell.id, repr(replace(self.search, budget=0))])
 
     def _settings(self, params: Settings) -> Settings:
-        return changed_cell(self.cell, params, self.study.context).settings
+        return with_changes(self.cell, params, self.study.context).settings
 
     def _map_entries(self, origin: Origin) -> list[Entry]:
         """Return a candidate's entries on the study's seeds, which the search never used."""

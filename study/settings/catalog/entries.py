@@ -75,12 +75,12 @@ class Family:
     # option. With no rule there is no guarantee. Nor is there where an option that the rule leaves
     # out has any value but its neutral one.
     embeds: Mapping[str, Relation] | None = None
-    # Raises `Impossible` for settings that do not go together. The text is "teacher" or "learner".
+    # Raises `SettingsConflict` for settings that clash. The text is "teacher" or "learner".
     check: Callable[[Settings, str], None] | None = None
     # Other defaults for `learner.*`, `train.*` and `eval.*` settings, where it is the learner.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     measures: tuple[Measure, ...] = ()
-    tallies: tuple[CountTable, ...] = ()
+    count_tables: tuple[CountTable, ...] = ()
     teaches: bool = True  # whether it can be a teacher
     finite: bool = True  # whether its weights can be held to a grid, by `weight_step`
     gap_family: str = "ssm"  # of the second teacher, by default
@@ -146,13 +146,13 @@ class TaskKind:
     operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code
     token_size: int = 8  # where data.dim does not apply
     label_size: int | None = None  # where it is not that of a token
-    wording: TokenLengths | None = None  # of a task on integer tokens
+    token_lengths: TokenLengths | None = None  # of a task on integer tokens
     data_set: bool = False  # whether its examples come from `data.file`
-    check: Callable[[Settings], None] | None = None  # raises `Impossible`, as a family's does
+    check: Callable[[Settings], None] | None = None  # raises `SettingsConflict`, as a family's does
 
     def positions(self, cell: Settings, length: int) -> int:
         """Return the tokens that a model reads, for an example of that length."""
-        return self.wording.positions(cell, length) if self.wording else length
+        return self.token_lengths.positions(cell, length) if self.token_lengths else length
 
 
 def builder_arguments(options: tuple[Option, ...], values: Settings) -> Settings:

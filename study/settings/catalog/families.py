@@ -4,7 +4,7 @@ from study.settings.catalog.entries import Family, Option, Relation, same
 from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads, mlp_size
 from study.settings.catalog.rules import RULES
 from study.settings.catalog.transformer import TRANSFORMER
-from study.settings.dotted import Settings, section, typed
+from study.settings.dotted import Settings, comparison_key, section
 from study.settings.kinds import Choice, Flag, Integer
 
 
@@ -121,7 +121,9 @@ FAMILIES = {
 
 
 def _same_arguments(name: str, teacher: Settings, learner: Settings) -> bool:
-    theirs, ours = ({k: typed(x) for k, x in section(m, name).items()} for m in (teacher, learner))
+    theirs, ours = (
+        {k: comparison_key(x) for k, x in section(m, name).items()} for m in (teacher, learner)
+    )
     return theirs == ours
 
 

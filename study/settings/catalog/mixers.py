@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from study.settings.catalog.entries import SIZE, Option, Relation, at_least, same
-from study.settings.dotted import Impossible, Settings
+from study.settings.dotted import Settings, SettingsConflict
 from study.settings.kinds import Choice, Flag, Integer, positive
 
 
@@ -65,7 +65,9 @@ def check_heads(cell: Settings, model: str) -> None:
     heads, state = f"{model}.heads", f"{model}.state_dim"
     if cell[state] % cell[heads]:
         cause = f"{cell[heads]} heads do not divide a state of {cell[state]}"
-        raise Impossible(cause, heads, state, "learner.capacity", "teacher.heads", "learner.width")
+        raise SettingsConflict(
+            cause, heads, state, "learner.capacity", "teacher.heads", "learner.width"
+        )
 
 
 def _same_backbone(name: str, teacher: Settings, learner: Settings) -> bool:

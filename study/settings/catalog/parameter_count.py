@@ -18,7 +18,9 @@ _SINUSOIDS = 16  # of absolute and of randomized positions
 
 def token_size(cell: Settings) -> int:
     kind = task(cell)
-    return vocabulary_size(cell) if kind.wording else int(cell.get("data.dim", kind.token_size))
+    return (
+        vocabulary_size(cell) if kind.token_lengths else int(cell.get("data.dim", kind.token_size))
+    )
 
 
 def position_rows(cell: Settings) -> int:
@@ -53,5 +55,5 @@ def parameters(cell: Settings) -> int:
     block = norm + weights + mlp_size(model, mixed, width)
     if layers:
         block += norm + mlp_size(model, width, *[4 * width] * layers, width)
-    ends = inputs * width if task(cell).wording else mlp_size(model, inputs, width, outputs)
+    ends = inputs * width if task(cell).token_lengths else mlp_size(model, inputs, width, outputs)
     return int(marks * width + blocks * block + norm + ends)

@@ -3,7 +3,7 @@
 from study.settings.catalog.entries import SIZE, CountTable, Family, Measure, Option
 from study.settings.catalog.mixers import WIDTH, mlp_size
 from study.settings.catalog.tasks import task
-from study.settings.dotted import Impossible, Settings
+from study.settings.dotted import Settings, SettingsConflict
 from study.settings.kinds import Flag, Integer, Real
 
 
@@ -14,7 +14,7 @@ def _default_rules(cell: Settings, given: Settings, model: str) -> int:
 def _check(cell: Settings, model: str) -> None:
     if not task(cell).operations:
         cause = "rules needs a task made of operations, such as arithmetic"
-        raise Impossible(cause, "learner.family")
+        raise SettingsConflict(cause, "learner.family")
 
 
 def _rule_and_operation(cell: Settings, rule: int, operation: int) -> str:
@@ -51,7 +51,7 @@ RULES = Family(
     check=_check,
     defaults={"learner.width": 64},
     measures=(Measure("segregation", "Segregation", worst=0.0, score=True, shown=True),),
-    tallies=(CountTable("rule_use", _rule_and_operation),),
+    count_tables=(CountTable("rule_use", _rule_and_operation),),
     teaches=False,
     finite=False,
     cost=2,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from study.settings.catalog.entries import Limit, Measure, Option, TaskKind, TokenLengths
-from study.settings.dotted import Impossible, Settings
+from study.settings.dotted import Settings, SettingsConflict
 from study.settings.kinds import Flag, Group, Integer, Real
 
 WIDTH = 64  # of a learner, by default
@@ -45,7 +45,7 @@ def _training_length(cell: Settings, given: Settings) -> int:
     """Return 20, or twice the shortest length where that is more."""
     kind = TOKEN_TASKS.get(cell["data.task"], USER_TOKEN_TASK)
     options = {f"data.{option.name}": option.default for option in kind.options}
-    shortest = kind.wording and kind.wording.shortest(options | given)
+    shortest = kind.token_lengths and kind.token_lengths.shortest(options | given)
     return max(20, 2 * shortest.length) if shortest else 20
 
 
@@ -78,7 +78,7 @@ def _entry(
         defaults=_DEFAULTS | ({"data.symbols": symbols} if symbols else {}),
         measures=(_ACCURACY,),
         least_squares=False,
-        wording=lengths,
+        token_lengths=lengths,
         **more,
     )
 
@@ -122,7 +122,7 @@ def _room_for_symbols(cell: Settings) -> Limit:
 def _check_keys(cell: Settings) -> None:
     if (pairs := cell["data.pairs"]) > cell["data.symbols"] // 2:
         cause = f"{pairs} pairs need {2 * pairs} symbols, as no key or value repeats"
-        raise Impossible(cause, "data.pairs", "data.symbols")
+        raise SettingsConflict(cause, "data.pairs", "data.symbols")
 
 
 _COPY = TokenLengths(lambda cell, n: 2 * n + 2)

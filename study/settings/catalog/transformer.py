@@ -5,7 +5,7 @@ from typing import Any
 from study.settings.catalog.entries import SIZE, Family, Option, at_least, same
 from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads, mlp_size
 from study.settings.catalog.tasks import default_test_length, task
-from study.settings.dotted import Impossible, Settings
+from study.settings.dotted import Settings, SettingsConflict
 from study.settings.kinds import Choice, Integer
 
 FEWEST_POSITIONS = 10  # The probe on which a teacher is rescaled is this long.
@@ -38,16 +38,18 @@ def _check(cell: Settings, model: str) -> None:
     heads, positions = cell[f"{model}.heads"], cell[f"{model}.positions"]
     keys = (f"{model}.positions", "teacher.positions")
     if positions == "rotary" and (d := cell[f"{model}.state_dim"] // heads) % 2:
-        raise Impossible(f"rotary positions turn pairs, but each head has {d} coordinates", *keys)
+        raise SettingsConflict(
+            f"rotary positions turn pairs, but each head has {d} coordinates", *keys
+        )
     if positions == "hard_alibi" and heads == 1:
         cause = "hard_alibi needs two heads or more, as the first sees only its own token"
-        raise Impossible(cause, f"{model}.heads", *keys)
+        raise SettingsConflict(cause, f"{model}.heads", *keys)
     if (masked := cell.get(f"{model}.masked_heads", 0)) > heads:
         cause = f"{masked} heads cannot be masked where there are {heads}"
-        raise Impossible(cause, f"{model}.masked_heads", f"{model}.heads")
+        raise SettingsConflict(cause, f"{model}.masked_heads", f"{model}.heads")
     if positions == "randomized" and model == "teacher":
         cause = "a teacher's labels must follow from its tokens; only a learner can be randomized"
-        raise Impossible(cause, *keys)
+        raise SettingsConflict(cause, *keys)
 
 
 def _why_random(cell: Settings) -> str | None:

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from study.settings.datasets.cells import SPLITTING, data_files, fits_on_training, split_of
+from study.settings.datasets.cells import SPLIT_KEYS, data_files, fits_on_training, split_of
 from study.settings.datasets.checks import UNSPACED
 from study.settings.datasets.files import PARTS, VALIDATION, Attachments
 from study.settings.datasets.splits import DataFile, Split, length, target_tokens, tokens_in
 from study.settings.dotted import Settings
-from study.settings.kinds import shown
+from study.settings.kinds import quote
 
 FEW = 100  # examples, on which a tolerance of 0.01 cannot be judged
 
 
-def warnings_on(cells: Iterable[Settings], attachments: Attachments) -> list[str]:
+def data_set_warnings(cells: Iterable[Settings], attachments: Attachments) -> list[str]:
     """Return what a reader of the results must know of the data sets."""
-    keys = (*(key for part in PARTS for key in part), "eval.length", *SPLITTING)
+    keys = (*(key for part in PARTS for key in part), "eval.length", *SPLIT_KEYS)
     distinct = {tuple(map(cell.get, keys)): cell for cell in cells if "data.file" in cell}
     found: list[str] = []
     for cell in distinct.values():
@@ -51,7 +51,7 @@ def _test_warnings(cell: Settings, split: Split) -> Iterator[str]:
         if tokens:
             yield (
                 f"At T = {T}, the test {kind}s of {tested} have tokens that no training {kind} has "
-                f"({len(tokens):,}: {shown(' '.join(sorted(tokens)))})."
+                f"({len(tokens):,}: {quote(' '.join(sorted(tokens)))})."
             )
     if end == 1 and cell["data.tokens"] == "words":
         yield f"Every input of {tested} is one token; {UNSPACED}."
@@ -60,7 +60,7 @@ def _test_warnings(cell: Settings, split: Split) -> Iterator[str]:
         files = " and ".join(dict.fromkeys(filter(None, (cell[part.file] for part in PARTS))))
         yield (
             f"The examples of {files} give some inputs more than one target ({len(unclear):,}, "
-            f"such as {shown(unclear[0])}), so no learner can get all of them right."
+            f"such as {quote(unclear[0])}), so no learner can get all of them right."
         )
     if len({wanted for _, wanted in unseen}) == 1:
         yield f"All test examples of {tested} have one target, so the test shows nothing."

@@ -7,10 +7,10 @@ from study.settings.datasets.files import PARTS, TEST, TRAINING, Attachments, Pa
 from study.settings.datasets.splits import DataFile, Split, data_file, split_files
 from study.settings.dotted import Settings
 
-SPLITTING = ("data.train_length", "data.held_out", "data.train_size", "eval.left_out")
+SPLIT_KEYS = ("data.train_length", "data.held_out", "data.train_size", "eval.left_out")
 
 
-def from_files(given: Settings, attachments: Attachments) -> Settings:
+def settings_from_files(given: Settings, attachments: Attachments) -> Settings:
     """Return the settings that the files give, and the values that they make the defaults."""
     if not (digests := files.file_digests(given, attachments)):
         return {}
@@ -32,13 +32,13 @@ def data_files(cell: Settings, attachments: Attachments) -> dict[Part, DataFile]
 
 
 def split_of(cell: Settings, attachments: Attachments) -> Split:
-    T, share, size, left_out = map(cell.get, SPLITTING)
+    T, share, size, left_out = map(cell.get, SPLIT_KEYS)
     packed = files.packed_examples(cell, attachments)
     contents = tuple(packed.get(part, "") for part in PARTS)
     return split_files(contents, T, share or 0.0, size, bool(left_out))
 
 
-def leaving_out_seen(cell: Settings, attachments: Attachments) -> Settings:
+def with_left_out_counts(cell: Settings, attachments: Attachments) -> Settings:
     """Return the cell with the numbers of validation and test examples that are not new."""
     if TRAINING.file not in cell:
         return cell

@@ -9,7 +9,7 @@ from pathlib import Path
 from study.settings.datasets import layout as layouts
 from study.settings.datasets.headers import has_header, words_recur
 from study.settings.datasets.layout import FIELDS, Layout, Row, normalized
-from study.settings.kinds import shown
+from study.settings.kinds import quote
 from study.settings.user_files.packing import MAX_BYTES
 
 TAB, SEPARATORS = "\t", "\t,;|"
@@ -33,7 +33,7 @@ def table_rows(path: Path, lines: list[str], layout: Layout) -> list[Row]:
     _check_titles(path, lines[:start], separator, len(first))
     if _width(first) < len(FIELDS):
         raise ValueError(
-            f"{place}: the first row has only one field, {shown(first[0])}; delete it if it is a "
+            f"{place}: the first row has only one field, {quote(first[0])}; delete it if it is a "
             "title, or name the fields of a header below it with data.columns"
         )
     header = has_header(rows, layout)
@@ -71,7 +71,7 @@ def _separator(path: Path, lines: list[str], layout: Layout) -> str:
     if not present or ".csv" not in map(str.lower, path.suffixes):
         raise ValueError(
             f"{path}: no header names its fields, and no tab separates them; it starts with "
-            f"{shown(top[0].strip())}. Put a tab before each target or, if it holds only inputs, "
+            f"{quote(top[0].strip())}. Put a tab before each target or, if it holds only inputs, "
             f"name the file of their targets with {layout.targets_key}"
         )
     regular = [x for x in present if len(widths[x]) == 1]
@@ -98,7 +98,7 @@ def _has_quoted_fields(path: Path, lines: list[str], start: int, layout: Layout)
     if only_where_needed or all('"' in field or _NUMBER.fullmatch(field) for _, field in fields):
         number, field = quoted[0]
         raise ValueError(
-            f"{path}:{number}: the quotes of {shown(field)} may be tokens, or CSV's quoting as "
+            f"{path}:{number}: the quotes of {quote(field)} may be tokens, or CSV's quoting as "
             "pandas and Excel write it; set data.csv_quoting to false or true"
         )
     return False

@@ -8,7 +8,7 @@ from typing import Any
 
 from study.settings.datasets.formats import read_rows
 from study.settings.datasets.layout import Layout
-from study.settings.kinds import shown
+from study.settings.kinds import quote
 from study.settings.user_files.packing import MAX_BYTES
 
 Example = tuple[str, str]  # the input and the target, each with one space between its tokens
@@ -69,6 +69,6 @@ def _tokenize(value: Any, unit: str, subject: str) -> str:
 
 def _as_text(value: Any, subject: str) -> str:
     if not isinstance(value, str | int | float) or value != value:  # NaN differs from itself.
-        cause = f"must be text or a list of tokens, and it holds {shown(str(value))}"
+        cause = f"must be text or a list of tokens, and it holds {quote(str(value))}"
         raise ValueError(f"{subject} {cause}")
     return unicodedata.normalize("NFC", value) if isinstance(value, str) else json.dumps(value)

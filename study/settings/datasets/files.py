@@ -19,7 +19,7 @@ from study.settings.kinds import Columns
 from study.settings.user_files.attachments import Attachment, text_digest
 from study.settings.user_files.packing import packed
 from study.support.errors import StudyError
-from study.support.placeholders import located
+from study.support.privacy.placeholders import locate_file
 
 Attachments = dict[str, Attachment]
 Axes = Mapping[str, Sequence[tuple[Any, str]]]  # each setting's values, with their places
@@ -47,7 +47,9 @@ def read_data_sets(blocks: Sequence[Axes], folder_of: Callable[[str], Path]) -> 
     read = cache(read_examples)
     for point in itertools.chain.from_iterable(map(_combinations, blocks)):
         given = {key: value for key, (value, _) in point.items() if value is not None}
-        paths = {key: located(given[key], folder_of(key)) for key in given.keys() - set(_LAYOUT)}
+        paths = {
+            key: locate_file(given[key], folder_of(key)) for key in given.keys() - set(_LAYOUT)
+        }
         layout = None
         for part in _given_parts(given):
             if _key(part, given) in found:
@@ -73,7 +75,7 @@ def file_digests(given: Settings, attachments: Attachments) -> Settings:
     return {part.digest: attachments[_key(part, given)].digest for part in _given_parts(given)}
 
 
-def is_used(attachment: Attachment, cell: Settings) -> bool:
+def holds_examples_of(attachment: Attachment, cell: Settings) -> bool:
     """Return whether an attachment holds examples of this cell."""
     return bool(attachment.content) and any(cell.get(x.digest) == attachment.digest for x in PARTS)
 

@@ -25,7 +25,7 @@ from study.settings.datasets.layout import (
     has_usual_names,
     normalized,
 )
-from study.settings.kinds import shown
+from study.settings.kinds import quote
 
 SMALL_ALPHABET = 10  # letters, too few to spell the name of a field by chance
 _NAME = re.compile(r"#? ?[^\W\d][\w.:/()-]*( [\w.:/()-]+){0,3}")  # up to four plain words
@@ -42,7 +42,7 @@ def has_header(rows: Sequence[Row], layout: Layout) -> bool:
     if layout.several_files and detected not in (None, layout.header):
         raise ValueError(
             f"{place}: data.header holds for all files, but this one starts with "
-            f"{'a header' if detected else 'an example'}, {shown(', '.join(first))}; give every "
+            f"{'a header' if detected else 'an example'}, {quote(', '.join(first))}; give every "
             "file a header that names input and target, and leave data.header out"
         )
     return layout.header
@@ -98,7 +98,7 @@ def _filled(row: Sequence[str]) -> list[str]:
 
 def _describe_doubt(first: Sequence[str], layout: Layout) -> str:
     fields = _filled(first)
-    cause = f"the first row, {shown(', '.join(fields))}, may be a header or an example"
+    cause = f"the first row, {quote(', '.join(fields))}, may be a header or an example"
     if layout.columns or (len(fields) <= len(FIELDS) and not all(map(_NAME.fullmatch, fields))):
         return f"{cause}; set data.header to true or false"
     advice = "name its input and its target, as data.columns: [INPUT, TARGET]"

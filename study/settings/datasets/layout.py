@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from study.settings.kinds import shown
+from study.settings.kinds import quote
 
 Row = tuple[str, Sequence[Any]]  # a place in a file, for messages, and the fields that stand there
 
@@ -55,7 +55,7 @@ def is_input_then_target(names: Sequence[str]) -> bool:
 def named_columns(names: Sequence[str], layout: Layout, place: str) -> list[int]:
     """Return where the input and the target stand among named fields, counted from 0."""
     known = normalized(names)
-    fields = f"the fields are {shown(', '.join(name.strip() for name in names))}"
+    fields = f"the fields are {quote(', '.join(name.strip() for name in names))}"
 
     def index(column: str | int) -> int:
         if isinstance(column, int):

@@ -7,13 +7,13 @@ from study.settings.catalog import family, task
 from study.settings.dotted import Settings
 from study.settings.kinds import Choice, Flag, Integer, Real, positive
 from study.settings.setting import When, above_zero, declares, for_tasks, setting, where
-from study.settings.training import DEFAULT, default_recipe, lists
+from study.settings.training import DEFAULT_RECIPE, default_recipe, is_listing
 
 Optimizer = Literal["soap", "adamw", "listing"]
 Schedule = Literal["linear", "cosine", "constant"]
 
 # A listing ignores the settings that every descent has, so that any study can switch to one.
-_DESCENT = When(lambda x: not lists(x), "where train.optimizer is soap or adamw", strict=False)
+_DESCENT = When(lambda x: not is_listing(x), "where train.optimizer is soap or adamw", strict=False)
 _FINISH = above_zero("train.finish_steps") & _DESCENT
 _STATEFUL = for_tasks(lambda kind: kind.state) & _DESCENT
 _LISTING = where("train.optimizer", "listing")
@@ -26,7 +26,7 @@ _PAPER = _ADAMW | {"batch_size": 256, "beta2": 0.95, "schedule": "constant"}
 
 
 def _quick(cell: Settings) -> Settings:
-    return _ON_TOKENS if task(cell).wording else {}
+    return _ON_TOKENS if task(cell).token_lengths else {}
 
 
 def _exact(cell: Settings) -> Settings:
@@ -47,7 +47,7 @@ RECIPES: dict[str, Callable[[Settings], Settings]] = {
 
 @declares("train.")
 class TrainSpec:
-    recipe = setting(Choice((DEFAULT, *RECIPES)), "Recipe", default_recipe, in_id=False)
+    recipe = setting(Choice((DEFAULT_RECIPE, *RECIPES)), "Recipe", default_recipe, in_id=False)
     """Sets the defaults of the other train keys. With exact, fits reach float64 precision where
     they can. With quick, there is only a descent.
     Default: exact where it can serve, or else quick."""

@@ -11,9 +11,9 @@ from study.settings.kinds import Argument, FileName
 from study.settings.schema import SETTINGS
 from study.settings.study_file.grid import Block
 from study.settings.user_files.attachments import Attachment
-from study.support import placeholders
 from study.support.errors import StudyError
-from study.support.secrets import is_secret, redact
+from study.support.privacy import placeholders
+from study.support.privacy.secrets import is_secret, redact
 
 Attachments = dict[str, Attachment]
 
@@ -32,7 +32,7 @@ def concealed(node: Node, base: Path, key: str = "") -> Node:
         return _conceal_argument(key, node)
     names_file = key in SETTINGS and isinstance(SETTINGS[key].kind, FileName)
     if names_file or ".py:" in node.value:
-        return replace(node, value=placeholders.shortened(node.value.strip(), base))
+        return replace(node, value=placeholders.shorten_paths(node.value.strip(), base))
     return node
 
 
@@ -42,7 +42,7 @@ def _conceal_argument(key: str, node: Node) -> Node:
         return node
     if is_secret(key, node.value):
         return replace(node, value=placeholders.for_secret(Argument().read(key, node)))
-    return replace(node, value=placeholders.hiding_folders(node.value))
+    return replace(node, value=placeholders.with_folder_placeholders(node.value))
 
 
 def hidden_values(blocks: list[Block]) -> placeholders.Values:
@@ -66,19 +66,19 @@ def stored_text(text: str, written: Node, root: Node, base: Path) -> str:
         assert isinstance(root.value, dict)
         used = {key: x for key, x in root.value.items() if not key.startswith(("x-", "_"))}
         text = document.to_text(replace(root, value=used)) + "\n"
-    return scrubbed(text, base)
+    return without_private_text(text, base)
 
 
-def scrubbed(text: str, base: Path) -> str:
+def without_private_text(text: str, base: Path) -> str:
     """Return any text, such as a comment or a traceback, without secrets and absolute paths."""
     for name, value in _ASSIGNMENT.findall(text):
         if is_secret(name, value) and not placeholders.found_in(value):
             spelt = rf"""({re.escape(name)}["']?[ \t]*[:=][ \t]*["']?){re.escape(value)}"""
             text = re.sub(spelt, r"\1***", text)
-    return placeholders.shortened(redact(text), base)
+    return placeholders.shorten_paths(redact(text), base)
 
 
-def for_storing(attachments: Attachments) -> Attachments:
+def hide_folders(attachments: Attachments) -> Attachments:
     """Return the attachments with placeholders for the folders that lead to the user's files.
 
     The folders below and beside the code keep their names, so relative paths still work.
@@ -99,7 +99,7 @@ def for_storing(attachments: Attachments) -> Attachments:
     return {key: _move_paths(a, stored) for key, a in attachments.items()}
 
 
-def on_this_machine(attachments: Attachments) -> Attachments:
+def restore_folders(attachments: Attachments) -> Attachments:
     """Return stored attachments with their real folders, as far as those are this user's."""
 
     def real(path: str) -> str:

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from study.settings import estimates
 from study.settings.catalog.token_tasks import LONGEST_T
-from study.settings.datasets.cells import from_files, leaving_out_seen
+from study.settings.datasets.cells import settings_from_files, with_left_out_counts
 from study.settings.datasets.checks import check_data_set
 from study.settings.document import Node
-from study.settings.dotted import Impossible, Settings, typed
+from study.settings.dotted import Settings, SettingsConflict, comparison_key
 from study.settings.resolve import check, resolve
 from study.settings.schema import SETTINGS
 from study.settings.setting import Setting
-from study.settings.training import DEFAULT
+from study.settings.training import DEFAULT_RECIPE
 from study.settings.trials import digest
-from study.settings.user_files.attachments import DIGEST_KEYS, Attachment, attach, refers
+from study.settings.user_files.attachments import DIGEST_KEYS, Attachment, attach, is_reference
 from study.support.errors import StudyError, suggest
 
 MAX_TRIALS = 100_000
@@ -35,16 +35,18 @@ Block = dict[str, list[GivenValue]]  # its cells are the product of its lists
 
 
 @dataclass(frozen=True)
-class GridPoint:
+class PlannedCell:
     """The settings of one cell, before anything has run."""
 
     given: Settings  # kept so that a search can change a value and resolve the rest again
     settings: Settings
-    descends: bool = False  # whether the user's code rules out the exact recipe as its default
+    quick_by_default: bool = (
+        False  # whether the user's code rules out the exact recipe as its default
+    )
 
     @property
     def is_exact_by_default(self) -> bool:
-        named = self.given.get(RECIPE, DEFAULT) != DEFAULT
+        named = self.given.get(RECIPE, DEFAULT_RECIPE) != DEFAULT_RECIPE
         return self.settings[RECIPE] == "exact" and not named
 
 
@@ -63,7 +65,7 @@ def read_attachments(blocks: list[Block], base: Path) -> dict[str, Attachment]:
     for key, axis in (item for block in blocks for item in block.items()):
         for value, place in axis:
             try:
-                if refers(key, value) and value not in found:
+                if is_reference(key, value) and value not in found:
                     found[value] = attach(key, value, base)
             except ValueError as error:
                 raise StudyError(f"{place}: {key}: {error}") from None
@@ -83,48 +85,58 @@ def read_axis(key: str, node: Node) -> list[GivenValue]:
     if not node.items():
         raise node.error(key, "an axis needs at least one value")
     axis = (GivenValue(setting.read(item), item.place) for item in setting.kind.values(node))
-    return list({typed(given.value): given for given in axis}.values())
+    return list({comparison_key(given.value): given for given in axis}.values())
 
 
 def _derived(given: Settings, context: Context) -> Settings:
     """Return what the study and its files add to a cell's given settings."""
-    attached = {k: context.attachments[given[k]] for k in DIGEST_KEYS if refers(k, given.get(k))}
+    attached = {
+        k: context.attachments[given[k]] for k in DIGEST_KEYS if is_reference(k, given.get(k))
+    }
     known: Settings = {DIGEST_KEYS[key]: attachment.digest for key, attachment in attached.items()}
     if "data.task" in attached and attached["data.task"].is_class:
         known["data.task_kind"] = "class"
-    return known | from_files(given, context.attachments) | {LONGEST_T: context.longest_training}
+    return (
+        known
+        | settings_from_files(given, context.attachments)
+        | {LONGEST_T: context.longest_training}
+    )
 
 
-def make_cell(point: dict[str, GivenValue], context: Context, descends: bool = False) -> GridPoint:
-    """Resolve and check one cell. With `descends`, its default recipe is always "quick"."""
+def make_cell(
+    point: dict[str, GivenValue], context: Context, quick_by_default: bool = False
+) -> PlannedCell:
+    """Resolve and check one cell. With `quick_by_default`, its default recipe is always "quick"."""
     given = {key: item.value for key, item in point.items()}
-    chosen = {key: x for key, x in given.items() if (key, x) != (RECIPE, DEFAULT)}
+    chosen = {key: x for key, x in given.items() if (key, x) != (RECIPE, DEFAULT_RECIPE)}
     try:
-        usual = {RECIPE: "quick"} if descends else {}
+        usual = {RECIPE: "quick"} if quick_by_default else {}
         settings = resolve(usual | chosen | _derived(given, context))
-        settings = leaving_out_seen(settings, context.attachments)
-        cell = GridPoint(given, settings, descends)
+        settings = with_left_out_counts(settings, context.attachments)
+        cell = PlannedCell(given, settings, quick_by_default)
         check_data_set(settings, context.attachments)
         check(settings)
         if (needed := estimates.cost(settings).peak()) > context.memory_gb:
             if cell.is_exact_by_default:
-                return replace(make_cell(point, context, descends=True), descends=False)
-            raise Impossible(
+                return replace(
+                    make_cell(point, context, quick_by_default=True), quick_by_default=False
+                )
+            raise SettingsConflict(
                 f"a trial would need about {needed:,.0f} GB, above the limit of "
                 f"{context.memory_gb:g}; lower its sizes, lengths or batch, or raise the limit",
                 "resources.memory_gb",
             )
-    except Impossible as error:
+    except SettingsConflict as error:
         key = next((key for key in error.keys if key in point), error.keys[0])
         place = point[key].place if key in point else context.source
         raise StudyError(f"{place}: {key}: {error}") from None
     return cell
 
 
-def changed_cell(cell: GridPoint, changes: Settings, context: Context) -> GridPoint:
+def with_changes(cell: PlannedCell, changes: Settings, context: Context) -> PlannedCell:
     """Return the cell with the values that a search gives it."""
     point = {key: GivenValue(x, "search") for key, x in (cell.given | changes).items()}
-    return make_cell(point, context, cell.descends)
+    return make_cell(point, context, cell.quick_by_default)
 
 
 def check_trial_count(trials: int, place: str) -> None:
@@ -133,13 +145,13 @@ def check_trial_count(trials: int, place: str) -> None:
         raise StudyError(f"{place}: {count} trials, above the limit of {MAX_TRIALS:,}")
 
 
-def expand(blocks: list[Block], seeds: int, context: Context) -> list[GridPoint]:
+def expand(blocks: list[Block], seeds: int, context: Context) -> list[PlannedCell]:
     """Return the blocks' cells. Those that differ only in keys that cannot apply are one."""
     trials = seeds * sum(math.prod(map(len, block.values())) for block in blocks)
     check_trial_count(trials, f"{context.source}: grid")
     for block in blocks:  # A block's largest cell first, so that an oversized one is found at once.
         make_cell({key: max(axis, key=_magnitude) for key, axis in block.items()}, context)
-    cells: dict[str, GridPoint] = {}
+    cells: dict[str, PlannedCell] = {}
     for block in blocks:
         for values in itertools.product(*block.values()):
             cell = make_cell(dict(zip(block, values, strict=True)), context)
@@ -152,7 +164,7 @@ def _magnitude(item: GivenValue) -> float:
 
 
 def unused_keys(
-    blocks: list[Block], cells: list[GridPoint], searched: Container[str] = ()
+    blocks: list[Block], cells: list[PlannedCell], searched: Container[str] = ()
 ) -> dict[str, StudyError]:
     """Return the keys that were given but apply to no cell, each with its refusal."""
     applied = {key for cell in cells for key in cell.given if key in cell.settings}

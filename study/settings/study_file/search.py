@@ -6,7 +6,7 @@ from typing import Any
 
 from study.settings.catalog import task
 from study.settings.document import Node
-from study.settings.dotted import Settings, confusable, is_compound
+from study.settings.dotted import Settings, has_indistinct_values, is_compound
 from study.settings.kinds import SEED, STRUCTURE, Argument, Choice, Flag, Integer, Real
 from study.settings.setting import DECLARED, REQUIRED, When, declares, setting
 from study.settings.study_file.grid import MAX_TRIALS, Block, GivenValue, read_axis, setting_named
@@ -171,7 +171,7 @@ def check_objectives(search: Search, cells: list[Settings], source: str) -> None
     """Raise if a cell lacks an objective, in which every candidate would then score the worst."""
     for cell in cells:
         lacking = ["horizon"] if cell.get("data.test_file") else []
-        if task(cell).wording:
+        if task(cell).token_lengths:
             lacking += ["extrapolation_mse", "test_mse", "r2"]
         elif task(cell).least_squares:
             lacking.append("unseen_accuracy")
@@ -202,7 +202,7 @@ def _why_not_searchable(
 ) -> str | None:
     if any(map(is_compound, dimension.choices)):
         return "a search cannot choose among lists or mappings; put these under grid"
-    if confusable(dimension.choices):
+    if has_indistinct_values(dimension.choices):
         return "a search cannot tell 0 from false, or 1 from 1.0 and true; put these under grid"
     if key == "teacher.seed":
         return "a search over seeds would only pick a lucky one; put it under grid"

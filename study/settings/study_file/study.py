@@ -10,16 +10,26 @@ from typing import Any
 from study.settings import document
 from study.settings.datasets.files import read_data_sets
 from study.settings.document import Node, flatten, no_break_hint
-from study.settings.dotted import section, typed
-from study.settings.kinds import SEED, STRUCTURE, FolderName, Integer, Text, shown
+from study.settings.dotted import comparison_key, section
+from study.settings.kinds import SEED, STRUCTURE, FolderName, Integer, Text, quote
 from study.settings.setting import DECLARED, declares, setting
 from study.settings.study_file import grid
-from study.settings.study_file.concealment import concealed, hidden_values, scrubbed, stored_text
-from study.settings.study_file.grid import MAX_TRIALS, Block, Context, GridPoint
+from study.settings.study_file.concealment import (
+    concealed,
+    hidden_values,
+    stored_text,
+    without_private_text,
+)
+from study.settings.study_file.grid import MAX_TRIALS, Block, Context, PlannedCell
 from study.settings.study_file.resources import Resources
 from study.settings.study_file.search import Search, check_objectives, read_search
 from study.settings.trials import controls
-from study.settings.user_files.attachments import Attachment, check_size, declare, needing
+from study.settings.user_files.attachments import (
+    Attachment,
+    add_declared_files,
+    check_size,
+    read_declared_files,
+)
 from study.support.errors import StudyError, suggest
 from study.support.imports import ROOT
 from study.support.paths import typed_path
@@ -45,7 +55,7 @@ class Study:
     """The values to compare, by key. A list of such blocks is their union."""
     files = setting(STRUCTURE)
     """Files and folders that your own code reads."""
-    cells: list[GridPoint]
+    cells: list[PlannedCell]
     resources: Resources
     context: Context
     search: Search | None
@@ -69,7 +79,9 @@ class Study:
     def axes(self) -> list[str]:
         """Return the keys that were given different values in different cells."""
         keys = dict.fromkeys(key for cell in self.cells for key in cell.given)
-        return [key for key in keys if len({typed(c.given.get(key)) for c in self.cells}) > 1]
+        return [
+            key for key in keys if len({comparison_key(c.given.get(key)) for c in self.cells}) > 1
+        ]
 
 
 # The keys that hold for the whole study, and so cannot be axes.
@@ -84,7 +96,9 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     """Read a study from a path, the name of a shipped one, or what a study file would hold."""
     written, text, origin, base = _read_source(source)
     changes = {k: concealed(x, Path(), f".{k}") for k, x in _read_overrides(overrides).items()}
-    typed_out = [f"{key}={scrubbed(_as_override(x), Path())}" for key, x in changes.items()]
+    typed_out = [
+        f"{key}={without_private_text(_as_override(x), Path())}" for key, x in changes.items()
+    ]
     searching = _take_search(written, changes)
 
     options = {"name": Node(Path(origin).stem, origin, quoted=True)} | written | changes
@@ -172,7 +186,11 @@ def _read_source(source: Source) -> tuple[dict[str, Node], str, str, Path]:
 def _with_files(found: Attachments, node: Node, start: Path, study_folder: Path) -> Attachments:
     names = [Text().read("files", item) for item in node.items()]
     try:
-        return needing(declare(names, start, study_folder), found) if names else found
+        return (
+            add_declared_files(read_declared_files(names, start, study_folder), found)
+            if names
+            else found
+        )
     except ValueError as error:
         raise node.error("files", str(error)) from None
 
@@ -237,7 +255,7 @@ def _read_overrides(overrides: Overrides) -> dict[str, Node]:
     for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals:
-            raise StudyError(f"{place}: {shown(override)}: expected key=value; {_QUOTE}")
+            raise StudyError(f"{place}: {quote(override)}: expected key=value; {_QUOTE}")
         if key in nodes:
             raise nodes[key].error(key, "duplicate key")
         structured = text.startswith(("[", "{")) and key not in ("name", "question")
@@ -255,7 +273,7 @@ def _parse_override(override: str, text: str, place: str) -> Node:
     except StudyError:
         if sum(map(text.count, "[{")) > sum(map(text.count, "]}")):
             cause = f"a bracket is not closed; {_QUOTE}"
-            raise StudyError(f"{place}: {shown(override)}: {cause}") from None
+            raise StudyError(f"{place}: {quote(override)}: {cause}") from None
         raise
 
 

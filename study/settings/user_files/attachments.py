@@ -14,7 +14,7 @@ from pathlib import Path
 
 from study.settings.user_files import sources
 from study.settings.user_files.packing import packed, read_limited
-from study.support.placeholders import Values, located, shortened
+from study.support.privacy.placeholders import Values, locate_file, shorten_paths
 
 MAX_PACKED = 32_000_000  # characters, for all the data sets and declared files of a study
 # Each setting that may refer to something, and the setting that holds the digest.
@@ -29,7 +29,7 @@ DECLARED = ""  # the key of the declared files among a study's attachments
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredFile:
     """A file that the study lists under `files`."""
 
     name: str  # as it was given
@@ -53,7 +53,9 @@ class Attachment:
     folder: str = "/code"
     home: str = ""
     local: bool = False  # whether the code also sees the files there that were not declared
-    declared: list[Declared] = field(default_factory=list)  # `with_declared` gives them to code
+    declared: list[DeclaredFile] = field(
+        default_factory=list
+    )  # `code_with_declared_files` gives them to code
     # The digests of the other files that code reads, by path. None before its rehearsal.
     reads: dict[str, str] | None = None
     values: Values = field(default_factory=dict)  # of the placeholders in the arguments of code
@@ -61,7 +63,7 @@ class Attachment:
     path: str = ""  # of a file of data that is not sent along, and that each node must have
 
 
-def refers(key: str, value: object) -> bool:
+def is_reference(key: str, value: object) -> bool:
     """Return whether a setting's value refers to the user's code or file."""
     return key in DIGEST_KEYS and isinstance(value, str) and (":" in value or key == "data.digits")
 
@@ -70,24 +72,24 @@ def attach(key: str, reference: str, base: Path) -> Attachment:
     """Read what a setting refers to, with paths from `base`. Raise ValueError with the cause."""
     with _as_value_error():
         if key == "data.digits":
-            path = located(reference, base).resolve()
+            path = locate_file(reference, base).resolve()
             return Attachment(file_digest(path), path=str(path))
         module, _, name = reference.rpartition(":")
         return _attach_code(module, name, base)
 
 
-def declare(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
+def read_declared_files(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
     """Read the files that the user's code needs. A folder stands for all that is not hidden in it.
 
     The digest takes in each file's path from `study_folder` or, if it lies outside, only its name.
     """
-    found: dict[str, Declared] = {}
+    found: dict[str, DeclaredFile] = {}
     with _as_value_error():
         for name in names:
-            for inner in _files_in(top := located(name, base)):
+            for inner in _files_in(top := locate_file(name, base)):
                 content, place = read_limited(top / inner), os.path.abspath(top / inner)
-                spelt = Path(shortened(name, base), inner).as_posix()
-                found[place] = Declared(spelt, place, text_digest(content), packed(content))
+                spelt = Path(shorten_paths(name, base), inner).as_posix()
+                found[place] = DeclaredFile(spelt, place, text_digest(content), packed(content))
                 check_size(file.content for file in found.values())
     digests = []
     for place, file in sorted(found.items()):
@@ -97,7 +99,9 @@ def declare(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
     return Attachment(text_digest(json.dumps(digests)), declared=list(found.values()))
 
 
-def needing(declared: Attachment, attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+def add_declared_files(
+    declared: Attachment, attachments: dict[str, Attachment]
+) -> dict[str, Attachment]:
     """Return the attachments with the declared files among them, and in the digest of all code."""
     return {DECLARED: declared} | {
         key: replace(a, digest=text_digest(a.digest + declared.digest)) if a.module else a
@@ -105,13 +109,13 @@ def needing(declared: Attachment, attachments: dict[str, Attachment]) -> dict[st
     }
 
 
-def with_declared(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+def code_with_declared_files(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
     """Give each piece of code the declared files, which a study holds only once."""
     declared = attachments[DECLARED].declared if DECLARED in attachments else []
     return {key: replace(a, declared=declared) if a.module else a for key, a in attachments.items()}
 
 
-def travelling(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+def for_other_machine(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
     """Return the attachments for another machine, where code sees only the declared files."""
     return {key: replace(a, local=False) for key, a in attachments.items()}
 
@@ -154,7 +158,7 @@ def _files_in(top: Path) -> list[Path]:
 
 def _attach_code(module: str, name: str, base: Path) -> Attachment:
     if module.endswith(".py"):
-        found = sources.of_file(located(module, base))
+        found = sources.of_file(locate_file(module, base))
     else:
         found = sources.of_module(module, base)
     texts: list[str | bytes] = list(found.files.values())

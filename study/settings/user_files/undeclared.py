@@ -25,7 +25,7 @@ COMPILED_FORMATS = (
 )
 
 
-def digests(paths: Iterable[str]) -> dict[str, str]:
+def path_digests(paths: Iterable[str]) -> dict[str, str]:
     """Return the digest of each file, or of the names in each folder, as it is now."""
     return {path: _digest(path) if os.access(path, os.R_OK) else ABSENT for path in sorted(paths)}
 
@@ -37,21 +37,23 @@ def _digest(path: str) -> str:
     return file_digest(Path(path)) if os.path.isfile(path) else ABSENT
 
 
-def present(reads: dict[str, str]) -> dict[str, str]:
+def existing_reads(reads: dict[str, str]) -> dict[str, str]:
     return {path: digest for path, digest in reads.items() if digest != ABSENT}
 
 
-def reading(code: Attachment, reads: dict[str, str]) -> Attachment:
+def with_reads(code: Attachment, reads: dict[str, str]) -> Attachment:
     """Return the code with these files in its digest. Their folders do not count."""
-    named = [(os.path.basename(path), digest) for path, digest in present(reads).items()]
+    named = [(os.path.basename(path), digest) for path, digest in existing_reads(reads).items()]
     digest = text_digest(code.digest + json.dumps(sorted(named, key=lambda file: file[0])))
     return replace(code, reads=reads, digest=digest if named else code.digest)
 
 
-def edited(code: Attachment) -> list[str]:
+def edited_files(code: Attachment) -> list[str]:
     """Return the files that the code read, that are on this machine, and that have changed."""
     then = code.reads or {}
-    return [path for path, digest in present(digests(then)).items() if digest != then[path]]
+    return [
+        path for path, digest in existing_reads(path_digests(then)).items() if digest != then[path]
+    ]
 
 
 def named_files(code: Attachment, arguments: object) -> set[str]:

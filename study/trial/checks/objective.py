@@ -39,7 +39,7 @@ class _Step(NamedTuple):
 
 
 @contextmanager
-def objective_checked(learner: Adapter, trained: Collection[Tensor]) -> Iterator[None]:
+def checking_objective(learner: Adapter, trained: Collection[Tensor]) -> Iterator[None]:
     """Check the learner's call in training mode that the block makes, before any backward pass."""
     step = _Step(Snapshot(learner.module), list(trained), {})
 

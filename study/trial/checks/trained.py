@@ -9,7 +9,7 @@ from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.formats import Measurements
 from study.trial.checks.outputs import Probe, check_outputs
-from study.trial.evaluations.measure import measure, sweeps
+from study.trial.evaluations.measure import measure, scorers
 from study.trial.state import State
 
 FEW, SOME = 4, 16  # sequences at each length, and at least at the training and the test length
@@ -28,7 +28,7 @@ def check_trained(state: State, trial: Trial) -> None:
         check_outputs(state.learner, state.task, probes, "the trained learner", random)
 
 
-def checked_test(state: State, trial: Trial) -> Measurements:
+def check_and_test(state: State, trial: Trial) -> Measurements:
     """Check a trained learner that is alone in its state, and then test it."""
     check_trained(state, trial)
     return measure(state, EvalSpec.of(trial))[0]
@@ -40,7 +40,7 @@ def _probes(state: State, test: EvalSpec, only_fit: bool) -> list[Probe]:
     spec, probes = state.spec, dict[tuple[int, int], Probe]()
     # A step of training costs as much as three passes.
     trained = 3 * spec.train.steps * spec.train.batch_size * spec.data.train_length
-    fit, far = (sweep.evaluation for sweep in sweeps(state.task, spec.data, test))
+    fit, far = (sweep.evaluation for sweep in scorers(state.task, spec.data, test))
     for number, evaluation in enumerate([fit] if only_fit else [fit, far]):
         for length in evaluation.lengths:
             cuts = count = FEW

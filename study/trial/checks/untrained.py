@@ -15,7 +15,7 @@ from study.settings.spec import ModelSpec, Spec
 from study.settings.user_files.attachments import Attachment
 from study.trial.build import build_learner, training_region
 from study.trial.checks import outputs
-from study.trial.checks.objective import first_few, objective_checked, unregistered_error
+from study.trial.checks.objective import checking_objective, first_few, unregistered_error
 from study.trial.checks.outputs import Function, Probe, differs, perturbed, scored_mask
 from study.trial.devices import CPU
 from study.trial.user_code.construction import construct
@@ -61,7 +61,7 @@ def check_constructor(spec: ModelSpec, shape: Shape) -> None:
 def _check_seeds_differ(
     with_seed: Callable[[int], AbstractContextManager[None]], act: Callable[[], object]
 ) -> None:
-    """Refuse code that sets a global generator's state directly, which `call_with_salt` cannot vary."""
+    """Refuse code that sets a global generator's state directly, as no seed can then vary it."""
     states = []
     for seed in (1, 2):
         with with_seed(seed):
@@ -161,7 +161,7 @@ class _DryRun:
 
 def _check_training(run: _DryRun) -> None:
     """Raise `BrokenRule` if training would drop a loss or leave out a weight that matters."""
-    with run.undone(), objective_checked(run.learner, run.trained):
+    with run.undone(), checking_objective(run.learner, run.trained):
         y, _, penalty, _ = run.learner(run.first.tokens)
     outputs.check_features(y, run.task, "it")
     if not run.trained:

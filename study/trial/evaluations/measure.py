@@ -7,7 +7,7 @@ from functools import partial
 from data import Task
 from data.evaluations import Scope
 from data.tokens.exact_match import overall_chance
-from study.scores.sampling import counts_mistakes, examples, undecided
+from study.scores.sampling import count_examples, counts_mistakes, undecided
 from study.settings.spec import DataSpec, EvalSpec
 from study.store.formats import Measurements, WrongAnswer
 from study.trial.build import testing_region, training_region
@@ -43,11 +43,11 @@ def sample_sizes(measured: Measurements | None, test: Scorer) -> dict[int, int]:
     """Return the number of sequences that a test scored at each length, where that can grow."""
     if measured is None or not counts_mistakes(measured):
         return {}
-    sizes = examples(measured.test)[-len(test.evaluation.lengths) :]
+    sizes = count_examples(measured.test)[-len(test.evaluation.lengths) :]
     return dict(zip(test.evaluation.lengths, map(int, sizes), strict=False))
 
 
-def sweeps(task: Task, data: DataSpec, test: EvalSpec) -> list[Scorer]:
+def scorers(task: Task, data: DataSpec, test: EvalSpec) -> list[Scorer]:
     """Return the scorer of the fit, and that of the test."""
     scope = Scope(data.train_length, test.length, training_region(data), testing_region(data, test))
     return [Scorer(task, evaluation, test.sequences) for evaluation in task.evaluations(scope)]
@@ -58,14 +58,14 @@ def _measure(
 ) -> list[Measurements]:
     """Test members together. Only one can draw more examples, so several get no tolerances."""
     (task, learner, untrained), seeds = state.members(part), state.seeds[part]
-    near, far = sweeps(task, state.spec.data, test)
+    near, far = scorers(task, state.spec.data, test)
     streams = partial(state.streams, seeds=seeds)
     diagnostics, T = learner.diagnostics(), state.spec.data.train_length
 
     def undersampled() -> tuple[Sequence[int], Sequence[int]]:
         """Return the lengths of the fit and of the test whose samples must grow."""
         if like and counts_mistakes(like):
-            fit = min(near.drawn.values()) < examples(like.fit).min()
+            fit = min(near.drawn.values()) < count_examples(like.fit).min()
             points = [n for n, size in sample_sizes(like, far).items() if far.drawn[n] < size]
         else:
             fit, points = undecided(_curves(near, far, 0), T, test.tolerances)

@@ -24,7 +24,7 @@ def eval_mode(state: State, learner: Learner) -> Iterator[None]:
 
     A model of the user's draws from the global generators instead, which are seeded here.
     """
-    draws = seeded(state.spec.seed, "test", state.device) if state.spec.has_own_model else None
+    draws = seeded(state.spec.seed, "test", state.device) if state.spec.has_user_model else None
     was_training, uniform = learner.training, learner.uniform
     with torch.no_grad(), draws or nullcontext():
         learner.eval()
@@ -48,8 +48,8 @@ def train_nmse(state: State) -> Tensor | None:
     """Return each member's normalized error on a finite training set, if there is one."""
     if state.task.finite:
         return _nmse(state, _drawn(state, state.task.sample, TRAINING_DRAWS))
-    if state.spec.data.train_size and isinstance(feed := state.feed(), TrainingSet):
-        return _nmse(state, feed.parts())
+    if state.spec.data.train_size and isinstance(source := state.training_data(), TrainingSet):
+        return _nmse(state, source.parts())
     return None
 
 

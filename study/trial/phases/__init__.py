@@ -3,7 +3,7 @@
 from study.settings.spec import Spec
 from study.trial.phases.descent import Descent
 from study.trial.phases.finish import Finish
-from study.trial.phases.finite_class import Listing
+from study.trial.phases.listing import Listing
 from study.trial.phases.phase import Phase
 
 PHASES: list[type[Phase]] = [Listing, Descent, Finish]  # in the order in which they run

@@ -9,7 +9,7 @@ from study.trial.build import weight_grid
 from study.trial.checkpointing import Parts, Tensors, Weights, as_rows, prefixed, unprefixed
 from study.trial.evaluations.validation import validation_nmse
 from study.trial.state import State, Stop
-from study.trial.user_code.python_state.changes import as_row, from_row
+from study.trial.user_code.python_state.changes import row_to_text, text_to_row
 
 VALIDATIONS = 20  # over the whole of training, for `train.keep_best`
 
@@ -88,14 +88,14 @@ class KeepBest(Callback):
     def state_dict(self) -> Tensors:
         best = prefixed("best", self.best)
         if self.changes is not None:
-            best["changes"] = as_row(self.changes)
+            best["changes"] = text_to_row(self.changes)
         return best | {"lowest": self.lowest, "checked": as_rows(self.checked, self.state.size)}
 
     def load_state_dict(self, saved: Tensors) -> None:
         device = self.state.device
         self.checked, self.lowest = int(saved["checked"][0]), saved["lowest"].to(device)
         self.best = {name: x.to(device) for name, x in unprefixed("best", saved).items()}
-        self.changes = from_row(saved["changes"]) if "changes" in saved else None
+        self.changes = row_to_text(saved["changes"]) if "changes" in saved else None
 
 
 class PinToGrid(Callback):

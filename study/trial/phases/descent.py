@@ -17,9 +17,9 @@ from models.user_model.seeding import call_with_salt
 from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec, TrainSpec
 from study.trial.checkpointing import snapshot
-from study.trial.checks.objective import objective_checked
+from study.trial.checks.objective import checking_objective
 from study.trial.phases.callbacks import callbacks_for
-from study.trial.phases.optimizers import OPTIMIZERS, Recipe
+from study.trial.phases.optimizers import OPTIMIZERS, Hyperparameters
 from study.trial.phases.phase import Phase
 from study.trial.replay.replayer import Replayer
 from study.trial.state import State
@@ -58,25 +58,27 @@ class Descent(Phase):
             parameters += [(p, tuple(p.shape[1:])) for p in state.probe.parameters()]
         boost = min(2**state.spec.attempt, MAX_BOOST)
         rates, betas = [spec.train.lr * boost for spec in state.specs], (train.beta1, train.beta2)
-        recipe = Recipe(rates, betas, train.weight_decay, partial(lr_share, train), train.clip_norm)
+        recipe = Hyperparameters(
+            rates, betas, train.weight_decay, partial(lr_share, train), train.clip_norm
+        )
         exempt = exempt_from_decay(state.learner)
         self.optimizer = OPTIMIZERS[train.optimizer](parameters, recipe, exempt)
         # After the optimizer, which has moved the weights into its buffer.
         self.callbacks = callbacks_for(state)
 
-        self.feed = state.feed()
+        self.training_data = state.training_data()
         draws = Streams(state.seeds, "learner draws", state.device, True, state.dtype)
         state.learner.uniform = draws.uniform
         self.round_loss = torch.zeros(state.size, device=state.device, dtype=state.dtype)
         self.parts |= {"optimizer": self.optimizer, "draws": draws, "loss": self.round_loss}
-        self.parts |= {**self.feed.streams, **self.callbacks}
+        self.parts |= {**self.training_data.streams, **self.callbacks}
 
         self.replayer = Replayer(self.descend, self.outcome, self, warn)
         if not (state.learner.replayable and state.task.replayable):
             self.replayer.stop()
 
     def run(self, between_rounds: Callable[[], None]) -> None:
-        starts = range(self.optimizer.steps, self.train.steps, ROUND)
+        starts = range(self.optimizer.steps_taken, self.train.steps, ROUND)
         rounds = [min(ROUND, self.train.steps - start) for start in starts]
         if self.state.history.running.any():  # All may have stopped before their checkpoints.
             Loop(self, between_rounds).fit(rounds)
@@ -86,17 +88,17 @@ class Descent(Phase):
 
     def round(self, steps: int) -> bool:
         """Take some steps, call the callbacks, and return whether training goes on."""
-        if self.optimizer.steps > ROUND and self.replayer.needs_recording():
+        if self.optimizer.steps_taken > ROUND and self.replayer.needs_recording():
             self._record_on_spare_steps()
         # A member that has stopped takes the steps too, as a tape has one shape. They are undone.
         restore_stopped = self.state.save_stopped()
         self.round_loss.zero_()
         for _ in range(steps):
             # The first round is not recorded, as SOAP's first step is unlike the rest.
-            self.step(replaying=self.optimizer.steps >= ROUND)
+            self.step(replaying=self.optimizer.steps_taken >= ROUND)
         restore_stopped()
         self.state.history.add_round(steps, self.round_loss / steps)
-        done = self.optimizer.steps / self.train.steps
+        done = self.optimizer.steps_taken / self.train.steps
         for callback in self.callbacks.values():
             callback.after_round(done)
             restore_stopped()
@@ -122,9 +124,9 @@ class Descent(Phase):
         """Take the part of a step that makes the same calls every time, on a new batch."""
         if is_users := isinstance(self.state.learner, Adapter):
             # A task that seeds the global generators must not fix the learner's dropout.
-            batches = call_with_salt(None, self.feed.step, self.train.batch_size)
+            batches = call_with_salt(None, self.training_data.step, self.train.batch_size)
         else:
-            batches = self.feed.step(self.train.batch_size)
+            batches = self.training_data.step(self.train.batch_size)
         self.optimizer.zero_grad()
         for batch, share in zip(batches, shares(batches), strict=True):
             with self._check_if_last() if is_users and batch is batches[0] else nullcontext():
@@ -137,9 +139,9 @@ class Descent(Phase):
 
     def _check_if_last(self) -> AbstractContextManager[None]:
         """Check the last step of a user's learner, which may have gained a weight or a loss."""
-        learner, last = self.state.learner, self.optimizer.steps == self.train.steps - 1
+        learner, last = self.state.learner, self.optimizer.steps_taken == self.train.steps - 1
         if last and isinstance(learner, Adapter):
-            return objective_checked(learner, [p for p, _ in self.optimizer.homes])
+            return checking_objective(learner, [p for p, _ in self.optimizer.buffer_views])
         return nullcontext()
 
     def outcome(self) -> list[Tensor]:

@@ -22,7 +22,7 @@ from study.trial.least_squares.marquardt import Sketch, SolverState
 from study.trial.least_squares.residuals import Residuals
 from study.trial.phases.phase import Phase
 from study.trial.state import State
-from study.trial.user_code.python_state.isolation import held_fixed
+from study.trial.user_code.python_state.isolation import with_few_rollbacks
 
 ROWS_PER_WEIGHT = 2
 REFERENCE_SEQUENCES = 512  # where the data are endless
@@ -78,7 +78,7 @@ class Finish(Phase):
         for member in self.state.history.running.nonzero().flatten().tolist():
             log = FinishLog(errors=[], ending="skipped")
             if self.weights.shape[1] <= MAX_FINISHED:
-                with held_fixed(self.state.learner):
+                with with_few_rollbacks(self.state.learner):
                     log = self._finish(member, between_rounds)
             self.state.record_fields[member]["finish"] = log
 
@@ -125,8 +125,8 @@ class Samples:
     def __init__(self, state: State, member: int, task: Task) -> None:
         self.state, self.spec, self.task = state, state.specs[member], task
         self.finite: Batch | None = None
-        if self.spec.data.train_size and isinstance(feed := state.feed(), TrainingSet):
-            self.finite = Batch._make(None if x is None else x[member, None] for x in feed.all)
+        if self.spec.data.train_size and isinstance(source := state.training_data(), TrainingSet):
+            self.finite = Batch._make(None if x is None else x[member, None] for x in source.all)
 
     def reference(self) -> list[Batch]:
         """Return the sequences that judge every step and attempt. A finite set serves whole."""
@@ -146,8 +146,8 @@ class Samples:
     def _draw(self, name: str, count: int) -> list[Batch]:
         counts = [min(FINISH_CHUNK, count - start) for start in range(0, count, FINISH_CHUNK)]
         if self.finite is None:
-            feed = self.state.endless_feed(self.task, [self.spec], f" for {name}")
-            return list(map(feed.next, counts))
+            source = self.state.training_stream(self.task, [self.spec], f" for {name}")
+            return list(map(source.next, counts))
         streams = self.state.streams(f"picks of {name}", [self.spec.seed])
         size = self.finite.tokens.shape[3]
         return [self.finite.picked(streams.integers(size, n)[0]) for n in counts]

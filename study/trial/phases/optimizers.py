@@ -28,7 +28,7 @@ MAX_SIDE = 256  # SOAP leaves a longer side of a matrix unrotated
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     lr: Sequence[float]  # by member
     betas: tuple[float, float]
     weight_decay: float
@@ -42,10 +42,10 @@ class AdamW(torch.optim.Optimizer):
     eps = 1e-8
 
     def __init__(
-        self, parameters: Stacked, recipe: Recipe, exempt: Collection[Tensor] = ()
+        self, parameters: Stacked, recipe: Hyperparameters, exempt: Collection[Tensor] = ()
     ) -> None:
         super().__init__([p for p, _ in parameters], {})
-        self.recipe, self.steps = recipe, 0
+        self.recipe, self.steps_taken = recipe, 0
         by_shape = defaultdict(list)
         for p, shape in parameters:
             parts = 1 + p.is_complex()  # A complex weight is two real ones, side by side.
@@ -59,7 +59,9 @@ class AdamW(torch.optim.Optimizer):
         self.rate, self.debias, self.floor = (self.weights.new_zeros(()) for _ in range(3))
         self.matrices: list[tuple[slice, tuple[int, int]]] = []
         self.grads: list[tuple[Tensor, Tensor]] = []
-        self.homes: list[tuple[Tensor, Tensor]] = []  # each parameter, and its part of `weights`
+        self.buffer_views: list[
+            tuple[Tensor, Tensor]
+        ] = []  # each parameter, and its part of `weights`
         self.size = len(recipe.lr)
         self.kept: Tensors = {}  # views of all that lasts from step to step, by member
         lr, end, undecayed = self.weights.new_tensor(recipe.lr), 0, set(exempt)
@@ -68,7 +70,7 @@ class AdamW(torch.optim.Optimizer):
             for p in group:
                 span = slice(end, end := end + as_real(p).numel())
                 p.data = home = viewed_like(self.weights[span], p)
-                self.homes.append((p, home))
+                self.buffer_views.append((p, home))
                 self.grads.append((p, viewed_like(self.grad[span], p)))
                 self.lr[span] = lr.repeat_interleave((end - span.start) // self.size)
                 if p not in undecayed:
@@ -86,11 +88,11 @@ class AdamW(torch.optim.Optimizer):
         return loss
 
     def state_dict(self) -> Tensors:
-        return self.kept | {"steps": as_rows(self.steps, self.size)}
+        return self.kept | {"steps": as_rows(self.steps_taken, self.size)}
 
     def load_state_dict(self, state_dict: Tensors) -> None:
         Parts(self.kept).load_state_dict(state_dict)
-        self.steps = int(state_dict["steps"][0])
+        self.steps_taken = int(state_dict["steps"][0])
 
     def gradients(self) -> Tensor:
         """Return a copy of the last step's gradients, in a row for each member."""
@@ -103,14 +105,14 @@ class AdamW(torch.optim.Optimizer):
             p.grad = view
 
     def prepare(self) -> None:
-        self._set_scalars(self.steps + 1)
-        self.floor.fill_(self.eps * math.sqrt(1 - self.recipe.betas[1] ** (self.steps + 1)))
+        self._set_scalars(self.steps_taken + 1)
+        self.floor.fill_(self.eps * math.sqrt(1 - self.recipe.betas[1] ** (self.steps_taken + 1)))
 
     def update(self) -> None:
         """Clip the gradient, and move the weights."""
         # A module may give its weights other memory, as an RNN's `flatten_parameters` does on a
         # GPU. They are left there, and copied to the buffer and back.
-        moved = [(p.data, home) for p, home in self.homes if p.data_ptr() != home.data_ptr()]
+        moved = [(p.data, home) for p, home in self.buffer_views if p.data_ptr() != home.data_ptr()]
         for weights, home in moved:
             home.copy_(weights)
         if limit := self.recipe.clip_norm:
@@ -128,11 +130,11 @@ class AdamW(torch.optim.Optimizer):
         self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
 
     def conclude(self) -> None:
-        self.steps += 1
+        self.steps_taken += 1
 
     def _set_scalars(self, updates: int) -> None:
         beta1, beta2 = self.recipe.betas
-        self.rate.fill_(self.recipe.schedule(self.steps))
+        self.rate.fill_(self.recipe.schedule(self.steps_taken))
         self.debias.fill_(math.sqrt(1 - beta2**updates) / (1 - beta1**updates))
 
     def _adam(self, grad: Tensor) -> None:
@@ -157,7 +159,7 @@ class Soap(AdamW):
     eps = 1e-12
 
     def __init__(
-        self, parameters: Stacked, recipe: Recipe, exempt: Collection[Tensor] = ()
+        self, parameters: Stacked, recipe: Hyperparameters, exempt: Collection[Tensor] = ()
     ) -> None:
         super().__init__(parameters, recipe, exempt)
         self.floor.fill_(self.eps)
@@ -169,8 +171,8 @@ class Soap(AdamW):
                     self.kept[f"{name}{i}.{dim}"] = x.unflatten(0, (-1, self.size)).transpose(0, 1)
 
     def prepare(self) -> None:
-        self._set_scalars(max(1, self.steps))
-        self.has_bases = self.steps > 0  # A recorded step must not read the count of steps.
+        self._set_scalars(max(1, self.steps_taken))
+        self.has_bases = self.steps_taken > 0  # A recorded step must not read the count of steps.
 
     def _update_buffer(self) -> None:
         if self.has_bases:
@@ -186,10 +188,10 @@ class Soap(AdamW):
             group.observe(self.recipe.betas[1])
 
     def conclude(self) -> None:
-        if self.steps % REFRESH_EVERY == 0:
+        if self.steps_taken % REFRESH_EVERY == 0:
             for group in self.groups:
-                group.refresh() if self.steps else group.set_first_bases()
-        self.steps += 1
+                group.refresh() if self.steps_taken else group.set_first_bases()
+        self.steps_taken += 1
 
 
 class _Group:

@@ -10,7 +10,7 @@ from study.trial.host import tuned_process
 from study.trial.user_code.loading import user_environment
 
 
-def examples(trial: Trial, count: int) -> list[str]:
+def example_texts(trial: Trial, count: int) -> list[str]:
     spec = Spec.of(trial)
     with tuned_process(threads=1), user_environment(trial), torch.no_grad():
         task, streams = build_task(spec), Streams([spec.seed], "examples")

@@ -19,7 +19,7 @@ import numpy as np
 from study.settings.estimates import EVAL_CHUNK, Profile, tested_sequences
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
-from study.support.secrets import one_line
+from study.support.privacy.secrets import one_line
 from study.trial import host
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure

@@ -15,7 +15,7 @@ from data.streams import generator
 from models.user_model.adapter import Adapter, BrokenRule, penalty_method
 from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec
-from study.settings.trials import Trial, has_own_model
+from study.settings.trials import Trial, has_user_model
 from study.store.formats import Finished, Record
 from study.support.errors import StudyError
 from study.trial import host
@@ -25,8 +25,8 @@ from study.trial.devices import CPU
 from study.trial.observer import Observer
 from study.trial.phases.descent import ROUND, Descent
 from study.trial.rehearsal.short_trial import rehearse
-from study.trial.retesting import gives_recorded_test, holding
 from study.trial.state import State
+from study.trial.stored_learner import gives_recorded_test, load_trained
 from study.trial.training import Training
 from study.trial.user_code.global_generators import seeded
 from study.trial.user_code.loading import user_environment
@@ -45,7 +45,7 @@ def computes_the_same(trial: Trial, stored: Finished) -> bool:
     with suppress(BrokenRule, StudyError):
         with host.tuned_process(threads=1), user_environment(trial):
             same = _starts_alike(trial, stored.record) and _tests_alike(trial, stored)
-        if same and has_own_model(trial.settings):
+        if same and has_user_model(trial.settings):
             rehearse(trial, trains=False)
         return same
     return False
@@ -114,7 +114,7 @@ def _tests_alike(trial: Trial, stored: Finished) -> bool:
     if record.diverged:
         return True
     try:
-        state = holding(trial, stored, CPU)
+        state = load_trained(trial, stored, CPU)
     except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
         return False
     # A learner that has had no test is checked only where it was validated.

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from study.support.environment import collect_garbage_rarely, widen_path
 from study.support.errors import StudyError
-from study.support.secrets import one_line
+from study.support.privacy.secrets import one_line
+from study.support.processes.environment import collect_garbage_rarely, extend_search_path
 from study.trial.rehearsal.profiling import profile
 from study.trial.rehearsal.reproduction import computes_the_same, trains_the_same
 from study.trial.rehearsal.short_trial import can_finish, fingerprint, rehearse
-from study.trial.user_code.file_reads import Reads, watching
+from study.trial.user_code.file_reads import FilesRead, watch_reads
 
 
 def _answer(work: Callable[..., object], kind: type[Exception], *arguments: Any) -> object:
@@ -28,8 +28,8 @@ def _answer(work: Callable[..., object], kind: type[Exception], *arguments: Any)
         return str(error) if kind is StudyError else one_line(error)
 
 
-_READS = Reads()
-WORK: dict[str, Callable[..., object]] = {
+_READS = FilesRead()
+REQUESTS: dict[str, Callable[..., object]] = {
     "rehearse": partial(_answer, rehearse, StudyError),
     "fingerprint": fingerprint,
     "profile": partial(_answer, profile, Exception),
@@ -45,17 +45,17 @@ def main() -> None:
     answers, questions = os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(0), "rb")
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    widen_path(sys.argv[1:])
+    extend_search_path(sys.argv[1:])
 
     def send(result: object) -> None:
         pickle.dump(result, answers)
         answers.flush()
 
     send("ready")
-    with watching(_READS):
+    with watch_reads(_READS):
         while questions.peek():
             work, arguments = pickle.load(questions)
-            send(WORK[work](*arguments))
+            send(REQUESTS[work](*arguments))
 
 
 if __name__ == "__main__":

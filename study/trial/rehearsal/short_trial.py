@@ -17,9 +17,9 @@ from study.settings import training
 from study.settings.dotted import section
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
-from study.support.copies import PREFIX, as_on_the_users_machine
 from study.support.errors import StudyError
-from study.support.secrets import one_line
+from study.support.paths import PREFIX, with_original_paths
+from study.support.privacy.secrets import one_line
 from study.trial import host
 from study.trial.build import build_learner, build_task, weight_grid
 from study.trial.checks import tasks
@@ -30,15 +30,15 @@ from study.trial.devices import CPU
 from study.trial.least_squares.residuals import Residuals
 from study.trial.observer import Observer
 from study.trial.phases.finish import check_finishable
-from study.trial.phases.finite_class import FiniteClass, TooLarge
-from study.trial.retesting import reproducing
+from study.trial.phases.listing import FiniteClass, TooLarge
+from study.trial.saved_weights import Metadata
 from study.trial.stack import run_stack
 from study.trial.state import State
+from study.trial.stored_learner import load_if_intact
 from study.trial.user_code.global_generators import seeded
 from study.trial.user_code.loading import load, user_environment
 from study.trial.user_code.python_state.isolation import reset_code
 from study.trial.weights import as_real, cast
-from study.trial.weights_metadata import Note
 
 STEPS = 3  # Some faults show only in a second backward pass.
 SEQUENCES = 16  # of the test, at each length
@@ -79,7 +79,7 @@ def can_finish(trial: Trial) -> bool:
         if sum(x.numel() for x in state.trained()) > training.MAX_FINISHED:
             return False
         state.cast(torch.float64)
-        batch = state.feed().next(tasks.SEQUENCES)
+        batch = state.training_data().next(tasks.SEQUENCES)
         residuals = Residuals(state.learner, state.probe, spec.train.hidden_weight)
         residuals.jacobian(batch, torch.ones_like(residuals(batch)))
         return True
@@ -124,7 +124,7 @@ class _Rehearsal(Observer):
                 if train.optimizer == "listing" and grid:
                     with self._errors_of("learner.weight_step"):
                         FiniteClass(learner, weight_grid(grid))
-        if trains and self.trial.own_code and train.optimizer != "listing":
+        if trains and self.trial.user_code and train.optimizer != "listing":
             with self._errors_of(LEARNER if isinstance(learner, Adapter) else self.task_key):
                 self._short_trial(_count_parameters(learner))
 
@@ -187,8 +187,8 @@ class _Rehearsal(Observer):
         short = replace(self.trial, settings=self.settings | changes)
         (finished,) = run_stack([short], observer=self)
         with host.tuned_process(threads=1), user_environment(short):
-            if not finished.record.diverged and not reproducing(short, finished, CPU):
-                lost = Note.parse(finished.weights).lost
+            if not finished.record.diverged and not load_if_intact(short, finished, CPU):
+                lost = Metadata.parse(finished.weights).lost
                 raise BrokenRule(
                     "it gives other outputs once it is saved and loaded, as training changes "
                     f"{', '.join(lost) or 'something that we cannot find'}; keep that in a buffer, "
@@ -207,12 +207,12 @@ class _Rehearsal(Observer):
                 cause += f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})"
             if isinstance(error, ModuleNotFoundError) and theirs:
                 cause += "; install it or, if it is a file of yours, list it under files"
-            remote = not all(code.local for code in self.trial.own_code)
+            remote = not all(code.local for code in self.trial.user_code)
             if isinstance(error, FileNotFoundError) and remote:
                 cause += "; a file travels to a cluster only if the study lists it under files"
             if arguments := section(self.settings, f"{key.partition('.')[0]}.args"):
                 cause += ". Its arguments: " + ", ".join(f"{k}={x!r}" for k, x in arguments.items())
-            cause = as_on_the_users_machine(cause)
+            cause = with_original_paths(cause)
             raise StudyError(f"{key}: {self.settings[key]}: {cause}") from None
 
 

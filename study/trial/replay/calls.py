@@ -20,7 +20,7 @@ _ARITHMETIC = (aten.add, aten.add_, aten.sub, aten.sub_, aten.mul, aten.mul_, at
 SMALL_MATRIX, MANY = 2048, 32  # entries, and matrices for each member of the stack
 
 
-def prepared(op: OpOverload, members: int, args: Any, kwargs: Any, outputs: list[Any]) -> Call:
+def bind_call(op: OpOverload, members: int, args: Any, kwargs: Any, outputs: list[Any]) -> Call:
     """Return a call that writes into `outputs` or, if there are none, into its arguments.
 
     The choice of a kernel must not depend on `members`, the size of the stack.

@@ -17,7 +17,7 @@ from torch import Tensor, UntypedStorage
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from study.trial.replay.calls import Call, prepared
+from study.trial.replay.calls import Call, bind_call
 
 _UNINITIALIZED = (torch.ops.aten.empty, torch.ops.aten.empty_like, torch.ops.aten.new_empty)
 
@@ -68,7 +68,7 @@ class Tape(TorchDispatchMode):
             self._lay_out(x.untyped_storage())
         if (new or writes) and op.overloadpacket not in _UNINITIALIZED:  # A view needs no call.
             twins = tree_map_only(Tensor, self._twin, (args, kwargs, outputs if new else []))
-            self.calls.append(prepared(op, self.members, *twins))
+            self.calls.append(bind_call(op, self.members, *twins))
         return result
 
     def _lay_out(self, storage: UntypedStorage) -> None:

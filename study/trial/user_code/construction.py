@@ -25,7 +25,7 @@ def construct(kind: Callable[..., Any], options: dict[str, object], shape: Shape
     )
 
 
-def own_model(
+def build_user_model(
     kind: Callable[..., Any],
     options: dict[str, object],
     shape: Shape,

@@ -16,10 +16,10 @@ from types import FrameType
 from typing import Any
 
 from study.settings.trials import Trial
-from study.settings.user_files.undeclared import digests
-from study.support.copies import PREFIX, as_on_the_users_machine
+from study.settings.user_files.undeclared import path_digests
 from study.support.imports import INTERNAL, ROOT
-from study.support.scratch_cleanup import MARK
+from study.support.paths import PREFIX, with_original_paths
+from study.support.processes.scratch_cleanup import MARK
 
 _OURS = tuple(f"{ROOT / name}/" for name in ("study", *INTERNAL))
 _SYSTEM = (
@@ -37,7 +37,7 @@ _listeners: list[Listener] = []
 _add_audit_hook = cache(sys.addaudithook)  # only once, as a hook cannot be taken away again
 
 
-class Reads:
+class FilesRead:
     """The files that the user's code has read.
 
     A file that it keeps writing is its output. One that it writes once and then reads is a cache.
@@ -48,7 +48,7 @@ class Reads:
         self._writes = Counter[str]()
 
     def __call__(self, path: str, writes: bool) -> None:
-        path = as_on_the_users_machine(path)
+        path = with_original_paths(path)
         if writes:
             self._writes[path] += 1
             self._read.discard(path)
@@ -61,31 +61,31 @@ class Reads:
         return read | (named - self._writes.keys())
 
 
-def guarded(trial: Trial) -> AbstractContextManager[None]:
+def refusing_unknown_reads(trial: Trial) -> AbstractContextManager[None]:
     """Fail the trial if its code meanwhile reads something that its id does not cover."""
-    expected = {path: x for code in trial.own_code for path, x in (code.reads or {}).items()}
+    expected = {path: x for code in trial.user_code for path, x in (code.reads or {}).items()}
     # On another node, a file may lie elsewhere.
-    covered = {*expected.values(), *(x.digest for code in trial.own_code for x in code.declared)}
+    covered = {*expected.values(), *(x.digest for code in trial.user_code for x in code.declared)}
     settled = set[str]()
 
     def listener(path: str, writes: bool) -> None:
-        if (original := as_on_the_users_machine(path)) in settled:
+        if (original := with_original_paths(path)) in settled:
             return
         settled.add(original)
         if writes:
             return
         if original in expected:
-            if digests([original])[original] == expected[original]:
+            if path_digests([original])[original] == expected[original]:
                 return
             raise RuntimeError(f"{original} was edited while the study ran; run the study again")
-        if original != path or (_is_input(path) and digests([path])[path] not in covered):
+        if original != path or (_is_input(path) and path_digests([path])[path] not in covered):
             advice = "import it at the top" if path.endswith(".py") else "list it under files"
             raise RuntimeError(
                 f"your code reads {original}, and did not in its rehearsal, so the trial's id does "
                 f"not cover that file; {advice}"
             )
 
-    return watching(listener) if trial.own_code else nullcontext()
+    return watch_reads(listener) if trial.user_code else nullcontext()
 
 
 def _is_input(path: str) -> bool:
@@ -95,7 +95,7 @@ def _is_input(path: str) -> bool:
 
 
 @contextmanager
-def watching(listener: Listener) -> Iterator[None]:
+def watch_reads(listener: Listener) -> Iterator[None]:
     """Tell the listener of each file of the user's that Python opens or imports meanwhile."""
     _add_audit_hook(_audit)
     _listeners.append(listener)

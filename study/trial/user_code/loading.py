@@ -14,9 +14,9 @@ from models.user_model.adapter import preserve_torch_defaults
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment
 from study.settings.user_files.packing import unpacked
-from study.support.copies import PREFIX
-from study.support.environment import environment
-from study.support.imports import INTERNAL, remember_own_packages
+from study.support.imports import INTERNAL, remember_our_packages
+from study.support.paths import PREFIX
+from study.support.processes.environment import environment
 from study.trial.user_code.global_generators import seeded
 
 
@@ -81,7 +81,7 @@ class _PrivateCopy:
         def take(modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
             return {n: modules.pop(n) for n in list(modules) if n.partition(".")[0] in names}
 
-        remember_own_packages()
+        remember_our_packages()
         displaced, root = take(sys.modules), str(self.path(self.code.root))
         sys.modules.update(take(self.modules))
         sys.path.insert(0 if first and names else len(sys.path), root)
@@ -112,13 +112,13 @@ def load(code: Attachment) -> Any:
 def user_environment(trial: Trial, importing: bool = True) -> Iterator[None]:
     """Set the folder, the home and the modules that the user's code sees, on any machine."""
     with ExitStack() as stack:
-        if trial.own_code:
-            copy = _copy_of(code := trial.own_code[0])
+        if trial.user_code:
+            copy = _copy_of(code := trial.user_code[0])
             stack.enter_context(chdir(copy.path(code.folder)))
             if any(file.name.startswith("~") for file in code.declared):
                 stack.enter_context(environment({"HOME": str(copy.path(code.home))}))
         try:
-            for copy in map(_copy_of, trial.own_code if importing else ()):
+            for copy in map(_copy_of, trial.user_code if importing else ()):
                 copy.import_once()
                 # Libraries look a class's module up, and functions may import more of the code.
                 taken = sys.modules.keys() - set(INTERNAL)

@@ -15,7 +15,7 @@ from study.settings.study_file.study import read_study
 from study.store.folder import studies_in
 from study.support.display import Display
 from study.tracking.experiment import Experiment
-from study.tracking.target import root_of
+from study.tracking.target import results_root
 from tests.end_to_end.harness import assert_whole
 from tests.helpers import made_up_study
 
@@ -146,7 +146,7 @@ def test_a_root_that_links_to_its_study_keeps_its_database(root, tmp_path):
     far = made_up_study(tmp_path / "other disk", SOURCE, lambda *_: None).path
     for name in ("study", "latest"):
         (root / name).symlink_to(far)
-    assert root_of(root / "study", "study") == root
+    assert results_root(root / "study", "study") == root
     assert len(studies_in(root)) == 1
 
 

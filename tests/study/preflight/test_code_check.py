@@ -16,9 +16,9 @@ from study.settings.study_file.study import read_study
 from study.support import versions
 from study.support.display import Display
 from study.support.errors import StudyError
-from study.trial import retesting
+from study.trial import stored_learner
 from study.trial.phases import descent, optimizers
-from study.trial.rehearsal.server import WORK
+from study.trial.rehearsal.server import REQUESTS
 from tests.helpers import on_tokens
 from tests.study.in_process import SOURCE
 
@@ -33,13 +33,13 @@ def checks(monkeypatch):
     def ask(self, work, trial, *more, timed=True):
         if work == "computes_the_same":
             tried.append(trial.id)
-        if isinstance(answer := WORK[work](trial, *more), str):
+        if isinstance(answer := REQUESTS[work](trial, *more), str):
             raise process.PreflightError(answer)
         return answer
 
     def edited():
         monkeypatch.setitem(versions.versions(), "code", "edited")
-        for module in (code_check, retesting):
+        for module in (code_check, stored_learner):
             monkeypatch.setattr(module, "code_digest", lambda: "edited")
         return tried
 
@@ -73,7 +73,7 @@ def forget_momentum_late(patch):
     prepare = optimizers.Soap.prepare
 
     def edited(self):
-        self.m.mul_(self.steps != 60)
+        self.m.mul_(self.steps_taken != 60)
         prepare(self)
 
     patch.setattr(optimizers.Soap, "prepare", edited)

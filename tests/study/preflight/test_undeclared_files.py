@@ -12,7 +12,7 @@ import torch
 import study
 from study import StudyError
 from study.store.folder import Folder
-from study.trial import guarded, run_stack
+from study.trial import refusing_unknown_reads, run_stack
 from tests import helpers
 from tests.helpers import SHORT, checked_trials, rehearsed, stored_study
 
@@ -126,7 +126,7 @@ def test_what_torchs_compiler_reads_is_no_file_of_the_users(own, tmp_path):
     )
     top = "import torch._inductor.codecache\nNAME = '/generated.py'"
     (made,) = own(net(f"{load}.SIZE", top), NET)
-    assert made.own_code[0].reads == {}
+    assert made.user_code[0].reads == {}
 
 
 def test_one_models_files_do_not_count_for_another(own):
@@ -162,7 +162,10 @@ def test_a_stored_learner_opens_only_with_the_files_that_it_read(stored, tmp_pat
 def test_a_file_that_is_edited_in_the_run_fails_the_trial(own, tmp_path):
     (made,) = own(net("int(open('size').read())") | {"size": "3"}, NET)
     (tmp_path / "size").write_text("4")
-    with guarded(made), pytest.raises(RuntimeError, match="edited while the study ran"):
+    with (
+        refusing_unknown_reads(made),
+        pytest.raises(RuntimeError, match="edited while the study ran"),
+    ):
         run_stack([made])
 
 
@@ -181,8 +184,8 @@ def test_a_file_that_the_rehearsal_did_not_read_fails_the_trial(
     files = net(size) | {"size": "3"}
     (made,), (declaring,) = own(files, NET), own(files, NET + "files: [size]")
     monkeypatch.setenv("LATE", "1")
-    with guarded(made), pytest.raises(RuntimeError, match=cure):
+    with refusing_unknown_reads(made), pytest.raises(RuntimeError, match=cure):
         run_stack([made])
     if "files" in cure:
-        with guarded(declaring):
+        with refusing_unknown_reads(declaring):
             assert run_stack([declaring])[0].record.measurements

@@ -27,7 +27,7 @@ def made_up_tokens(root, source, accuracy_of, parameters_of=lambda settings: 100
                     parameters=parameters_of(made.settings),
                     teacher_parameters=None,
                 )
-                folder.write_record(*Finished(record, b"weights").checksummed())
+                folder.write_record(*Finished(record, b"weights").with_checksum())
     return Results(Folder(folder.path))
 
 

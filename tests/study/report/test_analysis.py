@@ -6,7 +6,7 @@ import pytest
 
 import study
 from study.report.cell_tables import cell_tables
-from study.report.web.page import page
+from study.report.web.page import render_page
 from tests.study.report.made_up_teachers import CAPACITY, FIVE_AXES, T, analysis
 
 
@@ -48,6 +48,6 @@ def test_diverged_learners_and_controls_count_in_every_median(tmp_path):
 @pytest.mark.parametrize("grid", [{}, {CAPACITY: [10, 20]}, {CAPACITY: [10, 30], T: [2, 4]}])
 def test_one_seed_is_never_most_seeds_and_has_no_interval(tmp_path, grid):
     found = analysis(tmp_path, {"teacher.family": "ssm", "grid": grid, "seeds": 1})
-    text = page(found, []).partition("<script>")[0] + cell_tables(found)["summary.tex"]
+    text = render_page(found, []).partition("<script>")[0] + cell_tables(found)["summary.tex"]
     assert "Each cell has one seed" in text and "most seeds" not in text.lower()
     assert not re.search(r"\[([^,\]]+), \1\]", text)

@@ -71,7 +71,7 @@ def test_a_search_refuses_choices_that_optuna_would_merge():
 
 
 def arguments(read):
-    trials = (Trial(c.settings, 0).carrying(read.context.attachments) for c in read.cells)
+    trials = (Trial(c.settings, 0).with_attachments(read.context.attachments) for c in read.cells)
     return [Spec.of(trial).learner.options for trial in trials]
 
 

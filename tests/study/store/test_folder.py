@@ -89,7 +89,7 @@ def test_a_refused_study_leaves_the_earlier_manifest(results):
     folder, other = results.folder, results.manifest.model_copy(update={"entries": []})
 
     def refused():
-        with folder.manifest_kept_unless(lambda: False):
+        with folder.restore_manifest_unless(lambda: False):
             folder.write_manifest(other)
             raise StudyError("no node can give that")
 

@@ -26,7 +26,7 @@ def test_an_automatons_test_has_the_size_of_its_settings_unless_it_stored_one(st
 
 def test_weights_without_a_checksum_are_damaged_only_if_they_are_torn(tmp_path):
     folder = Folder(shutil.copytree(FIXTURES / "format_1" / "kept", tmp_path / "kept"))
-    trial_id = folder.recorded()[0]
+    trial_id = folder.recorded_ids()[0]
     folder.weights_path(trial_id).write_bytes(folder.weights(trial_id, None)[:-1])
     with pytest.raises(Damaged):
         folder.weights(trial_id, None)

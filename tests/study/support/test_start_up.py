@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from study.support.forks import forked_map
-from study.support.imports import postponed
+from study.support.imports import postponed_import
+from study.support.processes.forks import forked_map
 
 
 def test_forks_return_results_in_order_whatever_their_size():
@@ -34,7 +34,7 @@ def test_forks_work_in_a_program_that_ignores_its_children():
 def test_a_postponed_module_is_imported_as_soon_as_more_is_asked_of_it(tmp_path, monkeypatch):
     (tmp_path / "slow_module.py").write_text("known = other = 'real'")
     monkeypatch.syspath_prepend(tmp_path)
-    with postponed("slow_module", known="stand-in"):
+    with postponed_import("slow_module", known="stand-in"):
         import slow_module
 
         assert slow_module.known == "stand-in"

@@ -57,7 +57,7 @@ def test_notes_tags_and_renames_survive_even_where_a_run_is_replaced(root):
 
 
 def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, monkeypatch):
-    def as_released(start, row, record, closing=content.closing):
+    def as_released(start, row, record, closing=content.with_outcome):
         now = closing(start, row, record)
         tags = now.tags | {NAME: f"ssm T={row['data.train_length']} seed=0"}
         params = {key: x for key, x in now.params.items() if key != "learner.backbone"}
@@ -69,7 +69,7 @@ def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, m
         return replace(now, params=params, tags=tags, metrics=metrics)
 
     with monkeypatch.context() as patch:
-        patch.setattr(content, "closing", as_released)
+        patch.setattr(content, "with_outcome", as_released)
         patch.setattr(
             content, "as_markdown", lambda lines: "    Of 2 learners, none.\n\n    An old one."
         )

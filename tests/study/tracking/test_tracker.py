@@ -9,8 +9,8 @@ import pytest
 from mlflow import MlflowClient
 
 from study import StudyError
-from study.support.secrets import redact
-from study.tracking.content import opening
+from study.support.privacy.secrets import redact
+from study.tracking.content import initial_content
 from study.tracking.database import Database
 from study.tracking.experiment import check_database
 from study.tracking.mirror import Mirror
@@ -101,7 +101,7 @@ def test_runs_left_running_or_made_twice_are_put_right(root):
     results = made_up_study(root, SOURCE, lambda *_: None)
     entry, seed, trial_id = next(results.manifest.trials())
     for mirror in [mirror_of(root, results) for _ in range(2)]:
-        mirror.start(trial_id, opening(trial_id, entry.settings, seed, "map", []))
+        mirror.start(trial_id, initial_content(trial_id, entry.settings, seed, "map", []))
     runs = sync(root, verdict=None)[1]
     assert {name: run.info.status for name, run in runs.items()} == {
         "summary": "FINISHED",
@@ -113,7 +113,7 @@ def test_the_live_loss_has_a_logarithm_that_stays_finite(root):
     results = made_up_study(root, SOURCE, lambda *_: None)
     entry, seed, trial_id = next(results.manifest.trials())
     mirror = mirror_of(root, results)
-    mirror.start(trial_id, opening(trial_id, entry.settings, seed, "map", []))
+    mirror.start(trial_id, initial_content(trial_id, entry.settings, seed, "map", []))
     for step, loss in enumerate([1e-3, 0, math.nan, math.inf]):
         mirror.log_live_loss(trial_id, step, loss)
     run = mirror.experiment.runs[trial_id]
@@ -210,6 +210,6 @@ def test_only_what_changed_is_sent(root, monkeypatch):
 
 def test_a_run_that_was_cut_short_is_put_right_although_the_study_is_as_before(root):
     _, before, results = sync(root)
-    stray = opening("0" * 16, results.cells[0].settings, 7, "map", [])
+    stray = initial_content("0" * 16, results.cells[0].settings, 7, "map", [])
     mirror_of(root, results).start("0" * 16, stray)
     assert sync(root)[1].keys() == before.keys()

@@ -91,7 +91,7 @@ def own(tmp_path, monkeypatch):
         (tmp_path / "net.py").write_text(OWN.format(built, training))
         given = {"teacher.family": "ssm", "learner.family": f"{tmp_path}/net.py:Net"}
         study = read_study(SMALL | LONG | given)
-        return [Trial(study.cells[0].settings, 0).carrying(study.context.attachments)]
+        return [Trial(study.cells[0].settings, 0).with_attachments(study.context.attachments)]
 
     monkeypatch.setattr("os.environ", os.environ.copy())  # `seed_everything` writes to it.
     return own

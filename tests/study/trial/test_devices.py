@@ -5,7 +5,7 @@ import torch
 
 from study.settings.spec import Spec
 from study.trial.devices import CPU, why_no_gpu
-from study.trial.phases.optimizers import AdamW, Recipe, Soap
+from study.trial.phases.optimizers import AdamW, Hyperparameters, Soap
 from study.trial.state import State
 from tests.helpers import trial
 
@@ -37,7 +37,9 @@ def test_weights_that_a_module_moves_to_other_memory_still_train(kind):
 
     def trained(moves_at):
         weight = torch.nn.Parameter(torch.arange(6.0).view(1, 2, 3))
-        optimizer = kind([(weight, (2, 3))], Recipe([0.1], (0.9, 0.99), 0.1, lambda step: 1.0))
+        optimizer = kind(
+            [(weight, (2, 3))], Hyperparameters([0.1], (0.9, 0.99), 0.1, lambda step: 1.0)
+        )
         for step in range(5):
             if step in moves_at:
                 weight.data = weight.data.clone()

@@ -8,8 +8,8 @@ import torch
 from study.trial import run_stack
 from study.trial.phases import descent
 from study.trial.phases.callbacks import Callback
+from study.trial.saved_weights import save_weights
 from study.trial.state import Stop
-from study.trial.weights_metadata import save_weights
 from tests.helpers import trial
 from tests.study.trial.test_checkpoints import assert_identical, unbroken
 

@@ -17,7 +17,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
-from study.report.figures import theme
+from study.report.figures.common import theme
 
 MARGIN = 0.7  # beside the panels, for the labels of y
 LINE = 0.16  # the height of a line of text

@@ -10,7 +10,7 @@ from study.report import labels
 from study.report.figures.common import scales
 from study.report.figures.common.layout import PanelFigure
 from study.report.views import View
-from study.results.by_cell.cells import Cell, grouped, is_ordered, levels
+from study.results.by_cell.cells import Cell, group_cells, is_ordered, levels
 
 Style = dict[str, Any]  # keyword arguments of `plot`
 GREY = "#555555"  # of guide lines and hatches
@@ -42,7 +42,7 @@ class Lines:
 
     def split(self, cells: list[Cell]) -> list[tuple[Style, list[Cell]]]:
         """Return the style and the cells of each line that these cells have."""
-        groups = grouped(cells, [self.key])
+        groups = group_cells(cells, [self.key])
         return [(style, groups[x,]) for x, style in self.styles.items() if (x,) in groups]
 
     def entries(self) -> list[Line2D]:

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FixedLocator, NullLocator
 from numpy.typing import ArrayLike, NDArray
 
-from study.report.figures import theme
+from study.report.figures.common import theme
 from study.report.figures.common.layout import PanelFigure
 from study.results.by_cell.cells import Cell, all_on_tokens
 

@@ -112,10 +112,10 @@ class Changes:
         if lost:
             raise Unsavable(f"training changes {', '.join(lost)}, which cannot be saved")
         modes = torch.tensor([[module.training for module in self.module.modules()]])
-        return {"text": as_row(text), "modes": modes}
+        return {"text": text_to_row(text), "modes": modes}
 
     def load_state_dict(self, state: Tensors) -> None:
-        self.load(from_row(state["text"]))
+        self.load(row_to_text(state["text"]))
         for module, training in zip(self.module.modules(), state["modes"][0], strict=True):
             module.training = bool(training)
 
@@ -131,9 +131,9 @@ def _fingerprint(x: object) -> object:
         return object() if isinstance(x, Iterator) and not isinstance(x, io.IOBase) else None
 
 
-def as_row(text: str) -> Tensor:
+def text_to_row(text: str) -> Tensor:
     return torch.frombuffer(bytearray(f" {text}".encode()), dtype=torch.uint8)[None]
 
 
-def from_row(row: Tensor) -> str:
+def row_to_text(row: Tensor) -> str:
     return row.numpy().tobytes().decode()[1:]

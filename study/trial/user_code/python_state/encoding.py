@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from study.support.placeholders import is_private
+from study.support.privacy.placeholders import is_private
 from study.trial.user_code.python_state.holders import CONTAINERS, Attributes, Holder, Items
 from study.trial.user_code.python_state.snapshot import is_plain
 from study.trial.weights import from_bytes, to_bytes

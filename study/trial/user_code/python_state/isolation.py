@@ -57,7 +57,7 @@ def state_kept(model: Adapter) -> Iterator[None]:
             module.training = training
 
 
-def held_fixed(learner: Learner) -> AbstractContextManager[object]:
+def with_few_rollbacks(learner: Learner) -> AbstractContextManager[object]:
     """Let a learner that stays in eval mode take its many calls as quickly as a teacher does."""
     if not isinstance(learner, Adapter):
         return nullcontext()
@@ -73,7 +73,7 @@ def remember_code(builder: object) -> None:
         _as_imported.append(snapshot)
 
 
-def code_as_it_is(builders: list[object]) -> Callable[[], None]:
+def snapshot_code(builders: list[object]) -> Callable[[], None]:
     """Return a function that brings back the present state of the code that builders can reach."""
     snapshots = list(map(Snapshot, builders))
 

@@ -20,8 +20,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from study.support.copies import PREFIX
 from study.support.imports import INTERNAL, ROOT
+from study.support.paths import PREFIX
 from study.trial.user_code.python_state import holders
 from study.trial.user_code.python_state.holders import Holder, OneAttribute, Value
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from study.report.figures.catalog import draw_figures
-from study.report.figures.theme import Theme
+from study.report.figures.common.theme import Theme
 from study.results.results import Results
 from tests.helpers import analysed, made_up_study
 from tests.study.report.figures.overlaps import drawn_texts, faults
@@ -51,7 +51,7 @@ def rules(root):
     source = {"data.task": "arithmetic", "learner.family": "rules", "seeds": 2}
     folder = made_up_study(root, source, lambda *_: "underfit").folder
     frames = np.zeros((16, 6))
-    for record in map(folder.record, folder.recorded()):
+    for record in map(folder.record, folder.recorded_ids()):
         record.measurements.scores["segregation"] = 0.5
         record.measurements.tables = {"rule_use": np.full((3, 3), 188_888.0)}
         record.measurements.example |= {"label_frames": frames, "output_frames": frames}

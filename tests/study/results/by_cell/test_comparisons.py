@@ -9,7 +9,7 @@ from study import StudyError
 from study.outputs.update import write_tables
 from study.results.by_cell import comparisons
 from study.results.by_cell.cells import Cell
-from study.results.by_cell.comparisons import neighbours
+from study.results.by_cell.comparisons import compare_neighbours
 from study.results.by_cell.summary import summary_frame
 from study.results.results import Results
 from study.results.search.candidates import Candidate
@@ -133,7 +133,9 @@ def test_the_table_compares_each_cell_with_its_neighbours(results):
 def test_named_values_are_each_compared_with_all_others():
     key = "train.schedule"
     cells = [cell([0.1], settings=trial().settings | {key: name}) for name in "abc"]
-    pairs = {pair.a.settings[key] + pair.b.settings[key] for pair in neighbours(cells, [key], {})}
+    pairs = {
+        pair.a.settings[key] + pair.b.settings[key] for pair in compare_neighbours(cells, [key], {})
+    }
     assert pairs == {"ba", "ca", "cb"}
 
 
@@ -141,7 +143,7 @@ def test_a_shorter_T_gains_nothing_from_its_easier_unseen_lengths(tmp_path):
     """Each learner is right up to 4 tokens beyond its T. T = 12 skips some of T = 6's lengths."""
     source = {"data.task": "copy", "learner.family": "gru", "eval.length": 18, "seeds": 1}
     folder = made_up_study(tmp_path, source | {"grid": {T: [6, 12]}}, lambda *_: "fits_only").folder
-    for record in map(folder.record, folder.recorded()):
+    for record in map(folder.record, folder.recorded_ids()):
         length = record.settings[T]
         at = np.arange(6, 19) if length == 6 else np.array([12, 15, 18])
         right, ones = (at <= length + 4) * 1.0, np.ones(len(at))

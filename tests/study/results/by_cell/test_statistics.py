@@ -4,12 +4,12 @@ import math
 import pytest
 from scipy import stats
 
-from study.results.by_cell.statistics import holm, median_interval, paired_test, wilson
+from study.results.by_cell.statistics import holm, median_interval, paired_test, wilson_interval
 
 
 @pytest.mark.parametrize(("k", "n"), [(0, 1), (0, 5), (3, 5), (5, 5), (17, 40)])
 def test_wilson_matches_scipy(k, n):
-    assert wilson(k, n) == pytest.approx(
+    assert wilson_interval(k, n) == pytest.approx(
         tuple(stats.binomtest(k, n).proportion_ci(method="wilson"))
     )
 

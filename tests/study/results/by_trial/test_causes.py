@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from study.results.by_trial.causes import CAUSES, among_seeds
+from study.results.by_trial.causes import CAUSES, revise_causes
 from study.results.by_trial.tables import trial_row
 from study.store.formats import Failure, FinishLog, Record
 from study.support.imports import ROOT
@@ -96,7 +96,7 @@ def causes_of(*learners):
         made = trial("ssm", seed, changes)
         row = trial_row("map", made.settings, seed, made_up_record(made, far=1, **fields))
         cells.append((made.settings, [row]))
-    among_seeds(cells)
+    revise_causes(cells)
     return [row["cause"] for _, (row,) in cells]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from study import StudyError
 from study.results.by_cell.summary import summary_frame
-from study.results.by_trial.columns import MEASURES, Column
+from study.results.by_trial.columns import COLUMNS, Column
 from study.results.results import Results
 from study.store.folder import Folder
 from study.store.formats import Record
@@ -21,7 +21,7 @@ def declared(tmp_path, monkeypatch):
     """Declare a column, and return the results of records that have these fields."""
 
     def declared(column, **fields):
-        monkeypatch.setitem(MEASURES, column.name, column)
+        monkeypatch.setitem(COLUMNS, column.name, column)
         folder = made_up_study(tmp_path, SOURCE, lambda *_: None).folder
         for entry in folder.manifest().entries:
             folder.write_record(made_up_record(entry.trials()[0], **fields), b"")

@@ -146,7 +146,7 @@ def test_the_endless_stream_is_the_largest_training_set_of_a_frontier(tmp_path):
         return made_up_record(trial, far=1.0 if trial.settings["data.train_size"] == 2 else 1e-6)
 
     results, _ = follow(tmp_path, {"mode": "frontier", "data.train_size": [64, 2, None]}, train)
-    assert list(results.search_summaries[0].flips().values()) == [
+    assert list(results.search_summaries[0].flips_row().values()) == [
         "at least from",
         64,
         "64 null",
@@ -179,14 +179,14 @@ def test_a_frontier_search_says_where_the_verdict_flips(tmp_path, passes, expect
 
     search = {"mode": "frontier", "data.train_length": {"low": 1, "high": 16}}
     results, _ = follow(tmp_path, search, train)
-    flips = results.search_summaries[0].flips()
+    flips = results.search_summaries[0].flips_row()
     assert (flips["generalizes"], flips["data.train_length"]) == expected
 
 
 def test_a_frontier_search_that_is_cut_short_claims_nothing(tmp_path):
     search = {"mode": "frontier", "data.train_length": {"low": 1, "high": 16}}
     results, _ = follow(tmp_path, search, made_up_record, most=4)
-    assert results.search_summaries[0].flips()["generalizes"] == "incomplete"
+    assert results.search_summaries[0].flips_row()["generalizes"] == "incomplete"
 
 
 @given(st.integers(2, 200), st.data())

@@ -83,7 +83,7 @@ def test_each_option_in_the_catalog_changes_what_is_computed(record_of, prefix, 
     given |= {f"{prefix}.{option.needs[0]}": option.needs[1]} if option.needs else {}
     given |= {"data.train_length": 9, "learner.width": 4}
     given |= {"learner.heads": 2} if option.name == "masked_heads" else {}
-    if name in TASKS and TASKS[name].wording:
+    if name in TASKS and TASKS[name].token_lengths:
         given |= {"data.train_length": 32, "eval.length": 33, "learner.family": "deepset"}
     key, usual = f"{prefix}.{option.name}", trial(None, 0, given)
     if option.name == "input_map":  # Only tokens of [0,1]^n have a logarithm.

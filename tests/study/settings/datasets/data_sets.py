@@ -2,7 +2,7 @@
 
 import itertools
 
-from study.settings.datasets.caveats import warnings_on
+from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.cells import split_of
 
 
@@ -29,4 +29,4 @@ def splits_of(read):
 
 
 def warnings_of(read):
-    return " ".join(warnings_on([c.settings for c in read.cells], read.context.attachments))
+    return " ".join(data_set_warnings([c.settings for c in read.cells], read.context.attachments))

@@ -49,7 +49,7 @@ SHAPES = {
 
 def only_trial(read):
     (cell,) = read.cells
-    return Trial(cell.settings, 0).carrying(read.context.attachments)
+    return Trial(cell.settings, 0).with_attachments(read.context.attachments)
 
 
 def computes(made):
@@ -154,7 +154,9 @@ def test_a_pair_of_columns_is_one_value(written, text, overrides):
 
 def test_one_file_that_is_read_in_two_ways_gives_two_data_sets(written):
     read = written(WIDE, READ, "data.columns=[[1, 2], [1, 3]]")
-    trials = [Trial(cell.settings, 0).carrying(read.context.attachments) for cell in read.cells]
+    trials = [
+        Trial(cell.settings, 0).with_attachments(read.context.attachments) for cell in read.cells
+    ]
     assert read.axes == ["data.columns"] and trials[0].id != trials[1].id
     assert [Spec.of(x).task.split.training[0] for x in trials] == [("a", "TRUE"), ("a", "a a")]
 

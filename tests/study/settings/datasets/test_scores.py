@@ -11,7 +11,7 @@ from study.results.by_trial.tables import trial_row
 from study.settings.trials import Trial
 from study.store.formats import Finished
 from study.trial import CPU, run_stack
-from study.trial.retesting import holding
+from study.trial.stored_learner import load_trained
 from tests.helpers import analysed, checked_trials, counted_record, row_of, stored_study
 from tests.study.settings.datasets.data_sets import (
     ALONE,
@@ -28,7 +28,7 @@ from tests.study.settings.datasets.data_sets import (
 def greedy_accuracy(results, made, rows):
     """Decodes one example at a time, from the stored weights and the learner's own tokens."""
     weights = results.folder.weights_path(made.id).read_bytes()
-    learner = holding(made, Finished(results.records[made.id], weights), CPU).learner.eval()
+    learner = load_trained(made, Finished(results.records[made.id], weights), CPU).learner.eval()
     token = {word: FIRST_SYMBOL + i for i, word in enumerate("abcd")}
 
     def right(given, wanted):

@@ -4,10 +4,14 @@ import pytest
 
 from study import StudyError
 from study.settings.spec import Spec
-from study.settings.study_file.concealment import for_storing, on_this_machine, scrubbed
+from study.settings.study_file.concealment import (
+    hide_folders,
+    restore_folders,
+    without_private_text,
+)
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
-from study.support import placeholders
+from study.support.privacy import placeholders
 
 FILES = {"home/lab/net.py": "def Net(n, m, **args): ...", "home/lab/words.txt": "a"}
 STUDY = "teacher.family: ssm\nlearner.family: home/lab/net.py:Net\n"
@@ -21,11 +25,11 @@ def _home(tmp_path, monkeypatch):
 
 def stored(read):
     cells = [cell.settings for cell in read.cells]
-    return repr([cells, read.text, read.overrides, for_storing(read.context.attachments)])
+    return repr([cells, read.text, read.overrides, hide_folders(read.context.attachments)])
 
 
 def trial_of(read):
-    return Trial(read.cells[0].settings, 0).carrying(read.context.attachments)
+    return Trial(read.cells[0].settings, 0).with_attachments(read.context.attachments)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +102,7 @@ def test_no_absolute_path_is_stored(written, tmp_path, folder):
     assert tmp_path.name not in stored(read)
     given = {"words": f"{place}/words.txt", "flags": f"--cache={tmp_path}/home/x"}
     assert Spec.of(trial_of(read)).learner.options == given
-    restored = on_this_machine(for_storing(read.context.attachments))
+    restored = restore_folders(hide_folders(read.context.attachments))
     assert [(a.root, a.folder, a.declared) for a in restored.values()] == [
         (a.root, a.folder, a.declared) for a in read.context.attachments.values()
     ]
@@ -132,5 +136,7 @@ def test_a_traceback_keeps_what_a_reader_needs(tmp_path):
         return f'File "{path}", line 3'
 
     paths = ["home/lab/net.py", "home/x/site-packages/torch/nn.py", "home/other/y.py"]
-    text = scrubbed(" ".join(frame(tmp_path / path) for path in paths), tmp_path / "home/lab")
+    text = without_private_text(
+        " ".join(frame(tmp_path / path) for path in paths), tmp_path / "home/lab"
+    )
     assert text == " ".join(map(frame, ["net.py", "site-packages/torch/nn.py", "~/other/y.py"]))

@@ -206,7 +206,7 @@ def test_a_change_that_acts_only_beyond_the_training_length_is_noticed(written, 
     monkeypatch.setenv("WIDE", "1")
     for use in (retest, StoredTrial):
         with pytest.raises(StudyError, match="do not give the test errors in its record"):
-            use(made, finished.checksummed())
+            use(made, finished.with_checksum())
 
 
 def test_outputs_do_not_depend_on_the_lengths_before(written):

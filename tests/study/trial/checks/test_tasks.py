@@ -13,7 +13,7 @@ from study import StudyError
 from study.settings.spec import Spec
 from study.settings.study_file.study import read_study
 from study.support.imports import ROOT
-from study.trial import examples, retest, run_stack
+from study.trial import example_texts, retest, run_stack
 from study.trial.build import build_task
 from tests.helpers import checked_trials, row_of, trial
 from tests.study.trial.user_code.test_construction import Saving
@@ -114,7 +114,7 @@ def test_a_perfect_fit_of_constant_labels_is_a_fit():
 
 def test_a_token_task_is_framed_as_the_built_in_ones_are(own):
     (made,) = own(echo("[1, 2] * -(-length // 4), [0]", "names = 'abcde'"), TOKENS)
-    assert examples(made, 1) == ["<start> b c → [a] [<end>]"]
+    assert example_texts(made, 1) == ["<start> b c → [a] [<end>]"]
 
 
 def test_a_token_task_has_the_defaults_of_token_tasks(written):
@@ -200,7 +200,7 @@ def test_a_table_of_positions_that_is_too_short_for_a_token_task_is_named(own):
 def test_the_example_of_a_token_task_closes_its_brackets():
     small = ["data.args.kinds=3", "learner.capacity=4", "eval.length=11"]
     (made,) = checked_trials(read_study(ROOT / "examples" / "own_tokens.yaml", small))
-    for line in examples(made, 20):
+    for line in example_texts(made, 20):
         prompt, answer = line.removeprefix("<start>").removesuffix("[<end>]").split("→")
         text = "".join([*prompt.split(), *(word[1] for word in answer.split())])
         for _ in text:

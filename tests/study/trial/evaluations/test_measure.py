@@ -10,11 +10,11 @@ from data.meters import Accuracy, SquaredError
 from data.regions import EVERYWHERE
 from models import Learner, Output
 from study.report.figures.catalog import render
-from study.report.figures.theme import Theme
+from study.report.figures.common.theme import Theme
 from study.results.results import Results
 from study.settings.catalog.entries import Family, TaskKind
 from study.store.folder import Folder
-from study.tracking.content import Content, closing
+from study.tracking.content import RunContent, with_outcome
 from study.trial import run_stack
 from tests.helpers import analysed, made_up_study
 
@@ -62,7 +62,7 @@ class GoodUpTo8(Learner):
 
 @pytest.fixture
 def run(extend, tmp_path, monkeypatch):
-    monkeypatch.setattr("study.trial.build.internal", lambda name: globals()[name])
+    monkeypatch.setattr("study.trial.build.import_internal", lambda name: globals()[name])
     extend(
         even=TaskKind("EvenPositions"),
         last=TaskKind("LastPosition"),
@@ -121,7 +121,7 @@ def test_the_report_draws_a_test_by_length_against_length(run):
 
 def test_mlflow_gets_a_test_by_length_at_its_lengths(run):
     row = (results := run("last", 20)).rows[0]
-    metrics = closing(Content({}, {}), row, results.records[row["id"]]).metrics
+    metrics = with_outcome(RunContent({}, {}), row, results.records[row["id"]]).metrics
     assert [step for name, _, step in metrics if name == "nmse_by_length"] == [2, 4, 7, 20]
 
 

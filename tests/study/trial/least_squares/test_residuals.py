@@ -87,7 +87,7 @@ def test_the_jacobian_of_a_users_model_matches_finite_differences(tmp_path, laye
     study = read_study(
         SMALL | {"teacher.family": "ssm", "learner.family": f"{tmp_path}/net.py:Net"}
     )
-    made = Trial(study.cells[0].settings, 0).carrying(study.context.attachments)
+    made = Trial(study.cells[0].settings, 0).with_attachments(study.context.attachments)
     assert_is_the_derivative(made, TOGETHER + 3)
 
 

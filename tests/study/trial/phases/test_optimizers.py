@@ -2,7 +2,7 @@ import pytest
 import torch
 from pytorch_optimizer import SOAP
 
-from study.trial.phases.optimizers import AdamW, Recipe, Soap, batched_q
+from study.trial.phases.optimizers import AdamW, Hyperparameters, Soap, batched_q
 
 RATES = [0.01, 0.003, 0.02]
 BETAS = (0.95, 0.99)
@@ -24,7 +24,7 @@ def follow(ours, theirs, shapes, steps, weight_decay, clip_norm=0):
     start = [p.detach().clone() for p in stacked]
     optimizer = ours(
         list(zip(stacked, shapes, strict=True)),
-        Recipe(RATES, BETAS, weight_decay, schedule, clip_norm),
+        Hyperparameters(RATES, BETAS, weight_decay, schedule, clip_norm),
     )
     references = [theirs(member, weight_decay=weight_decay, betas=BETAS) for member in members]
     for step in range(steps):

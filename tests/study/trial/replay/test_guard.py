@@ -33,7 +33,7 @@ class Scaled(TeacherTask):
 
 
 CHANGES = {
-    "length": lambda d: setattr(d.feed, "length", 2),
+    "length": lambda d: setattr(d.training_data, "length", 2),
     "batch size": lambda d: setattr(d, "train", replace(d.train, batch_size=8)),
     "number of the task": lambda d: setattr(d.state.task, "factor", 3.0),
     "global variable": lambda d: globals().update(SCALE=3.0),
@@ -60,9 +60,9 @@ def changed_at_step_9(monkeypatch):
 
     def trials(change):
         def changing(self, steps):
-            if self.optimizer.steps == 0:
+            if self.optimizer.steps_taken == 0:
                 globals().update(SCALE=1.0)
-            if self.optimizer.steps >= 9 and self not in changed:
+            if self.optimizer.steps_taken >= 9 and self not in changed:
                 changed.add(self)
                 change(self)
             return take(self, steps)
@@ -111,7 +111,7 @@ def test_a_step_that_reads_the_count_of_steps_warns_and_runs_without_a_tape(
     changed_at_step_9, monkeypatch
 ):
     def objective(self, batch, usual=Descent.objective):
-        return [x * (1 + (self.optimizer.steps > 10)) for x in usual(self, batch)]
+        return [x * (1 + (self.optimizer.steps_taken > 10)) for x in usual(self, batch)]
 
     trials = changed_at_step_9(lambda descent: None)
     monkeypatch.setattr(Descent, "objective", objective)

@@ -52,7 +52,7 @@ def study_of(written, *overrides, tokens=False, teaches=False, **parts):
 def trial_of(written, *overrides, **parts):
     """Its trial of seed 0, which has not been rehearsed."""
     study = study_of(written, *overrides, **parts)
-    return Trial(study.cells[0].settings, 0).carrying(study.context.attachments)
+    return Trial(study.cells[0].settings, 0).with_attachments(study.context.attachments)
 
 
 def checked(made):

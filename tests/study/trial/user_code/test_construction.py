@@ -9,7 +9,7 @@ from torch import nn
 
 from study import StudyError
 from study.trial import Observer, retest, run_stack
-from study.trial.phases.optimizers import AdamW, Recipe
+from study.trial.phases.optimizers import AdamW, Hyperparameters
 from study.trial.weights import from_bytes
 from tests.helpers import computed_by, row_of
 
@@ -152,7 +152,7 @@ def test_adamw_moves_complex_weights_as_torchs_does():
     torch.manual_seed(0)
     ours = nn.ParameterList([torch.randn(3, 5, dtype=torch.cfloat), torch.randn(3)])
     theirs = copy.deepcopy(ours)
-    recipe = Recipe([0.1], (0.9, 0.99), 0.1, lambda step: 1.0)
+    recipe = Hyperparameters([0.1], (0.9, 0.99), 0.1, lambda step: 1.0)
     optimizers = (
         AdamW([(p, tuple(p.shape)) for p in ours], recipe),
         torch.optim.AdamW(theirs, 0.1, (0.9, 0.99), weight_decay=0.1),

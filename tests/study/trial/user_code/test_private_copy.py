@@ -9,7 +9,7 @@ from study import StudyError
 from study.results.index import training_id_of
 from study.settings.trials import Trial
 from study.settings.user_files import attachments, packing
-from study.settings.user_files.attachments import travelling
+from study.settings.user_files.attachments import for_other_machine
 from study.trial import rehearse, run_stack
 from tests.helpers import SHORT, checked_trials, made_up_record, stored_study
 
@@ -42,7 +42,9 @@ def size_of(made):
 
 
 def sent(read):
-    return Trial(read.cells[0].settings, 0).carrying(travelling(read.context.attachments))
+    return Trial(read.cells[0].settings, 0).with_attachments(
+        for_other_machine(read.context.attachments)
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -10,12 +10,12 @@ import safetensors.torch
 import torch
 
 from study import StudyError
-from study.support import placeholders
+from study.support.privacy import placeholders
 from study.trial import StoredTrial, rehearse, retest, run_stack
 from study.trial.user_code import loading
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.snapshot import Snapshot
-from study.trial.weights import note_in, to_bytes
+from study.trial.weights import metadata_in, to_bytes
 from tests.helpers import computed_by
 from tests.study.trial.user_code.nets import Keeping, changed, trial_of
 
@@ -54,7 +54,7 @@ def test_state_is_saved_wherever_it_lies(written, place):
     assert computed_by(resumed.record) == computed_by(finished.record)
     loading._loaded.clear()
     expected = finished.record.measurements.test["error"]
-    np.testing.assert_array_equal(retest(made, finished.checksummed()).test["error"], expected)
+    np.testing.assert_array_equal(retest(made, finished.with_checksum()).test["error"], expected)
 
 
 def test_trials_and_opened_learners_share_no_global(written):
@@ -78,7 +78,7 @@ def test_the_stored_weights_hold_only_the_state_dict_and_a_note_of_what_changed(
     parts = PLACES["a dict"] | {"first": "self.token = 'a secret'"}
     stateful, plain = (run_stack([trial_of(written, **x)])[0].weights for x in (parts, {}))
     assert safetensors.torch.load(stateful).keys() == safetensors.torch.load(plain).keys()
-    assert "held" in note_in(stateful) and b"a secret" not in stateful
+    assert "held" in metadata_in(stateful) and b"a secret" not in stateful
     assert plain == safetensors.torch.save(safetensors.torch.load(plain))
 
 
@@ -97,7 +97,7 @@ def test_a_learner_that_lacks_such_state_is_refused_or_trained_again(written):
     assert keeping.checkpoints == []
     for use in (retest, StoredTrial):
         with pytest.raises(StudyError, match=r"cannot be saved \(counter\)"):
-            use(made, finished.checksummed())
+            use(made, finished.with_checksum())
     (again,) = run_stack([made], {made.id: finished}, keeping := Keeping())
     assert computed_by(again.record) == computed_by(finished.record)
     assert "It trains again" in keeping.warnings[0]
@@ -108,7 +108,7 @@ def test_state_that_cannot_be_saved_and_changes_no_output_stops_nothing(written)
     made = trial_of(written, **parts)
     (finished,) = run_stack([made])
     expected = finished.record.measurements.test["error"]
-    np.testing.assert_array_equal(retest(made, finished.checksummed()).test["error"], expected)
+    np.testing.assert_array_equal(retest(made, finished.with_checksum()).test["error"], expected)
 
 
 def test_weights_that_were_stored_without_their_state_are_refused(written):
@@ -116,7 +116,7 @@ def test_weights_that_were_stored_without_their_state_are_refused(written):
     (finished,) = run_stack([made])
     bare = finished._replace(weights=to_bytes(safetensors.torch.load(finished.weights)))
     with pytest.raises(StudyError, match="do not give the errors in its record"):
-        retest(made, bare.checksummed())
+        retest(made, bare.with_checksum())
 
 
 @pytest.mark.parametrize("kind", ["secret", "path"])

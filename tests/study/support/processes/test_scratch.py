@@ -7,14 +7,14 @@ import psutil
 import pytest
 
 from study.support.imports import ROOT
-from study.support.scratch import scratch_folder, sweep
+from study.support.processes.scratch import delete_abandoned_scratch, scratch_folder
 from tests.end_to_end.harness import has_ended, wait_for
 
 OWNER = """
 import os, pathlib, subprocess, sys
-from study.support.scratch import belonging, scratch_folder
+from study.support.processes.scratch import scratch_variables, scratch_folder
 with scratch_folder(pathlib.Path(sys.argv[1])) as folder:
-    idle = subprocess.Popen(["sleep", "600"], env=os.environ | belonging(folder))
+    idle = subprocess.Popen(["sleep", "600"], env=os.environ | scratch_variables(folder))
     print(idle.pid, flush=True)
     input()
 """
@@ -31,7 +31,7 @@ def test_a_killed_owner_leaves_no_process_and_no_folder(tmp_path, with_cleanup):
         owner.kill()
     if with_cleanup:
         assert len(list(tmp_path.iterdir())) == 1
-        sweep(tmp_path)
+        delete_abandoned_scratch(tmp_path)
     wait_for(lambda: has_ended(cleanup), "the cleanup to end")
     assert has_ended(idle) and not list(tmp_path.iterdir())
 
@@ -41,6 +41,6 @@ def test_a_sweep_spares_folders_in_use_and_those_of_others(tmp_path):
     (far := tmp_path / "cs0000abcd").mkdir()
     (far / ".capacity-study").write_text("another machine")
     with scratch_folder(tmp_path) as ours:
-        sweep(tmp_path)
+        delete_abandoned_scratch(tmp_path)
         assert set(tmp_path.iterdir()) == {theirs, far, ours}
     assert not ours.exists()

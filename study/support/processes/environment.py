@@ -29,7 +29,7 @@ def search_path() -> list[str]:
     return [os.path.abspath(folder) for folder in sys.path]
 
 
-def widen_path(folders: Iterable[str]) -> None:
+def extend_search_path(folders: Iterable[str]) -> None:
     """Add the driver's folders to the end of a worker's search path."""
     sys.path += [folder for folder in folders if folder not in sys.path]
 
@@ -49,7 +49,7 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def replaced(owner: object, **values: object) -> Iterator[None]:
+def patched_attributes(owner: object, **values: object) -> Iterator[None]:
     """Set a library's attributes for a while, where it offers no option."""
     before = {name: getattr(owner, name) for name in values}
     for name, value in values.items():

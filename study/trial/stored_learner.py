@@ -18,23 +18,23 @@ from data.teacher import TeacherTask
 from data.tokens.task import TokenTask
 from models.plain_module import Mixture, as_plain_module
 from study.scores.normalized import Curve
-from study.scores.sampling import counts_mistakes, examples
-from study.settings.resolve import completed
+from study.scores.sampling import count_examples, counts_mistakes
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.store.formats import Finished, Measurements, Record
+from study.store.migrate import complete_settings
 from study.support.errors import StudyError
 from study.support.versions import code_digest
 from study.trial import host
 from study.trial.attempts import with_fields
-from study.trial.checks.trained import checked_test
+from study.trial.checks.trained import check_and_test
 from study.trial.devices import CPU, GPU, why_no_gpu
-from study.trial.evaluations.measure import measure, measure_like, sample_sizes, sweeps
+from study.trial.evaluations.measure import measure, measure_like, sample_sizes, scorers
 from study.trial.evaluations.validation import validation_nmse
 from study.trial.phases import phases_of
+from study.trial.saved_weights import Metadata, load_weights
 from study.trial.state import State
 from study.trial.user_code.loading import user_environment
-from study.trial.weights_metadata import Note, load_weights
 
 # The shares by which the errors of the fit and of the test may differ from their record's. Long
 # sequences can magnify rounding.
@@ -42,14 +42,14 @@ FIT_SLACK, TEST_SLACK = 0.002, 0.1
 ROUNDING = {torch.float32: 1e-8, torch.float64: 1e-16}  # a normalized error that shows nothing
 
 
-def holding(trial: Trial, finished: Finished, device: torch.device) -> State:
+def load_trained(trial: Trial, finished: Finished, device: torch.device) -> State:
     """Return the state in which training ended, unchecked. The teacher is the stored one too."""
     spec = Spec.of(trial, finished.record.kept_attempt)
     return load_weights(spec, finished.weights, phases_of(spec)[-1].precision, device)
 
 
 def _recorded_test(record: Record) -> EvalSpec:
-    return EvalSpec.of(Trial(completed(record.settings), record.seed))
+    return EvalSpec.of(Trial(complete_settings(record.settings), record.seed))
 
 
 def _gives_recorded_validation(state: State, record: Record) -> bool:
@@ -79,7 +79,7 @@ def gives_recorded_test(state: State, record: Record) -> bool:
     def alike(old: dict[str, Curve], new: dict[str, Curve], slack: float) -> bool:
         least = ROUNDING[state.dtype] * np.nan_to_num(old["baseline"])
         if counts_mistakes(then):  # Rounding can turn a near tie into a mistake.
-            slack, least = 0.0, 0.002 + 1.5 / examples(old)
+            slack, least = 0.0, 0.002 + 1.5 / count_examples(old)
         return all(
             np.allclose(new[name], old[name], rtol=slack, atol=least, equal_nan=True)
             for name in ("error", "baseline")
@@ -90,7 +90,7 @@ def gives_recorded_test(state: State, record: Record) -> bool:
 
 def _is_intact(state: State, stored: Finished) -> bool:
     """Return whether the state's learner is the one that was trained, as far as can be seen."""
-    note, record = Note.parse(stored.weights), stored.record
+    note, record = Metadata.parse(stored.weights), stored.record
     if not note.lost or record.diverged:
         return _gives_recorded_validation(state, record)
     try:
@@ -99,10 +99,10 @@ def _is_intact(state: State, stored: Finished) -> bool:
         return False
 
 
-def reproducing(trial: Trial, stored: Finished, device: torch.device) -> State | None:
+def load_if_intact(trial: Trial, stored: Finished, device: torch.device) -> State | None:
     """Return a state with the stored weights, or None if they are not their record's learner."""
     try:
-        state = holding(trial, stored, device)
+        state = load_trained(trial, stored, device)
     except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
         return None
     return state if _is_intact(state, stored) else None
@@ -117,15 +117,17 @@ def mismatch_message(record: Record) -> str:
 
 def _load_or_refuse(trial: Trial, stored: Finished, device: torch.device) -> State:
     """Return the state in which training ended, or raise `StudyError` if it gives other numbers."""
-    state, record = holding(trial, stored, device), stored.record
+    state, record = load_trained(trial, stored, device), stored.record
     intact, mismatch = _is_intact(state, stored), mismatch_message(record)
     if not intact and not record.weights_sha256:  # Nothing else can show that they are damaged.
         raise StudyError(
             f"{mismatch}. Delete records/{record.id}.safetensors, and `run` trains it again"
         )
-    lost = Note.parse(stored.weights).lost  # If any state is, `_is_intact` has repeated the test.
+    lost = Metadata.parse(
+        stored.weights
+    ).lost  # If any state is, `_is_intact` has repeated the test.
     by_other_code = record.code != code_digest() and not record.diverged
-    in_doubt = (by_other_code or trial.own_code) and not (lost or record.diverged)
+    in_doubt = (by_other_code or trial.user_code) and not (lost or record.diverged)
     if intact and (not in_doubt or gives_recorded_test(state, record)):
         return state
     if by_other_code:
@@ -146,7 +148,7 @@ def retest(trial: Trial, stored: Finished) -> Measurements:
     """Test a stored learner as `trial` asks, on a GPU only if it was trained on one."""
     on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
     with host.tuned_process(threads=1), user_environment(trial):
-        return checked_test(_load_or_refuse(trial, stored, GPU if on_gpu else CPU), trial)
+        return check_and_test(_load_or_refuse(trial, stored, GPU if on_gpu else CPU), trial)
 
 
 def reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
@@ -156,9 +158,9 @@ def reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Finis
     """
     record, began, measurements = source.record, time.perf_counter(), None
     if not record.diverged:
-        if not (state := reproducing(trial, source, device)):
+        if not (state := load_if_intact(trial, source, device)):
             return None
-        measurements = checked_test(state, trial)
+        measurements = check_and_test(state, trial)
     return with_fields(
         source,
         id=trial.id,
@@ -215,7 +217,7 @@ class StoredTrial:
     def sequences(self, length: int | None) -> Sequences:
         state, task = self._state, self._state.task
         with host.tuned_process(threads=1), user_environment(self._trial), torch.no_grad():
-            _, test = sweeps(task, state.spec.data, EvalSpec.of(self._trial))
+            _, test = scorers(task, state.spec.data, EvalSpec.of(self._trial))
             tested = test.evaluation.lengths
             if length is not None and length not in tested:
                 raise StudyError(

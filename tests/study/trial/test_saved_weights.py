@@ -8,8 +8,8 @@ from study.settings.spec import EvalSpec, Spec
 from study.trial import CPU, run_stack
 from study.trial.evaluations.measure import measure
 from study.trial.phases.callbacks import Callback
+from study.trial.saved_weights import load_weights, save_weights
 from study.trial.state import State
-from study.trial.weights_metadata import load_weights, save_weights
 from tests.helpers import trial
 from tests.study.trial.test_checkpoints import LONG, assert_identical, own  # noqa: F401
 from tests.study.trial.test_state import add_callback

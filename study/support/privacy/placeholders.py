@@ -13,10 +13,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from study.support import secrets
 from study.support.imports import ROOT
 from study.support.paths import typed_path
-from study.support.user_state import read_note, write_note
+from study.support.privacy import secrets
+from study.support.privacy.user_state import read_note, write_note
 
 Values = dict[str, Any]  # by placeholder
 
@@ -74,19 +74,19 @@ def keep(values: Values) -> None:
         write_note(f"placeholders/{name}", json.dumps(value).encode())
 
 
-def revealed(value: Any) -> Any:
+def reveal(value: Any) -> Any:
     """Return a text, a list or a mapping with the known placeholders replaced by their values."""
     if isinstance(value, dict):
-        return {key: revealed(item) for key, item in value.items()}
+        return {key: reveal(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(revealed, value))
+        return list(map(reveal, value))
     if not isinstance(value, str) or not (known := values_in(value)):
         return value
     return known.get(value) or _PLACEHOLDER.sub(lambda x: str(known.get(x[0], x[0])), value)
 
 
-def hiding_folders(text: str) -> str:
-    """Replace the folder of each absolute path by a placeholder. `revealed` undoes it exactly."""
+def with_folder_placeholders(text: str) -> str:
+    """Replace the folder of each absolute path by a placeholder. `reveal` undoes it exactly."""
     if _is_absolute(text):  # A path by itself may hold spaces.
         folder = text if os.path.isdir(text) else os.path.dirname(text)
         return for_folder(folder, os.path.realpath(folder)) + text.removeprefix(folder)
@@ -96,20 +96,20 @@ def hiding_folders(text: str) -> str:
 
 def is_private(text: str) -> bool:
     """Return whether a text holds a secret or an absolute path."""
-    return secrets.redact(text) != text or ("/" in text and hiding_folders(text) != text)
+    return secrets.redact(text) != text or ("/" in text and with_folder_placeholders(text) != text)
 
 
-def shortened(text: str, base: Path) -> str:
+def shorten_paths(text: str, base: Path) -> str:
     """Let each absolute path start at `base`, at ~ or, failing that, at a placeholder."""
     text, start = _LIBRARIES.sub("", text), Path(os.path.abspath(base))
     if start not in Path.home().parents:  # From there, a relative path would spell out the home.
         text = re.sub(rf"{_START}{re.escape(str(start))}/(?=[^\s/])", "", text)
-    return hiding_folders(_replacing(str(Path.home()), lambda _: "~", text))
+    return with_folder_placeholders(_replacing(str(Path.home()), lambda _: "~", text))
 
 
-def located(reference: str, base: Path) -> Path:
-    """Return the file that a path names, as it was typed or as `shortened` gave it."""
-    return base / typed_path(revealed(reference))
+def locate_file(reference: str, base: Path) -> Path:
+    """Return the file that a path names, as it was typed or as `shorten_paths` gave it."""
+    return base / typed_path(reveal(reference))
 
 
 def _replacing(folder: str, by: Callable[[str], str], text: str) -> str:

@@ -90,7 +90,7 @@ class Listing(Phase):
         picks = [worst[k][T - 1] if len(worst[k]) >= T else faithful[k] for k in kinds]
         state.learner.load_state_dict(whole.members(torch.tensor(picks)).state_dict())
         state.record_fields = [{"census": census, "teacher_kind": kind} for kind in kinds]
-        batch = state.feed().next(SEQUENCES)
+        batch = state.training_data().next(SEQUENCES)
         state.history.add_round(1, task.loss(state.learner(batch.tokens).y, batch))
 
 

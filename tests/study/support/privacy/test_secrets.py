@@ -1,6 +1,6 @@
 import pytest
 
-from study.support.secrets import redact
+from study.support.privacy.secrets import redact
 
 
 @pytest.mark.parametrize(

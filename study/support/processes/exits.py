@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable
 from typing import Any, TextIO
 
-from study.support.environment import collect_garbage_rarely
 from study.support.errors import StudyError
 from study.support.machine import check_platform
-from study.support.proxies import spare_loopback
-from study.support.secrets import redact
+from study.support.privacy.secrets import redact
+from study.support.processes.environment import collect_garbage_rarely
+from study.support.proxies import exempt_loopback
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 ECHO_SECONDS = 5  # after a signal, in which another counts as the same
@@ -62,7 +62,7 @@ def with_exit_codes(
     """Run a program, and turn its errors into a line for `complain` and an exit code."""
     collect_garbage_rarely()
     sys.stdout, sys.stderr = _unbreakable(sys.stdout), _unbreakable(sys.stderr)
-    spare_loopback()
+    exempt_loopback()
     atexit.register(gc.freeze)  # Python's last collection would take a second, and free nothing.
     try:
         check_platform()

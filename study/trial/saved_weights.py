@@ -17,13 +17,13 @@ from study.settings.spec import Spec
 from study.trial.build import training_region
 from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
-from study.trial.weights import from_bytes, note_in, restore, to_bytes
+from study.trial.weights import from_bytes, metadata_in, restore, to_bytes
 
 SEQUENCES, MOST_OUTPUTS = 8, 1024
 SLACK = 1e-4  # of the outputs' usual size
 
 
-class Note(NamedTuple):
+class Metadata(NamedTuple):
     """The metadata of a file of weights."""
 
     changes: str = ""  # that training made outside the `state_dict`
@@ -31,14 +31,14 @@ class Note(NamedTuple):
     outputs: Sequence[float] = ()  # of the trained learner, if any change was lost
 
     @staticmethod
-    def of(state: State) -> "Note":
+    def of(state: State) -> "Metadata":
         changes, lost = state.changes.save() if state.changes else ("", [])
-        return Note(changes, lost, _some_outputs(state).tolist() if lost else ())
+        return Metadata(changes, lost, _some_outputs(state).tolist() if lost else ())
 
     @staticmethod
-    def parse(weights: bytes) -> "Note":
-        fields = json.loads(note_in(weights) or "{}")
-        return Note(**{name: x for name, x in fields.items() if name in Note._fields})
+    def parse(weights: bytes) -> "Metadata":
+        fields = json.loads(metadata_in(weights) or "{}")
+        return Metadata(**{name: x for name, x in fields.items() if name in Metadata._fields})
 
     def matches_outputs(self, state: State) -> bool:
         """Return whether the state's learner gives the noted outputs without what was lost."""
@@ -49,7 +49,7 @@ class Note(NamedTuple):
 
 def save_weights(state: State, member: int) -> bytes:
     """Return a file with the weights of a member's learner and task, and change no state."""
-    note, tensors = Note.of(state), member_state(_stored_modules(state), member, state.size)
+    note, tensors = Metadata.of(state), member_state(_stored_modules(state), member, state.size)
     return to_bytes(tensors, json.dumps(note._asdict()) if any(note) else "")
 
 
@@ -60,7 +60,7 @@ def load_weights(spec: Spec, weights: bytes, dtype: torch.dtype, device: torch.d
     restore(_stored_modules(state), from_bytes(weights))
     if state.changes:
         try:
-            state.changes.load(Note.parse(weights).changes)
+            state.changes.load(Metadata.parse(weights).changes)
         except (LookupError, AttributeError, ValueError) as error:
             cause = f"the stored state does not fit the model as it is built today: {error!r}"
             raise RuntimeError(cause) from error

@@ -1,7 +1,7 @@
 """Temporary folders that go, with the processes that use them, even if we are killed.
 
 A cleanup process waits beside each folder for its owner to die. If it is killed too, the next
-`sweep` finds a folder whose lock no one holds.
+`delete_abandoned_scratch` finds a folder whose lock no one holds.
 """
 
 import os
@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from study.support import scratch_cleanup
+from study.support.processes import scratch_cleanup
 
 MAX_PARENT = 24  # characters; Ray's socket paths, built under a folder, may have 107
 _OWNER = ".capacity-study"  # a file that names its owner's machine, and that the owner has locked
@@ -33,7 +33,7 @@ def _lock(file: TextIO, wait: bool) -> None:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """Make a temporary folder, to which the processes started with `belonging(folder)` belong."""
+    """Make a temporary folder, to which the processes started with `scratch_variables` belong."""
     folder = (parent or _usual_parent()).absolute() / f"cs{secrets.token_hex(4)}"
     cleanup = subprocess.Popen(
         [sys.executable, "-P", scratch_cleanup.__file__, folder],
@@ -59,13 +59,13 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
         cleanup.communicate()
 
 
-def belonging(folder: Path) -> dict[str, str]:
+def scratch_variables(folder: Path) -> dict[str, str]:
     """Return the variables that make a process and its children end when the folder goes."""
     # Without the last, a process of Ray's wipes its environment, and so the mark, to set its title.
     return {scratch_cleanup.MARK: str(folder), "TMPDIR": str(folder), "SPT_NOENV": "1"}
 
 
-def sweep(parent: Path) -> None:
+def delete_abandoned_scratch(parent: Path) -> None:
     """Clean up after this machine's killed runs, in that folder and in the usual one."""
     pattern = f"cs{'[0-9a-f]' * 8}/{_OWNER}"
     for path in (*parent.absolute().glob(pattern), *_usual_parent().glob(pattern)):

@@ -12,7 +12,7 @@ from matplotlib import font_manager, rcParams, rcParamsDefault
 from matplotlib.rcsetup import cycler
 
 from study.support.errors import StudyError, suggest
-from study.support.secrets import one_line
+from study.support.privacy.secrets import one_line
 
 WIDTHS = {"column": 3.25, "page": 6.75}  # inches, as in a paper of two columns
 NARROWEST, WIDEST = 2.5, 40.0

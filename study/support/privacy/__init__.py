@@ -1,0 +1,1 @@
+"""Keeping secrets and private paths out of messages and stored files."""
