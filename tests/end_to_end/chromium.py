@@ -1,4 +1,8 @@
-"""Headless Chromium with a laptop's screen. It reaches nothing but loopback."""
+"""Headless Chromium with a laptop's screen. It reaches nothing but loopback.
+
+Chromium asks the kernel for an IPv6 route with a UDP `connect`, which shows in a trace and sends
+nothing.
+"""
 
 import os
 import shutil
