@@ -1,5 +1,7 @@
 """Writing the tables, the report and MLflow's runs from the records."""
 
+import json
+import re
 import shlex
 import warnings
 from collections.abc import Callable
@@ -13,7 +15,6 @@ from study.report.analysis import Analysis
 from study.report.cell_tables import cell_tables
 from study.report.scope import Scope
 from study.report.views import WHOLE_STUDY, Request
-from study.report.web.links import relink
 from study.results.by_trial.tables import rows_frame, to_csv
 from study.results.index import Index
 from study.results.results import Results
@@ -87,8 +88,10 @@ def write_report(
 
 
 def relink_report(path: Path, runs: RunsPage) -> None:
-    """Point a report's links at the study's experiment, and leave its view and figures alone."""
-    OutputFiles(path, "report").amend("report.html", lambda html: relink(html, runs))
+    """Point a report's links at the study's experiment, unless they lead to another server."""
+    start = f'"mlflow":{{"address":{json.dumps(runs.address)},"experiment":"'.encode()
+    old, new = re.compile(re.escape(start) + rb"\d+"), start + runs.experiment.encode()
+    OutputFiles(path, "report").amend("report.html", lambda html: old.sub(lambda _: new, html))
 
 
 def update_outputs(

@@ -49,7 +49,8 @@ class Analysis:
         if self.views and (search is None or search.mode == "tune"):
             found = findings(self.cells, records, self.views[0], self.axes)
             for axis in dict.fromkeys(self.axes.tied_to.values()):
-                first, *more = moved = self.axes.moving_with(axis)
+                moved = [key for key, leading in self.axes.tied_to.items() if leading == axis]
+                first, *more = moved
                 names = wording.listing([labels.label(first), *map(labels.short_label, more)])
                 verb = labels.conjugate("change", len(moved))
                 found.append(f"{names} {verb} along with {labels.short_label(axis)}.")

@@ -2,15 +2,19 @@
 
 import math
 
+import pandas as pd
+
 from study.report import labels
 from study.report.analysis import Analysis
 from study.report.views import one_seed
-from study.results.by_cell.cells import Cell
-from study.results.by_cell.comparisons import comparisons_frame, default_measure
+from study.results.by_cell.cells import Cell, T
+from study.results.by_cell.comparisons import Neighbours, default_measure
+from study.results.by_cell.frontiers import Frontier
 from study.results.by_cell.statistics import mean_and_sd, wilson_interval
-from study.results.by_cell.summary import frontier_frame, summary_frame
-from study.results.by_trial.causes import CAUSES
-from study.results.by_trial.tables import to_csv
+from study.results.by_trial.causes import CAUSES, CONVERGENCES
+from study.results.by_trial.columns import COLUMNS, Row
+from study.results.by_trial.tables import as_text, rows_frame, to_csv
+from study.results.by_trial.verdicts import VERDICTS
 
 _ESCAPES = str.maketrans(
     {c: f"\\{c}" for c in "#$%&_{}"}
@@ -36,6 +40,7 @@ _LONGTABLE = r"""%% Needs \usepackage{booktabs,longtable}
 %s\bottomrule
 \end{longtable}
 """
+_WITH_INTERVAL = ("fit_nmse", "extrapolation_nmse")
 
 
 def cell_tables(analysis: Analysis) -> dict[str, str | None]:
@@ -49,6 +54,56 @@ def cell_tables(analysis: Analysis) -> dict[str, str | None]:
         "frontier.csv": to_csv(frontier_frame(frontiers, axes.keys)) if frontiers else None,
         "comparisons.csv": to_csv(comparisons_frame(pairs, axes.keys)) if pairs else None,
     }
+
+
+def _share(cell: Cell | None) -> Row:
+    if cell is None or not cell.measured:
+        return dict.fromkeys(("share", "share_low", "share_high"))
+    successes, count = cell.verdicts["generalizes"], cell.measured
+    low, high = wilson_interval(successes, count)
+    return {"share": successes / count, "share_low": low, "share_high": high}
+
+
+def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
+    summarized = [x.name for x in COLUMNS.values() if x.summarized and x.kind != "text"]
+    rows = []
+    for cell in cells:
+        row = cell.select(keys) | {"seeds": len(cell.rows), "measured": cell.measured}
+        row |= {verdict: cell.verdicts[verdict] for verdict in VERDICTS} | _share(cell)
+        for name in _WITH_INTERVAL:
+            value, low, high, coverage = cell.median(name)
+            row |= {name: value, f"{name}_low": low, f"{name}_high": high}
+        row["coverage"] = coverage
+        row |= {name: float(cell.median(name).value) for name in summarized}
+        converged, causes = cell.counts("convergence"), cell.counts("cause")
+        row |= {x: converged[x] for x in CONVERGENCES} | {x: causes[x] for x in CAUSES}
+        for name in (*_WITH_INTERVAL, *summarized):
+            row[f"{name}_mean"], row[f"{name}_sd"] = map(float, mean_and_sd(cell.values(name)))
+        rows.append(row)
+    return rows_frame(rows)
+
+
+def frontier_frame(found: list[Frontier], keys: list[str]) -> pd.DataFrame:
+    others, rows = [key for key in keys if key != T], []
+    for frontier in found:
+        row = frontier.cells[0].select(others) | {"shortest_train_length": frontier.onset}
+        rows.append(row | _share(frontier.first) | {"note": frontier.note})
+    return rows_frame(rows)
+
+
+def comparisons_frame(found: list[Neighbours], axes: list[str]) -> pd.DataFrame:
+    """Return the contents of comparisons.csv, whose columns of settings are those of the cell a."""
+    names = ("measure", "scale", "difference", "low", "high", "p_value", "a_higher", "b_higher")
+    rows = []
+    for pair in found:
+        result, row = pair.comparison, pair.a.select(axes)
+        # One column holds the values of every setting, and pandas would turn 3 into 3.0 there.
+        a, b = (as_text(cell.settings[pair.key]) for cell in (pair.a, pair.b))
+        row |= {"setting": pair.key, "a": a, "b": b, "seeds": len(result.by_seed)}
+        row |= {name: getattr(result, name) for name in names}
+        row |= {"also_changed": " ".join(pair.also_changed), "p_corrected": pair.p_corrected}
+        rows.append(row | {"both_fit": result.both_fit})
+    return rows_frame(rows)
 
 
 def escape_latex(text: str) -> str:

@@ -23,11 +23,10 @@ from study.results.by_cell.cells import (
     is_ordered,
     levels,
 )
-from study.results.by_cell.selection import read_conditions, select_cells
-from study.results.by_trial.columns import COLUMNS
-from study.results.by_trial.tables import JUDGEMENTS, Row
-from study.results.by_trial.verdicts import JUDGED
-from study.settings.document import Node
+from study.results.by_cell.selection import select_cells
+from study.results.by_trial.columns import COLUMNS, Row
+from study.results.by_trial.tables import JUDGEMENTS
+from study.settings.document import Node, flatten, from_python
 from study.settings.dotted import STUDY, Settings
 from study.support.errors import StudyError, suggest
 
@@ -44,16 +43,6 @@ def rows_of(cells: Iterable[Cell]) -> list[Row]:
 def rows_with(cells: Iterable[Cell], column: str) -> list[Row]:
     """Return the rows that have a value in that column."""
     return [row for row in rows_of(cells) if row.get(column) is not None]
-
-
-def judged_seeds(cell: Cell) -> int:
-    """Count the seeds whose verdict says how the learner generalizes, as `failed` does not."""
-    return sum(row["verdict"] in JUDGED for row in cell.rows)
-
-
-def median_diverged(cell: Cell) -> bool:
-    """Return whether the cell's medians are those of diverged seeds, and so were not measured."""
-    return 0 < cell.measured <= 2 * cell.verdicts["diverged"]
 
 
 def one_seed(cells: Iterable[Cell]) -> bool:
@@ -137,7 +126,7 @@ class Request:
 
     def _conditions(self) -> dict[str, Node]:
         if isinstance(self.where, Mapping):
-            return read_conditions(self.where, "where")
+            return flatten(from_python(self.where, "where"))
         nodes: dict[str, Node] = {}
         for condition in [self.where] if isinstance(self.where, str) else self.where:
             key, equals, text = (part.strip() for part in condition.partition("="))

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from study.results.by_cell.finite_classes import ListedClass
+from study.results.by_cell.cells import Cell
+from study.results.by_cell.finite_classes import listed_classes
 from study.results.by_trial.columns import Row
-from study.results.records import Records
+from study.results.index import Records
 from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.cells import fits_on_training
 from study.settings.dotted import comparison_key
@@ -13,11 +14,7 @@ from study.store.formats import NUMERICS, Manifest, Record
 
 
 def caveats(
-    rows: list[Row],
-    own: list[Row],
-    manifest: Manifest,
-    records: Records,
-    classes: list[ListedClass],
+    rows: list[Row], own: list[Row], cells: list[Cell], manifest: Manifest, records: Records
 ) -> list[str]:
     """Return the caveats on `rows`, which are the study's `own` or come from a new test of them."""
     stored = {row["id"]: row for row in own if row["id"] in records}
@@ -26,6 +23,7 @@ def caveats(
     undecided = [row for row in rows if row.get("decided") is False]
     on_files = sum("data.file" in row for row in undecided)
     sampled = len(undecided) - on_files
+    classes = listed_classes(cells, records)
     cut_off = any(listed.compared_length in listed.sufficient_lengths for listed in classes)
     on_grid = sum(map(skips_finish_for_grid, rows))
     finishes = (records[i].finish for i in stored if stored[i].get("train.finish_steps"))
@@ -34,9 +32,7 @@ def caveats(
         "r2" in row and row.get("learner.state_dim", 0) > row["eval.sequences"] / 10 for row in rows
     )
     tuned = manifest.search is not None and manifest.search.mode == "tune"
-    helped = sum(
-        _was_chosen_on_clean_data(row, tuned) for row in rows if row["role"] != "candidate"
-    )
+    helped = sum(_was_chosen_on_clean_data(row, tuned) for row in rows)
     total = sum(len(entry.ids) for entry in manifest.entries)
     missing = total - len(own)
     tested = {row["id"] for row in rows if row.get("verdict") != "failed"}
@@ -70,7 +66,8 @@ def caveats(
 
 def _was_chosen_on_clean_data(row: Row, tuned: bool) -> bool:
     limited = any(map(row.get, ("data.train_size", "data.label_noise", "data.file")))
-    return limited and not fits_on_training(row) and bool(row.get("train.keep_best") or tuned)
+    chosen = row["role"] != "candidate" and bool(row.get("train.keep_best") or tuned)
+    return limited and chosen and not fits_on_training(row)
 
 
 def _unused_arguments(records: Iterable[Record]) -> list[str]:

@@ -10,19 +10,12 @@ from study.results.by_cell.cells import Cell
 from study.results.by_cell.comparisons import Comparison, compare_chosen
 from study.results.by_cell.finite_classes import listed_classes
 from study.results.by_cell.selection import one_cell
+from study.results.by_trial import tables
 from study.results.by_trial.causes import revise_causes
 from study.results.by_trial.columns import Row
 from study.results.by_trial.outcomes import derive_row
-from study.results.by_trial.tables import (
-    curves_frame,
-    final_error,
-    joined_frame,
-    rows_frame,
-    with_distinct_values,
-)
 from study.results.caveats import caveats
-from study.results.index import Index
-from study.results.records import Records
+from study.results.index import Index, Records
 from study.results.search.candidates import Candidate
 from study.results.search.summary import SearchSummary, candidates_frame
 from study.settings.dotted import Settings
@@ -49,9 +42,9 @@ class _EntryRows(NamedTuple):
     def shared(self) -> Row:
         return self.settings | {"role": self.entry.role}
 
-    def whole_rows(self) -> list[Row]:
+    def cell(self) -> Cell:
         shared = self.shared
-        return [shared | row for row in self.rows]
+        return Cell(self.settings, len(self.entry.ids), [shared | row for row in self.rows])
 
 
 class Results:
@@ -66,7 +59,7 @@ class Results:
             for entry in entries:
                 entry.settings = migrate.upgrade_cell(entry.settings, self.manifest.attachments)
         checksums: dict[str, str] = {}
-        shown = with_distinct_values([entry.settings for entry in entries])
+        shown = tables.with_distinct_values([entry.settings for entry in entries])
         self._read = [
             _EntryRows(entry, settings, list(self._rows_of(entry, index, checksums)))
             for entry, settings in zip(entries, shown, strict=True)
@@ -89,7 +82,7 @@ class Results:
 
     def _add_controls(self) -> None:
         errors = {
-            Trial(entry.settings, row["seed"]).id: final_error(row)
+            Trial(entry.settings, row["seed"]).id: tables.final_error(row)
             for entry, _, rows in self._read
             if entry.role == "control"
             for row in rows
@@ -102,7 +95,7 @@ class Results:
 
     @cached_property
     def _by_entry(self) -> list[tuple[Entry, Cell]]:
-        return [(x.entry, Cell(x.settings, len(x.entry.ids), x.whole_rows())) for x in self._read]
+        return [(x.entry, x.cell()) for x in self._read]
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -146,7 +139,8 @@ class Results:
     @without_collection()
     def table(self) -> pd.DataFrame:
         """Return a row for each trial: the contents of results.csv."""
-        return joined_frame([(x.shared, x.rows) for x in self._read if x.entry.role != "candidate"])
+        groups = [(x.shared, x.rows) for x in self._read if x.entry.role != "candidate"]
+        return tables.joined_frame(groups)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -166,14 +160,14 @@ class Results:
     @cached_property
     def curves(self) -> pd.DataFrame:
         """Return a row for each trial and position: the contents of curves.parquet."""
-        return curves_frame(self.records[i] for i in self.table["id"].unique() if i in self.records)
+        ids = self.table["id"].unique()
+        return tables.curves_frame(self.records[i] for i in ids if i in self.records)
 
     @cached_property
     def members(self) -> pd.DataFrame:
         """Return a row for each member of each listed finite class: the contents of members.csv."""
-        return rows_frame(
-            [row for x in listed_classes(self.cells, self.records) for row in x.rows()]
-        )
+        classes = listed_classes(self.cells, self.records)
+        return tables.rows_frame([row for listed in classes for row in listed.rows()])
 
     def compare(
         self, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None = None
@@ -183,10 +177,8 @@ class Results:
         Each cell is a dict with enough settings to tell it from all others. `measure` is a measured
         column: by default extrapolation_nmse, and on token tasks unseen_accuracy.
         """
-        first, second = (
-            one_cell(self.cells, self.manifest.map_axes, settings, f"compare: {name}")
-            for name, settings in (("a", a), ("b", b))
-        )
+        first = one_cell(self.cells, self.manifest.map_axes, a, "compare: a")
+        second = one_cell(self.cells, self.manifest.map_axes, b, "compare: b")
         return compare_chosen(first, second, measure, self.records)
 
     @property
@@ -202,9 +194,8 @@ class Results:
 
     def caveats_of(self, rows: list[Row]) -> list[str]:
         """Return the caveats on rows that may come from another test of the same learners."""
-        classes = listed_classes(self.cells, self.records)
         damaged = [f"{path.name} is damaged and left out." for path in self.damaged]
-        return caveats(rows, self.rows, self.manifest, self.records, classes) + damaged
+        return caveats(rows, self.rows, self.cells, self.manifest, self.records) + damaged
 
     def __repr__(self) -> str:
         count = sum(len(x.rows) for x in self._read)

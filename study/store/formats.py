@@ -180,7 +180,7 @@ Role = Literal["map", "control", "candidate"]
 
 
 class Origin(Model):
-    """Where in a search an entry comes from."""
+    """The place in a search that an entry comes from."""
 
     search: str  # a digest of the cell and of the search's settings
     cell: int

@@ -12,8 +12,7 @@ import numpy as np
 
 from study.results.by_cell.cells import FAMILY_KEYS
 from study.results.by_trial.causes import CAUSES
-from study.results.by_trial.columns import COLUMNS
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import VERDICTS
 from study.results.results import Results
 from study.scores.normalized import nmse
@@ -60,7 +59,7 @@ class RunContent:
 
     @property
     def series(self) -> dict[str, dict[int, float]]:
-        """Each metric's values by step."""
+        """Return each metric's values by step."""
         found: dict[str, dict[int, float]] = {}
         for name, value, step in self.metrics:
             found.setdefault(name, {})[step] = value
@@ -92,31 +91,21 @@ def cell_name(settings: Settings, axes: list[str]) -> str:
     return name
 
 
-def _run_name(cell: str, kind: str, seed: int, role: str) -> str:
-    """Return a run's name. The seed comes first, as the UI shows only the start."""
-    parts = [f"seed={seed}"]
-    if role != "map":
-        parts.append(f"({role})")
-    if cell:
-        parts.append(cell)
-    if kind not in cell.split():
-        parts.append(kind)
-    return " ".join(parts)[:LONGEST_NAME]
-
-
 def initial_content(
     trial_id: str, settings: Settings, seed: int, role: str, axes: list[str]
 ) -> RunContent:
     """Return what a trial's run holds before training."""
     params = {key: str(value) for key, value in settings.items() if value is not None}
     cell, kind = cell_name(settings, axes), settings["learner.family"]
-    tags = {
-        "trial_id": trial_id,
-        "role": role,
-        "family": kind,
-        "cell": cell or kind,
-        NAME: _run_name(cell, kind, seed, role),
-    }
+    name = [f"seed={seed}"]  # It comes first, as the UI shows only the start.
+    if role != "map":
+        name.append(f"({role})")
+    if cell:
+        name.append(cell)
+    if kind not in cell.split():
+        name.append(kind)
+    tags = {"trial_id": trial_id, "role": role, "family": kind, "cell": cell or kind}
+    tags[NAME] = " ".join(name)[:LONGEST_NAME]
     return RunContent(params | {"seed": str(seed)}, tags)
 
 
@@ -168,9 +157,7 @@ def summary_content(results: Results, findings: list[str]) -> RunContent:
     counts = Counter(row.get(column) for row in mapped for column in ("verdict", "cause"))
     note = as_markdown(filter(None, [results.manifest.question, *results.caveats, *findings]))
     tags = {"role": SUMMARY, NAME: SUMMARY, NOTE: note}
-    return RunContent(
-        {}, tags, [(f"count_{name}", counts[name], 0) for name in (*VERDICTS, *CAUSES)]
-    )
+    return RunContent({}, tags, [(f"count_{x}", counts[x], 0) for x in (*VERDICTS, *CAUSES)])
 
 
 def live_metrics(step: int, loss: float) -> list[Point]:

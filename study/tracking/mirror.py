@@ -5,18 +5,16 @@ Every update may be repeated, or cut short at any point: the next one finds what
 
 from pathlib import Path
 
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import Row
 from study.results.results import Results
 from study.settings.trials import digest
 from study.store.folder import DAMAGED, Folder
 from study.store.formats import Record
 from study.tracking.annotations import COUNTS, FINGERPRINT, JUDGEMENTS, NO_ARTIFACTS, as_removed
-from study.tracking.artifacts import Artifacts
 from study.tracking.content import SUMMARY, RunContent, live_metrics, summary_content, trial_content
 from study.tracking.experiment import PAGE, Experiment
-from study.tracking.run import FAILED, FINISHED, KILLED, RUNNING, Run
-from study.tracking.sync_errors import ArtifactsRefused
-from study.tracking.target import Target
+from study.tracking.run import FAILED, FINISHED, KILLED, RUNNING, Artifacts, Run
+from study.tracking.target import ArtifactsRefused, Target
 
 SUMMARY_FILES = (
     *("report.html", "figures", "results.csv", "curves.parquet", "summary.csv", "summary.tex"),

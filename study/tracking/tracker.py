@@ -11,12 +11,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import Row
 from study.results.results import Results
 from study.store.folder import Folder
 from study.tracking.content import RunContent
-from study.tracking.sync_errors import SyncFailure, diagnose
-from study.tracking.target import RunsPage, Target
+from study.tracking.target import RunsPage, SyncFailure, Target, diagnose
 
 if TYPE_CHECKING:
     from study.tracking.mirror import Mirror

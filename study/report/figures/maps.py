@@ -15,7 +15,7 @@ from study.report.figures.common import layout, theme
 from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.lines import GREY
 from study.report.figures.common.scales import COLOUR_BAR, ErrorScale
-from study.report.views import View, judged_seeds, median_diverged, rows_of
+from study.report.views import View, rows_of
 from study.results.by_cell.cells import Cell, all_on_tokens, levels
 from study.results.by_trial.causes import CAUSES
 from study.results.by_trial.verdicts import JUDGED, VERDICTS
@@ -124,7 +124,7 @@ def _draw_verdicts(ax: Axes, placed: Placed, with_text: bool) -> None:
             waiting.append(_box(x, y, done / cell.planned))
         if done and with_text:
             box = {"boxstyle": "square,pad=0.12", "facecolor": "white", "alpha": 0.9, "lw": 0}
-            text = f"{cell.verdicts['generalizes']}/{done}" if judged_seeds(cell) else "?"
+            text = f"{cell.verdicts['generalizes']}/{done}" if cell.judged else "?"
             layout.write_in_cell(ax, x, y, text, color="black", bbox=box)
     for kind, alike in boxes.items():
         ax.add_collection(PolyCollection(alike, **_stripe_style(*kind)))
@@ -135,7 +135,7 @@ def _draw_errors(ax: Axes, placed: Placed, column: str, scale: ErrorScale, with_
     boxes, shades = [], []
     for x, y, cell in placed:
         error = cell.median(column).value
-        if known := not (math.isnan(error) or median_diverged(cell)):
+        if known := not (math.isnan(error) or cell.median_diverged):
             boxes.append(_box(x, y))
             shades.append(scale.shade(error))
         if with_text:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from study.report import labels
 from study.results.by_cell.finite_classes import ListedClass
 from study.results.by_trial.causes import CAUSES, short_of_data
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import Row
 from study.settings.catalog import task
 from study.settings.datasets.cells import fits_on_training
 from study.settings.training import MAX_FINISHED

@@ -13,7 +13,7 @@ from study.results.by_cell.cells import Axes, Cell, T, all_on_tokens, levels
 from study.results.by_cell.comparisons import RecordsById
 from study.results.by_cell.confounders import names_task
 from study.results.by_cell.ranking import rank_learners
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import JUDGED, TRIED, VERDICTS
 from study.settings.datasets.cells import fits_on_training
 from study.support import wording

@@ -13,11 +13,10 @@ from study.report import labels
 from study.report.analysis import Analysis
 from study.report.figures.common.scales import LOWEST, ErrorScale
 from study.report.findings.overview import verdict_phrases
-from study.report.views import MAX_PANELS, judged_seeds, median_diverged, rows_of, rows_with
+from study.report.views import MAX_PANELS, rows_of, rows_with
 from study.results.by_cell.cells import Cell, T, all_on_tokens, levels
 from study.results.by_cell.comparisons import default_measure
-from study.results.by_trial.columns import COLUMNS
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import VERDICTS
 from study.scores.normalized import nmse
 from study.store.formats import Record
@@ -98,7 +97,7 @@ def _colouring(name: str, error_scale: ErrorScale) -> Json:
 
 def _generalizing(cell: Cell) -> tuple[float, str]:
     """Return the generalizing share of judged seeds, or NaN if others could tip it, and a text."""
-    good, judged = cell.verdicts["generalizes"], judged_seeds(cell)
+    good, judged = cell.verdicts["generalizes"], cell.judged
     if not judged:
         return math.nan, "?" if cell.rows else "–"
     decided = cell.generalizes or 2 * (judged - good) >= cell.planned
@@ -108,7 +107,7 @@ def _generalizing(cell: Cell) -> tuple[float, str]:
 
 def _median(cell: Cell, name: str, error_scale: ErrorScale) -> tuple[float, str]:
     """Return the place of a cell's median on the colour bar, or NaN, and the cell's text."""
-    if median_diverged(cell):
+    if cell.median_diverged:
         return math.nan, VERDICTS["diverged"].label
     x = shade = cell.median(name).value
     if name in _ERRORS:

@@ -10,12 +10,11 @@ from plotly.offline import get_plotlyjs
 from study.report import labels
 from study.report.analysis import Analysis
 from study.report.figures.catalog import Rendered
-from study.report.views import judged_seeds, one_seed, rows_of, rows_with
+from study.report.views import one_seed, rows_of, rows_with
 from study.report.web.explorer import explorer_data
 from study.results.by_cell.cells import Cell, T
 from study.results.by_cell.comparisons import RecordsById, default_measure
 from study.results.by_cell.statistics import mean_and_sd, wilson_interval
-from study.results.by_cell.summary import frontier_note
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.columns import COLUMNS
 from study.results.by_trial.verdicts import VERDICTS
@@ -39,10 +38,7 @@ _JINJA = jinja2.Environment(
 _JINJA.filters["base64"] = lambda content: base64.b64encode(content).decode()
 _JINJA.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 _JINJA.globals.update(
-    {
-        f.__name__: f
-        for f in (counted, frontier_note, judged_seeds, mean_and_sd, wilson_interval, zip)
-    },
+    {f.__name__: f for f in (counted, mean_and_sd, wilson_interval, zip)},
     asset=lambda name: (_WEB / name).read_text(encoding="utf-8"),
     plotly=get_plotlyjs,
 )

@@ -8,6 +8,7 @@ from typing import Any
 
 from study.results.by_cell.statistics import Median, median_interval
 from study.results.by_trial.columns import COLUMNS, Row
+from study.results.by_trial.verdicts import JUDGED
 from study.settings.catalog import task
 from study.settings.dotted import STUDY, Settings
 from study.store.formats import Record
@@ -52,16 +53,6 @@ class Cell:
         return 2 * passed <= self.planned < 2 * (passed + seeds)
 
     @property
-    def undecided(self) -> bool:
-        """Return whether the cell hinges on seeds that crashed or have not run."""
-        return self.hinges_on(self.planned - self.measured)
-
-    @property
-    def inconclusive(self) -> bool:
-        """Return whether the cell hinges on seeds whose labels are nearly constant."""
-        return self.hinges_on(self.verdicts["uninformative"])
-
-    @property
     def unsettled(self) -> bool:
         """Return whether the cell hinges on seeds in which the optimizer may be to blame."""
         return self.hinges_on(self.counts("cause")["unsettled"])
@@ -78,6 +69,16 @@ class Cell:
     def measured(self) -> int:
         """Return the number of seeds that the cell's medians are over."""
         return len(self.rows) - self.verdicts["failed"]
+
+    @property
+    def judged(self) -> int:
+        """Return the number of seeds whose verdict says how the learner generalizes."""
+        return sum(row["verdict"] in JUDGED for row in self.rows)
+
+    @property
+    def median_diverged(self) -> bool:
+        """Return whether the medians are those of diverged seeds, and so were not measured."""
+        return 0 < self.measured <= 2 * self.verdicts["diverged"]
 
     def median(self, column: str) -> Median:
         return median_interval(self.values(column))
@@ -130,14 +131,13 @@ class Axes:
         usual = [key for key in (*FAMILY_KEYS, *SIZE_KEYS, T, *declared) if key in wanted]
         keys, tied_to = list[str](), {}
         for key in dict.fromkeys([*first, *usual]):
-            if count(key) > 1:
-                leading_axis = next(
-                    (axis for axis in keys if count(axis, key) == count(axis)), None
-                )
-                if leading_axis:
-                    tied_to[key] = leading_axis
-                else:
-                    keys.append(key)
+            if count(key) < 2:
+                continue
+            leading_axis = next((axis for axis in keys if count(axis, key) == count(axis)), None)
+            if leading_axis:
+                tied_to[key] = leading_axis
+            else:
+                keys.append(key)
         for key in dict.fromkeys(key for cell in cells for key in cell.settings):
             if count(*keys) == len(cells):
                 break
@@ -146,9 +146,6 @@ class Axes:
         if STUDY in keys:
             tied_to |= {k: STUDY for k in _between_studies(cells, keys) if k not in tied_to}
         return cls(keys, tied_to)
-
-    def moving_with(self, axis: str) -> list[str]:
-        return [key for key, leading_axis in self.tied_to.items() if leading_axis == axis]
 
 
 def _between_studies(cells: list[Cell], keys: list[str]) -> Iterator[str]:

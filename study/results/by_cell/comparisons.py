@@ -9,16 +9,10 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from study.results.by_cell import confounders
 from study.results.by_cell.cells import Cell, T, all_on_tokens, group_cells, is_ordered, levels
-from study.results.by_cell.confounders import (
-    names_task,
-    other_differences,
-    parameter_ratio,
-    same_test,
-)
 from study.results.by_cell.statistics import holm, paired_test
 from study.results.by_trial.columns import COLUMNS, Row
-from study.results.by_trial.tables import as_text, rows_frame
 from study.results.by_trial.verdicts import FITTED
 from study.scores.normalized import mean
 from study.settings.catalog import task
@@ -131,7 +125,7 @@ def compare(a: Cell, b: Cell, measure: str, records: RecordsById) -> Comparison 
     if not by_seed:
         return None
     difference, *test = paired_test([x for _, _, x in by_seed.values()])
-    low, high, p_value = test if (testable := same_test([a, b])) else [math.nan] * 3
+    low, high, p_value = test if (testable := confounders.same_test([a, b])) else [math.nan] * 3
     fitted = ({row["seed"] for row in x.rows if row.get("verdict") in FITTED} for x in (a, b))
     both_fit = len(set(by_seed).intersection(*fitted))
     scale = "log10" if logarithmic else "linear"
@@ -164,8 +158,9 @@ class Neighbours:
     @property
     def also_changed(self) -> list[str]:
         """Return the other settings in which they differ, and "parameters" if their counts do."""
-        changed = other_differences([self.a, self.b], [self.key])
-        return [*changed, "parameters"] if parameter_ratio([self.a, self.b]) > 1 else changed
+        pair = [self.a, self.b]
+        changed = confounders.other_differences(pair, [self.key])
+        return [*changed, "parameters"] if confounders.parameter_ratio(pair) > 1 else changed
 
 
 def compare_neighbours(
@@ -173,9 +168,10 @@ def compare_neighbours(
 ) -> list[Neighbours]:
     """Compare each number of an axis with the one before it, and each name with the others."""
     measure = default_measure(cells)
+    one_task_first = sorted(keys, key=lambda key: confounders.names_task(key, cells))
     found = [
         (key, a, b, comparison)
-        for key in sorted(keys, key=lambda key: names_task(key, cells))  # Those of one task first.
+        for key in one_task_first
         for b, a in _pairs_along(key, cells, keys)
         if (comparison := compare(a, b, measure, records))
     ]
@@ -194,18 +190,3 @@ def _pairs_along(key: str, cells: list[Cell], keys: list[str]) -> Iterator[tuple
             yield from itertools.product(line[:1], line[1:])
         else:
             yield from itertools.combinations(line, 2)
-
-
-def comparisons_frame(found: list[Neighbours], axes: list[str]) -> pd.DataFrame:
-    """Return the contents of comparisons.csv, whose columns of settings are those of the cell a."""
-    names = ("measure", "scale", "difference", "low", "high", "p_value", "a_higher", "b_higher")
-    rows = []
-    for pair in found:
-        result, row = pair.comparison, pair.a.select(axes)
-        # One column holds the values of every setting, and pandas would turn 3 into 3.0 there.
-        a, b = (as_text(cell.settings[pair.key]) for cell in (pair.a, pair.b))
-        row |= {"setting": pair.key, "a": a, "b": b, "seeds": len(result.by_seed)}
-        row |= {name: getattr(result, name) for name in names}
-        row |= {"also_changed": " ".join(pair.also_changed), "p_corrected": pair.p_corrected}
-        rows.append(row | {"both_fit": result.both_fit})
-    return rows_frame(rows)

@@ -1,4 +1,4 @@
-"""Where "generalizes in most seeds" changes along one setting, in a grid or in a search."""
+"""The values of one setting at which most seeds generalize, in a grid or in a search."""
 
 import itertools
 from collections.abc import Callable, Container
@@ -27,21 +27,27 @@ class Frontier:
         self.axis = axis  # every value of the setting; a search tries only some
         self.values, self.cells = values, cells  # those that were tried, and a cell for each
 
+        # The values at which it has not generalized, and yet no failure is shown. At some of them
+        # too many seeds crashed or have not run, and at some too many have nearly constant labels.
+        self.unsettled = self._values_if(lambda cell: cell.hinges_on(_open_seeds(cell)))
+        self.unfinished = self._values_if(lambda cell: cell.hinges_on(cell.planned - cell.measured))
+        constant = self._values_if(lambda cell: cell.hinges_on(cell.verdicts["uninformative"]))
+        self.inconclusive = [value for value in constant if value not in self.unfinished]
+
         # The first cell that generalizes, its value, and why one before it might do so after all.
         start = next((i for i, cell in enumerate(cells) if cell.generalizes), len(cells))
         self.first = next(iter(cells[start:]), None)
         self.onset = next(iter(values[start:]), None)
-        self.doubt = _doubt(cells[:start])
+        self.doubt = self._doubt_at(values[:start])
 
         # The values at which it fails, whatever its open seeds would give, and those after `onset`.
-        self.failures = self._values_if(lambda cell: not cell.generalizes and not _is_open(cell))
+        self.failures = [x for x in self.where(generalizes=False) if x not in self.unsettled]
         self.relapses = [value for value in self.failures if value in values[start:]]
 
-        # The values at which it has not generalized, and yet no failure is shown. At some of them
-        # too many seeds crashed or have not run, and at some too many have nearly constant labels.
-        self.unsettled = self._values_if(_is_open)
-        self.unfinished = self._values_if(lambda cell: cell.undecided)
-        self.inconclusive = self._values_if(lambda cell: cell.inconclusive and not cell.undecided)
+    def _doubt_at(self, values: list[Any]) -> Pattern | None:
+        if any(value in values for value in self.unfinished):
+            return Pattern.INCOMPLETE
+        return Pattern.INCONCLUSIVE if any(value in values for value in self.inconclusive) else None
 
     def _values_if(self, holds: Callable[[Cell], bool]) -> list[Any]:
         return [value for value, cell in zip(self.values, self.cells, strict=True) if holds(cell)]
@@ -56,7 +62,7 @@ class Frontier:
         flips = [b[0] - a[0] for a, b in itertools.pairwise(points) if a[1] != b[1]]  # widths
         if max(flips, default=1) > 1:
             return Pattern.INCOMPLETE
-        if doubt := _doubt(self.cells):
+        if doubt := self._doubt_at(self.values):
             return doubt
         if not flips:
             return Pattern.ALWAYS if self.first else Pattern.NEVER
@@ -70,16 +76,30 @@ class Frontier:
         end = {Pattern.FROM: 0, Pattern.UP_TO: -1}.get(self.pattern)
         return None if end is None else self.where(generalizes=True)[end]
 
+    @property
+    def note(self) -> str:
+        """Return what a reader must know beside the shortest T that generalizes."""
+        if self.doubt is Pattern.INCOMPLETE:
+            return "incomplete: seeds are missing"
+        if self.doubt is Pattern.INCONCLUSIVE:
+            return "inconclusive: labels are nearly constant"
+        unsettled = [x for x in self.unsettled if x not in self.unfinished]
+        notes = {"not monotonic: fails again": self.relapses, "unsettled": unsettled}
+        if any(notes.values()):
+            parts = (f"{x} at T = {', '.join(map(str, at))}" for x, at in notes.items() if at)
+            return "; ".join(parts)
+        if self.pattern is Pattern.INCOMPLETE:
+            return "longer T have yet to run"
+        if self.first:
+            return "the shortest tried" if self.first is self.cells[0] else ""
+        verdicts = self.cells[-1].verdicts
+        usual = max(verdicts.keys() - {"generalizes"}, key=lambda v: (verdicts[v], v))
+        return f"{usual} at T = {self.values[-1]}"
 
-def _is_open(cell: Cell) -> bool:
-    """Return whether seeds that are unsettled or have not run could make the cell generalize."""
-    return cell.hinges_on(cell.counts("cause")["unsettled"] + cell.planned - len(cell.rows))
 
-
-def _doubt(cells: list[Cell]) -> Pattern | None:
-    if any(cell.undecided for cell in cells):
-        return Pattern.INCOMPLETE
-    return Pattern.INCONCLUSIVE if any(cell.inconclusive for cell in cells) else None
+def _open_seeds(cell: Cell) -> int:
+    """Count the seeds that are unsettled or have not run."""
+    return cell.counts("cause")["unsettled"] + cell.planned - len(cell.rows)
 
 
 def frontiers(cells: list[Cell], keys: list[str], searched: Container[str] = ()) -> list[Frontier]:

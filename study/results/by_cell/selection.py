@@ -48,13 +48,8 @@ def _one_of(there: list[Any], key: str, node: Node) -> Any:
     return value
 
 
-def read_conditions(settings: Mapping[str, Any], place: str) -> dict[str, Node]:
-    """Return what `select_cells` takes, from a dict with dotted or nested keys."""
-    return flatten(from_python(settings, place))
-
-
 def one_cell(cells: list[Cell], axes: list[str], settings: Mapping[str, Any], place: str) -> Cell:
-    found, _ = select_cells(cells, read_conditions(settings, place))
+    found, _ = select_cells(cells, flatten(from_python(settings, place)))
     if len(found) == 1:
         return found[0]
     if not found:

@@ -1,4 +1,4 @@
-"""Whether training had converged, and what a failure can therefore be put down to."""
+"""The convergence of training, and the cause that a failure can therefore be put down to."""
 
 import math
 from collections import defaultdict
@@ -160,9 +160,8 @@ def revise_causes(cells: Iterable[tuple[Settings, list[Row]]]) -> None:
         return
     groups = defaultdict[object, list[tuple[Settings, list[Row], int]]](list)
     for settings, rows in cells:
-        problem = repr(
-            identifying_settings({k: x for k, x in settings.items() if k.startswith(_PROBLEM)})
-        )
+        fixed = {key: x for key, x in settings.items() if key.startswith(_PROBLEM)}
+        problem = repr(identifying_settings(fixed))
         drawn = "teacher.family" in settings or settings.get("data.vocabulary")
         labels_by_seed = drawn and settings.get("teacher.seed") is None
         for i, row in enumerate(rows):

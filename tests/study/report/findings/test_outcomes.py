@@ -2,7 +2,6 @@
 
 import pytest
 
-from study.results.by_cell.summary import frontier_note
 from tests.study.report.made_up_teachers import CAPACITY, T, analysis
 
 MISSING = "incomplete: seeds are missing"
@@ -73,7 +72,7 @@ def test_no_failure_is_claimed_from_an_unsettled_cell(tmp_path, verdicts, senten
     names = {"u": "unsettled", "f": "fits_only", "g": "generalizes", "c": "failed"}
     source = {"teacher.family": "ssm", "grid": {T: [2, 3, 4]}}
     found = analysis(tmp_path, source, lambda s, _: names[verdicts[s[T] - 2]])
-    assert (found.findings[-1], frontier_note(found.frontiers[0])) == (sentence, note)
+    assert (found.findings[-1], found.frontiers[0].note) == (sentence, note)
 
 
 @pytest.mark.parametrize(("open_seeds", "unsettled"), [(1, False), (2, True)])

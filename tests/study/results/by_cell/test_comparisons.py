@@ -7,10 +7,10 @@ from scipy import stats
 
 from study import StudyError
 from study.outputs.update import write_tables
+from study.report.cell_tables import summary_frame
 from study.results.by_cell import comparisons
 from study.results.by_cell.cells import Cell
 from study.results.by_cell.comparisons import compare_neighbours
-from study.results.by_cell.summary import summary_frame
 from study.results.results import Results
 from study.results.search.candidates import Candidate
 from study.running.plans import map_entries

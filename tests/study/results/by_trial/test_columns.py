@@ -6,7 +6,7 @@ import math
 import pytest
 
 from study import StudyError
-from study.results.by_cell.summary import summary_frame
+from study.report.cell_tables import summary_frame
 from study.results.by_trial.columns import COLUMNS, Column
 from study.results.results import Results
 from study.store.folder import Folder

@@ -2,8 +2,8 @@ import math
 
 import pandas as pd
 
+from study.report.cell_tables import frontier_frame, summary_frame
 from study.results.by_cell.frontiers import frontiers
-from study.results.by_cell.summary import frontier_frame, summary_frame
 from tests.helpers import made_up_study
 
 T, WIDTH = "data.train_length", "learner.width"
