@@ -2,16 +2,20 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
-from study.cli import arguments as args
-from study.cli.arguments import argument, display, option, path_argument, path_option
 from study.support.errors import StudyError
+from study.support.paths import typed_path
 from study.support.processes.exits import FAILED, with_exit_codes
+
+if TYPE_CHECKING:
+    from study.settings.study_file.study import Study
+    from study.support.display import Display
 
 app = typer.Typer(
     help="Map where sequence models generalize, against capacity, depth, training length and gap.",
@@ -20,6 +24,60 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def argument(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Argument(metavar=metavar, help=help, **more)
+
+
+def option(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, **more)
+
+
+path_argument, path_option = (partial(kind, parser=typed_path) for kind in (argument, option))
+
+_STUDY_HELP = "A study file or a shipped name (default: quickstart), then overrides."
+StudyAndOverrides = Annotated[list[str] | None, argument("[STUDY] [KEY=VALUE]...", _STUDY_HELP)]
+Name = Annotated[str, argument("NAME", "A submitted study's name, or its file.")]
+Out = Annotated[Path, path_option("ROOT", "Where results go.")]
+_HEAD_HELP = "Results on the head. Default: ~/capacity-study/results."
+HeadOut = Annotated[str | None, option("ROOT", _HEAD_HELP)]
+_TRACKING_HELP = "An MLflow server. Default: MLFLOW_TRACKING_URI, or ROOT/mlflow.db."
+TrackingUri = Annotated[str | None, option("URI", _TRACKING_HELP)]
+Storage = Annotated[str | None, option("s3://BUCKET/FOLDER", "A second home for the records.")]
+_DASHBOARD = option("URL", "The head, as http://HOST:8265.", envvar="RAY_API_SERVER_ADDRESS")
+_DRY_RUN = Option("--dry-run", help="Print the cells and the time needed; run nothing.")
+_TRUST_CODE = Option("--trust-code", help="Run its code, though you have not run it before.")
+_STARTER = argument("[NAME]", "A shipped study to start from, or a new name.")
+_TO = path_option("FOLDER", "Write the report there, and change nothing else.")
+
+
+def display() -> "Display":
+    from study.support.display import Display
+
+    return Display()
+
+
+def given_study(arguments: list[str] | None) -> "Study":
+    from study.settings.study_file.study import read_study, shipped
+
+    source, *overrides = arguments or ["quickstart"]
+    if "=" in source and not source.lower().endswith((".yaml", ".yml", ".json")):
+        source, overrides = "quickstart", [source, *overrides]
+    if source in shipped() and Path(f"{source}.yaml").is_file():  # as `init` writes it
+        display().warn(f"this is the shipped study {source}; for your file, say {source}.yaml")
+    return read_study(source, overrides)
+
+
+def given_name(name_or_file: str) -> str:
+    """Return a study's name, given as itself or by the file that was submitted."""
+    from study.settings.document import Node
+    from study.settings.kinds import FolderName
+    from study.settings.study_file.study import read_study
+
+    if os.path.isfile(typed_path(name_or_file)):
+        return read_study(name_or_file).name
+    return str(FolderName().read("NAME", Node(name_or_file, "command line", quoted=True)))
 
 
 def _print_version(asked: bool) -> None:
@@ -40,17 +98,15 @@ def _options(version: Annotated[bool, _VERSION] = False) -> None:
 
 @app.command()
 def run(
-    arguments: args.StudyAndOverrides = None,
-    out: args.Out = Path("results"),
+    arguments: StudyAndOverrides = None,
+    out: Out = Path("results"),
     address: Annotated[str | None, option("RAY", "A running Ray: auto, or HOST:PORT.")] = None,
-    tracking_uri: args.TrackingUri = None,
-    storage: args.Storage = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Print the cells and the time needed; run nothing.")
-    ] = False,
+    tracking_uri: TrackingUri = None,
+    storage: Storage = None,
+    dry_run: Annotated[bool, _DRY_RUN] = False,
 ) -> None:
     """Run the trials that have no record, then write the outputs."""
-    study = args.given_study(arguments)
+    study = given_study(arguments)
     if dry_run:
         from study.cli.dry_run import preview
 
@@ -63,11 +119,11 @@ def run(
 
 @app.command()
 def sample(
-    arguments: args.StudyAndOverrides = None,
+    arguments: StudyAndOverrides = None,
     count: Annotated[int, option("N", "For each setting of the data.", min=1, max=1000)] = 3,
 ) -> None:
     """Print a few training examples, with the scored tokens marked."""
-    study = args.given_study(arguments)
+    study = given_study(arguments)
     from study.cli.sample import print_examples
 
     print_examples(study, count, display())
@@ -76,19 +132,15 @@ def sample(
 @app.command("list")
 def list_studies() -> None:
     """Show the shipped studies, each with its question and size."""
-    from study.cli.list_studies import print_shipped_studies
+    from study.cli.starters import print_shipped_studies
 
     print_shipped_studies(display())
 
 
 @app.command()
-def init(
-    name: Annotated[
-        str, argument("[NAME]", "A shipped study to start from, or a new name.")
-    ] = "my_study",
-) -> None:
+def init(name: Annotated[str, _STARTER] = "my_study") -> None:
     """Write NAME.yaml, a study file with a comment on each key."""
-    from study.cli.init import write_starter
+    from study.cli.starters import write_starter
 
     write_starter(name, display())
 
@@ -124,10 +176,8 @@ def report(
     where: Annotated[list[str] | None, option("KEY=VALUE", "Only these cells. Repeatable.")] = None,
     width: Annotated[str | None, option("column|page|INCHES", "Of every figure.")] = None,
     style: Annotated[str | None, option("NAME|FILE", "A matplotlib style for the figures.")] = None,
-    to: Annotated[
-        Path | None, path_option("FOLDER", "Write the report there, and change nothing else.")
-    ] = None,
-    tracking_uri: args.TrackingUri = None,
+    to: Annotated[Path | None, _TO] = None,
+    tracking_uri: TrackingUri = None,
 ) -> None:
     """Rebuild tables, figures, report and MLflow runs from the records."""
     if len(folders) > 1 and not to:
@@ -156,9 +206,7 @@ def evaluate(
     length: Annotated[int | None, option("N", "The test length.")] = None,
     region: Annotated[str | None, option("outside|corners", "The test region.")] = None,
     sequences: Annotated[int | None, option("N", "Test sequences.")] = None,
-    trust_code: Annotated[
-        bool, Option("--trust-code", help="Run its code, though you have not run it before.")
-    ] = False,
+    trust_code: Annotated[bool, _TRUST_CODE] = False,
 ) -> None:
     """Test stored learners at another length or region, without training."""
     from study.running.evaluate import evaluate as test_again
@@ -181,15 +229,15 @@ def ui(
 
 @app.command()
 def submit(
-    address: Annotated[str, args.DASHBOARD],
-    arguments: args.StudyAndOverrides = None,
+    address: Annotated[str, _DASHBOARD],
+    arguments: StudyAndOverrides = None,
     detach: Annotated[bool, Option("--detach", help="Return once it is sent.")] = False,
-    head_out: args.HeadOut = None,
-    tracking_uri: args.TrackingUri = None,
-    storage: args.Storage = None,
+    head_out: HeadOut = None,
+    tracking_uri: TrackingUri = None,
+    storage: Storage = None,
 ) -> None:
     """Run a study as a Ray job. Submitting it again resumes it."""
-    study = args.given_study(arguments)
+    study = given_study(arguments)
     from study.cluster.commands import JobRequest, submit
 
     request = JobRequest(study, head_out or "", storage, tracking_uri)
@@ -198,36 +246,36 @@ def submit(
 
 @app.command()
 def status(
-    address: Annotated[str, args.DASHBOARD],
+    address: Annotated[str, _DASHBOARD],
     name: Annotated[str | None, argument("[NAME]", "Default: all.")] = None,
     follow: Annotated[bool, Option("--follow", help="Stream its progress.")] = False,
 ) -> None:
     """Show how submitted studies stand."""
     from study.cluster.commands import status
 
-    raise typer.Exit(status(name and args.given_name(name), address, follow, display()))
+    raise typer.Exit(status(name and given_name(name), address, follow, display()))
 
 
 @app.command()
-def stop(name: args.Name, address: Annotated[str, args.DASHBOARD]) -> None:
+def stop(name: Name, address: Annotated[str, _DASHBOARD]) -> None:
     """Stop a submitted study. Its finished trials are kept."""
     from study.cluster.commands import stop
 
-    stop(args.given_name(name), address, display())
+    stop(given_name(name), address, display())
 
 
 @app.command()
 def fetch(
-    name: args.Name,
-    address: Annotated[str | None, args.DASHBOARD] = None,
-    storage: args.Storage = None,
-    out: args.Out = Path("results"),
-    head_out: args.HeadOut = None,
+    name: Name,
+    address: Annotated[str | None, _DASHBOARD] = None,
+    storage: Storage = None,
+    out: Out = Path("results"),
+    head_out: HeadOut = None,
 ) -> None:
     """Bring a study's results home, from the cluster or from --storage, and write its outputs."""
     from study.cluster.commands import fetch
 
-    raise typer.Exit(fetch(out / args.given_name(name), address, head_out, storage, display()))
+    raise typer.Exit(fetch(out / given_name(name), address, head_out, storage, display()))
 
 
 def main() -> None:

@@ -1,1 +1,1 @@
-"""From a study file to resolved trials. Nothing here imports torch, so refusals are quick."""
+"""The settings of studies and trials. Nothing here imports torch, so refusals are quick."""

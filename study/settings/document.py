@@ -23,6 +23,7 @@ MAX_NODES = 100_000  # with every alias written out
 
 # Word processors and web pages put these where a space was typed. To YAML they are letters.
 _NO_BREAK = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{FIGURE SPACE}]"
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)  # that can be a part of a dotted name
 
 
 def no_break_hint(text: str) -> str:
@@ -206,10 +207,6 @@ def to_text(node: Node) -> str:
     return json.dumps(node.value, ensure_ascii=False) if node.quoted else node.value
 
 
-def _is_name(text: str) -> bool:
-    return text.isascii() and text.isidentifier()
-
-
 def flatten(node: Node, prefix: str = "") -> dict[str, Node]:
     """Return the scalars and lists under a mapping, by dotted name.
 
@@ -221,8 +218,9 @@ def flatten(node: Node, prefix: str = "") -> dict[str, Node]:
     flat: dict[str, Node] = {}
     for name, child in node.value.items():
         key = prefix + name
-        names = child.value if isinstance(child.value, dict) else None
-        whole = names is None or (".args." in key and not (names and all(map(_is_name, names))))
+        whole = not isinstance(child.value, dict)
+        if isinstance(child.value, dict) and ".args." in key:
+            whole = not child.value or not all(map(_NAME.fullmatch, child.value))
         leaves = {key: child} if whole else flatten(child, f"{key}.")
         for leaf, value in leaves.items():
             if leaf in flat:

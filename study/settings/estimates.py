@@ -155,19 +155,15 @@ def gigabytes(cell: Settings) -> float:
     training += 4 * EVAL_CHUNK * cell.get("learner.max_positions", 0)
     drawn = 0 if task(cell).data_set else cell["data.train_size"] or 0
     training += 6 * drawn * T * wider * _precision(cell)
-    kept = (
-        0 if task(cell).token_lengths else tested_sequences(cell)
-    )  # A test by length keeps no states.
+    kept = 0 if task(cell).token_lengths else tested_sequences(cell)  # sequences with kept states
     states = kept * (min(length, SCORED_POSITIONS) + T) * wider
     testing = (12 * EVAL_CHUNK * length * wider + 4 * states) * _precision(cell)
-    return float(4 * (max(training, testing) + _vocabulary_values(cell)) / 1e9)
+    vocabulary = _vocabulary_values(cell, T, length) if task(cell).token_lengths else 0
+    return float(4 * (max(training, testing) + vocabulary) / 1e9)
 
 
-def _vocabulary_values(cell: Settings) -> int:
+def _vocabulary_values(cell: Settings, T: int, length: int) -> int:
     """Return the values that grow with a token task's vocabulary: logits, and weights."""
-    if not task(cell).token_lengths:
-        return 0
-    T, length = _positions(cell, "data.train_length"), _positions(cell, "eval.length")
     # A step holds the logits, their logarithms and the gradients of both. Validation takes two
     # chunks at a time. The allocator may keep what training has freed, so the parts add up.
     tokens = 4 * _step_tokens(cell) + 3 * EVAL_CHUNK * max(length, 2 * T)

@@ -94,7 +94,7 @@ class Integer(Real):
 
 @dataclass(frozen=True)
 class Choice(Kind):
-    """One of several names, in any case and with any separators: `Deep_Set` is `deepset`."""
+    """A name from a list, in any case and with any separators: `Deep_Set` is `deepset`."""
 
     options: Iterable[str]
     aliases: Mapping[str, str] = field(default_factory=dict, hash=False)  # other names for options

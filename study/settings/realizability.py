@@ -17,14 +17,12 @@ def realizable(cell: Settings) -> bool:
     family says whether that embeds in the learner. A setting of the data or the models that neither
     has considered could change either answer, so it voids the guarantee unless it is neutral.
     """
-    solution, kind = task(cell).solution, family(cell, "learner")
-    if solution is None or kind.embeds is None:
-        return False
-    exact, learner = solution.model(cell), section(cell, "learner")
-    if exact is None or exact["family"] != learner["family"]:
+    kind, learner = family(cell, "learner"), section(cell, "learner")
+    exact = task(cell).solution(cell)
+    if kind.embeds is None or exact is None or exact["family"] != learner["family"]:
         return False
     in_rule = (f"{model}.{name}" for model in ("teacher", "learner") for name in kind.embeds)
-    considered = {*_ALWAYS_CONSIDERED, *solution.considers, *in_rule}
+    considered = {*_ALWAYS_CONSIDERED, *task(cell).solution_considers, *in_rule}
     for key in identifying_settings(cell):
         prefix, name, *_ = key.split(".")
         if prefix in ("data", "teacher", "learner") and f"{prefix}.{name}" not in considered:

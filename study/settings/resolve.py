@@ -8,7 +8,7 @@ from study.settings.catalog import family, task
 from study.settings.dotted import Settings, SettingsConflict, section
 from study.settings.lengths import check_lengths
 from study.settings.realizability import realizable
-from study.settings.schema import SETTINGS
+from study.settings.schema import SETTINGS, USER_CODE
 from study.settings.sections.train import RECIPES
 from study.settings.setting import REQUIRED
 from study.settings.training import check_listing, is_listing, why_no_finish
@@ -46,16 +46,10 @@ def resolve(given: Settings) -> Settings:
 
 def _user_arguments(cell: Settings, given: Settings) -> Settings:
     """Return the `*.args.*` settings. A learner of the teacher's class follows the teacher."""
-    theirs, ours = section(given, "teacher.args"), section(given, "learner.args")
     if cell["learner.family"] == cell.get("teacher.family"):
-        ours = theirs | ours
-    by_owner = {"teacher": theirs, "learner": ours, "data": section(given, "data.args")}
-    return {
-        key: value
-        for owner, arguments in by_owner.items()
-        for name, value in arguments.items()
-        if SETTINGS[key := f"{owner}.args.{name}"].when.holds(cell)
-    }
+        given = {f"learner.args.{k}": x for k, x in section(given, "teacher.args").items()} | given
+    keys = (key for owner in USER_CODE for key in given if key.startswith(f"{owner}.args."))
+    return {key: given[key] for key in keys if SETTINGS[key].when.holds(cell)}
 
 
 def check(cell: Settings) -> None:
@@ -63,18 +57,14 @@ def check(cell: Settings) -> None:
     for model in ("teacher", "learner"):
         if f"{model}.family" in cell:
             _check_model(cell, model)
-    if entry_check := task(cell).check:
-        entry_check(cell)
+    task(cell).check(cell)
     check_lengths(cell)
     T, length = cell["data.train_length"], cell["eval.length"]
     composition = cell["data.split"] == "composition"
     if (length < T or (length == T and not composition)) and not cell.get("data.test_file"):
-        raise SettingsConflict(
-            f"the test length ({length}) must {'reach' if composition else 'exceed'} "
-            f"the training length ({T})",
-            "eval.length",
-            "data.train_length",
-        )
+        verb = "reach" if composition else "exceed"
+        cause = f"the test length ({length}) must {verb} the training length ({T})"
+        raise SettingsConflict(cause, "eval.length", "data.train_length")
     if composition:
         if not has_regions(cell):
             raise SettingsConflict("composition needs continuous tokens", "data.split")
@@ -85,23 +75,20 @@ def check(cell: Settings) -> None:
         if cell.get(key, "identity") != "identity" and task(cell).token_lengths:
             raise SettingsConflict("this task's tokens are symbols, and not numbers", key)
     if cell.get("learner.input_map") == "log" and "data.dim" not in cell:
-        raise SettingsConflict(
-            "this task's tokens hold zeros, which have no log", "learner.input_map"
-        )
-    if cell.get("train.finish_steps") and (cause := why_no_finish(cell)):
-        raise SettingsConflict(cause, "train.finish_steps", "train.recipe")
+        cause = "this task's tokens hold zeros, which have no log"
+        raise SettingsConflict(cause, "learner.input_map")
+    if cell.get("train.finish_steps") and (obstacle := why_no_finish(cell)):
+        raise SettingsConflict(obstacle, "train.finish_steps", "train.recipe")
     if is_listing(cell):
         check_listing(cell, realizable(cell))
 
 
 def _check_model(cell: Settings, model: str) -> None:
-    if entry_check := family(cell, model).check:
-        entry_check(cell, model)
+    family(cell, model).check(cell, model)
     step, limit = f"{model}.weight_step", f"{model}.weight_limit"
     if limit in cell and cell[step] > cell[limit]:
-        raise SettingsConflict(
-            f"a step above the limit ({cell[limit]:g}) leaves only zero", step, limit
-        )
+        cause = f"a step above the limit ({cell[limit]:g}) leaves only zero"
+        raise SettingsConflict(cause, step, limit)
 
 
 def has_regions(cell: Settings) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar, dataclass_transform
 
 from study.settings.catalog import FAMILIES, TASKS, family, task
@@ -59,13 +60,8 @@ class Setting:
 
 
 DECLARED: dict[type, dict[str, Setting]] = {}  # by class, and then by attribute
-
-
-def setting(
-    kind: Kind, label: str = "", default: Any = None, when: When = ALWAYS, **more: Any
-) -> Any:
-    """Declare a setting in a class under `@declares`. The arguments are fields of `Setting`."""
-    return Setting("", kind, label, default, when, **more)
+# Declares a setting in a class under `@declares`, which gives it its key.
+setting: Callable[..., Any] = partial(Setting, "")
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)

@@ -4,7 +4,7 @@
 setting that is in a trial's id must find a place in one of them, or reading it fails.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from study.settings.catalog import family, task
@@ -19,8 +19,8 @@ from study.settings.sections.data import DataSpec
 from study.settings.sections.eval import EvalSettings
 from study.settings.sections.models import GridSpec, LearnerSpec, ModelSpec, TeacherSpec
 from study.settings.sections.train import TrainSpec
-from study.settings.setting import DECLARED
-from study.settings.trials import Trial
+from study.settings.setting import DECLARED, Section
+from study.settings.trials import Trial, has_user_model
 from study.settings.user_files.attachments import Attachment, is_reference
 from study.support.privacy.placeholders import learn, reveal
 
@@ -48,10 +48,10 @@ class EvalSpec(EvalSettings):
 
     @staticmethod
     def of(trial: Trial) -> "EvalSpec":
-        test = EvalSpec(**_Reader(trial).fields_of(EvalSettings))
-        if "data.file" in trial.settings:  # A data set has no more examples to draw.
-            return test
-        return replace(test, tolerances=(trial.settings["eval.tolerance"], *trial.other_tolerances))
+        tolerances = (trial.settings["eval.tolerance"], *trial.other_tolerances)
+        drawn = "data.file" not in trial.settings  # A data set has no more examples to draw.
+        test = _Reader(trial).build(EvalSettings)
+        return EvalSpec(**vars(test), tolerances=tolerances if drawn else ())
 
 
 @dataclass(frozen=True)
@@ -63,25 +63,20 @@ class Spec:
     train: TrainSpec
     tuning: bool
     cutoffs: list[float]
+    has_user_model: bool  # as its learner or its teacher. Such a trial trains alone.
     attempt: int = 0  # which start this is, counted from 0
-
-    @property
-    def has_user_model(self) -> bool:
-        """Return whether the learner or the teacher is the user's. Such a trial trains alone."""
-        teacher = self.task.teacher
-        builders = self.learner.builder, teacher and teacher.model.builder
-        return any(isinstance(builder, Attachment) for builder in builders)
 
     @staticmethod
     def of(trial: Trial, attempt: int = 0) -> "Spec":
         reader = _Reader(trial)
-        task, data = reader.task(), DataSpec(**reader.fields_of(DataSpec))
-        learner = LearnerSpec(**vars(reader.model("learner")), **reader.fields_of(LearnerSpec))
-        train = TrainSpec(**reader.fields_of(TrainSpec))
-        reader.fields_of(EvalSettings)
+        task, data = reader.task(), reader.build(DataSpec)
+        learner = reader.build(LearnerSpec, **vars(reader.model("learner")))
+        parts = task, data, learner, reader.build(TrainSpec)
+        reader.build(EvalSettings)
         if unread := [key for key in reader.unread if SETTINGS[key].in_id]:
             raise TypeError(f"no field of the trial's spec takes {', '.join(unread)}")
-        return Spec(trial.seed, task, data, learner, train, trial.tuning, trial.cutoffs, attempt)
+        users = has_user_model(trial.settings)
+        return Spec(trial.seed, *parts, trial.tuning, trial.cutoffs, users, attempt)
 
 
 class _Reader:
@@ -97,10 +92,10 @@ class _Reader:
         keys = {name: f"{prefix}.{name}" for name in names}
         return {name: self.unread.pop(key) for name, key in keys.items() if key in self.unread}
 
-    def fields_of(self, cls: type) -> Settings:
-        """Return the value of each setting that is a field of a class under `@declares`."""
-        names = {field.name for field in fields(cls)}
-        return {n: self.unread.pop(x.key, x.absent) for n, x in DECLARED[cls].items() if n in names}
+    def build(self, cls: type[Section], **more: Any) -> Section:
+        """Return an instance of a class under `@declares`, with the settings that are fields."""
+        declared = {n: x for n, x in DECLARED[cls].items() if n in cls.__annotations__}
+        return cls(**{n: self.unread.pop(x.key, x.absent) for n, x in declared.items()}, **more)
 
     def options(self, declared: tuple[Option, ...], prefix: str) -> dict[str, object]:
         values = builder_arguments(declared, self.take(prefix, *(x.name for x in declared)))
@@ -157,11 +152,10 @@ class _Reader:
         return split_of(self.trial.settings, self.trial.attachments)
 
     def teacher(self) -> TeacherSpec:
-        values, second = self.fields_of(TeacherSpec), None
-        gap_family = self.take("teacher", "gap_family", "seed").get("gap_family")
-        if values["gap"]:
+        gap_family, second = self.take("teacher", "gap_family", "seed").get("gap_family"), None
+        if self.trial.settings["teacher.gap"]:
             # The second teacher has the first one's options where it can, and is on no grid.
             settings = resolve(self.trial.settings | {"teacher.family": gap_family})
             second = _Reader(replace(self.trial, settings=settings)).model("teacher")
             second = replace(second, grid=None)
-        return TeacherSpec(model=self.model("teacher"), gap_model=second, **values)
+        return self.build(TeacherSpec, model=self.model("teacher"), gap_model=second)

@@ -37,7 +37,7 @@ def _without_test(cell: Settings) -> Settings:
 
 @dataclass(frozen=True)
 class Trial:
-    """One cell with one seed: one learner."""
+    """A cell with one seed, and so one learner."""
 
     settings: Settings
     seed: int
@@ -49,11 +49,8 @@ class Trial:
     def with_attachments(self, attachments: dict[str, Attachment]) -> "Trial":
         """Return the trial with those of the attachments that its settings refer to."""
         used = {self.settings.get(key) for key in DIGEST_KEYS}
-        carried = {
-            key: a
-            for key, a in code_with_declared_files(attachments).items()
-            if key in used or holds_examples_of(a, self.settings)
-        }
+        offered = code_with_declared_files(attachments).items()
+        carried = {k: a for k, a in offered if k in used or holds_examples_of(a, self.settings)}
         return replace(self, attachments=carried)
 
     @property
@@ -100,11 +97,8 @@ class Trial:
             # A plain module has no stack dimension. The user's task, or padding to a neighbour's
             # longest example, would round by the stack.
             return self.id
-        shared = {
-            k: v
-            for k, v in identifying_settings(self.settings).items()
-            if not SETTINGS[k].per_member
-        }
+        settings = identifying_settings(self.settings)
+        shared = {key: x for key, x in settings.items() if not SETTINGS[key].per_member}
         return digest([shared, self.tuning])
 
 

@@ -76,7 +76,7 @@ class Family:
     # out has any value but its neutral one.
     embeds: Mapping[str, Relation] | None = None
     # Raises `SettingsConflict` for settings that clash. The text is "teacher" or "learner".
-    check: Callable[[Settings, str], None] | None = None
+    check: Callable[[Settings, str], None] = lambda cell, model: None
     # Other defaults for `learner.*`, `train.*` and `eval.*` settings, where it is the learner.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     measures: tuple[Measure, ...] = ()
@@ -98,17 +98,6 @@ class Family:
     model_size: Callable[[Settings, int, int, int], int] | None = None
     # Why it has a random loss even with fixed weights and data, if it has: the finish cannot work.
     random: Callable[[Settings], str | None] = lambda cell: None
-
-
-@dataclass(frozen=True)
-class Solution:
-    """A model that gives a task's labels exactly. A learner is realizable if this embeds in it."""
-
-    # From a cell to the model's `family` and options, or to None where no such model is known.
-    model: Callable[[Settings], Settings | None]
-    # The task's own settings that `model` takes into account, by dotted name. There is no
-    # guarantee where any other has a value but its neutral one.
-    considers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -134,7 +123,11 @@ class TokenLengths:
 class TaskKind:
     builder: str  # "module:name" of a class or a function, which is called with the options
     options: tuple[Option, ...] = ()
-    solution: Solution | None = None
+    # From a cell to the `family` and options of a model that gives the labels exactly, or to None
+    # where none is known. A learner is realizable if that model embeds in it.
+    solution: Callable[[Settings], Settings | None] = lambda cell: None
+    # The settings that `solution` takes into account. Any other of the task's must be neutral.
+    solution_considers: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)  # other defaults for any settings
     measures: tuple[Measure, ...] = ()
     # Whether its tokens are points of [0,1]^n. If so, `data.dim`, `data.vocabulary`,
@@ -148,7 +141,7 @@ class TaskKind:
     label_size: int | None = None  # where it is not that of a token
     token_lengths: TokenLengths | None = None  # of a task on integer tokens
     data_set: bool = False  # whether its examples come from `data.file`
-    check: Callable[[Settings], None] | None = None  # raises `SettingsConflict`, as a family's does
+    check: Callable[[Settings], None] = lambda cell: None  # raises `SettingsConflict`
 
     def positions(self, cell: Settings, length: int) -> int:
         """Return the tokens that a model reads, for an example of that length."""

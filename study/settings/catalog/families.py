@@ -1,6 +1,8 @@
 """The model families. docs/extending.md shows how to add one."""
 
-from study.settings.catalog.entries import Family, Option, Relation, same
+from typing import Any
+
+from study.settings.catalog.entries import Family, Option, same
 from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads, mlp_size
 from study.settings.catalog.rules import RULES
 from study.settings.catalog.transformer import TRANSFORMER
@@ -34,84 +36,52 @@ def _deltanet_size(model: Settings, inputs: int) -> tuple[int, int]:
     return mlp_size(model, inputs, features + gates) + features * model["convolution"], state
 
 
-def _equal_sizes(*options: Option) -> dict[str, Relation]:
-    """Return the rule of a family that is only known to hold a teacher of its own sizes."""
-    return PADDING | {"state_dim": same, "width": same} | {x.name: same for x in options}
+def _mixer(label: str, builder: str, *own: Option, padded: bool = True, **more: Any) -> Family:
+    """Return the entry of a class in `models.mixers`, whose teachers must share its `own` options.
+
+    Unless it can be `padded` with spare units, it is only known to hold a teacher of its sizes.
+    """
+    sizes = () if padded else ("state_dim", "width")
+    rule = PADDING | dict.fromkeys([*sizes, *(option.name for option in own)], same)
+    return Family(label, f"models.mixers.{builder}", (*MIXER, *own), rule, **more)
 
 
 _ENCODER = Option("encoder_layers", Integer(0, 32), "hidden layers in φ", _default_encoder_layers)
 """The hidden layers of a deep set's encoder φ. Default: hidden_layers."""
 _SIGN = Option("eigenvalues", Choice(("signed", "positive")), "eigenvalues", _default_eigenvalues)
-"""Whether those of the transition lie in [-1, 1], or in [0, 1].
+"""Whether the eigenvalues of the state's transition lie in [-1, 1], or in [0, 1].
 Default: signed; for Mamba, positive."""
 _CONVOLUTION = Option("convolution", Integer(0, 64), "convolution width", 4)
-"""The width of the short convolution, which starts near the identity. 0 leaves it out."""
+"""The width of the mixer's short convolution, which starts near the identity. 0 leaves it out."""
 _CHANNEL_STATE = Option("channel_state", Integer(1, 256), "state of each channel", 16)
 """The state size N of each Mamba channel."""
 _HOUSEHOLDER = Option("householder", Integer(1, 16), "steps for each token", 1)
-"""DeltaNet's steps for each token."""
+"""The Householder steps by which DeltaNet updates its state for each token."""
 _GATED = Option("gated", Flag(), "gate", True)
 """Whether DeltaNet's state decays."""
 _MAMBA = (_CHANNEL_STATE, _CONVOLUTION, _SIGN)
 _DELTANET = (HEADS, _HOUSEHOLDER, _GATED, _CONVOLUTION, _SIGN)
 
 FAMILIES = {
-    "deepset": Family(
-        "Deep set",
-        "models.mixers.deepset:DeepSet",
-        options=(*MIXER, _ENCODER),
-        embeds=PADDING | {"encoder_layers": same},
-        paper_steps=100_000,
-        cost=1.1,
-        matrices=(1, 0),
+    "deepset": _mixer(
+        "Deep set", "deepset:DeepSet", _ENCODER, paper_steps=100_000, cost=1.1, matrices=(1, 0)
     ),
     "transformer": TRANSFORMER,
     # The noise of a higher rate tends to switch an SSM's spare units off, and so would hide what
     # the data leave open.
-    "ssm": Family(
-        "SSM",
-        "models.mixers.ssm:StateSpace",
-        MIXER,
-        PADDING,
-        gap_family="deepset",
-        exact_lr=0.02,
-        mixer_size=_recurrence_size,
+    "ssm": _mixer(
+        "SSM", "ssm:StateSpace", gap_family="deepset", exact_lr=0.02, mixer_size=_recurrence_size
     ),
-    "rnn": Family(
-        "RNN",
-        "models.mixers.rnn:Recurrent",
-        MIXER,
-        PADDING,
-        permutes=True,
-        cost=1.2,
-        mixer_size=_recurrence_size,
-    ),
-    "lstm": Family(
-        "LSTM", "models.mixers.lstm:LongShortTerm", MIXER, PADDING, cost=3, matrices=(4, 4)
-    ),
-    "selective": Family(
-        "Selective SSM",
-        "models.mixers.selective:Selective",
-        options=(*MIXER, _SIGN),
-        embeds=PADDING | {"eigenvalues": same},
-        matrices=(2, 0),
-    ),
-    "gru": Family(
-        "GRU", "models.mixers.gru:GatedRecurrent", MIXER, PADDING, cost=2.5, matrices=(3, 3)
-    ),
-    "mamba": Family(
-        "Mamba",
-        "models.mixers.mamba:Mamba",
-        options=(*MIXER, *_MAMBA),
-        embeds=_equal_sizes(*_MAMBA),
-        cost=6,
-        mixer_size=_mamba_size,
-    ),
-    "deltanet": Family(
+    "rnn": _mixer("RNN", "rnn:Recurrent", permutes=True, cost=1.2, mixer_size=_recurrence_size),
+    "lstm": _mixer("LSTM", "lstm:LongShortTerm", cost=3, matrices=(4, 4)),
+    "selective": _mixer("Selective SSM", "selective:Selective", _SIGN, matrices=(2, 0)),
+    "gru": _mixer("GRU", "gru:GatedRecurrent", cost=2.5, matrices=(3, 3)),
+    "mamba": _mixer("Mamba", "mamba:Mamba", *_MAMBA, padded=False, cost=6, mixer_size=_mamba_size),
+    "deltanet": _mixer(
         "DeltaNet",
-        "models.mixers.deltanet:DeltaNet",
-        options=(*MIXER, *_DELTANET),
-        embeds=_equal_sizes(*_DELTANET),
+        "deltanet:DeltaNet",
+        *_DELTANET,
+        padded=False,
         check=check_heads,
         cost=4,
         mixer_size=_deltanet_size,
@@ -121,10 +91,9 @@ FAMILIES = {
 
 
 def _same_arguments(name: str, teacher: Settings, learner: Settings) -> bool:
-    theirs, ours = (
-        {k: comparison_key(x) for k, x in section(m, name).items()} for m in (teacher, learner)
-    )
-    return theirs == ours
+    theirs, ours = section(teacher, name), section(learner, name)
+    equal = (comparison_key(ours[key]) == comparison_key(x) for key, x in theirs.items())
+    return theirs.keys() == ours.keys() and all(equal)
 
 
 # A model of the user's, named as FILE.py:Class. It is sure to represent only a teacher that has the

@@ -17,7 +17,7 @@ def _map(name: str, label: str) -> Option:
 
 
 _STYLE = Option("style", Choice(("balanced", "paper")), "style", "balanced")
-"""The activations and the scale of the weights: ours, or those of the paper."""
+"""The model's activations and the scale of its weights: balanced, or those of the paper."""
 STATE_DIM = Option("state_dim", SIZE, "state size", 20)
 """The size of the hidden state."""
 WIDTH = Option("width", SIZE, "width", 20)
@@ -25,13 +25,13 @@ WIDTH = Option("width", SIZE, "width", 20)
 _LAYERS = Option("hidden_layers", Integer(0, 32), "hidden layers", 1)
 """The depth of the readout, or of each residual MLP. 0 is a linear map."""
 _BLOCKS = Option("blocks", Integer(1, 32), "blocks", 1, neutral=1)
-"""Mixers with their readouts, or residual blocks, in series."""
+"""The number of blocks in series: mixers with their readouts, or residual blocks."""
 _BIASES = Option("biases", Flag(), "biases", True, neutral=True)
 """Whether the affine layers have biases."""
 _IN_MAP = _map("input_map", "input map")
-"""A function applied to the tokens."""
+"""A fixed function that the learner applies to its input tokens."""
 _OUT_MAP = _map("output_map", "output map")
-"""A function applied to the output."""
+"""A fixed function that the learner applies to its output."""
 _BACKBONE = Option("backbone", Choice(("bare", "residual")), "backbone", "bare", neutral="bare")
 """What surrounds the mixer: only a readout, or residual blocks with norms."""
 _INIT = Option(
@@ -51,7 +51,7 @@ HEADS = Option("heads", SIZE, "heads", 1)
 """The number of heads. They split the state evenly."""
 # Each family that is `finite` has these two, though its builder does not get them.
 WEIGHT_STEP = Option("weight_step", positive(10), "weight step")
-"""Makes the class finite: every weight is a multiple of this step."""
+"""The step of which every weight is a multiple. It makes the class finite."""
 WEIGHT_LIMIT = Option("weight_limit", positive(100), "weight limit", 2.0)
 """The largest size of a weight in a finite class."""
 
@@ -65,9 +65,8 @@ def check_heads(cell: Settings, model: str) -> None:
     heads, state = f"{model}.heads", f"{model}.state_dim"
     if cell[state] % cell[heads]:
         cause = f"{cell[heads]} heads do not divide a state of {cell[state]}"
-        raise SettingsConflict(
-            cause, heads, state, "learner.capacity", "teacher.heads", "learner.width"
-        )
+        keys = (heads, state, "learner.capacity", "teacher.heads", "learner.width")
+        raise SettingsConflict(cause, *keys)
 
 
 def _same_backbone(name: str, teacher: Settings, learner: Settings) -> bool:

@@ -18,9 +18,7 @@ _SINUSOIDS = 16  # of absolute and of randomized positions
 
 def token_size(cell: Settings) -> int:
     kind = task(cell)
-    return (
-        vocabulary_size(cell) if kind.token_lengths else int(cell.get("data.dim", kind.token_size))
-    )
+    return vocabulary_size(cell) if kind.token_lengths else cell.get("data.dim", kind.token_size)
 
 
 def position_rows(cell: Settings) -> int:

@@ -34,15 +34,15 @@ def _size(model: Settings, inputs: int, outputs: int, operations: int) -> int:
 
 
 _RULES = Option("rules", Integer(1, 64), "rules", _default_rules)
-"""The number of rules. Default: one for each operation."""
+"""The number of rules of a rule-based learner. Default: one for each operation."""
 _RULE_DIM = Option("rule_dim", SIZE, "rule embedding size", 32)
 """The size of a rule's embedding."""
 _SLOT_DIM = Option("slot_dim", SIZE, "slot size", 32)
-"""The size of a slot."""
+"""The size of a slot, which holds an operand of a rule-based learner."""
 _BALANCE = Option("balance", Real(0, 1e6), "balance penalty", 1.0)
 """The weight of KL(rule use ‖ uniform), against collapse. The paper has 0."""
 _EXCLUSIVE = Option("exclusive_picks", Flag(), "exclusive operand picks", True)
-"""Whether the two operands must come from different slots. In the paper they need not."""
+"""Whether a rule's two operands must come from different slots. In the paper they need not."""
 
 RULES = Family(
     "Rules",

@@ -1,18 +1,19 @@
 """The tasks. docs/extending.md shows how to add one."""
 
-from study.settings.catalog.entries import Measure, Option, Solution, TaskKind
+from study.settings.catalog.entries import Measure, Option, TaskKind
 from study.settings.catalog.token_tasks import DATA_SET, TOKEN_TASKS, USER_TOKEN_TASK
 from study.settings.dotted import Settings, section
 from study.settings.kinds import FileName
 
 
-def _the_teacher(cell: Settings) -> Settings | None:
-    return None if cell["teacher.gap"] else section(cell, "teacher")
-
-
-def _linear_deep_set(**maps: str) -> Solution:
+def _cumulative(name: str, **maps: str) -> TaskKind:
+    """Return the entry of a task that a linear deep set solves, with these fixed maps around it."""
     linear = {"family": "deepset", "style": "balanced", "hidden_layers": 0, "encoder_layers": 0}
-    return Solution(lambda cell: linear | maps | {"blocks": 1, "state_dim": cell["data.dim"]})
+
+    def solution(cell: Settings) -> Settings:
+        return linear | maps | {"blocks": 1, "state_dim": cell["data.dim"]}
+
+    return TaskKind(f"data.cumulative:{name}", solution=solution, vectors=True, state=True)
 
 
 def _automaton(name: str) -> TaskKind:
@@ -26,21 +27,15 @@ _DIGITS = Option("digits", FileName(), "digits")
 TASKS = {
     "teacher": TaskKind(
         "data.teacher:TeacherTask",
-        solution=Solution(_the_teacher, ("teacher.family", "teacher.gap", "teacher.seed")),
+        solution=lambda cell: None if cell["teacher.gap"] else section(cell, "teacher"),
+        solution_considers=("teacher.family", "teacher.gap", "teacher.seed"),
         measures=(Measure("gap_share", "Share of the gap", shown=True),),
         vectors=True,
         state=True,
         teacher=True,
     ),
-    "running_sum": TaskKind(
-        "data.cumulative:RunningSum", solution=_linear_deep_set(), vectors=True, state=True
-    ),
-    "running_product": TaskKind(
-        "data.cumulative:RunningProduct",
-        solution=_linear_deep_set(input_map="log", output_map="exp"),
-        vectors=True,
-        state=True,
-    ),
+    "running_sum": _cumulative("RunningSum"),
+    "running_product": _cumulative("RunningProduct", input_map="log", output_map="exp"),
     "parity": _automaton("parity"),
     "even_pairs": _automaton("even_pairs"),
     "cycle_navigation": _automaton("cycle_navigation"),

@@ -16,23 +16,23 @@ LONGEST_T = "longest T"
 _SYMBOLS = Option("symbols", Integer(2, 10_000), "alphabet size", 26)
 """The size of the task's alphabet. Default: set by the task."""
 _SCRATCHPAD = Option("scratchpad", Flag(), "scratchpad", False)
-"""Whether the answer lists the parity after each bit."""
+"""Whether the answer of final_parity lists the parity after each bit."""
 _HINTS = Option("index_hints", Flag(), "index hints", False)
 """Whether each digit comes with a hint of its place."""
 _HINT_SYMBOLS = Option(
     "hint_symbols", Integer(2, 10_000), "hint symbols", 150, needs=("index_hints", True)
 )
-"""The size of the alphabet of hints."""
+"""The size of the alphabet of index hints."""
 _BASE = Option("base", Integer(2, 100), "base", 2)
 """The base of the numbers to add."""
 _REVERSED = Option("reversed_answer", Flag(), "reversed answer", False)
-"""Whether the sum starts with its lowest digit."""
+"""Whether the answer of an addition starts with its lowest digit."""
 _PAIRS = Option("pairs", Integer(1, 5000), "pairs", 4)
-"""The pairs of a key and a value to recall."""
+"""The number of pairs of a key and a value to recall."""
 _COPIED = Option("copied", Integer(1, 10_000), "symbols to copy", 4)
-"""The symbols to copy from among the blanks."""
+"""The number of symbols that selective_copy picks from among the blanks."""
 _IGNORES = Option("ignores", Real(0, 1), "share of ignores", 0.8)
-"""The share of the instructions that are ignores."""
+"""The share of flip_flop's instructions that are ignores."""
 _GROUP = Option("group", Group(), "group", "S3")
 """The group whose elements are multiplied."""
 

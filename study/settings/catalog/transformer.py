@@ -38,9 +38,8 @@ def _check(cell: Settings, model: str) -> None:
     heads, positions = cell[f"{model}.heads"], cell[f"{model}.positions"]
     keys = (f"{model}.positions", "teacher.positions")
     if positions == "rotary" and (d := cell[f"{model}.state_dim"] // heads) % 2:
-        raise SettingsConflict(
-            f"rotary positions turn pairs, but each head has {d} coordinates", *keys
-        )
+        cause = f"rotary positions turn pairs, but each head has {d} coordinates"
+        raise SettingsConflict(cause, *keys)
     if positions == "hard_alibi" and heads == 1:
         cause = "hard_alibi needs two heads or more, as the first sees only its own token"
         raise SettingsConflict(cause, f"{model}.heads", *keys)
@@ -89,7 +88,7 @@ _WINDOW = Option("window", SIZE, "window", 4, needs=("positions", "relative"))
 _MASKED_HEADS = Option(
     "masked_heads", SIZE, "masked heads", _default_masked, needs=("positions", "hard_alibi")
 )
-"""The heads that see only the last few tokens, with hard_alibi. Default: half the heads."""
+"""How many heads see only the last few tokens, with hard_alibi. Default: half the heads."""
 _MAX_POSITIONS = Option(
     "max_positions", _RANGE, "range of positions", _default_range, needs=("positions", *_DRAWN)
 )

@@ -2,8 +2,7 @@
 
 from statistics import median_low
 
-from study.settings.datasets import files
-from study.settings.datasets.files import PARTS, TEST, TRAINING, Attachments, Part
+from study.settings.datasets.files import PARTS, TEST, TRAINING, Attachments, Part, file_digests
 from study.settings.datasets.splits import DataFile, Split, data_file, split_files
 from study.settings.dotted import Settings
 
@@ -12,7 +11,7 @@ SPLIT_KEYS = ("data.train_length", "data.held_out", "data.train_size", "eval.lef
 
 def settings_from_files(given: Settings, attachments: Attachments) -> Settings:
     """Return the settings that the files give, and the values that they make the defaults."""
-    if not (digests := files.file_digests(given, attachments)):
+    if not (digests := file_digests(given, attachments)):
         return {}
     found = data_files(digests, attachments)
     training, test = found[TRAINING], found.get(TEST, found[TRAINING])
@@ -28,14 +27,15 @@ def settings_from_files(given: Settings, attachments: Attachments) -> Settings:
 
 
 def data_files(cell: Settings, attachments: Attachments) -> dict[Part, DataFile]:
-    return {part: data_file(x) for part, x in files.packed_examples(cell, attachments).items()}
+    """Return the examples of each file that the cell has."""
+    by_digest = {found.digest: found.content for found in attachments.values() if found.content}
+    return {x: data_file(by_digest[cell[x.digest]]) for x in PARTS if cell.get(x.digest)}
 
 
 def split_of(cell: Settings, attachments: Attachments) -> Split:
     T, share, size, left_out = map(cell.get, SPLIT_KEYS)
-    packed = files.packed_examples(cell, attachments)
-    contents = tuple(packed.get(part, "") for part in PARTS)
-    return split_files(contents, T, share or 0.0, size, bool(left_out))
+    files = tuple(map(data_files(cell, attachments).get, PARTS))
+    return split_files(files, T, share or 0.0, size, bool(left_out))
 
 
 def with_left_out_counts(cell: Settings, attachments: Attachments) -> Settings:

@@ -1,8 +1,8 @@
 """The checks that refuse a cell which its data set cannot serve."""
 
 from study.settings.datasets.cells import data_files, fits_on_training, split_of
-from study.settings.datasets.examples import Example
 from study.settings.datasets.files import TEST, TRAINING, VALIDATION, Attachments, Part
+from study.settings.datasets.formats import Example
 from study.settings.datasets.splits import Split
 from study.settings.dotted import Settings, SettingsConflict
 from study.settings.kinds import quote
@@ -27,7 +27,12 @@ def check_data_set(cell: Settings, attachments: Attachments) -> None:
         cause = f"{name} has only {len(split.training):,} examples to train on at T = {T}"
         raise SettingsConflict(cause, "data.train_size")
     _check_fit(cell, split)
-    _check_test(cell, split)
+    known = " or ".join(filter(None, (name, cell[VALIDATION.file])))
+    _check_agreement("test", TEST, split.seen_test, split.training + split.fit, known)
+    if not split.test:
+        cause = f"no test example is new: every input of {cell[TEST.file]} is also in {known}"
+        advice = "so a learner could pass by remembering. Give a test of other inputs"
+        raise SettingsConflict(f"{cause}, {advice}", TEST.file)
     check_test_length(cell, attachments)
     if cell["eval.control"]:
         cause = "a control would train on the very examples of a data set that test it"
@@ -51,17 +56,6 @@ def _check_fit(cell: Settings, split: Split) -> None:
         "or set that to 0 to measure the fit on the training examples",
         *("data.held_out", "data.train_length", "data.file"),
     )
-
-
-def _check_test(cell: Settings, split: Split) -> None:
-    known = " or ".join(filter(None, (cell["data.file"], cell[VALIDATION.file])))
-    _check_agreement("test", TEST, split.seen_test, split.training + split.fit, known)
-    if not split.test:
-        raise SettingsConflict(
-            f"no test example is new: every input of {cell[TEST.file]} is also in {known}, so a "
-            "learner could pass by remembering. Give a test of other inputs",
-            TEST.file,
-        )
 
 
 def _check_agreement(

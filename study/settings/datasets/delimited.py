@@ -7,7 +7,6 @@ from itertools import pairwise
 from pathlib import Path
 
 from study.settings.datasets import layout as layouts
-from study.settings.datasets.headers import has_header, words_recur
 from study.settings.datasets.layout import FIELDS, Layout, Row, normalized
 from study.settings.kinds import quote
 from study.settings.user_files.packing import MAX_BYTES
@@ -27,7 +26,7 @@ def table_rows(path: Path, lines: list[str], layout: Layout) -> list[Row]:
     quoting = layout.csv_quoting
     if quoting is None:
         quoting = separator != TAB or _has_quoted_fields(path, lines, start, layout)
-    if not (rows := list(_split_lines(path, lines, start, separator, quoting))):
+    if not (rows := list(_rows(path, lines, start, separator, quoting))):
         return []
     place, first = rows[0]
     _check_titles(path, lines[:start], separator, len(first))
@@ -36,13 +35,13 @@ def table_rows(path: Path, lines: list[str], layout: Layout) -> list[Row]:
             f"{place}: the first row has only one field, {quote(first[0])}; delete it if it is a "
             "title, or name the fields of a header below it with data.columns"
         )
-    header = has_header(rows, layout)
+    header = layouts.has_header(rows, layout)
     _check_widths(rows, "the header" if header else "the first row", separator, quoting)
     width = max(_width(fields) for _, fields in rows)
     if header and (layout.columns or not layouts.is_input_then_target(first[:width])):
-        columns = layouts.named_columns(first, layout, place)
+        columns = layout.named_columns(first, place)
     else:
-        columns = layouts.numbered_columns(width, layout, place)
+        columns = layout.numbered_columns(width, place)
     examples = [_input_and_target(row, *columns) for row in rows[header:]]
     if header:
         examples = _drop_repeated_header(examples, [first[i].strip() for i in columns])
@@ -104,9 +103,7 @@ def _has_quoted_fields(path: Path, lines: list[str], start: int, layout: Layout)
     return False
 
 
-def _split_lines(
-    path: Path, lines: list[str], start: int, separator: str, quoting: bool
-) -> Iterator[Row]:
+def _rows(path: Path, lines: list[str], start: int, separator: str, quoting: bool) -> Iterator[Row]:
     """Yield each row that is not empty, from the line `start` on."""
     reader = csv.reader(
         lines[start:],
@@ -171,7 +168,7 @@ def _drop_repeated_header(rows: list[Row], names: list[str]) -> list[Row]:
     header = normalized(names)
     kept = [row for row in rows if normalized(row[1]) != header]
     may_be_an_example = len(kept) < len(rows) and tuple(header) != FIELDS
-    return rows if may_be_an_example and words_recur(names, kept) else kept
+    return rows if may_be_an_example and layouts.words_recur(names, kept) else kept
 
 
 def _check_for_printed_lists(rows: list[Row]) -> None:

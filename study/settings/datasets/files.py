@@ -6,23 +6,26 @@ cell finds its examples by their digest, and never by a name.
 
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from study.settings.datasets.examples import Example, has_class_labels, read_examples
+from study.settings.datasets.formats import Example, read_examples
 from study.settings.datasets.layout import Layout
 from study.settings.dotted import Settings
 from study.settings.kinds import Columns
-from study.settings.user_files.attachments import Attachment, text_digest
+from study.settings.user_files.attachments import Attachment, Attachments, text_digest
 from study.settings.user_files.packing import packed
 from study.support.errors import StudyError
 from study.support.privacy.placeholders import locate_file
 
-Attachments = dict[str, Attachment]
 Axes = Mapping[str, Sequence[tuple[Any, str]]]  # each setting's values, with their places
+
+MOST_CLASSES = 20
+_WORD = re.compile(r"[^\W\d][\w-]*")
 
 
 class Part(NamedTuple):
@@ -38,7 +41,7 @@ TRAINING, VALIDATION, TEST = PARTS = tuple(
     for part in ("", "validation_", "test_")
 )
 _LAYOUT = ("data.columns", "data.header", "data.csv_quoting", "data.tokens", "data.target_tokens")
-_READ_BY = (*(key for part in PARTS for key in (part.file, part.targets)), *_LAYOUT)
+_FILES = [key for part in PARTS for key in (part.file, part.targets)]
 
 
 def read_data_sets(blocks: Sequence[Axes], folder_of: Callable[[str], Path]) -> Attachments:
@@ -47,9 +50,7 @@ def read_data_sets(blocks: Sequence[Axes], folder_of: Callable[[str], Path]) -> 
     read = cache(read_examples)
     for point in itertools.chain.from_iterable(map(_combinations, blocks)):
         given = {key: value for key, (value, _) in point.items() if value is not None}
-        paths = {
-            key: locate_file(given[key], folder_of(key)) for key in given.keys() - set(_LAYOUT)
-        }
+        paths = {key: locate_file(x, folder_of(key)) for key, x in given.items() if key in _FILES}
         layout = None
         for part in _given_parts(given):
             if _key(part, given) in found:
@@ -80,14 +81,8 @@ def holds_examples_of(attachment: Attachment, cell: Settings) -> bool:
     return bool(attachment.content) and any(cell.get(x.digest) == attachment.digest for x in PARTS)
 
 
-def packed_examples(cell: Settings, attachments: Attachments) -> dict[Part, str]:
-    """Return the packed examples of each file that the cell has."""
-    by_digest = {found.digest: found.content for found in attachments.values() if found.content}
-    return {part: by_digest[cell[part.digest]] for part in PARTS if cell.get(part.digest)}
-
-
 def _combinations(block: Axes) -> Iterator[dict[str, tuple[Any, str]]]:
-    axes = {key: block[key] for key in _READ_BY if key in block}
+    axes = {key: block[key] for key in (*_FILES, *_LAYOUT) if key in block}
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 
@@ -117,4 +112,18 @@ def _layout(given: Settings, paths: dict[str, Path], read: Callable[..., list[Ex
     if "data.target_tokens" in given:
         return replace(layout, target_tokens=given["data.target_tokens"])
     examples = read(paths[TRAINING.file], layout, paths.get(TRAINING.targets))
-    return layout if has_class_labels(examples) else replace(layout, target_tokens="characters")
+    return layout if _has_classes(examples) else replace(layout, target_tokens="characters")
+
+
+def _has_classes(examples: list[Example]) -> bool:
+    """Return whether the targets are a few words, such as TRUE and FALSE, that name classes.
+
+    More than two must recur, and have a letter that no input has.
+    """
+    labels = {wanted for _, wanted in examples}
+    if len(labels) > MOST_CLASSES or not all(map(_WORD.fullmatch, labels)):
+        return False
+    foreign = set("".join(labels)).difference(*(given for given, _ in examples))
+    recur = len(examples) >= 2 * len(labels)
+    spelt_out = max(map(len, labels)) > 1
+    return spelt_out and (len(labels) <= 2 or (recur and bool(foreign)))

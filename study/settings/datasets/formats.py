@@ -1,9 +1,10 @@
-"""The input and the target of each example in a file, for each format that a file can have."""
+"""Reading the examples of a data file, in any of its formats, and splitting them into tokens."""
 
 import gzip
 import io
 import json
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,16 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from study.settings.datasets.delimited import TAB, table_rows
-from study.settings.datasets.headers import has_header
-from study.settings.datasets.layout import (
-    Layout,
-    Row,
-    has_usual_names,
-    named_columns,
-    numbered_columns,
-)
+from study.settings.datasets.layout import Layout, Row, has_header, has_usual_names
+from study.settings.kinds import quote
 from study.settings.user_files.packing import MAX_BYTES, read_limited
 
+Numbered = list[tuple[int, str]]  # lines, each with its number
+Example = tuple[str, str]  # the input and the target, each with one space between its tokens
+
+BLANK = "\N{OPEN BOX}"  # stands for a space inside a token, or for a space that is one
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _JSON, _PARQUET = (".jsonl", ".ndjson", ".json"), ".parquet"
 _REFUSED = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".arrow")
 _SCAN = re.compile(r"\s*IN:(.*?)\sOUT:(.*)", re.DOTALL)
@@ -33,7 +33,48 @@ _JSON_ADVICE = (
 )
 
 
-def read_rows(path: Path, layout: Layout, targets: Path | None) -> Iterable[Row]:
+def read_examples(path: Path, layout: Layout, targets: Path | None = None) -> list[Example]:
+    """Return a file's examples, or raise ValueError with the file, the line and the cause."""
+    examples, size = list[Example](), 0
+    for place, (given, wanted) in _read_rows(path, layout, targets):
+        given = _tokenize(given, layout.tokens, f"{place}: the input")
+        target = _tokenize(wanted, layout.target_tokens, f"{place}: the target")
+        if not target and wanted != []:
+            hint = "for an answer of no tokens, write [] in JSON Lines"
+            raise ValueError(f"{place}: the target is empty; {hint}")
+        if (size := size + len(given) + len(target)) > MAX_BYTES:
+            raise ValueError(f"{path} is over the limit of {MAX_BYTES / 1e6:g} MB as text")
+        examples.append((given, target))
+    if not examples:
+        raise ValueError(f"{path} holds no examples")
+    return examples
+
+
+def _tokenize(value: Any, unit: str, subject: str) -> str:
+    """Return a field's tokens with one space between them. `subject` starts any message."""
+    if value is None:
+        raise ValueError(f"{subject} is missing")
+    if isinstance(value, list):
+        tokens = [re.sub(r"\s", BLANK, _as_text(item, subject)) for item in value]
+    elif unit == "characters":
+        tokens = list(re.sub(r"\s", BLANK, _as_text(value, subject).strip()))
+    else:
+        tokens = _as_text(value, subject).split()
+    if "" in tokens:
+        raise ValueError(f"{subject} has an empty token")
+    if control := _CONTROL.search(text := " ".join(tokens)):
+        raise ValueError(f"{subject} holds the control character {control[0]!r}")
+    return text
+
+
+def _as_text(value: Any, subject: str) -> str:
+    if not isinstance(value, str | int | float) or value != value:  # NaN differs from itself.
+        cause = f"must be text or a list of tokens, and it holds {quote(str(value))}"
+        raise ValueError(f"{subject} {cause}")
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else json.dumps(value)
+
+
+def _read_rows(path: Path, layout: Layout, targets: Path | None) -> Iterable[Row]:
     """Return each example's place, input and target. With `targets`, `path` holds only inputs."""
     if targets:
         return _paired_rows(path, targets, layout)
@@ -96,14 +137,14 @@ def _paired_rows(path: Path, targets_path: Path, layout: Layout) -> Iterator[Row
             f"{path} has {len(inputs):,} lines, and {targets_path} has {len(targets):,}; each "
             "input needs its target on the line of the same number"
         )
-    given, wanted = numbered_columns(2, layout, str(path))
+    given, wanted = layout.numbered_columns(2, str(path))
     if rows and (layout.header is not None or has_usual_names(rows[0][1])):
         rows = rows[has_header(rows, layout) :]
     return ((place, (pair[given], pair[wanted])) for place, pair in rows)
 
 
-def _scan_rows(path: Path, lines: list[tuple[int, str]], layout: Layout) -> Iterator[Row]:
-    given, wanted = numbered_columns(2, layout, str(path))
+def _scan_rows(path: Path, lines: Numbered, layout: Layout) -> Iterator[Row]:
+    given, wanted = layout.numbered_columns(2, str(path))
     for number, line in lines:
         if not (match := _SCAN.fullmatch(line)) or " OUT:" in match[2]:
             cause = "this line is not one example of the form IN: ... OUT: ..., as the first is"
@@ -111,9 +152,7 @@ def _scan_rows(path: Path, lines: list[tuple[int, str]], layout: Layout) -> Iter
         yield f"{path}:{number}", (match[given + 1], match[wanted + 1])
 
 
-def _json_rows(
-    path: Path, text: str, lines: list[tuple[int, str]], layout: Layout
-) -> Iterable[Row]:
+def _json_rows(path: Path, text: str, lines: Numbered, layout: Layout) -> Iterable[Row]:
     """Return the examples of JSON or JSON Lines. Each is an object, or else each is an array."""
     if _ONE_ARRAY.match(text):
         rows = [(f"{path}, item {n}", x) for n, x in enumerate(_parse_json(text, path, 1), 1)]
@@ -141,7 +180,7 @@ def _object_rows(rows: list[tuple[str, Any]], layout: Layout) -> Iterator[Row]:
         if not isinstance(row, dict):
             raise ValueError(f"{place}: this is no object; {_JSON_ADVICE}")
         names, fields = list(row), list(row.values())
-        given, wanted = named_columns(names, layout, place)
+        given, wanted = layout.named_columns(names, place)
         if number == 0:  # Later objects may have their fields in another order.
             layout = replace(layout, columns=(names[given].strip(), names[wanted].strip()))
         if isinstance(fields[given], dict):
@@ -156,9 +195,9 @@ def _array_rows(rows: list[tuple[str, Any]], layout: Layout) -> Iterator[Row]:
             raise ValueError(f"{place}: this is no array of {len(first)} fields, as the first is")
     as_text = [(place, list(map(str, row))) for place, row in rows]
     if header := has_header(as_text, layout):
-        given, wanted = named_columns(as_text[0][1], layout, start)
+        given, wanted = layout.named_columns(as_text[0][1], start)
     else:
-        given, wanted = numbered_columns(len(first), layout, start)
+        given, wanted = layout.numbered_columns(len(first), start)
     return ((place, (row[given], row[wanted])) for place, row in rows[header:])
 
 
@@ -170,7 +209,7 @@ def _parquet_rows(path: Path, layout: Layout) -> Iterator[Row]:
     try:
         file = parquet.ParquetFile(pyarrow.BufferReader(content))
         fields = file.schema_arrow.names
-        names = [fields[i] for i in named_columns(fields, layout, str(path))]
+        names = [fields[i] for i in layout.named_columns(fields, str(path))]
         # In batches, as a small file can unpack to more than the memory holds.
         rows = (row for part in file.iter_batches(4096, columns=names) for row in part.to_pylist())
         for number, row in enumerate(rows, 1):

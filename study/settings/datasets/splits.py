@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from statistics import median
 
-from study.settings.datasets.examples import Example
+from study.settings.datasets.formats import Example
 from study.settings.user_files.packing import unpacked
+
+_Files = tuple["DataFile", "DataFile | None", "DataFile | None"]  # in the order of `PARTS`
 
 OVERSAMPLED = 10  # An input with this many times the usual number of rows is repeated on purpose.
 
@@ -95,16 +97,14 @@ class Split:
 
 
 @lru_cache(16)
-def split_files(
-    contents: tuple[str, ...], T: int, share: float, size: int | None, only_new: bool
-) -> Split:
-    """Split the packed examples of the training, validation and test files, empty if absent.
+def split_files(files: _Files, T: int, share: float, size: int | None, only_new: bool) -> Split:
+    """Split the examples of the training, validation and test files.
 
     `share` is held out for the fit, and at most `size` other examples train. Without a file of its
     own, the test is the fit's examples and all that are longer than T. With one, `only_new` leaves
     `seen_test` out of it.
     """
-    file, (_, validation_file, test_file) = data_file(contents[0]), contents
+    file, validation_file, test_file = files
     short, aside = [e for e in file.examples if length(e) <= T], file.held_out(share)
     training = [example for example in short if example[0] not in aside]
     if size:
@@ -113,14 +113,13 @@ def split_files(
     fit = [example for example in short if example[0] in aside] if share else training
     seen_validation, seen_test = list[Example](), list[Example]()
     if validation_file:
-        offered = [e for e in data_file(validation_file).examples if length(e) <= T]
+        offered = [e for e in validation_file.examples if length(e) <= T]
         fit, seen_validation = _new_and_seen(offered, training)
     test = fit + file.examples[len(short) :]
     if test_file:
-        whole = data_file(test_file).examples
-        new, seen_test = _new_and_seen(whole, training + fit)
-        test = new if only_new else whole
-    words = sorted(set[str]().union(*(data_file(x).words for x in contents if x)))
+        new, seen_test = _new_and_seen(test_file.examples, training + fit)
+        test = new if only_new else test_file.examples
+    words = sorted(set[str]().union(*(x.words for x in files if x)))
     return Split(words, training, fit, test, bool(test_file), seen_validation, seen_test)
 
 

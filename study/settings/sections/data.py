@@ -1,21 +1,12 @@
 """The `data.*` settings, apart from the options of single tasks, which are in the catalog."""
 
+from functools import partial
 from typing import Any, Literal, get_args
 
+from study.settings import kinds
 from study.settings.catalog import TASKS
 from study.settings.catalog.entries import SIZE
 from study.settings.dotted import Settings
-from study.settings.kinds import (
-    Choice,
-    ChoiceOrCode,
-    Columns,
-    FileName,
-    Flag,
-    Integer,
-    Real,
-    Text,
-    positive,
-)
 from study.settings.setting import REQUIRED, When, declares, for_tasks, setting, where
 
 MAX_LENGTH = 1_000_000
@@ -26,14 +17,14 @@ USER_TASK = When(lambda cell: cell["data.task"] not in TASKS, "where data.task i
 DATA_SET = for_tasks(lambda kind: kind.data_set)
 TEST_FILE = When(lambda cell: bool(cell.get("data.test_file")), "with data.test_file")
 _VALIDATION_FILE = When(lambda x: bool(x.get("data.validation_file")), "with data.validation_file")
-_NO_VALIDATION_FILE = When(
+_HOLDS_OUT = When(
     lambda cell: DATA_SET.holds(cell) and not _VALIDATION_FILE.holds(cell),
     f"{DATA_SET.text}, without data.validation_file",
 )
 _TASK_FILE = When(lambda cell: USER_TASK.holds(cell) or bool(cell.get("data.digits")), "")
 _VECTORS = for_tasks(lambda kind: kind.vectors)
 _CHARACTERS = where("data.tokens", "characters")
-_TASK_KIND, _UNITS = Choice(("function", "class")), Choice(("words", "characters"))
+_TASK_KIND, _UNITS = kinds.Choice(("function", "class")), kinds.Choice(("words", "characters"))
 
 
 def _default_task(cell: Settings, given: Settings) -> str:
@@ -42,7 +33,7 @@ def _default_task(cell: Settings, given: Settings) -> str:
 
 @declares("data.")
 class DataSpec:
-    task = setting(ChoiceOrCode(TASKS), "Task", _default_task)
+    task = setting(kinds.ChoiceOrCode(TASKS), "Task", _default_task)
     """Where the labels come from. Any task but teacher needs learner.family.
     Default: teacher; with data.file, file."""
     task_kind = setting(
@@ -50,83 +41,75 @@ class DataSpec:
     )
     dim = setting(SIZE, "Token dimension", 20, _VECTORS)
     """The size of tokens and labels."""
-    train_length: int = setting(Integer(1, MAX_LENGTH), "Training length T", 10)
+    train_length: int = setting(kinds.Integer(1, MAX_LENGTH), "Training length T", 10)
     """The training length T."""
-    split: SplitKind = setting(Choice(get_args(SplitKind)), "Split", "length")
+    split: SplitKind = setting(kinds.Choice(get_args(SplitKind)), "Split", "length")
     """What the test has that training lacks: longer sequences, or new combinations."""
-    band: float | None = setting(positive(MAX_LENGTH), "Band half-width", 0.5, COMPOSITION)
+    band: float | None = setting(kinds.positive(MAX_LENGTH), "Band half-width", 0.5, COMPOSITION)
     """The half-width of the band that holds the training sequences."""
-    vocabulary = setting(Integer(2, 10**6), "Vocabulary size", None, _VECTORS)
-    """Tokens come from this many fixed points."""
-    train_size: int | None = setting(Integer(1, 10**8), "Training sequences")
-    """A finite training set of this many sequences, in place of fresh ones."""
+    vocabulary = setting(kinds.Integer(2, 10**6), "Vocabulary size", None, _VECTORS)
+    """The number of fixed points from which tokens are drawn."""
+    train_size: int | None = setting(kinds.Integer(1, 10**8), "Training sequences")
+    """The size of a finite training set, which takes the place of fresh sequences."""
     label_noise: float = setting(
-        Real(0, 100), "Label noise", 0.0, _VECTORS, neutral=0.0, per_member=True
+        kinds.Real(0, 100), "Label noise", 0.0, _VECTORS, neutral=0.0, per_member=True
     )
     """Gaussian noise in training, as a share of the labels' standard deviation at length 10,
     whatever T is."""
 
 
-def _default_target_tokens(cell: Settings, given: Settings) -> Any:
+def _usual_unit(cell: Settings, given: Settings) -> Any:
     return given["usual target tokens"]
 
 
-def _default_held_out(cell: Settings, given: Settings) -> float:
+def _usual_share(cell: Settings, given: Settings) -> float:
     """Return 0 with a test file, as a compositional split may rest on any single row."""
     return 0.0 if cell["data.test_file"] else 0.1
 
 
-def _file(label: str, when: When = DATA_SET, default: Any = None) -> Any:
-    return setting(FileName(), label, default, when, in_id=False)
-
-
-def _count(label: str, when: When = DATA_SET) -> Any:
-    return setting(Integer(), label, None, when, in_id=False, derived=True)
+_reading = partial(setting, when=DATA_SET, in_id=False)  # what is read, and how
+_file = partial(_reading, kinds.FileName())
+_digest = partial(setting, kinds.Text(), when=DATA_SET, derived=True)
+_count = partial(_reading, kinds.Integer(), derived=True)
 
 
 @declares("data.")
 class DataFiles:
     """The settings of a task's files. In a trial's id, digests stand for what is read from them."""
 
-    digest = setting(Text(), "Task digest", None, _TASK_FILE, derived=True)
+    digest = _digest("Task digest", when=_TASK_FILE)
     file = _file("Data set", default=REQUIRED)
     """A data set: a file of examples as TSV, CSV, SCAN's lines, JSON or Parquet."""
     target_file = _file("Target file")
     """The targets of data.file, line by line, where that holds only inputs."""
     test_file = _file("Test file")
-    """A second file of examples. Those with a new input are the test."""
-    test_target_file = _file("Test target file", TEST_FILE)
+    """A file of examples to test on. Only those with a new input count."""
+    test_target_file = _file("Test target file", when=TEST_FILE)
     """The targets of data.test_file, line by line."""
     validation_file = _file("Validation file")
     """A file of examples that measure the fit and do not train."""
-    validation_target_file = _file("Validation target file", _VALIDATION_FILE)
+    validation_target_file = _file("Validation target file", when=_VALIDATION_FILE)
     """The targets of data.validation_file, line by line."""
-    columns = setting(Columns(), "Columns", None, DATA_SET, in_id=False)
+    columns = _reading(kinds.Columns(), "Columns")
     """The two fields that hold input and target, by name or by number from 1.
     Default: the fields with the usual names, or the only two."""
-    header = setting(Flag(), "Header", None, DATA_SET, in_id=False)
+    header = _reading(kinds.Flag(), "Header")
     """Whether the first row of a table names its fields. Default: as the file shows."""
-    csv_quoting = setting(Flag(), "CSV quoting", None, DATA_SET, in_id=False)
+    csv_quoting = _reading(kinds.Flag(), "CSV quoting")
     """Whether quotes enclose the fields of a table. If not, they are tokens.
     Default: false between tabs, or else true."""
-    tokens = setting(_UNITS, "Tokens", "words", DATA_SET, in_id=False)
+    tokens = _reading(_UNITS, "Tokens", "words")
     """Whether a data set's text is split at spaces, or into characters."""
-    target_tokens = setting(
-        _UNITS, "Tokens of the targets", _default_target_tokens, _CHARACTERS, in_id=False
-    )
+    target_tokens = _reading(_UNITS, "Tokens of the targets", _usual_unit, when=_CHARACTERS)
     """How the targets are split, where the inputs are split into characters.
     Default: words for class labels such as TRUE, or else characters."""
-    held_out = setting(
-        Real(0, 0.5), "Share held out for the fit", _default_held_out, _NO_VALIDATION_FILE
-    )
+    held_out = setting(kinds.Real(0, 0.5), "Share held out for the fit", _usual_share, _HOLDS_OUT)
     """The share of the inputs up to T that measure the fit and do not train.
     Default: 0.1; with data.test_file, 0."""
-    file_digest = setting(Text(), "Data set digest", None, DATA_SET, derived=True)
-    test_file_digest = setting(Text(), "Test file digest", None, TEST_FILE, derived=True)
-    validation_file_digest = setting(
-        Text(), "Validation file digest", None, _VALIDATION_FILE, derived=True
-    )
+    file_digest = _digest("Data set digest")
+    test_file_digest = _digest("Test file digest", when=TEST_FILE)
+    validation_file_digest = _digest("Validation file digest", when=_VALIDATION_FILE)
     file_symbols = _count("Symbols of the data set")
     file_tokens = _count("Tokens of the longest example")
     file_examples = _count("Examples of the file that tests")
-    validation_left_out = _count("Validation examples left out", _VALIDATION_FILE)
+    validation_left_out = _count("Validation examples left out", when=_VALIDATION_FILE)

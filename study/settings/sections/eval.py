@@ -18,7 +18,7 @@ class EvalSettings:
     """The test length. It must exceed T, or under composition may equal it.
     Default: 100; under composition, T."""
     region: Region | None = setting(Choice(get_args(Region)), "Test region", "outside", COMPOSITION)
-    """Where the test's new combinations lie."""
+    """Where the test's new combinations lie, under the composition split."""
     sequences: int = setting(
         Integer(16, 10**6), "Test sequences", 1024, _SAMPLED, absent=sys.maxsize
     )
@@ -27,7 +27,7 @@ class EvalSettings:
     tolerance = setting(positive(1), "Tolerance", 0.01, in_id=False)
     """The largest normalized error that a verdict accepts. Changing it trains nothing."""
     control = setting(Flag(), "Control", False, in_id=False)
-    """Also trains each learner at the test length."""
+    """Whether each learner is also trained at the test length, as a control."""
     # These two count the test examples whose input is not new: left out, or tested all the same.
     left_out = setting(Integer(), "Test examples left out", 0, TEST_FILE, neutral=0, derived=True)
     overlap = setting(

@@ -48,9 +48,7 @@ class ModelSpec:
     options: dict[str, object]  # keyword arguments, whose types the builder states
     grid: GridSpec | None = None
     permutes: bool = False
-    diagnosed: frozenset[str] = (
-        frozenset()
-    )  # the names of the scores and tables that its diagnostics give
+    diagnosed: frozenset[str] = frozenset()  # the scores and tables that its diagnostics give
 
 
 @declares("teacher.")
@@ -67,9 +65,9 @@ class TeacherSpec:
     gap: float = setting(Real(0, 1), "Realizability gap ε", 0.0, _TAUGHT, per_member=True)
     """The realizability gap ε: the weight of a second teacher in the labels."""
     gap_family = setting(Choice(_Teachers()), "Gap family", _default_gap_family, _GAP)
-    """The second teacher's family. Default: ssm; for an SSM, deepset."""
+    """The family of the second teacher, which makes the gap. Default: ssm; for an SSM, deepset."""
     seed = setting(SEED, "Teacher seed", None, _TAUGHT, per_member=True)
-    """Holds one teacher across all seeds. Default: the trial's seed."""
+    """The teacher's seed, to hold one teacher across all seeds. Default: the trial's seed."""
 
 
 @declares("learner.")
@@ -80,6 +78,6 @@ class LearnerSpec(ModelSpec):
     random_at_test = setting(
         Flag(), "Learner is random in the test", False, USER_LEARNER, in_id=False
     )
-    """Declares that your own model is random even in eval mode."""
+    """Whether your own model is random even in eval mode."""
     capacity = setting(SIZE, "Learner capacity (state size and width)", None, _SIZED, in_id=False)
-    """Sets whichever of state_dim and width is left out. As an override, it sets both."""
+    """The learner's state_dim and width, whichever is left out. As an override, it sets both."""

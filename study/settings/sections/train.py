@@ -48,7 +48,7 @@ RECIPES: dict[str, Callable[[Settings], Settings]] = {
 @declares("train.")
 class TrainSpec:
     recipe = setting(Choice((DEFAULT_RECIPE, *RECIPES)), "Recipe", default_recipe, in_id=False)
-    """Sets the defaults of the other train keys. With exact, fits reach float64 precision where
+    """A set of defaults for the other train keys. With exact, fits reach float64 precision where
     they can. With quick, there is only a descent.
     Default: exact where it can serve, or else quick."""
     optimizer: Optimizer = setting(Choice(get_args(Optimizer)), "Optimizer", "soap")
@@ -56,7 +56,7 @@ class TrainSpec:
     steps: int = setting(Integer(1, 10**7), "Training steps", 2000, _DESCENT)
     """The number of training steps."""
     batch_size: int = setting(Integer(1, 10**6), "Batch size", 128, _DESCENT)
-    """The sequences in each step."""
+    """The number of sequences in each training step."""
     lr: float = setting(positive(1e30), "Learning rate", 0.01, _DESCENT, per_member=True)
     """The learning rate."""
     beta1: float = setting(Real(0, 1, excluded=1), "First-moment decay", 0.95, _DESCENT)
@@ -83,7 +83,7 @@ class TrainSpec:
     )
     """Chain of thought: the weight of a loss on the teacher's hidden state."""
     keep_best: bool = setting(Flag(), "Keep the best weights", False, _DESCENT, neutral=False)
-    """Validates 20 times during training, and ends on the weights that did best. A learner that
+    """Whether training validates 20 times, and ends on the weights that did best. A learner that
     diverges later still counts as diverged."""
     compared_length: int = setting(Integer(2, 100), "Compared length", 20, _LISTING)
     """The length up to which the members of a listed class are compared."""

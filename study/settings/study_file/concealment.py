@@ -10,13 +10,12 @@ from study.settings.document import Node
 from study.settings.kinds import Argument, FileName
 from study.settings.schema import SETTINGS
 from study.settings.study_file.grid import Block
-from study.settings.user_files.attachments import Attachment
+from study.settings.user_files.attachments import Attachment, Attachments, for_other_machine
 from study.support.errors import StudyError
 from study.support.privacy import placeholders
 from study.support.privacy.secrets import is_secret, redact
 
-Attachments = dict[str, Attachment]
-
+FOR_ANCHORS = ("x-", "_")  # how those keys of a study file start that only define anchors
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?[ \t]*[:=][ \t]*["']?(?=([^\s"',{}\[\]]+))""")
 
 
@@ -28,16 +27,11 @@ def concealed(node: Node, base: Path, key: str = "") -> Node:
     if isinstance(node.value, list):
         return replace(node, value=[concealed(item, base, key) for item in node.value])
     key = re.sub(r"^\.(grid\.|search\.)?", "", key)
-    if ".args." in key:
-        return _conceal_argument(key, node)
-    names_file = key in SETTINGS and isinstance(SETTINGS[key].kind, FileName)
-    if names_file or ".py:" in node.value:
-        return replace(node, value=placeholders.shorten_paths(node.value.strip(), base))
-    return node
-
-
-def _conceal_argument(key: str, node: Node) -> Node:
-    assert isinstance(node.value, str)
+    if ".args." not in key:
+        names_file = key in SETTINGS and isinstance(SETTINGS[key].kind, FileName)
+        if names_file or ".py:" in node.value:
+            return replace(node, value=placeholders.shorten_paths(node.value.strip(), base))
+        return node
     if placeholders.found_in(node.value):
         return node
     if is_secret(key, node.value):
@@ -64,7 +58,7 @@ def stored_text(text: str, written: Node, root: Node, base: Path) -> str:
     """
     if placeholders.found_in(document.to_text(root)) and root != written:
         assert isinstance(root.value, dict)
-        used = {key: x for key, x in root.value.items() if not key.startswith(("x-", "_"))}
+        used = {key: x for key, x in root.value.items() if not key.startswith(FOR_ANCHORS)}
         text = document.to_text(replace(root, value=used)) + "\n"
     return without_private_text(text, base)
 
@@ -109,10 +103,8 @@ def restore_folders(attachments: Attachments) -> Attachments:
         return str(known[names[-1]]) + path.rpartition(names[-1])[2]
 
     moved = {key: _move_paths(a, real) for key, a in attachments.items()}
-    return {
-        key: replace(a, local=False) if placeholders.found_in(a.folder) else a
-        for key, a in moved.items()
-    }
+    foreign = {key: a for key, a in moved.items() if placeholders.found_in(a.folder)}
+    return moved | for_other_machine(foreign)
 
 
 def paths_in(attachments: Attachments) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +31,7 @@ class GivenValue(NamedTuple):
     place: str  # where it was typed, such as "study.yaml:12"
 
 
+Point = dict[str, GivenValue]  # the values of one cell
 Block = dict[str, list[GivenValue]]  # its cells are the product of its lists
 
 
@@ -40,9 +41,7 @@ class PlannedCell:
 
     given: Settings  # kept so that a search can change a value and resolve the rest again
     settings: Settings
-    quick_by_default: bool = (
-        False  # whether the user's code rules out the exact recipe as its default
-    )
+    quick_by_default: bool = False  # whether the user's code rules out the exact recipe
 
     @property
     def is_exact_by_default(self) -> bool:
@@ -90,22 +89,16 @@ def read_axis(key: str, node: Node) -> list[GivenValue]:
 
 def _derived(given: Settings, context: Context) -> Settings:
     """Return what the study and its files add to a cell's given settings."""
-    attached = {
-        k: context.attachments[given[k]] for k in DIGEST_KEYS if is_reference(k, given.get(k))
-    }
-    known: Settings = {DIGEST_KEYS[key]: attachment.digest for key, attachment in attached.items()}
-    if "data.task" in attached and attached["data.task"].is_class:
-        known["data.task_kind"] = "class"
-    return (
-        known
-        | settings_from_files(given, context.attachments)
-        | {LONGEST_T: context.longest_training}
-    )
+    known: Settings = {LONGEST_T: context.longest_training}
+    for key, digest_key in DIGEST_KEYS.items():
+        if is_reference(key, given.get(key)):
+            known[digest_key] = context.attachments[given[key]].digest
+            if key == "data.task" and context.attachments[given[key]].is_class:
+                known["data.task_kind"] = "class"
+    return known | settings_from_files(given, context.attachments)
 
 
-def make_cell(
-    point: dict[str, GivenValue], context: Context, quick_by_default: bool = False
-) -> PlannedCell:
+def make_cell(point: Point, context: Context, quick_by_default: bool = False) -> PlannedCell:
     """Resolve and check one cell. With `quick_by_default`, its default recipe is always "quick"."""
     given = {key: item.value for key, item in point.items()}
     chosen = {key: x for key, x in given.items() if (key, x) != (RECIPE, DEFAULT_RECIPE)}
@@ -118,9 +111,7 @@ def make_cell(
         check(settings)
         if (needed := estimates.cost(settings).peak()) > context.memory_gb:
             if cell.is_exact_by_default:
-                return replace(
-                    make_cell(point, context, quick_by_default=True), quick_by_default=False
-                )
+                return PlannedCell(given, make_cell(point, context, quick_by_default=True).settings)
             raise SettingsConflict(
                 f"a trial would need about {needed:,.0f} GB, above the limit of "
                 f"{context.memory_gb:g}; lower its sizes, lengths or batch, or raise the limit",
@@ -163,21 +154,16 @@ def _magnitude(item: GivenValue) -> float:
     return item.value if isinstance(item.value, int | float) else 0
 
 
-def unused_keys(
-    blocks: list[Block], cells: list[PlannedCell], searched: Container[str] = ()
-) -> dict[str, StudyError]:
-    """Return the keys that were given but apply to no cell, each with its refusal."""
+def unused_keys(blocks: list[Block], cells: list[PlannedCell], searched: Block) -> dict[str, str]:
+    """Return the keys that were given but apply to no cell, each with the text of its refusal."""
     applied = {key for cell in cells for key in cell.given if key in cell.settings}
-    causes = {}
     sized = [cell.given for cell in cells if CAPACITY in cell.given]
-    if sized and all(given.keys() >= set(TIED) for given in sized):
-        applied.discard(CAPACITY)
-        causes[CAPACITY] = f"where {' or '.join(TIED)} is left out"
-    return {
-        key: StudyError(
-            f"{axis[0].place}: {key}: applies only {causes.get(key, SETTINGS[key].when.text)}"
-        )
-        for block in blocks
-        for key, axis in block.items()
-        if key not in applied and (key in searched or SETTINGS[key].when.strict)
-    }
+    overruled = sized and all(given.keys() >= set(TIED) for given in sized)
+    unused = {}
+    for key, axis in (item for block in blocks for item in block.items()):
+        start = f"{axis[0].place}: {key}: applies only"
+        if key == CAPACITY and overruled:
+            unused[key] = f"{start} where {' or '.join(TIED)} is left out"
+        elif key not in applied and (key in searched or SETTINGS[key].when.strict):
+            unused[key] = f"{start} {SETTINGS[key].when.text}"
+    return unused

@@ -14,14 +14,14 @@ class Resources:
     concurrency: int | None = setting(Integer(1, 10**6))
     """The most stacks that run at a time. Default: no limit."""
     retries: int = setting(Integer(0, 100), default=2)
-    """Further tries after a lost worker, counted since the furthest checkpoint."""
+    """The number of retries after a lost worker, counted since the furthest checkpoint."""
     time_limit: float | None = setting(positive())
     """Seconds for a trial, each time that it starts or resumes. A stack gets the sum for its
     learners."""
     check_seconds: float = setting(positive(), default=300.0)
     """Seconds for the rehearsal of each cell that has code of yours."""
     checkpoint_seconds: float = setting(positive(), default=120.0)
-    """How often a running trial saves its state."""
+    """Seconds between the checkpoints of a running trial."""
     memory_gb: float = setting(positive(), default=16.0)
     """The memory for each stack. A trial whose settings need more is refused, and a model of yours
     that is measured to need more gets a warning."""

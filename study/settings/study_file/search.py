@@ -12,16 +12,9 @@ from study.settings.setting import DECLARED, REQUIRED, When, declares, setting
 from study.settings.study_file.grid import MAX_TRIALS, Block, GivenValue, read_axis, setting_named
 from study.support.errors import StudyError
 
+_ERRORS = ("extrapolation_nmse", "extrapolation_mse", "test_mse")
 # Columns of the results that a capacity search may take as objectives, beside its own settings.
-OBJECTIVES = (
-    "extrapolation_nmse",
-    "extrapolation_mse",
-    "test_mse",
-    "horizon",
-    "parameters",
-    "r2",
-    "unseen_accuracy",
-)
+OBJECTIVES = (*_ERRORS, "horizon", "parameters", "r2", "unseen_accuracy")
 MAX_FRONTIER_VALUES = 10_000
 # Inside a range, a value can be impossible only for not dividing or not being divided by another,
 # as heads must divide a state. A run of this many consecutive values shows that.
@@ -56,6 +49,7 @@ def _in_mode(*modes: str) -> When:
     return When(lambda options: options["mode"] in modes, f"in mode {' or '.join(modes)}")
 
 
+Space = dict[str, Dimension]  # by the key of each searched setting
 _SAMPLED, _CAPACITY = _in_mode("tune", "capacity"), _in_mode("capacity")
 
 
@@ -67,20 +61,20 @@ class Search:
     mode: str = setting(Choice(("tune", "capacity", "frontier")), default=REQUIRED)
     """What the search looks for.
     Default: tune if all its keys are under train, or else capacity."""
-    space: dict[str, Dimension]
+    space: Space
     objectives: dict[str, str]  # "minimize" or "maximize", by column
     budget: int = setting(Integer(1, MAX_TRIALS), default=REQUIRED)  # A frontier may try more.
-    """The candidates for each cell. Default: 16 to tune, and 40 for capacity."""
+    """The number of candidates for each cell. Default: 16 to tune, and 40 for capacity."""
     sampler: str = setting(Choice(("tpe", "random")), default="tpe", when=_SAMPLED)
     """How Optuna proposes candidates."""
     seed: int = setting(SEED, default=0, when=_SAMPLED)
     """The seed of the sampler and the candidates."""
     batch: int = setting(Integer(1, 1000), default=4, when=_SAMPLED)
-    """The candidates proposed at a time. Raise it to fill a cluster."""
+    """The number of candidates proposed at a time. Raise it to fill a cluster."""
     prune: bool = setting(Flag(), default=True, when=_in_mode("tune"))
     """Whether ASHA stops a tuning search's weak candidates early."""
     seeds: int = setting(Integer(1, 1000), default=1, when=_CAPACITY)
-    """The seeds for each candidate of a capacity search. Their median counts."""
+    """The number of seeds for each candidate of a capacity search. Their median counts."""
     minimize = setting(STRUCTURE, when=_CAPACITY)
     """Objectives to minimize: measurements, or numbers that are searched.
     Default: extrapolation_nmse."""
@@ -107,8 +101,8 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
         if not option.when.holds(options):
             raise nodes[name].error(option.key, f"applies only {option.when.text}")
     objectives = _read_objectives(mode, nodes, space)
-    for key, dimension in space.items():
-        if cause := _why_not_searchable(mode, key, dimension, objectives, len(space)):
+    for key in space:
+        if cause := _why_not_searchable(mode, key, space, objectives):
             raise places[key].error(f"search.{key}", cause)
     checked = {key: dimension.ends for key, dimension in space.items()}
     if mode == "frontier":
@@ -125,7 +119,7 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
     return Search(space=space, objectives=objectives, **options), extremes
 
 
-def _read_space(nodes: dict[str, Node]) -> tuple[dict[str, Dimension], dict[str, Node]]:
+def _read_space(nodes: dict[str, Node]) -> tuple[Space, dict[str, Node]]:
     """Return the dimension of each searched setting, and the node at which to report its faults."""
     ranges: dict[str, dict[str, Node]] = {}
     space, places = {}, {}
@@ -180,9 +174,7 @@ def check_objectives(search: Search, cells: list[Settings], source: str) -> None
                 raise StudyError(f"{source}: search.{direction}: {cell['data.task']} has no {name}")
 
 
-def _read_objectives(
-    mode: str, nodes: dict[str, Node], space: dict[str, Dimension]
-) -> dict[str, str]:
+def _read_objectives(mode: str, nodes: dict[str, Node], space: Space) -> dict[str, str]:
     if mode != "capacity":
         return {"validation_nmse": "minimize"} if mode == "tune" else {"share": "maximize"}
     numeric = [k for k, d in space.items() if all(type(x) in (int, float) for x in d.ends)]
@@ -197,9 +189,8 @@ def _read_objectives(
     return objectives if measured else {"extrapolation_nmse": "minimize"} | objectives
 
 
-def _why_not_searchable(
-    mode: str, key: str, dimension: Dimension, objectives: dict[str, str], dimensions: int
-) -> str | None:
+def _why_not_searchable(mode: str, key: str, space: Space, objectives: Settings) -> str | None:
+    dimension = space[key]
     if any(map(is_compound, dimension.choices)):
         return "a search cannot choose among lists or mappings; put these under grid"
     if has_indistinct_values(dimension.choices):
@@ -214,10 +205,9 @@ def _why_not_searchable(
         return "left free, the search would pick 0; list it under search.maximize, or under grid"
     sets_problem = key.startswith(("teacher.", "data.")) and not key.startswith("data.train_")
     if mode == "capacity" and sets_problem and key not in objectives:
-        return (
-            "left free, the search would pick the easiest problem; make it an objective or an axis"
-        )
-    if mode == "frontier" and dimensions > 1:
+        advice = "make it an objective or an axis"
+        return f"left free, the search would pick the easiest problem; {advice}"
+    if mode == "frontier" and len(space) > 1:
         return "a frontier search runs along one setting; put the others under grid"
     if mode == "frontier" and not dimension.choices:
         if dimension.log or isinstance(dimension.low, float):

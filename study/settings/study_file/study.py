@@ -13,30 +13,18 @@ from study.settings.document import Node, flatten, no_break_hint
 from study.settings.dotted import comparison_key, section
 from study.settings.kinds import SEED, STRUCTURE, FolderName, Integer, Text, quote
 from study.settings.setting import DECLARED, declares, setting
-from study.settings.study_file import grid
-from study.settings.study_file.concealment import (
-    concealed,
-    hidden_values,
-    stored_text,
-    without_private_text,
-)
+from study.settings.study_file import concealment, grid
 from study.settings.study_file.grid import MAX_TRIALS, Block, Context, PlannedCell
 from study.settings.study_file.resources import Resources
 from study.settings.study_file.search import Search, check_objectives, read_search
 from study.settings.trials import controls
-from study.settings.user_files.attachments import (
-    Attachment,
-    add_declared_files,
-    check_size,
-    read_declared_files,
-)
+from study.settings.user_files.attachments import Attachments, check_size, with_declared_files
 from study.support.errors import StudyError, suggest
 from study.support.imports import ROOT
 from study.support.paths import typed_path
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
-Attachments = dict[str, Attachment]
 
 SHIPPED = ROOT / "search_spaces"
 _SECTIONS = ("teacher", "learner", "data", "train", "eval", "grid", "resources", "search")
@@ -78,10 +66,9 @@ class Study:
     @property
     def axes(self) -> list[str]:
         """Return the keys that were given different values in different cells."""
-        keys = dict.fromkeys(key for cell in self.cells for key in cell.given)
-        return [
-            key for key in keys if len({comparison_key(c.given.get(key)) for c in self.cells}) > 1
-        ]
+        given = [cell.given for cell in self.cells]
+        keys = dict.fromkeys(key for cell in given for key in cell)
+        return [key for key in keys if len({comparison_key(cell.get(key)) for cell in given}) > 1]
 
 
 # The keys that hold for the whole study, and so cannot be axes.
@@ -95,10 +82,9 @@ def shipped() -> dict[str, Path]:
 def read_study(source: Source, overrides: Overrides = ()) -> Study:
     """Read a study from a path, the name of a shipped one, or what a study file would hold."""
     written, text, origin, base = _read_source(source)
-    changes = {k: concealed(x, Path(), f".{k}") for k, x in _read_overrides(overrides).items()}
-    typed_out = [
-        f"{key}={without_private_text(_as_override(x), Path())}" for key, x in changes.items()
-    ]
+    changes = _read_overrides(overrides)
+    changes = {key: concealment.concealed(x, Path(), f".{key}") for key, x in changes.items()}
+    typed_out = [_as_override(key, node) for key, node in changes.items()]
     searching = _take_search(written, changes)
 
     options = {"name": Node(Path(origin).stem, origin, quoted=True)} | written | changes
@@ -121,8 +107,12 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     found |= grid.read_attachments([replaced], Path())
     found |= read_data_sets([block | extremes for block in blocks], folder_of)
     if "files" in options and not options["files"].is_null:
-        found = _with_files(found, options["files"], folder_of("files"), base)
-    context = _make_context(origin, resources, found, [*blocks, extremes])
+        names = [Text().read("files", item) for item in options["files"].items()]
+        try:
+            found = with_declared_files(found, names, folder_of("files"), base) if names else found
+        except ValueError as error:
+            raise options["files"].error("files", str(error)) from None
+    context = _make_context(origin, resources.memory_gb, found, [*blocks, extremes])
 
     for key in extremes.keys() & set(replaced).union(*_grids(written)):
         where = "the overrides" if key in replaced else "grid"
@@ -140,10 +130,10 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
         # The file alone may not expand: it may be incomplete, or name code that was never read
         # because an override replaced it (the KeyError). Then every unused key is refused.
         with suppress(StudyError, KeyError):
-            faulty = grid.unused_keys(as_written, grid.expand(as_written, len(seeds), context))
+            faulty = grid.unused_keys(as_written, grid.expand(as_written, len(seeds), context), {})
             unused = {key: x for key, x in unused.items() if key in faulty or key in replaced}
     if unused:
-        raise next(iter(unused.values()))
+        raise StudyError(next(iter(unused.values())))
     if search:
         check_objectives(search, [cell.settings for cell in cells], origin)
 
@@ -172,33 +162,17 @@ def _read_source(source: Source) -> tuple[dict[str, Node], str, str, Path]:
         path = _locate(source)
         origin, base, text = str(path), path.parent, document.read_text(path)
         root = document.parse(text, origin)
-    root, as_typed = concealed(root, base), root
-    text = stored_text(text, as_typed, root, base)
-    written = {
-        key: node
-        for key, node in flatten(root).items()
-        if not key.startswith(("x-", "_"))  # places to define anchors
-        and not (key in _SECTIONS and node.is_null)
-    }
+    root, as_typed = concealment.concealed(root, base), root
+    text = concealment.stored_text(text, as_typed, root, base)
+    used = {k: x for k, x in flatten(root).items() if not k.startswith(concealment.FOR_ANCHORS)}
+    written = {key: node for key, node in used.items() if not (key in _SECTIONS and node.is_null)}
     return written, text, origin, base
 
 
-def _with_files(found: Attachments, node: Node, start: Path, study_folder: Path) -> Attachments:
-    names = [Text().read("files", item) for item in node.items()]
-    try:
-        return (
-            add_declared_files(read_declared_files(names, start, study_folder), found)
-            if names
-            else found
-        )
-    except ValueError as error:
-        raise node.error("files", str(error)) from None
-
-
 def _make_context(
-    origin: str, resources: Resources, found: Attachments, blocks: list[Block]
+    origin: str, memory_gb: float, found: Attachments, blocks: list[Block]
 ) -> Context:
-    values = hidden_values(blocks)
+    values = concealment.hidden_values(blocks)
     found = {key: replace(x, values=values) if x.module else x for key, x in found.items()}
     declared = [file.content for x in found.values() for file in x.declared]
     try:
@@ -206,7 +180,7 @@ def _make_context(
     except ValueError as error:
         raise StudyError(f"{origin}: {error}") from None
     lengths = {T.value for block in blocks for T in block.get("data.train_length", ())}
-    return Context(origin, resources.memory_gb, found, max(lengths) if len(lengths) > 1 else 0)
+    return Context(origin, memory_gb, found, max(lengths) if len(lengths) > 1 else 0)
 
 
 def _take_search(written: dict[str, Node], changes: dict[str, Node]) -> dict[str, Node]:
@@ -219,12 +193,8 @@ def _take_search(written: dict[str, Node], changes: dict[str, Node]) -> dict[str
         del changes["search"]
         return changed
     # Choices replace a range, and a range replaces choices.
-    parents = {key.rpartition(".")[0] for key in changed}
-    kept = {
-        key: node
-        for key, node in given.items()
-        if key not in parents and key not in changed and key.rpartition(".")[0] not in changed
-    }
+    gone = {*changed, *(key.rpartition(".")[0] for key in changed)}
+    kept = {k: x for k, x in given.items() if k not in gone and k.rpartition(".")[0] not in changed}
     return kept | {key: node for key, node in changed.items() if not node.is_null}
 
 
@@ -263,8 +233,9 @@ def _read_overrides(overrides: Overrides) -> dict[str, Node]:
     return flatten(Node(nodes, place))
 
 
-def _as_override(node: Node) -> str:
-    return node.value if isinstance(node.value, str) else document.to_text(node)
+def _as_override(key: str, node: Node) -> str:
+    text = node.value if isinstance(node.value, str) else document.to_text(node)
+    return f"{key}={concealment.without_private_text(text, Path())}"
 
 
 def _parse_override(override: str, text: str, place: str) -> Node:

@@ -40,7 +40,7 @@ class DeclaredFile:
 
 @dataclass(frozen=True)
 class Attachment:
-    """One piece of code, one data set, one file of data, or all the declared files."""
+    """A piece of code, a data set, a file of data, or all the declared files."""
 
     digest: str
     module: str = ""
@@ -53,14 +53,15 @@ class Attachment:
     folder: str = "/code"
     home: str = ""
     local: bool = False  # whether the code also sees the files there that were not declared
-    declared: list[DeclaredFile] = field(
-        default_factory=list
-    )  # `code_with_declared_files` gives them to code
+    declared: list[DeclaredFile] = field(default_factory=list)  # see `code_with_declared_files`
     # The digests of the other files that code reads, by path. None before its rehearsal.
     reads: dict[str, str] | None = None
     values: Values = field(default_factory=dict)  # of the placeholders in the arguments of code
     content: str = ""  # of a data set: its examples, as packed JSON
     path: str = ""  # of a file of data that is not sent along, and that each node must have
+
+
+Attachments = dict[str, Attachment]  # by what refers to them
 
 
 def is_reference(key: str, value: object) -> bool:
@@ -78,44 +79,39 @@ def attach(key: str, reference: str, base: Path) -> Attachment:
         return _attach_code(module, name, base)
 
 
-def read_declared_files(names: Iterable[str], base: Path, study_folder: Path) -> Attachment:
-    """Read the files that the user's code needs. A folder stands for all that is not hidden in it.
+def with_declared_files(known: Attachments, names: list[str], base: Path, top: Path) -> Attachments:
+    """Add the files that the user's code needs to the attachments, and to the digest of all code.
 
-    The digest takes in each file's path from `study_folder` or, if it lies outside, only its name.
+    A folder stands for all that is not hidden in it. The digest takes in each file's path from
+    `top`, the study's folder, or only its name if it lies outside.
     """
     found: dict[str, DeclaredFile] = {}
     with _as_value_error():
         for name in names:
-            for inner in _files_in(top := locate_file(name, base)):
-                content, place = read_limited(top / inner), os.path.abspath(top / inner)
+            for inner in _files_in(named := locate_file(name, base)):
+                content, place = read_limited(named / inner), os.path.abspath(named / inner)
                 spelt = Path(shorten_paths(name, base), inner).as_posix()
                 found[place] = DeclaredFile(spelt, place, text_digest(content), packed(content))
                 check_size(file.content for file in found.values())
     digests = []
     for place, file in sorted(found.items()):
-        path = os.path.relpath(place, study_folder)
+        path = os.path.relpath(place, top)
         digests.append((os.path.basename(path) if path.startswith("../") else path, file.digest))
     digests.sort(key=lambda file: file[0])
-    return Attachment(text_digest(json.dumps(digests)), declared=list(found.values()))
-
-
-def add_declared_files(
-    declared: Attachment, attachments: dict[str, Attachment]
-) -> dict[str, Attachment]:
-    """Return the attachments with the declared files among them, and in the digest of all code."""
+    declared = Attachment(text_digest(json.dumps(digests)), declared=list(found.values()))
     return {DECLARED: declared} | {
         key: replace(a, digest=text_digest(a.digest + declared.digest)) if a.module else a
-        for key, a in attachments.items()
+        for key, a in known.items()
     }
 
 
-def code_with_declared_files(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+def code_with_declared_files(attachments: Attachments) -> Attachments:
     """Give each piece of code the declared files, which a study holds only once."""
     declared = attachments[DECLARED].declared if DECLARED in attachments else []
     return {key: replace(a, declared=declared) if a.module else a for key, a in attachments.items()}
 
 
-def for_other_machine(attachments: dict[str, Attachment]) -> dict[str, Attachment]:
+def for_other_machine(attachments: Attachments) -> Attachments:
     """Return the attachments for another machine, where code sees only the declared files."""
     return {key: replace(a, local=False) for key, a in attachments.items()}
 
@@ -168,9 +164,8 @@ def _attach_code(module: str, name: str, base: Path) -> Attachment:
         digest = file_digest(origin)
         texts = [origin.read_bytes()] if origin.suffix == ".py" else []
     else:
-        raise ValueError(
-            f"no module {module} is installed or beside the study file; name a .py file"
-        )
+        cause = f"no module {module} is installed or beside the study file"
+        raise ValueError(f"{cause}; name a .py file")
     root, folder, home = (os.path.abspath(path) for path in (found.root, base, Path.home()))
     is_class = sources.defines_class(name, texts)
     return Attachment(digest, found.module, name, found.files, is_class, root, folder, home, True)

@@ -34,9 +34,8 @@ class Sources:
     def add_file(self, path: Path, name: str) -> None:
         self.files[name] = importlib.util.decode_source(path.read_bytes())
         if sum(map(len, self.files.values())) > MAX_CODE:
-            raise ValueError(
-                f"with its imports it is over {MAX_CODE:,} characters; install it instead"
-            )
+            cause = f"with its imports it is over {MAX_CODE:,} characters"
+            raise ValueError(f"{cause}; install it instead")
         for level, module in _imports(ast.parse(self.files[name], str(path))):
             above = name.split("/")[:-level] if level else []
             self.reaches_root |= bool(level) and not above

@@ -51,9 +51,7 @@ def with_reads(code: Attachment, reads: dict[str, str]) -> Attachment:
 def edited_files(code: Attachment) -> list[str]:
     """Return the files that the code read, that are on this machine, and that have changed."""
     then = code.reads or {}
-    return [
-        path for path, digest in existing_reads(path_digests(then)).items() if digest != then[path]
-    ]
+    return [path for path, now in path_digests(then).items() if now not in (ABSENT, then[path])]
 
 
 def named_files(code: Attachment, arguments: object) -> set[str]:

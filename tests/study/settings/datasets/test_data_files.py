@@ -7,8 +7,8 @@ import json
 import pandas as pd
 import pytest
 
-from study.settings.datasets import examples, formats
-from study.settings.datasets.examples import read_examples
+from study.settings.datasets import formats
+from study.settings.datasets.formats import read_examples
 from study.settings.datasets.layout import Layout
 
 EXAMPLES = [("NA 007", "null"), ("a, b", "é ;"), ('say "hi"', "1.50 true")]
@@ -137,7 +137,7 @@ def test_a_bad_file_is_named_with_its_line_and_the_cause(read, suffix, content, 
 
 
 def test_a_small_file_that_holds_too_much_text_is_refused(read, monkeypatch):
-    monkeypatch.setattr(examples, "MAX_BYTES", 10**4)
+    monkeypatch.setattr(formats, "MAX_BYTES", 10**4)
     with pytest.raises(ValueError, match="over the limit"):
         read("parquet", parquet(FRAME.loc[[0] * 2000]))
 

@@ -1,13 +1,16 @@
-"""The `init` command: a study file to edit, with a comment on each of its keys."""
+"""The commands `list` and `init`: the shipped studies, and a commented study file to edit."""
 
 import textwrap
 from pathlib import Path
+
+from rich import box
+from rich.table import Column, Table
 
 from study.settings import document
 from study.settings.document import Node, flatten
 from study.settings.kinds import Choice, FolderName
 from study.settings.study_file.keys import all_keys
-from study.settings.study_file.study import shipped
+from study.settings.study_file.study import read_study, shipped
 from study.support.display import Display
 from study.support.errors import StudyError, suggest
 
@@ -35,6 +38,15 @@ _HEADER = """\
 # # yaml-language-server: $schema=study.schema.json
 
 """
+
+
+def print_shipped_studies(display: Display) -> None:
+    columns = Column("Study", no_wrap=True), Column("Learners", justify="right"), "Question"
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for name, path in shipped().items():
+        study = read_study(path)
+        table.add_row(name, f"{'about ' if study.search else ''}{study.size:,}", study.question)
+    display.console.print(table)
 
 
 def write_starter(name: str, display: Display) -> None:
@@ -75,11 +87,10 @@ def add_comments(text: str) -> str:
     written = []
     for number, line in enumerate(lines):
         margin = line[: len(line) - len(line.lstrip())] + "# "
+        wrapper = textwrap.TextWrapper(WIDTH, margin, subsequent_indent=f"{margin}  ")
         for key in (keys[name] for name, at in first.items() if at == number):
             choices = f" It takes {key.kind}." if isinstance(key.kind, Choice) else ""
             comment = f"{key.name}: {key.meaning}.{choices}"
-            written += textwrap.wrap(
-                comment, WIDTH, initial_indent=margin, subsequent_indent=f"{margin}  "
-            )
+            written += wrapper.wrap(comment)
         written.append(line)
     return "\n".join(written) + "\n"

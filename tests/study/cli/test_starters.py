@@ -7,7 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from study import StudyError
-from study.cli.init import write_starter
+from study.cli.starters import write_starter
 from study.settings.study_file.study import read_study, shipped
 from study.support.display import Display
 
