@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from study.results.by_cell.cells import Cell, levels
-from study.results.by_cell.comparisons import RecordsById
+from study.results.by_cell.cells import Cell, RecordsById, levels
 from study.results.by_trial.tables import Row, with_distinct_values
 from study.results.results import Results
 from study.results.search.summary import SearchSummary

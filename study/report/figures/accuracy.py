@@ -9,8 +9,7 @@ from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.lines import Style, legend_entry, line_styles
 from study.report.figures.common.scales import COLOUR_BAR
 from study.report.views import rows_with
-from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
-from study.results.by_cell.comparisons import RecordsById
+from study.results.by_cell.cells import Cell, RecordsById, T, group_cells, is_ordered, levels
 from study.settings.datasets.cells import fits_on_training
 
 MAX_LINES, MAX_PANELS, MAX_SIDE = 14, 24, 40

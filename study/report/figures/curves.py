@@ -8,8 +8,7 @@ from study.report.figures.common import scales
 from study.report.figures.common.layout import PanelFigure, titled_panels
 from study.report.figures.common.lines import Lines, Style, finish_errors, legend_entry
 from study.report.views import View, evenly_spaced
-from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
-from study.results.by_cell.comparisons import RecordsById
+from study.results.by_cell.cells import Cell, RecordsById, T, group_cells, is_ordered, levels
 from study.scores.normalized import nmse
 
 MAX_PANELS = 24

@@ -11,8 +11,7 @@ from study.report.figures.common.layout import PanelFigure, titled_panels
 from study.report.figures.common.lines import DASHED, GREY, Style
 from study.report.figures.trends import EXTRAPOLATION
 from study.report.views import View, median_row, rows_with
-from study.results.by_cell.cells import Cell, T
-from study.results.by_cell.comparisons import RecordsById
+from study.results.by_cell.cells import Cell, RecordsById, T
 from study.results.by_trial.verdicts import VERDICTS
 from study.settings.catalog import task
 from study.store.formats import Measurements

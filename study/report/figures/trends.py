@@ -8,8 +8,7 @@ from study.report.figures.common import scales
 from study.report.figures.common.layout import PanelFigure, name_ticks, titled_panels
 from study.report.figures.common.lines import DASHED, DOTTED, Lines, Style, finish_errors
 from study.report.views import View, rows_with
-from study.results.by_cell.cells import Cell, T, is_ordered, levels
-from study.results.by_cell.comparisons import RecordsById
+from study.results.by_cell.cells import Cell, RecordsById, T, is_ordered, levels
 from study.support import wording
 
 GAP = "teacher.gap"

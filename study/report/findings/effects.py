@@ -8,8 +8,8 @@ from typing import Any
 
 from study.report import labels
 from study.report.views import evenly_spaced, rows_of
-from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
-from study.results.by_cell.comparisons import RecordsById, comparable_values, default_measure
+from study.results.by_cell.cells import Cell, RecordsById, T, group_cells, is_ordered, levels
+from study.results.by_cell.comparisons import comparable_values, default_measure
 from study.results.by_cell.confounders import other_differences, parameter_ratio, same_test
 from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import FITTED, TRIED

@@ -9,8 +9,7 @@ from study.report.findings.effects import describe_effect
 from study.report.findings.leader import RankingText
 from study.report.findings.outcomes import length_findings, task_findings
 from study.report.views import View, one_seed, rows_of
-from study.results.by_cell.cells import Axes, Cell, T, all_on_tokens, levels
-from study.results.by_cell.comparisons import RecordsById
+from study.results.by_cell.cells import Axes, Cell, RecordsById, T, all_on_tokens, levels
 from study.results.by_cell.confounders import names_task
 from study.results.by_cell.ranking import rank_learners
 from study.results.by_trial.columns import Row

@@ -12,8 +12,8 @@ from study.report.analysis import Analysis
 from study.report.figures.catalog import Rendered
 from study.report.views import one_seed, rows_of, rows_with
 from study.report.web.explorer import explorer_data
-from study.results.by_cell.cells import Cell, T
-from study.results.by_cell.comparisons import RecordsById, default_measure
+from study.results.by_cell.cells import Cell, RecordsById, T
+from study.results.by_cell.comparisons import default_measure
 from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.columns import COLUMNS

@@ -16,6 +16,7 @@ from study.store.formats import Record
 T = "data.train_length"
 SIZE_KEYS = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
 FAMILY_KEYS = ("teacher.family", "learner.family", "data.task")
+RecordsById = Mapping[str, Record]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Cell:
     def select(self, keys: Iterable[str]) -> Settings:
         return {key: self.settings.get(key) for key in keys}
 
-    def records_in(self, records: Mapping[str, Record]) -> list[Record]:
+    def records_in(self, records: RecordsById) -> list[Record]:
         """Return the records of the cell's seeds. A seed that crashed has none."""
         return [records[row["id"]] for row in self.rows if row["id"] in records]
 

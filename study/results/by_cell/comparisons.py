@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 
 from study.results.by_cell import confounders
-from study.results.by_cell.cells import Cell, T, all_on_tokens, group_cells, is_ordered, levels
+from study.results.by_cell.cells import (
+    Cell,
+    RecordsById,
+    T,
+    all_on_tokens,
+    group_cells,
+    is_ordered,
+    levels,
+)
 from study.results.by_cell.statistics import holm, paired_test
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import FITTED
 from study.scores.normalized import mean
 from study.settings.catalog import task
 from study.settings.training import EXACT_NMSE
-from study.store.formats import Record
 from study.support.errors import StudyError, suggest
-
-RecordsById = Mapping[str, Record]
 
 MOST_NAMES = 6  # of an axis whose values are all compared with each other
 

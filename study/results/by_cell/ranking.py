@@ -8,13 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from study.results.by_cell.cells import Cell, group_cells, is_ordered, levels
-from study.results.by_cell.comparisons import (
-    RecordsById,
-    comparable_values,
-    default_measure,
-    is_logarithmic,
-)
+from study.results.by_cell.cells import Cell, RecordsById, group_cells, is_ordered, levels
+from study.results.by_cell.comparisons import comparable_values, default_measure, is_logarithmic
 from study.results.by_cell.confounders import TASK_SIDE, differing, names_task, same_test
 from study.results.by_cell.statistics import ROUNDING, paired_test
 from study.results.by_trial.verdicts import FITTED, TRIED

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from study.outputs.run_summary import RunSummary
+from study.outputs.update import RunSummary
 from study.results.by_cell.ranking import rank_learners
 from tests.helpers import analysed, made_up_study
 from tests.study.report.made_up_tokens import made_up_tokens
