@@ -13,8 +13,8 @@ from study.cluster.request import JobRequest
 from study.preflight.checks import check_study
 from study.preflight.process import PreflightProcess
 from study.reuse.dropped import dropped_warning, finished_ids
-from study.scheduling.bundle import copy_code
 from study.scheduling.jobs_api import Cluster, Job
+from study.scheduling.runtime import copy_code
 from study.settings.user_files.attachments import for_other_machine
 from study.store import transfer
 from study.store.folder import MANIFEST, Folder

@@ -40,7 +40,7 @@ def check_libraries() -> None:
 def run() -> None:
     from study.cluster.request import JobRequest
     from study.running.run import run_study
-    from study.scheduling.bundle import make_job_folder_private
+    from study.scheduling.runtime import make_job_folder_private
     from study.support.display import Display
 
     class JobLog(Display):
@@ -61,4 +61,4 @@ if __name__ == "__main__":
     check_libraries()
     from study.support.processes.exits import with_exit_codes
 
-    with_exit_codes(run, print_status)
+    with_exit_codes(run, STATUS_MARK)

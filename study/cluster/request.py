@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from study.scheduling.bundle import REQUEST_FILE
+from study.scheduling.runtime import REQUEST_FILE
 from study.settings.study_file.study import Study
 
 

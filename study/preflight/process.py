@@ -7,11 +7,10 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from typing import IO, Any, cast
+from typing import Any, cast
 
 from study.settings.estimates import Profile
 from study.settings.trials import Trial
-from study.store.formats import Finished
 from study.support.imports import ROOT
 from study.support.processes.environment import search_path
 from study.support.processes.scratch import scratch_folder, scratch_variables
@@ -30,23 +29,24 @@ class PreflightError(Exception):
 class PreflightProcess:
     """The client of `trial/rehearsal/server.py`, which starts at the first request.
 
-    Each request may take `seconds`, and raises `PreflightError` if it fails.
+    Each request may take `seconds`, and raises `PreflightError` if it fails. Those that need no
+    method here go to `main.ask`.
     """
 
     def __init__(self, seconds: float) -> None:
         # A second process shows whether a task is the same in each, whatever the order of its sets.
-        self._main, self._second = _Process(seconds, hash_seed=1), _Process(seconds, hash_seed=2)
+        self.main, self._second = _Process(seconds, hash_seed=1), _Process(seconds, hash_seed=2)
 
     def rehearse(self, trial: Trial, trains: bool) -> list[str]:
         """Check a short version of the trial, and return its warnings."""
         fingerprint = None
         if trial.attachments.keys() & map(trial.settings.get, ("data.task", "teacher.family")):
-            self._main.start()
+            self.main.start()
             fingerprint = self._second.ask("fingerprint", trial)
-        return list(self._main.ask("rehearse", trial, trains, fingerprint))
+        return list(self.main.ask("rehearse", trial, trains, fingerprint))
 
     def can_finish(self, trial: Trial) -> bool:
-        self._main.start()
+        self.main.start()
         # The first process is left to see what the user's code reads as it is imported.
         return bool(self._second.ask("can_finish", trial))
 
@@ -55,32 +55,46 @@ class PreflightProcess:
 
         The `named` files count as read, unless they were written.
         """
-        return set(self._main.ask("reads", trial, named)) if self._main.running else set()
-
-    def computes_the_same(self, trial: Trial, stored: Finished) -> bool:
-        return bool(self._main.ask("computes_the_same", trial, stored))
-
-    def trains_the_same(self, trial: Trial, stored: Finished) -> bool | None:
-        return cast(bool | None, self._main.ask("trains_the_same", trial, stored, timed=False))
+        return set(self.main.ask("reads", trial, named)) if self.main.running else set()
 
     def profile(self, trial: Trial, trains: bool) -> Profile:
         self._second.close()
-        return cast(Profile, self._main.ask("profile", trial, trains))
+        return cast(Profile, self.main.ask("profile", trial, trains))
 
     def close(self) -> None:
-        self._main.close()
+        self.main.close()
         self._second.close()
 
 
 class _Process:
     def __init__(self, seconds: float, hash_seed: int) -> None:
         self.seconds, self.hash_seed = seconds, hash_seed
-        self.running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None  # and its log
+        self.running: subprocess.Popen[bytes] | None = None
         self._ready = False
         self._cleaning = ExitStack()
 
-    def start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
-        self.running = self.running or self._start()
+    def start(self) -> subprocess.Popen[bytes]:
+        if self.running:
+            return self.running
+        scratch = self._cleaning.enter_context(scratch_folder())
+        self._log = self._cleaning.enter_context((scratch / "printed").open("a+b", buffering=0))
+        variables = {
+            "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
+            **scratch_variables(scratch),
+            "PYTHONHASHSEED": str(self.hash_seed),
+            "CUDA_VISIBLE_DEVICES": "",
+            # It forks, which a pool of threads would not survive.
+            **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+        }
+        self.running = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", "study.trial.rehearsal.server", *search_path()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | variables,
+            start_new_session=True,
+        )
+        self._cleaning.callback(_kill, self.running)
         return self.running
 
     def close(self) -> None:
@@ -89,7 +103,7 @@ class _Process:
 
     def ask(self, work: str, trial: Trial, *more: object, timed: bool = True) -> Any:
         """Send a request and return its answer, unless that is text, which says why it failed."""
-        process, log = self.start()
+        process, log = self.start(), self._log
         assert process.stdin and process.stdout
         log.truncate(0)
         answer = stopped = None
@@ -115,29 +129,6 @@ class _Process:
         if isinstance(answer, str):
             raise PreflightError(answer, printed)
         return answer
-
-    def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
-        scratch = self._cleaning.enter_context(scratch_folder())
-        log = (scratch / "printed").open("a+b", buffering=0)
-        self._cleaning.callback(log.close)
-        variables = {
-            "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
-            **scratch_variables(scratch),
-            "PYTHONHASHSEED": str(self.hash_seed),
-            "CUDA_VISIBLE_DEVICES": "",
-            # It forks, which a pool of threads would not survive.
-            **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-        }
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "study.trial.rehearsal.server", *search_path()],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            env=os.environ | variables,
-            start_new_session=True,
-        )
-        self._cleaning.callback(_kill, process)
-        return process, log
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

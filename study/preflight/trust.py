@@ -2,28 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from study.results.results import Results
 from study.settings.study_file.concealment import hide_folders, paths_in
+from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment, code_with_declared_files
 from study.settings.user_files.packing import unpacked
+from study.settings.user_files.undeclared import edited_files
 from study.store.folder import MANIFEST
 from study.support.errors import StudyError
 from study.support.privacy.placeholders import keep, values_in
 from study.support.privacy.user_state import read_note, state_folder, write_note
 
-Attachments = dict[str, Attachment]
 
-
-def trust_own_code(attachments: Attachments, warn: Callable[[str], None]) -> None:
+def trust_user_code(attachments: dict[str, Attachment], warn: Callable[[str], None]) -> None:
     """Let this user open a study's results later: trust its code, and keep its hidden values."""
-    code = {key: a for key, a in code_with_declared_files(attachments).items() if a.module}
+    codes = [a for a in code_with_declared_files(attachments).values() if a.module]
     values = values_in(" ".join(paths_in(hide_folders(attachments))))
     try:
-        trust(code)
-        keep(values | {name: x for a in code.values() for name, x in a.values.items()})
+        _trust(codes)
+        keep(values | {name: x for a in codes for name, x in a.values.items()})
     except OSError as error:
         warn(
             f"{state_folder()} cannot be written ({error.strerror}), so `evaluate` will not know "
@@ -31,23 +33,31 @@ def trust_own_code(attachments: Attachments, warn: Callable[[str], None]) -> Non
         )
 
 
-def trust(references: Attachments) -> None:
-    """Note that this user runs this code, as its trials carry it. Raises `OSError`."""
-    for code in references.values():
-        for variant in (code, replace(code, local=False)):
-            write_note(f"trusted/{_fingerprint(variant)}", b"yes")
-
-
-def require_trust(references: Attachments, results: Path) -> None:
-    """Raise `StudyError` unless the user has run all of this code before."""
-    new = {k: x for k, x in references.items() if not read_note(f"trusted/{_fingerprint(x)}")}
-    if new:
-        places = "; ".join(_unpack_for_reading(name, code, results) for name, code in new.items())
+def allow_code(results: Results, trials: list[Trial], trust_code: bool) -> None:
+    """Raise `StudyError` unless these trials' code may run, and would read what it read then."""
+    used = {name: a for trial in trials for name, a in trial.attachments.items() if a.module}
+    if trust_code:
+        with suppress(OSError):  # Without a note, the next call only has to allow it again.
+            _trust(used.values())
+    elif new := [name for name, a in used.items() if not read_note(f"trusted/{_fingerprint(a)}")]:
+        places = "; ".join(_unpack_for_reading(name, used[name], results.path) for name in new)
         raise StudyError(
-            f"{results} holds code that you have not run before, and it could do anything that "
-            f"you can. Read it first: {places}. To run it, add --trust-code, or in Python "
+            f"{results.path} holds code that you have not run before, and it could do anything "
+            f"that you can. Read it first: {places}. To run it, add --trust-code, or in Python "
             "trust_code=True"
         )
+    if changed := [path for code in used.values() for path in edited_files(code)]:
+        raise StudyError(
+            f"{changed[0]} has changed since the learners of {results.name} were trained with it. "
+            "Restore that file, or let `run` train them again"
+        )
+
+
+def _trust(codes: Iterable[Attachment]) -> None:
+    """Note that this user runs this code, as its trials carry it. Raises `OSError`."""
+    for code in codes:
+        for variant in (code, replace(code, local=False)):
+            write_note(f"trusted/{_fingerprint(variant)}", b"yes")
 
 
 def _fingerprint(code: Attachment) -> str:

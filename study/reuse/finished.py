@@ -9,7 +9,7 @@ from study.results.index import Index, IndexEntry
 from study.settings.catalog import task
 from study.settings.trials import Trial
 from study.store.folder import DAMAGED, OUTDATED, Folder, studies_in
-from study.store.formats import NUMERICS, Damaged, Finished, Record
+from study.store.formats import NUMERICS, Damaged, Finished
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.wording import counted
@@ -28,7 +28,7 @@ class FinishedTrials:
 
     def __init__(self, folder: Folder, check: CodeCheck | None = None, anew: bool = False) -> None:
         self.folder, self.index, self._check = folder, Index(folder, anew), check
-        self._offered: dict[str, str] = {}  # by training id, the records of this run
+        self._stored: dict[str, str] = {}  # by training id, the records of this run
         self._flaws: list[str] = []  # of the records that were moved aside as damaged
         self._outdated = 0  # how many were moved aside as outdated
         self._copied = Counter[str]()  # trials, by the study that had them
@@ -109,9 +109,18 @@ class FinishedTrials:
             display.say(f"Copied {counted(count, 'trial')} that {name} has already run")
         self._flaws, self._outdated, self._copied = [], 0, Counter()
 
-    def offer(self, training_id: str, record: Record) -> None:
-        """Let other trials take the learner of this new record."""
-        self._offered[training_id] = record.id
+    def store(self, learner: Finished, training_id: str) -> None:
+        """Write a learner's record in place of its checkpoint, and let other trials take it."""
+        self.folder.write_record(*learner.with_checksum())
+        self.folder.drop_checkpoint(training_id)
+        self._stored[training_id] = learner.record.id
+
+    def drop_spent_checkpoints(self) -> None:
+        """Delete the checkpoints that a killed run has left beside their learners' records."""
+        for training_id in self.folder.checkpointed_ids():
+            # A candidate of tuning has no test, so its training id is its id.
+            if self.has_learner(training_id) or self.index.get_if_sound(training_id):
+                self.folder.drop_checkpoint(training_id)
 
     def has_learner(self, training_id: str) -> bool:
         return any(self._sources(training_id))
@@ -131,8 +140,8 @@ class FinishedTrials:
             index.save()
 
     def _sources(self, training_id: str) -> Iterator[tuple[Folder, str]]:
-        if training_id in self._offered:
-            yield self.folder, self._offered[training_id]
+        if training_id in self._stored:
+            yield self.folder, self._stored[training_id]
         for index, trial_id in self._by_training.get(training_id, ()):
             if self._usable_entry(index, trial_id):
                 yield index.folder, trial_id

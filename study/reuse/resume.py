@@ -7,7 +7,7 @@ from study.reuse.finished import FinishedTrials
 from study.settings import estimates
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
-from study.store.formats import Damaged, Finished
+from study.store.formats import Damaged
 from study.support.versions import code_digest
 
 
@@ -62,21 +62,6 @@ class StartingPoints:
 
     def load(self, trial: Trial) -> Start | None:
         return self._checkpoint(trial) or self.finished.learner(trial.training_id)
-
-    def store(self, learner: Finished, training_id: str) -> None:
-        """Write a learner's record, which takes the place of its checkpoint."""
-        self.folder.write_record(*learner.with_checksum())
-        self.folder.drop_checkpoint(training_id)
-        self.finished.offer(training_id, learner.record)
-
-    def drop_spent_checkpoints(self) -> None:
-        """Delete the checkpoints that a killed run has left beside their learners' records."""
-        for training_id in self.folder.checkpointed_ids():
-            # A candidate of tuning has no test, so its training id is its id.
-            if self.finished.has_learner(training_id) or self.finished.index.get_if_sound(
-                training_id
-            ):
-                self.folder.drop_checkpoint(training_id)
 
     def _checkpoint(self, trial: Trial) -> Checkpoint | None:
         try:

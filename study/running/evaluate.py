@@ -1,28 +1,23 @@
-"""Testing stored learners again, at another length or on another region, without training."""
+"""Finding a study's trained learners, and testing them at another length or on another region."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from study.preflight.trust import allow_code
 from study.report.scope import Scope
 from study.results.by_cell.cells import Cell
 from study.results.by_trial.causes import revise_causes
-from study.results.by_trial.tables import (
-    Row,
-    curves_frame,
-    final_error,
-    to_csv,
-    trial_row,
-    trials_frame,
-)
+from study.results.by_trial.columns import Row
+from study.results.by_trial.tables import curves_frame, final_error, to_csv, trial_row, trials_frame
+from study.results.index import delete_index, training_id_of
 from study.results.results import Results
 from study.running.progress import Progress
-from study.running.trained_learners import allow_code, trained_learners, with_weights
 from study.settings import estimates
 from study.settings.datasets.checks import check_test_length
 from study.settings.document import from_python
@@ -30,11 +25,11 @@ from study.settings.dotted import Settings, SettingsConflict
 from study.settings.lengths import check_lengths
 from study.settings.resolve import check_region, has_regions
 from study.settings.schema import SETTINGS
-from study.settings.study_file.concealment import without_private_text
+from study.settings.study_file.concealment import restore_folders, without_private_text
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial, control_of, digest, tolerances
 from study.store.folder import Folder
-from study.store.formats import Failure, Record
+from study.store.formats import Damaged, Failure, Finished, Record
 from study.store.output_files import Files, OutputFiles
 from study.support import wording
 from study.support.display import Display
@@ -45,12 +40,45 @@ from study.support.privacy.secrets import one_line
 _FIGURES = ("accuracy", "horizon", "position")
 
 
-class _Retest(NamedTuple):
+class TrainedLearner(NamedTuple):
     id: str  # that the trial has in the study
     role: str
-    trial: Trial  # under the new test
+    trial: Trial
     record: Record
-    refusal: str | None  # why this learner cannot take that test
+    refusal: str | None = None  # why it cannot take a new test that `trial` asks for
+
+
+def trained_learners(results: Results, only: str | None = None) -> Iterator[TrainedLearner]:
+    """Yield the study's trials that have a learner, or `only` the one with that id."""
+    attachments, folder = restore_folders(results.manifest.attachments), results.folder
+
+    @cache
+    def untested() -> dict[str | None, str]:
+        """Return the records of the learners whose own test failed, by their training id."""
+        planned = {trial_id for _, _, trial_id in results.manifest.trials()}
+        others = (i for i in folder.recorded_ids() if i not in planned)
+        records = (record for i in others if (record := folder.record(i)))
+        return {training_id_of(r): r.id for r in records if not r.measurements}
+
+    for entry, seed, trial_id in results.manifest.trials():
+        if only in (None, trial_id):
+            trial = Trial(entry.settings, seed, entry.tuning, entry.cutoffs)
+            record = results.records.get(trial_id)
+            if not record and trial.training_id in untested():
+                record = folder.record(untested()[trial.training_id])
+            if record:
+                trial = trial.with_attachments(attachments)
+                yield TrainedLearner(trial_id, entry.role, trial, record)
+
+
+def with_weights(folder: Folder, record: Record) -> Finished:
+    """Return the record with its weights, or raise `StudyError` if they are unsound."""
+    try:
+        return Finished(record, folder.weights(record.id, record.weights_sha256))
+    except Damaged:
+        delete_index(folder)
+        path = folder.weights_path(record.id)
+        raise StudyError(f"{path} is missing or damaged; `run` trains it again") from None
 
 
 def evaluate(
@@ -81,7 +109,7 @@ def evaluate(
         raise StudyError(f"evaluate: {retests[0].refusal}")
     allow_code(results, [retest.trial for retest in retests], trust_code)
 
-    rows, records = [], {}
+    by_trial, records = [], {}
     progress = Progress(display)
     for retest in retests:
         progress.add(retest.trial.id, estimates.seconds_to_test(retest.trial.settings))
@@ -96,10 +124,10 @@ def evaluate(
                 tested.cause = without_private_text(tested.cause, results.path)
             else:
                 records[retest.id] = tested
-            rows.append(trial_row(retest.role, trial.settings, trial.seed, tested))
+            row = trial_row(retest.role, trial.settings, trial.seed, tested)
+            by_trial.append((trial.settings, [row]))
             progress.finish(trial.id)
 
-    by_trial = [(retest.trial.settings, [row]) for retest, row in zip(retests, rows, strict=True)]
     revise_causes(by_trial)
     rows = [row for _, (row,) in by_trial]
     stored_ids = (Trial(retest.record.settings, retest.record.seed).id for retest in retests)
@@ -120,9 +148,8 @@ def evaluate(
         f"results{suffix}.csv": to_csv(table),
         f"curves{suffix}.parquet": curves_frame(records.values()).to_parquet(index=False),
     }
-    OutputFiles(results.path, f"tables{suffix}").replace(
-        tables, display.warn, results.trials_digest
-    )
+    outputs = OutputFiles(results.path, f"tables{suffix}")
+    outputs.replace(tables, display.warn, results.trials_digest)
     display.say(f"Wrote {results.path / f'results{suffix}.csv'} and curves{suffix}.parquet")
     _draw(_new_scope(results, rows, records, changes), results.path, suffix, display)
     return table
@@ -145,13 +172,8 @@ def _new_scope(
         cells.setdefault(digest(settings), Cell(settings, cell.planned, again))
     revise_causes((cell.settings, cell.rows) for cell in cells.values())
     # A search's summaries are of the stored test.
-    return replace(
-        Scope.of(results),
-        cells=list(cells.values()),
-        records=records,
-        search=None,
-        search_summaries=[],
-    )
+    scope = replace(Scope.of(results), search=None, search_summaries=[])
+    return replace(scope, cells=list(cells.values()), records=records)
 
 
 def _draw(scope: Scope, path: Path, suffix: str, display: Display) -> None:
@@ -168,42 +190,34 @@ def _draw(scope: Scope, path: Path, suffix: str, display: Display) -> None:
     display.paragraph(analysis.headline)
 
 
-def _plan_retests(results: Results, changes: Settings) -> Iterator[_Retest]:
+def _plan_retests(results: Results, changes: Settings) -> Iterator[TrainedLearner]:
     judged_by = tolerances(entry.settings for entry in results.manifest.entries)
-    for trial_id, role, trial, record in trained_learners(results):
-        if role not in ("map", "control"):
-            continue
+    for learner in (x for x in trained_learners(results) if x.role in ("map", "control")):
         try:
-            settings, refusal = _checked_settings(trial, changes), None
+            settings, refusal = _checked_settings(learner.trial, changes), None
         except SettingsConflict as error:
-            settings, refusal = trial.settings | changes, str(error)
-        changed = replace(trial, settings=settings, other_tolerances=judged_by)
-        yield _Retest(trial_id, role, changed, record, refusal)
-
-
-@contextmanager
-def _blaming(flag: str) -> Iterator[None]:
-    try:
-        yield
-    except SettingsConflict as error:
-        raise SettingsConflict(f"{flag}: {error}") from None
+            settings, refusal = learner.trial.settings | changes, str(error)
+        trial = replace(learner.trial, settings=settings, other_tolerances=judged_by)
+        yield learner._replace(trial=trial, refusal=refusal)
 
 
 def _checked_settings(trial: Trial, changes: Settings) -> Settings:
     stored, settings = trial.settings, trial.settings | changes
-    with _blaming("--length"):
+    try:
         check_lengths(settings)
         check_test_length(settings, trial.attachments)
+    except SettingsConflict as error:
+        raise SettingsConflict(f"--length: {error}") from None
     if "eval.sequences" in changes and "eval.sequences" not in stored:
         raise SettingsConflict("--sequences: a data set is tested whole")
     if "eval.region" in changes:
         if not has_regions(settings):
             raise SettingsConflict("--region: regions need continuous tokens")
         settings = {"data.band": SETTINGS["data.band"].default} | settings
-        with _blaming("--region"):
-            check_region(
-                settings["data.train_length"], settings["data.band"], settings["eval.region"]
-            )
+        try:
+            check_region(stored["data.train_length"], settings["data.band"], changes["eval.region"])
+        except SettingsConflict as error:
+            raise SettingsConflict(f"--region: {error}") from None
     needed = estimates.gigabytes(settings)
     if needed > max(Resources.memory_gb, estimates.gigabytes(stored)):
         raise SettingsConflict(
@@ -213,7 +227,7 @@ def _checked_settings(trial: Trial, changes: Settings) -> Settings:
     return settings
 
 
-def _run_retest(folder: Folder, retest: _Retest) -> Record | Failure:
+def _run_retest(folder: Folder, retest: TrainedLearner) -> Record | Failure:
     from study import trial
 
     record = retest.record

@@ -1,10 +1,10 @@
 """The progress bar, and the time that is left."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from rich import progress
+from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 
 from study.support.display import Display, duration
 
@@ -23,14 +23,9 @@ class Progress:
         self._began: float | None = None
         self._said = time.monotonic()
         console = display.console
-        self._bar = progress.Progress(
-            progress.BarColumn(),
-            progress.TextColumn("{task.description}"),
-            progress.TimeElapsedColumn(),
-            console=console,
-            disable=not (console.is_terminal or console.is_jupyter),
-            refresh_per_second=2,
-        )
+        columns = BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+        hide = not (console.is_terminal or console.is_jupyter)
+        self._bar = progress.Progress(*columns, console=console, disable=hide, refresh_per_second=2)
         self._task = self._bar.add_task("starting", total=1)
 
     def add(self, trial_id: str, seconds: float, done: float = 0.0) -> None:
@@ -38,12 +33,10 @@ class Progress:
         self._seconds[trial_id], self._shares[trial_id] = seconds, done
         self._planned += seconds * (1 - done)
 
-    @contextmanager
-    def shown(self, unplanned: int = 0) -> Iterator[None]:
-        """Show the bar, allowing for about `unplanned` more trials from a search."""
+    def shown(self, unplanned: int = 0) -> AbstractContextManager[object]:
+        """Return the context of the bar, which allows for about `unplanned` more trials."""
         self._expected = len(self._seconds) + unplanned
-        with self._bar:
-            yield
+        return self._bar
 
     def begin(self) -> None:
         """Start the clock for the time left, which should not count the start of Ray."""

@@ -11,7 +11,6 @@ from study.settings.study_file.concealment import without_private_text
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Failure, Finished, Record
-from study.support.display import Display
 from study.support.wording import counted
 from study.tracking.content import initial_content
 from study.tracking.tracker import Tracker
@@ -20,23 +19,17 @@ from study.tracking.tracker import Tracker
 class Recorder:
     """The scheduler's `Listener`, which explains the methods."""
 
-    def __init__(
-        self,
-        planner: Planner,
-        starting_points: StartingPoints,
-        costs: Costs,
-        tracker: Tracker,
-        display: Display,
-    ) -> None:
-        self.planner, self.folder, self.tracker = planner, planner.folder, tracker
-        self.starting_points, self.costs, self.display = starting_points, costs, display
+    def __init__(self, planner: Planner, costs: Costs, tracker: Tracker) -> None:
+        self.planner, self.costs, self.tracker = planner, costs, tracker
+        self.folder, self.display = planner.finished.folder, planner.display
+        self.starting_points = StartingPoints(planner.finished, self.display.warn)
         self.began = False  # whether any trial has started
-        self._progress = Progress(display)
+        self._progress = Progress(self.display)
         self._stages: list[Stage] = []  # of this run's trials, when they became due
         self._released: list[Trial] = []  # that waited for another trial's learner
         self._untested: dict[str, Finished] = {}  # by trial id, while its test runs
 
-    def showing_progress(self) -> AbstractContextManager[None]:
+    def showing_progress(self) -> AbstractContextManager[object]:
         """Say what the run is about to do, and return the context of its progress bar."""
         study, planned = self.planner.study, len(self.planner.planned)
         unplanned = max(0, study.size - planned) if study.search else 0
@@ -65,9 +58,6 @@ class Recorder:
 
     def start(self, trial: Trial) -> Start | None:
         return self._untested.get(trial.id) or self.starting_points.load(trial)
-
-    def waiting(self, text: str) -> None:
-        self.display.announce(text)
 
     def started(self, stack: list[Trial]) -> None:
         self.began = True
@@ -98,19 +88,17 @@ class Recorder:
 
     def finished(self, record: Record, weights: bytes) -> None:
         trial = self.planner.pending[record.id].trial
-        self.starting_points.store(Finished(record, weights), trial.training_id)
+        self.planner.finished.store(Finished(record, weights), trial.training_id)
         self._end(trial)
 
     def failed(self, failure: Failure) -> None:
         trial, cause = self.planner.pending[failure.id].trial, failure.cause
         if untested := self._untested.get(trial.id):
             record = untested.record.model_copy(update={"id": trial.training_id})
-            self.starting_points.store(Finished(record, untested.weights), trial.training_id)
+            self.planner.finished.store(Finished(record, untested.weights), trial.training_id)
             cause = f"its test failed, and its weights are kept: {cause}"
-        cause, details = (
-            without_private_text(cause, trial.folder),
-            without_private_text(failure.details, trial.folder),
-        )
+        cause = without_private_text(cause, trial.folder)
+        details = without_private_text(failure.details, trial.folder)
         self.folder.write_failure(Failure(id=trial.id, cause=cause, details=details))
         self._end(trial)
 

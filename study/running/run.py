@@ -1,6 +1,8 @@
-"""One run of a study, from top to bottom."""
+"""Running a study, which `run_study` shows from top to bottom."""
 
+import importlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
@@ -12,21 +14,20 @@ from study.preflight.process import PreflightProcess
 from study.results.results import Results
 from study.reuse.dropped import DroppedTrials
 from study.reuse.finished import FinishedTrials
-from study.reuse.resume import StartingPoints
 from study.running.planner import Planner
+from study.running.plans import Plan, map_entries
 from study.running.recorder import Recorder
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial
 from study.store.folder import Folder
 from study.store.s3_mirror import Mirror
 from study.support.display import Display
-from study.support.imports import importing_in_background
 from study.support.machine import check_platform
 from study.support.processes.scratch import delete_abandoned_scratch
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 
-# These modules are imported while the driver waits for its workers.
+# These are imported while the driver waits for its workers. An error shows where they are needed.
 _REPORT_MODULES = (
     "study.report.figures.catalog",
     "study.report.web.page",
@@ -66,16 +67,15 @@ def run_study(
             tidy_on_error(finished.index, tracker, display),
         ):
             # 2. Plan the trials.
-            planner = Planner(study, finished, display)
+            planner = Planner(study, _plans(study, folder), finished, display)
             dropped = DroppedTrials(study, folder, display)
-            starting_points = StartingPoints(finished, display.warn)
             # A cluster's head tells nothing of its workers' time and memory.
             costs = Costs(study, None if address else preflight, display)
-            recorder = Recorder(planner, starting_points, costs, tracker, display)
+            recorder = Recorder(planner, costs, tracker)
 
             with folder.restore_manifest_unless(lambda: recorder.began):
                 # 3. Reuse records, trained learners and checkpoints. What is left is due.
-                starting_points.drop_spent_checkpoints()
+                finished.drop_spent_checkpoints()
                 due = recorder.more()
                 dropped.warn_at_start(planner.planned)
                 finished.save()
@@ -94,13 +94,23 @@ def run_study(
             return update_outputs(finished.index, tracker, display)
 
 
+def _plans(study: Study, folder: Folder) -> list[Plan]:
+    if study.search is None:
+        return [iter([map_entries((cell.settings for cell in study.cells), study.seeds)])]
+    from study.running.search import search_plans
+
+    return search_plans(study, study.search, folder)
+
+
 def schedule(trials: list[Trial], study: Study, address: str | None, recorder: Recorder) -> None:
     """Start or join a Ray, and run the trials and any that become due."""
     from study.scheduling.runtime import connected
     from study.scheduling.tuner import run_trials
 
     recorder.tracker.warm_up()
-    with connected(address), importing_in_background(*_REPORT_MODULES):
+    with connected(address), ThreadPoolExecutor(1, "imports") as importer:
+        for module in _REPORT_MODULES:
+            importer.submit(importlib.import_module, module)
         run_trials(trials, study.resources, recorder)
 
 

@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import ray
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -30,29 +30,17 @@ _JOB_ENVIRONMENT = {
 }
 
 
-class Job(NamedTuple):
-    id: str
-    name: str  # of its study
-    root: str
-    state: str
-    active: bool
-    exit_code: int
-    failure: str  # why it ended, where its own output cannot say
-
-    @classmethod
-    def of(cls, details: JobDetails) -> "Job":
+class Job:
+    def __init__(self, details: JobDetails) -> None:
         status, code, metadata = details.status, details.driver_exit_code, details.metadata or {}
-        unexplained = status == JobStatus.FAILED and code not in (FAILED, BAD_INPUT)
+        self.id = str(details.submission_id)
+        self.name, self.root = metadata.get(_NAME, ""), metadata.get(_ROOT, "")  # of its study
+        self.state, self.active = status.value.lower(), not status.is_terminal()
         codes = {JobStatus.SUCCEEDED: 0, JobStatus.STOPPED: INTERRUPTED}
-        return cls(
-            id=str(details.submission_id),
-            name=metadata.get(_NAME, ""),
-            root=metadata.get(_ROOT, ""),
-            state=status.value.lower(),
-            active=not status.is_terminal(),
-            exit_code=codes.get(status, BAD_INPUT if code == BAD_INPUT else FAILED),
-            failure=redact(str(details.message)).partition("\n")[0] if unexplained else "",
-        )
+        self.exit_code = codes.get(status, BAD_INPUT if code == BAD_INPUT else FAILED)
+        # Why it ended, where its own output cannot say.
+        unexplained = status == JobStatus.FAILED and code not in (FAILED, BAD_INPUT)
+        self.failure = redact(str(details.message)).partition("\n")[0] if unexplained else ""
 
 
 class _Client(JobSubmissionClient):
@@ -113,10 +101,10 @@ class Cluster:
     def jobs(self, name: str | None = None) -> list[Job]:
         """Return the jobs of our studies, or of the named one, oldest first."""
         found = sorted(self._call(self.client.list_jobs), key=lambda job: job.start_time or 0)
-        return [job for job in map(Job.of, found) if job.name and name in (None, job.name)]
+        return [job for job in map(Job, found) if job.name and name in (None, job.name)]
 
     def job(self, job_id: str) -> Job:
-        return Job.of(self._call(self.client.get_job_info, job_id))
+        return Job(self._call(self.client.get_job_info, job_id))
 
     def log(self, job_id: str) -> str:
         return self._call(self.client.get_job_logs, job_id)

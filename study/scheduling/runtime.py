@@ -1,8 +1,9 @@
-"""Starting a local Ray that contacts no one, or joining a cluster."""
+"""Starting a local Ray that contacts no one, or joining a cluster and bringing our code."""
 
 import logging
 import os
 import secrets
+import shutil
 import signal
 import site
 import socket
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import Mock, patch
 from urllib.parse import urlsplit
 
 import ray
@@ -20,21 +22,19 @@ from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
-from study.scheduling.bundle import REQUEST_FILE, copy_code
-from study.scheduling.worker import USERS_HOME
 from study.support import machine
 from study.support.errors import StudyError
-from study.support.imports import ROOT
+from study.support.imports import INTERNAL, ROOT
 from study.support.privacy.secrets import one_line, redact
-from study.support.processes.environment import environment, patched_attributes
+from study.support.processes.environment import environment
 from study.support.processes.scratch import scratch_folder, scratch_variables
 
+REQUEST_FILE = "request.json.gz"  # beside the code of a submitted job: what it is asked to do
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
 START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
-# Only a cluster needs these, and they would take seconds to start.
-CLUSTER_SERVICES = ("start_monitor", "start_api_server", "start_log_monitor")
 LAUNCHER_FILE = "ray_bootstrap_config.yaml"  # in the head's home folder
+USERS_HOME = "CAPACITY_STUDY_HOME"  # A local Ray runs with a home folder of its own.
 LABEL = "capacity-study"  # of a node
 LOCAL = "local"  # its value on the node of a Ray that we started
 TOKEN_HELP = (
@@ -54,7 +54,13 @@ def connected(address: str | None) -> Iterator[None]:
         if address:
             _join(address, folder)
         else:
-            stack.enter_context(_local_ray(folder))
+            # Ray would use the machine's outward address. It reads this switch on import.
+            stack.enter_context(environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}))
+            stack.enter_context(patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False))
+            _start_local(folder)
+            # To set a worker's variables, Ray starts Python twice. Local workers inherit ours.
+            stack.enter_context(patch("ray.tune.execution.class_cache.DEFAULT_ENV_VARS", {}))
+            stack.enter_context(patch("ray.tune.execution.class_cache.ENV_VARS_TO_PROPAGATE", ()))
         yield
 
 
@@ -63,24 +69,11 @@ def _init(**options: Any) -> None:
     AuthenticationTokenLoader.instance().reset_cache()  # An earlier Ray had another token.
     try:
         # Under `uv run`, Ray would upload the current folder and start each worker through uv.
-        with patched_attributes(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
+        with patch.multiple(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
             ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)  # Ray replaces it
-
-
-@contextmanager
-def _local_ray(folder: Path) -> Iterator[None]:
-    # Ray would find the machine's outward address and use it. It reads this switch on import.
-    loopback_only = environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"})
-    with loopback_only, patched_attributes(ray_constants, ENABLE_RAY_CLUSTER=False):
-        _start_local(folder)
-        from ray.tune.execution import class_cache
-
-        # To set a worker's variables, Ray starts Python twice. Local workers inherit ours anyway.
-        with patched_attributes(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
-            yield
 
 
 def _start_local(folder: Path) -> None:
@@ -110,14 +103,16 @@ def _start_local(folder: Path) -> None:
         "num_gpus": 0 if sys.platform == "darwin" else None,  # Ray would count Apple's.
         # Ray would start a worker for each core in advance, and wait for them.
         "_system_config": {"prestart_worker_first_driver": False, "enable_worker_prestart": False},
+        # Ray opens its own folder to all users. Ours holds the copies of the user's files.
+        "_temp_dir": str(folder / "ray"),
     }
-    # Ray opens its own folder to all users. Ours holds the copies of the user's files.
-    options["_temp_dir"] = str(folder / "ray")
+    skip = Mock(return_value=None)
     with (
         environment(inherited),
-        patched_attributes(Node, **dict.fromkeys(CLUSTER_SERVICES, lambda *args, **kwargs: None)),
+        # Only a cluster needs these services, and they would take seconds to start.
+        patch.multiple(Node, start_monitor=skip, start_api_server=skip, start_log_monitor=skip),
         # Without the dashboard's libraries, the agent that every node must have runs no services.
-        patched_attributes(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
+        patch.multiple(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
     ):
         for _ in range(START_TRIES):
             try:
@@ -153,6 +148,18 @@ def _join(address: str, folder: Path) -> None:
         if "ersion mismatch" in str(error):
             advice = "install the cluster's versions of Ray and Python here"
         raise StudyError(f"--address {redact(address)}: {advice}. {one_line(error)}") from None
+
+
+def make_job_folder_private() -> None:
+    """Hide a job's folder, which holds the user's files. Ray unpacks it for all to read."""
+    if (ROOT / REQUEST_FILE).exists():
+        ROOT.chmod(0o700)
+
+
+def copy_code(target: Path) -> None:
+    """Copy our packages as they run here, so that a cluster computes what this machine would."""
+    for package in ("study", *INTERNAL):
+        shutil.copytree(ROOT / package, target / package, ignore=shutil.ignore_patterns("*.pyc"))
 
 
 def check_reachable(address: str) -> None:

@@ -8,9 +8,10 @@ import logging
 import time
 import warnings
 from collections import deque
+from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import ray
 from ray import tune
@@ -18,12 +19,14 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
 from study.scheduling import worker
-from study.scheduling.listener import Listener
 from study.scheduling.nodes import GPU_ONLY, LABEL, NodeMonitor, NodePool, allocate
 from study.scheduling.stacks import WORKER_GIGABYTES, fit_in_memory, group_into_stacks
+from study.settings.estimates import Cost
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
-from study.store.formats import Failure, Record
+from study.store.checkpoints import Checkpoint, Start
+from study.store.formats import Failure, Finished, Record
+from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.privacy.secrets import redact
 from study.support.processes.environment import environment, search_path
@@ -35,6 +38,39 @@ _TUNE_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints even at verbose=0
 }
+
+
+class Listener(Protocol):
+    """The interface between the scheduler and the rest of a run."""
+
+    display: Display
+
+    def more(self) -> list[Trial]:
+        """Return the trials that have become due since the last call."""
+
+    def stage(self, trial: Trial) -> Hashable:
+        """Return a key that is equal for trials that have come equally far."""
+
+    def cost(self, trial: Trial) -> Cost: ...
+
+    def start(self, trial: Trial) -> Start | None:
+        """Return the checkpoint or the trained learner that the trial can resume from, if any."""
+
+    def started(self, stack: list[Trial]) -> None: ...
+
+    def progressed(self, step: int, share: float, losses: dict[str, float]) -> None: ...
+
+    def saved(self, checkpoints: list[Checkpoint]) -> None: ...
+
+    def trained(self, untested: list[Finished]) -> None:
+        """Keep trained learners, so that they need not train again if their test fails."""
+
+    def printed(self, stack: list[Trial], text: str) -> None:
+        """Keep all that the user's code has printed so far."""
+
+    def finished(self, record: Record, weights: bytes) -> None: ...
+
+    def failed(self, failure: Failure) -> None: ...
 
 
 @dataclass
@@ -73,16 +109,15 @@ class _Queue(_TuneHook, Searcher):
         self.allocation, self.listener = allocate(resources, NodePool.current()), listener
         stack_limit = min(resources.memory_gb, self.allocation.gigabytes - WORKER_GIGABYTES)
         self.resources = replace(resources, memory_gb=stack_limit)
-        self.on_gpu = self.allocation.gpus > 0
+        self.on_gpu, self.warn = self.allocation.gpus > 0, listener.display.warn
         self.waiting: deque[_Stack] = deque()
         self.active: dict[str, _Stack] = {}  # by the id of its Tune trial
         self._add(trials)
 
     def _add(self, trials: list[Trial]) -> None:
         slots, stage, cost = self.allocation.slots, self.listener.stage, self.listener.cost
-        self.waiting += map(
-            _Stack, group_into_stacks(trials, self.resources, self.on_gpu, slots, stage, cost)
-        )
+        stacks = group_into_stacks(trials, self.resources, self.on_gpu, slots, stage, cost)
+        self.waiting += map(_Stack, stacks)
 
     def suggest(self, trial_id: str) -> Any:
         self._add(self.listener.more())
@@ -102,7 +137,7 @@ class _Queue(_TuneHook, Searcher):
         new.gigabytes = new.gigabytes or self.listener.cost(new.trials[0]).peak(len(new.trials))
         needs = [stack.gigabytes for stack in (new, *self.active.values())]
         if new.gigabytes + WORKER_GIGABYTES > (limit := self.allocation.gigabytes):
-            self.listener.warn(
+            self.warn(
                 f"a trial may need more than the {max(0, limit):,.1f} GB that trials can have on "
                 "this machine, so it runs alone; `--dry-run` shows the estimate"
             )
@@ -114,7 +149,7 @@ class _Supervisor(_TuneHook, tune.Callback):
 
     def __init__(self, queue: _Queue) -> None:
         self.queue, self.active, self.listener = queue, queue.active, queue.listener
-        self.monitor = NodeMonitor(queue.allocation, queue.listener.waiting)
+        self.monitor = NodeMonitor(queue.allocation, queue.listener.display.announce)
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
@@ -143,14 +178,16 @@ class _Supervisor(_TuneHook, tune.Callback):
                 for record, weights in learners:
                     self.listener.finished(Record.parse(record, "a worker's record"), weights)
                 del self.active[trial.trial_id]
-            case ("progressed" | "trained" | "warn") as method, arguments:
+            case "warn", [text]:
+                self.queue.warn(text)
+            case ("progressed" | "trained") as method, arguments:
                 getattr(self.listener, method)(*arguments)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         if (stack := self.active.pop(trial.trial_id, None)) is None:
             return
         if (tries := stack.workers_lost + 1) <= self.queue.resources.retries:
-            self.listener.warn("a worker was lost; its trials go on from any checkpoints they have")
+            self.queue.warn("a worker was lost; its trials go on from any checkpoints they have")
             self.queue.waiting.appendleft(_Stack(stack.trials, tries, stack.furthest))
         else:
             details = redact(str(trial.get_error() or ""))
@@ -189,7 +226,7 @@ def run_trials(trials: list[Trial], resources: Resources, listener: Listener) ->
                 f"resources.gpus: torch cannot use the GPU that a trial was granted ({cause}). "
                 "Install a torch with CUDA and a driver that suits it, or set resources.gpus=0"
             ) from None
-        listener.warn(
+        listener.display.warn(
             f"torch cannot use the GPU ({cause}), so the study runs on the CPUs; with "
             "resources.gpus=0 it starts there at once"
         )

@@ -6,7 +6,9 @@ reports. So a worker needs no shared disk and no route to MLflow.
 
 import os
 import sys
-from contextlib import nullcontext
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from traceback import format_exc
 from typing import Any, Self
@@ -14,8 +16,7 @@ from typing import Any, Self
 import ray
 from ray import tune
 
-from study.scheduling.bundle import make_job_folder_private
-from study.scheduling.prints import captured_output
+from study.scheduling.runtime import USERS_HOME, make_job_folder_private
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished
@@ -24,7 +25,7 @@ from study.support.paths import with_original_paths
 from study.support.privacy.secrets import one_line, redact
 from study.support.processes.environment import collect_garbage_rarely, extend_search_path
 
-USERS_HOME = "CAPACITY_STUDY_HOME"  # A local Ray runs with a home folder of its own.
+KEPT_BYTES = 32_000  # of the start of what the user's code prints, and as many of the end
 
 
 @dataclass(repr=False, eq=False)
@@ -145,3 +146,32 @@ def _with_node(finished: list[Finished]) -> list[Finished]:
     for record, _ in finished:
         record.host.setdefault("node", ray.get_runtime_context().get_node_id()[:12])
     return finished
+
+
+@contextmanager
+def captured_output() -> Iterator[Callable[[], str]]:
+    """Capture stdout and stderr, of compiled code too, and yield a function that reads them."""
+    with tempfile.TemporaryFile("a+b", buffering=0) as file, ExitStack() as undo:
+        _flush()
+        for descriptor in (1, 2):
+            undo.callback(os.close, original := os.dup(descriptor))
+            undo.callback(os.dup2, original, descriptor)
+            os.dup2(file.fileno(), descriptor)
+        undo.callback(_flush)
+        yield lambda: _start_and_end(file.fileno())
+
+
+def _start_and_end(descriptor: int) -> str:
+    _flush()
+    size = os.fstat(descriptor).st_size
+    start = os.pread(descriptor, KEPT_BYTES, 0)
+    end = os.pread(descriptor, KEPT_BYTES, max(KEPT_BYTES, size - KEPT_BYTES))
+    if (left_out := size - len(start) - len(end)) > 0:
+        start += f"\n[{left_out:,} bytes are left out]\n".encode()
+    return (start + end).decode(errors="replace")
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(ValueError):  # Python's `exit()` closes streams.
+            stream.flush()

@@ -33,12 +33,6 @@ class Display:
         """Quote an argument of a command that the user may paste."""
         return shlex.quote(str(argument))
 
-    def show_output(self, heading: str, text: str) -> None:
-        """Show the output of the user's code, among the errors."""
-        self.errors.print(
-            heading, *(f"  {line}" for line in text.splitlines()), sep="\n", soft_wrap=True
-        )
-
     def warn(self, text: str) -> None:
         """Show a warning once, however many trials give it."""
         if text not in self._warned:

@@ -9,7 +9,6 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -56,15 +55,6 @@ def our_packages() -> Iterator[None]:
     finally:
         _set_aside.update(_take_internal())
         sys.modules.update(theirs)
-
-
-@contextmanager
-def importing_in_background(*names: str) -> Iterator[None]:
-    """Import modules on another thread meanwhile. An error shows where the module is needed."""
-    with ThreadPoolExecutor(1, "imports") as thread:
-        for name in names:
-            thread.submit(importlib.import_module, name)
-        yield
 
 
 @contextmanager

@@ -36,16 +36,15 @@ def extend_search_path(folders: Iterable[str]) -> None:
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
+    """Set variables for a while. `patch.dict` would also undo what the body sets."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        os.environ.update(before)
+        for name in values.keys() - before.keys():
+            os.environ.pop(name, None)
 
 
 @contextmanager

@@ -21,10 +21,6 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 ECHO_SECONDS = 5  # after a signal, in which another counts as the same
 
 
-def _to_stderr(line: str) -> None:
-    print(line, file=sys.stderr)
-
-
 class _UnbreakableOutput(io.FileIO):
     """An output that drops what no one reads, as after `| head` or in a closed terminal."""
 
@@ -56,10 +52,8 @@ class _Interrupter:
             raise KeyboardInterrupt
 
 
-def with_exit_codes(
-    program: Callable[[], object], complain: Callable[[str], None] = _to_stderr
-) -> None:
-    """Run a program, and turn its errors into a line for `complain` and an exit code."""
+def with_exit_codes(program: Callable[[], object], prefix: str = "") -> None:
+    """Run a program, and turn its errors into an exit code and a line that starts with `prefix`."""
     collect_garbage_rarely()
     sys.stdout, sys.stderr = _unbreakable(sys.stdout), _unbreakable(sys.stderr)
     exempt_loopback()
@@ -73,12 +67,11 @@ def with_exit_codes(
                 signal.signal(stop, interrupter)
         program()
     except StudyError as error:
-        complain(f"error: {redact(' '.join(str(error).splitlines()))}")
+        print(f"{prefix}error: {redact(' '.join(str(error).splitlines()))}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except OSError as error:
-        complain(
-            f"error: {redact(str(error))}. Finished trials are kept; mend this and run it again"
-        )
+        advice = "Finished trials are kept; mend this and run it again"
+        print(f"{prefix}error: {redact(str(error))}. {advice}", file=sys.stderr)
         sys.exit(FAILED)

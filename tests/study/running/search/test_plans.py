@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from study import StudyError
 from study.outputs.update import write_report, write_tables
-from study.running.search.plans import next_probes
+from study.running.search import next_probes
 from study.settings.study_file.study import read_study
 from study.store.formats import Failure
 from study.trial import run_stack

@@ -1,20 +1,28 @@
-"""One cell's search, as a plan that yields the entries that it needs next."""
+"""Searches, as plans that ask for trials and read their results.
+
+A search keeps no state of its own. Each cell's proposals follow from its seed and the results so
+far, so running it again walks through its records and carries on where they end.
+"""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from optuna import samplers
+
 from study.results.by_cell.cells import Cell
-from study.results.by_trial.tables import Row
+from study.results.by_trial.columns import Row
 from study.results.search.candidates import Candidate, pareto_front
-from study.running.plans import Plan, map_entries
-from study.running.search.proposals import propose
+from study.results.search.optuna_study import optuna_distributions, optuna_study, quiet_optuna
+from study.running.plans import Plan, map_entries, stored_row
 from study.settings.dotted import Settings
 from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.search import Search
 from study.settings.study_file.study import Study
 from study.settings.trials import RUNGS, Trial, digest
+from study.store.folder import Folder
 from study.store.formats import Entry, Origin
 from study.support.errors import StudyError
 
@@ -28,7 +36,7 @@ class CellSearch:
     search: Search
     index: int
     cell: PlannedCell
-    rows_of: Callable[[Entry], list[Row]]
+    folder: Folder
     earlier: dict[tuple[str, int], Entry]  # the candidates of the last run, by search and number
     candidates: list[Candidate] = field(default_factory=list)
 
@@ -55,6 +63,12 @@ class CellSearch:
     def _settings(self, params: Settings) -> Settings:
         return with_changes(self.cell, params, self.study.context).settings
 
+    def _origin(self, number: int, params: Settings) -> Origin:
+        return Origin(search=self.key, cell=self.index, number=number, params=params)
+
+    def _rows(self, entry: Entry) -> list[Row]:
+        return [stored_row(self.folder, entry, trial) for trial in entry.trials()]
+
     def _map_entries(self, origin: Origin) -> list[Entry]:
         """Return a candidate's entries on the study's seeds, which the search never used."""
         entry, *control = map_entries([self._settings(origin.params)], self.study.seeds)
@@ -62,11 +76,10 @@ class CellSearch:
 
     def _explore(self) -> Plan:
         search = self.search
+        prunes = search.mode == "tune" and search.prune
         while len(self.candidates) < search.budget:
             ended = len(self.candidates)
-            cutoffs = (
-                asha_cutoffs(self.candidates) if search.mode == "tune" and search.prune else []
-            )
+            cutoffs = asha_cutoffs(self.candidates) if prunes else []
             while len(self.candidates) < min(ended + search.batch, search.budget):
                 if (entry := self._next_candidate(cutoffs)) is None:
                     break
@@ -74,77 +87,73 @@ class CellSearch:
             if not (batch := [candidate.entry for candidate in self.candidates[ended:]]):
                 return  # The space is used up.
             yield batch
-            self.candidates[ended:] = [Candidate(entry, self.rows_of(entry)) for entry in batch]
-            for candidate in self.candidates[ended:]:
-                self._check_measured(candidate)
+            self.candidates[ended:] = map(self._with_results, batch)
 
-    def _check_measured(self, candidate: Candidate) -> None:
-        """Refuse an objective that the task and learner lack, which only a finished trial shows."""
+    def _with_results(self, entry: Entry) -> Candidate:
+        """Return an ended candidate. Only its rows show whether the objectives are measured."""
+        candidate = Candidate(entry, self._rows(entry))
         given = {name for row in candidate.rows for name in row}
         if candidate.state == "complete" and (absent := self.search.objectives.keys() - given):
             raise StudyError(
                 f"{self.study.context.source}: search: {min(absent)} is an objective, and this "
                 "task and learner have no such measurement"
             )
+        return candidate
 
     def _next_candidate(self, cutoffs: list[float]) -> Entry | None:
-        number = len(self.candidates)
-        if stored := self.earlier.get((self.key, number)):
+        if stored := self.earlier.get((self.key, len(self.candidates))):
             # Kept as it was, even if a crashed candidate before it has since given a result.
             assert stored.origin
             return self._candidate(stored.origin.params, stored.cutoffs)
         tried = [candidate.origin.params for candidate in self.candidates]
         for params in self._proposals():
-            try:
-                if params not in tried:
+            if params not in tried:
+                with suppress(StudyError):  # such as heads that do not divide the state
                     return self._candidate(params, cutoffs)
-            except StudyError:  # such as heads that do not divide the state
-                continue
         return None
 
     def _proposals(self) -> Iterator[Settings]:
         search, number = self.search, len(self.candidates)
         own = {key: self.cell.settings.get(key) for key in search.space}
-        if search.mode == "tune" and all(
-            x is not None and x in search.space[k] for k, x in own.items()
-        ):
+        in_space = (x is not None and x in search.space[key] for key, x in own.items())
+        if search.mode == "tune" and all(in_space):
             yield own  # The cell's own settings go first: they are the ones to beat.
+        # Not `key`, so that both samplers start from the same random candidates.
+        salt = Trial(self.cell.settings, 0, tuning=True).id
         for attempt in range(MAX_ATTEMPTS):
             asked = search if attempt < 3 else replace(search, sampler="random")
-            # Not salted by `key`, so that both samplers start from the same random candidates.
-            yield propose(
-                asked, self.candidates, [Trial(self.cell.settings, 0, True).id, number, attempt]
-            )
+            yield propose(asked, self.candidates, [salt, number, attempt])
 
     def _candidate(self, params: Settings, cutoffs: list[float]) -> Entry:
-        return Entry.of(
-            "candidate",
-            self._settings(params),
-            self.search.candidate_seeds,
-            origin=Origin(
-                search=self.key, cell=self.index, number=len(self.candidates), params=params
-            ),
-            tuning=self.search.mode == "tune",
-            cutoffs=cutoffs,
-        )
+        settings, seeds = self._settings(params), self.search.candidate_seeds
+        origin, tuning = self._origin(len(self.candidates), params), self.search.mode == "tune"
+        return Entry.of("candidate", settings, seeds, origin=origin, tuning=tuning, cutoffs=cutoffs)
 
     def _bisect(self) -> Plan:
         ((key, dimension),) = self.search.space.items()
         values, passed = dimension.values, dict[int, bool]()
         while wanted := next_probes(len(values), passed, self.search.budget):
-            origins = {
-                i: Origin(
-                    search=self.key,
-                    cell=self.index,
-                    number=len(passed) + n,
-                    params={key: values[i]},
-                )
-                for n, i in enumerate(wanted)
+            entries = {
+                i: self._map_entries(self._origin(number, {key: values[i]}))
+                for number, i in enumerate(wanted, len(passed))
             }
-            entries = {i: self._map_entries(origin) for i, origin in origins.items()}
             yield [entry for group in entries.values() for entry in group]
             for i, (entry, *_) in entries.items():
-                passed[i] = Cell(entry.settings, len(entry.ids), self.rows_of(entry)).generalizes
+                passed[i] = Cell(entry.settings, len(entry.ids), self._rows(entry)).generalizes
+
+
+def propose(search: Search, candidates: list[Candidate], salt: object) -> Settings:
+    """Return the next candidate's values, which depend on the arguments alone."""
+    study = optuna_study(search, candidates)
+    seed = int(digest([search.seed, salt]), 16) % 2**32
+    with quiet_optuna():
+        study.sampler = samplers.RandomSampler(seed)
+        if search.sampler == "tpe":
+            # The constant liar keeps a batch's proposals apart.
+            study.sampler = samplers.TPESampler(
+                seed=seed, n_startup_trials=2 + 2 * len(search.space), constant_liar=True
+            )
+        return dict(study.ask(optuna_distributions(search)).params)
 
 
 def next_probes(count: int, passed: dict[int, bool], budget: int) -> list[int]:
@@ -183,14 +192,8 @@ def asha_cutoffs(candidates: list[Candidate]) -> list[float]:
     return cutoffs
 
 
-def search_plans(
-    study: Study, rows_of: Callable[[Entry], list[Row]], earlier: list[Entry]
-) -> list[Plan]:
-    assert study.search
-    known = {
-        (e.origin.search, e.origin.number): e for e in earlier if e.origin and e.role == "candidate"
-    }
-    return [
-        CellSearch(study, study.search, index, cell, rows_of, known).plan()
-        for index, cell in enumerate(study.cells)
-    ]
+def search_plans(study: Study, search: Search, folder: Folder) -> list[Plan]:
+    candidates = (entry for entry in folder.earlier_entries() if entry.role == "candidate")
+    earlier = {(x.origin.search, x.origin.number): x for x in candidates if x.origin}
+    cells = enumerate(study.cells)
+    return [CellSearch(study, search, i, cell, folder, earlier).plan() for i, cell in cells]
