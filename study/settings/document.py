@@ -76,7 +76,8 @@ def parse(text: str, source: str, numbered: bool = True) -> Node:
     text = re.sub(rf"(?m)^( |{_NO_BREAK})+", lambda indent: " " * len(indent[0]), text)
     builder = _Builder(text, source, numbered)
     try:
-        return builder.document()
+        starts = (x for x in builder.events if isinstance(x, events.DocumentStartEvent))
+        roots = [builder.node(next(builder.events), 1) for _ in starts]
     except MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
@@ -90,6 +91,10 @@ def parse(text: str, source: str, numbered: bool = True) -> Node:
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         cause = str(error).partition("\n")[0]
         raise StudyError(f"{source}: not valid YAML: {cause}") from None
+    roots = [root for root in roots if not root.is_null]
+    if len(roots) > 1:
+        raise StudyError(f"{roots[1].place}: a second document; keep one study to a file")
+    return roots[0] if roots else Node({}, builder.place(0))
 
 
 class _Builder:
@@ -102,17 +107,6 @@ class _Builder:
 
     def place(self, line: int) -> str:
         return f"{self.source}:{line + 1}" if self.numbered else self.source
-
-    def document(self) -> Node:
-        roots = [
-            self.node(next(self.events), 1)
-            for event in self.events
-            if isinstance(event, events.DocumentStartEvent)
-        ]
-        roots = [root for root in roots if not root.is_null]
-        if len(roots) > 1:
-            raise StudyError(f"{roots[1].place}: a second document; keep one study to a file")
-        return roots[0] if roots else Node({}, self.place(0))
 
     def node(self, event: events.Event, level: int) -> Node:
         assert isinstance(event, events.NodeEvent)

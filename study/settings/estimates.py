@@ -55,12 +55,6 @@ def _sizes(cell: Settings, model: str) -> tuple[int, int]:
     return widest, layers * cell.get(f"{model}.blocks", 1)
 
 
-def _parameters_to_finish(cell: Settings, counted: int | None) -> int:
-    """Return how many parameters the finish works on, or 0 if there is none or it is skipped."""
-    count = (counted or parameters(cell)) if cell.get("train.finish_steps") else 0
-    return count if count <= MAX_FINISHED else 0
-
-
 def _step_tokens(cell: Settings) -> int:
     """Return the tokens in one step of a descent, with all padding."""
     return int(cell.get("train.batch_size", 1) * _positions(cell, "data.train_length"))
@@ -114,35 +108,30 @@ def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
     return float(cell.get("train.steps", 0) * (profile.step_seconds if profile else step))
 
 
-def _finish_seconds(cell: Settings, counted: int | None) -> float:
-    if not (count := _parameters_to_finish(cell, counted)):
-        return 0.0
-    row = _PASSES_PER_ROW * cell["data.train_length"] * _seconds_per_token(cell)
+def _finish_cost(cell: Settings, counted: int | None) -> tuple[float, float]:
+    """Return the seconds and the gigabytes of one finish, or zeros if it is absent or skipped."""
+    count = (counted or parameters(cell)) if cell.get("train.finish_steps") else 0
+    if not 0 < count <= MAX_FINISHED:
+        return 0.0, 0.0
+    (size, layers), T = _sizes(cell, "learner"), cell["data.train_length"]
+    row = _PASSES_PER_ROW * T * _seconds_per_token(cell)
     row += _SECONDS_PER_LOOPED_ROW if "learner.digest" in cell else 0
     step = _SECONDS_PER_FINISH_STEP + _SECONDS_PER_CUBE * count**3 + 2 * count * row
-    return float(min(cell["train.finish_steps"], _USUAL_FINISH_STEPS) * step)
-
-
-def seconds(cell: Settings, counted: int | None = None, profile: Profile | None = None) -> float:
-    """Return the time to train and test one learner, on one core, in a stack of a few.
-
-    `counted` is the learner's true number of parameters, where that is known.
-    """
-    if is_listing(cell):
-        return _SECONDS_PER_LISTING + seconds_to_test(cell)
-    finish = _finish_seconds(cell, counted)
-    attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
-    return attempts * (_descent_seconds(cell, profile) + finish) + seconds_to_test(cell, profile)
+    steps = min(cell["train.finish_steps"], _USUAL_FINISH_STEPS)
+    matrices = 4 * count**2  # J, which has two rows for each weight; JᵀJ; and its factor
+    rows = 2 * count * 4 * T * size
+    graph = FINISH_CHUNK * (3 * count + 4 * layers * T * (size + T * cell.get("learner.heads", 0)))
+    return steps * step, 8 * (matrices + rows + graph) / 1e9
 
 
 def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
     """Return the share of a trial's expected time that has passed at a step of a descent."""
     descended = 1.0 if attempt else min(1.0, step / cell.get("train.steps", 1))
-    return descended * _descent_seconds(cell) / seconds(cell)
+    return descended * _descent_seconds(cell) / cost(cell).seconds
 
 
 def gigabytes(cell: Settings) -> float:
-    """Return one learner's peak, beyond what the libraries take and `stack_gigabytes` counts."""
+    """Return one learner's peak, beyond what the libraries and its stack take once."""
     (size, layers), (teacher_size, _) = _sizes(cell, "learner"), _sizes(cell, "teacher")
     if task(cell).token_lengths:  # Only the first and the last layer are as wide as the vocabulary.
         size = teacher_size = _hidden_size(cell, "learner")
@@ -172,23 +161,10 @@ def _vocabulary_values(cell: Settings, T: int, length: int) -> int:
     return token_size(cell) * tokens + _COPIES_OF_WEIGHTS * parameters(cell)
 
 
-def stack_gigabytes(cell: Settings, counted: int | None = None) -> float:
-    """Return what a stack of any size needs once: to list a class, or to finish each in turn."""
-    if is_listing(cell):
-        return _LISTING_GIGABYTES
-    if not (count := _parameters_to_finish(cell, counted)):
-        return 0.0
-    (size, layers), T = _sizes(cell, "learner"), cell["data.train_length"]
-    matrices = 4 * count**2  # J, which has two rows for each weight; JᵀJ; and its factor
-    rows = 2 * count * 4 * T * size
-    graph = FINISH_CHUNK * (3 * count + 4 * layers * T * (size + T * cell.get("learner.heads", 0)))
-    return float(8 * (matrices + rows + graph) / 1e9)
-
-
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float  # for each learner of a stack
-    stack_gigabytes: float  # once for the stack
+    stack_gigabytes: float  # once for the stack: to list a class, or to finish each in turn
 
     def peak(self, learners: int = 1) -> float:
         """Return the gigabytes of a stack of that many learners."""
@@ -198,8 +174,16 @@ class Cost(NamedTuple):
 def cost(
     cell: Settings, counted: int | None = None, profile: Profile | None = None, trains: bool = True
 ) -> Cost:
-    """Return a trial's time and memory. If it does not train, the time is that of its test."""
+    """Return a trial's memory, and its time on one core in a stack of a few.
+
+    `counted` is the learner's true number of parameters, where that is known.
+    """
+    if is_listing(cell):
+        training, once = _SECONDS_PER_LISTING, _LISTING_GIGABYTES
+    else:
+        finish, once = _finish_cost(cell, counted)
+        attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
+        training = attempts * (_descent_seconds(cell, profile) + finish)
     # A profile leaves out a finite training set and the kept hidden states, which the formula has.
     memory = max(gigabytes(cell), profile.gigabytes if profile else 0)
-    time = seconds(cell, counted, profile) if trains else seconds_to_test(cell, profile)
-    return Cost(time, memory, stack_gigabytes(cell, counted))
+    return Cost((training if trains else 0) + seconds_to_test(cell, profile), memory, once)

@@ -122,34 +122,26 @@ class _Reader:
         name = self.take(model, "family", "digest")["family"]
         if code := self.attachment(f"{model}.family", name):
             return ModelSpec(code, self.user_arguments(model))
-        grid = self.take(model, "weight_step", "weight_limit")
-        return ModelSpec(
-            kind.builder,
-            self.options(kind.options, model),
-            GridSpec(**grid) if grid.get("weight_step") else None,
-            kind.permutes,
-            frozenset(x.name for x in kind.measures) | {x.name for x in kind.count_tables},
-        )
+        steps = self.take(model, "weight_step", "weight_limit")
+        grid = GridSpec(**steps) if steps.get("weight_step") else None
+        diagnosed = frozenset(x.name for x in kind.measures) | {x.name for x in kind.count_tables}
+        options = self.options(kind.options, model)
+        return ModelSpec(kind.builder, options, grid, kind.permutes, diagnosed)
 
     def task(self) -> TaskSpec:
-        kind = task(self.trial.settings)
+        kind, split = task(self.trial.settings), None
         name = self.take("data", "task", "task_kind", "digest")["task"]
         code = self.attachment("data.task", name)
-        return TaskSpec(
-            kind.builder,
-            self.user_arguments("data") if code else self.options(kind.options, "data"),
-            self.trial.teacher_seed,
-            TokenSpec(**self.take("data", "dim", "vocabulary")) if kind.vectors else None,
-            self.teacher() if kind.teacher else None,
-            code,
-            self.split() if kind.data_set else None,
-        )
-
-    def split(self) -> Split:
-        self.take("data", "file_digest", "validation_file_digest", "test_file_digest")
-        self.take("data", "held_out", "train_size")  # The split is made to that size.
-        self.take("eval", "left_out")
-        return split_of(self.trial.settings, self.trial.attachments)
+        options = self.user_arguments("data") if code else self.options(kind.options, "data")
+        tokens = TokenSpec(**self.take("data", "dim", "vocabulary")) if kind.vectors else None
+        teacher = self.teacher() if kind.teacher else None
+        if kind.data_set:  # The split stands for these settings.
+            self.take("data", "held_out", "train_size")
+            self.take("data", "file_digest", "validation_file_digest", "test_file_digest")
+            self.take("eval", "left_out")
+            split = split_of(self.trial.settings, self.trial.attachments)
+        seed = self.trial.teacher_seed
+        return TaskSpec(kind.builder, options, seed, tokens, teacher, code, split)
 
     def teacher(self) -> TeacherSpec:
         gap_family, second = self.take("teacher", "gap_family", "seed").get("gap_family"), None

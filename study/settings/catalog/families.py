@@ -96,17 +96,14 @@ def _same_arguments(name: str, teacher: Settings, learner: Settings) -> bool:
     return theirs.keys() == ours.keys() and all(equal)
 
 
+def _random_at_test(cell: Settings) -> str | None:
+    return "learner.random_at_test is set" if cell["learner.random_at_test"] else None
+
+
 # A model of the user's, named as FILE.py:Class. It is sure to represent only a teacher that has the
 # same code and the same arguments.
-USER_FAMILY = Family(
-    "",
-    "",
-    (),
-    {"digest": same, "args": _same_arguments},
-    finite=False,
-    cost=3,
-    random=lambda cell: "learner.random_at_test is set" if cell["learner.random_at_test"] else None,
-)
+_SAME_CODE = {"digest": same, "args": _same_arguments}
+USER_FAMILY = Family("", "", (), _SAME_CODE, finite=False, cost=3, random=_random_at_test)
 
 
 def family(cell: Settings, model: str) -> Family:

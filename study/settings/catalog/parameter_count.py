@@ -4,11 +4,11 @@ The default recipe depends on it, and a test holds it to the built-in models. It
 a model or a task of the user's.
 """
 
+import math
 from itertools import pairwise
 
 from study.settings.catalog import family, task
 from study.settings.catalog.mixers import mlp_size
-from study.settings.catalog.token_tasks import vocabulary_size
 from study.settings.dotted import Settings, section
 
 GUESSED = 32  # stands in for sizes that the settings do not give
@@ -17,8 +17,14 @@ _SINUSOIDS = 16  # of absolute and of randomized positions
 
 
 def token_size(cell: Settings) -> int:
-    kind = task(cell)
-    return vocabulary_size(cell) if kind.token_lengths else cell.get("data.dim", kind.token_size)
+    """Return the size of a token. For a vocabulary, it is right to within a few tokens."""
+    if not task(cell).token_lengths:
+        return int(cell.get("data.dim", task(cell).token_size))
+    group = cell.get("data.group", "Z0")
+    kind, size = group[0], int(group[1:])
+    elements = size if kind == "Z" else math.factorial(size) // (2 if kind == "A" else 1)
+    alphabets = (cell.get(f"data.{name}", 0) for name in ("symbols", "hint_symbols", "base"))
+    return int(6 + elements + sum(alphabets) + cell.get("data.file_symbols", 0))
 
 
 def position_rows(cell: Settings) -> int:

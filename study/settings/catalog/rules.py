@@ -7,11 +7,7 @@ from study.settings.dotted import Settings, SettingsConflict
 from study.settings.kinds import Flag, Integer, Real
 
 
-def _default_rules(cell: Settings, given: Settings, model: str) -> int:
-    return len(task(cell).operations)
-
-
-def _check(cell: Settings, model: str) -> None:
+def _check_rules(cell: Settings, model: str) -> None:
     if not task(cell).operations:
         cause = "rules needs a task made of operations, such as arithmetic"
         raise SettingsConflict(cause, "learner.family")
@@ -21,7 +17,7 @@ def _rule_and_operation(cell: Settings, rule: int, operation: int) -> str:
     return f"rule {rule + 1}/{task(cell).operations[operation]}"
 
 
-def _size(model: Settings, inputs: int, outputs: int, operations: int) -> int:
+def _rules_size(model: Settings, inputs: int, outputs: int, operations: int) -> int:
     """Count the weights of `models.rules.Rules`. Each operand has the size of a label."""
     width, slot, d = model["width"], model["slot_dim"], model["rule_dim"]
     operands, result = (inputs - operations) // outputs, 1 if outputs == 1 else slot
@@ -33,7 +29,7 @@ def _size(model: Settings, inputs: int, outputs: int, operations: int) -> int:
     return int(count if outputs == 1 else count + mlp_size(model, slot, width, outputs))
 
 
-_RULES = Option("rules", Integer(1, 64), "rules", _default_rules)
+_RULES = Option("rules", Integer(1, 64), "rules", lambda cell, *_: len(task(cell).operations))
 """The number of rules of a rule-based learner. Default: one for each operation."""
 _RULE_DIM = Option("rule_dim", SIZE, "rule embedding size", 32)
 """The size of a rule's embedding."""
@@ -48,12 +44,12 @@ RULES = Family(
     "Rules",
     "models.rules:Rules",
     options=(WIDTH, _RULES, _RULE_DIM, _SLOT_DIM, _BALANCE, _EXCLUSIVE),
-    check=_check,
+    check=_check_rules,
     defaults={"learner.width": 64},
     measures=(Measure("segregation", "Segregation", worst=0.0, score=True, shown=True),),
     count_tables=(CountTable("rule_use", _rule_and_operation),),
     teaches=False,
     finite=False,
     cost=2,
-    model_size=_size,
+    model_size=_rules_size,
 )

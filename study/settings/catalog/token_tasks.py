@@ -1,6 +1,5 @@
 """The entries of the tasks on integer tokens."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -81,14 +80,6 @@ def _entry(
         token_lengths=lengths,
         **more,
     )
-
-
-def vocabulary_size(cell: Settings) -> int:
-    """Return the size of the vocabulary to within a few tokens, for estimates."""
-    kind, size = (group := cell.get("data.group", "Z0"))[0], int(group[1:])
-    elements = size if kind == "Z" else math.factorial(size) // (2 if kind == "A" else 1)
-    alphabets = (cell.get(f"data.{name}", 0) for name in ("symbols", "hint_symbols", "base"))
-    return int(6 + elements + sum(alphabets) + cell.get("data.file_symbols", 0))
 
 
 def _alphabet_limit(cell: Settings) -> Limit:

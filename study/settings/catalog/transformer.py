@@ -15,10 +15,8 @@ RANGE_FACTOR = 4  # the default range of randomized positions, over the longest 
 _RANGE = Integer(FEWEST_POSITIONS, 10**8)
 _WEIGHTINGS = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
 _DRAWN = ("learned", "randomized")  # the schemes that draw positions at random
-_SCHEMES = Choice(
-    ("none", "relative", "absolute", "rotary", "alibi", "hard_alibi", *_DRAWN),
-    aliases={"rope": "rotary", "nope": "none"},
-)
+_FIXED = ("none", "relative", "absolute", "rotary", "alibi", "hard_alibi")
+_SCHEMES = Choice((*_FIXED, *_DRAWN), aliases={"rope": "rotary", "nope": "none"})
 
 
 def _default_masked(cell: Settings, given: Settings, model: str) -> Any:
@@ -33,7 +31,7 @@ def _default_range(cell: Settings, given: Settings, model: str) -> int:
     return longest * (RANGE_FACTOR if cell[f"{model}.positions"] == "randomized" else 1)
 
 
-def _check(cell: Settings, model: str) -> None:
+def _check_transformer(cell: Settings, model: str) -> None:
     check_heads(cell, model)
     heads, positions = cell[f"{model}.heads"], cell[f"{model}.positions"]
     keys = (f"{model}.positions", "teacher.positions")
@@ -51,12 +49,12 @@ def _check(cell: Settings, model: str) -> None:
         raise SettingsConflict(cause, *keys)
 
 
-def _why_random(cell: Settings) -> str | None:
+def _drawn_positions(cell: Settings) -> str | None:
     positions = cell["learner.positions"]
     return f"{positions} positions are drawn anew in each step" if positions in _DRAWN else None
 
 
-def _size(model: Settings, inputs: int) -> tuple[int, int]:
+def _transformer_size(model: Settings, inputs: int) -> tuple[int, int]:
     state = model["state_dim"]
     return mlp_size(model, inputs, 3 * state) + model["heads"] * model.get("window", 0), state
 
@@ -103,9 +101,9 @@ TRANSFORMER = Family(
     | dict.fromkeys(("attention", "window", "masked_heads"), same)
     | {"heads": _heads_embed, "positions": _positions_embed}
     | {"max_positions": lambda name, teacher, learner: teacher[name] is None},
-    check=_check,
-    random=_why_random,
+    check=_check_transformer,
+    random=_drawn_positions,
     paper_steps=100_000,
     cost=1.8,
-    mixer_size=_size,
+    mixer_size=_transformer_size,
 )

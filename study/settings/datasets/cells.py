@@ -40,8 +40,6 @@ def split_of(cell: Settings, attachments: Attachments) -> Split:
 
 def with_left_out_counts(cell: Settings, attachments: Attachments) -> Settings:
     """Return the cell with the numbers of validation and test examples that are not new."""
-    if TRAINING.file not in cell:
-        return cell
     split = split_of(cell, attachments)
     seen = {"data.validation_left_out": split.seen_validation, "eval.left_out": split.seen_test}
     return cell | {key: len(examples) for key, examples in seen.items() if key in cell}

@@ -12,8 +12,6 @@ UNSPACED = "text is split at spaces, so for strings such as 011 set data.tokens:
 
 def check_data_set(cell: Settings, attachments: Attachments) -> None:
     """Raise `SettingsConflict` if a part of the split is empty, not new, or not as asked."""
-    if "data.file" not in cell:
-        return
     name, T = cell["data.file"], cell["data.train_length"]
     files, split = data_files(cell, attachments), split_of(cell, attachments)
     if all(max(file.lengths) <= 1 for file in files.values()):
@@ -84,11 +82,9 @@ def check_test_length(cell: Settings, attachments: Attachments) -> None:
             cause = f"the test is all of {cell[TEST.file]}, whose longest input has {longest}"
             raise SettingsConflict(f"{cause} tokens; leave the test length out", "eval.length")
     elif longest <= T:
-        raise SettingsConflict(
-            f"no input of {name} is longer than {T} tokens, so nothing is left to test; lower "
-            "data.train_length, or give a data.test_file",
-            *("data.train_length", "data.file"),
-        )
+        cause = f"no input of {name} is longer than {T} tokens, so nothing is left to test"
+        advice = "lower data.train_length, or give a data.test_file"
+        raise SettingsConflict(f"{cause}; {advice}", "data.train_length", "data.file")
     elif end <= T and fits_on_training(cell):
         cause = f"every input of up to {T} tokens trains, so a test must be longer"
         raise SettingsConflict(cause, "eval.length")

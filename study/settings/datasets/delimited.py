@@ -42,7 +42,7 @@ def table_rows(path: Path, lines: list[str], layout: Layout) -> list[Row]:
         columns = layout.named_columns(first, place)
     else:
         columns = layout.numbered_columns(width, place)
-    examples = [_input_and_target(row, *columns) for row in rows[header:]]
+    examples = [_input_and_target(row, columns) for row in rows[header:]]
     if header:
         examples = _drop_repeated_header(examples, [first[i].strip() for i in columns])
     _check_for_printed_lists(examples)
@@ -153,10 +153,9 @@ def _check_widths(rows: list[Row], first_is: str, separator: str, quoting: bool)
             raise ValueError(f"{place}: {cause}")
 
 
-def _input_and_target(row: Row, input_column: int, target_column: int) -> Row:
+def _input_and_target(row: Row, columns: list[int]) -> Row:
     place, fields = row
-    given = fields[input_column] if input_column < len(fields) else ""
-    wanted = fields[target_column] if target_column < len(fields) else ""
+    given, wanted = (fields[i] if i < len(fields) else "" for i in columns)
     if "\n" in given + wanted:
         cause = "a field runs over several lines; close its quote, or take out the line break"
         raise ValueError(f"{place}: {cause}")

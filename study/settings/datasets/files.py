@@ -76,11 +76,6 @@ def file_digests(given: Settings, attachments: Attachments) -> Settings:
     return {part.digest: attachments[_key(part, given)].digest for part in _given_parts(given)}
 
 
-def holds_examples_of(attachment: Attachment, cell: Settings) -> bool:
-    """Return whether an attachment holds examples of this cell."""
-    return bool(attachment.content) and any(cell.get(x.digest) == attachment.digest for x in PARTS)
-
-
 def _combinations(block: Axes) -> Iterator[dict[str, tuple[Any, str]]]:
     axes = {key: block[key] for key in (*_FILES, *_LAYOUT) if key in block}
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))

@@ -23,14 +23,10 @@ from study.settings.kinds import quote
 Row = tuple[str, Sequence[Any]]  # a place in a file, for messages, and the fields that stand there
 
 FIELDS = ("input", "target")
-INPUT_NAMES = frozenset(
-    {"input", "inputs", "source", "src", "question", "prompt", "instruction", "context", "text"}
-    | {"sentence", "sequence", "string", "command", "commands"}
-)
-TARGET_NAMES = frozenset(
-    {"target", "targets", "output", "outputs", "tgt", "trg", "answer", "completion", "response"}
-    | {"label", "labels", "action", "actions"}
-)
+INPUT_NAMES = {"input", "inputs", "source", "src", "question", "prompt", "instruction", "context"}
+INPUT_NAMES |= {"text", "sentence", "sequence", "string", "command", "commands"}
+TARGET_NAMES = {"target", "targets", "output", "outputs", "tgt", "trg", "answer", "completion"}
+TARGET_NAMES |= {"response", "label", "labels", "action", "actions"}
 _CHOOSE = "say which two hold the input and the target, as data.columns:"
 SMALL_ALPHABET = 10  # letters, too few to spell the name of a field by chance
 _NAME = re.compile(r"#? ?[^\W\d][\w.:/()-]*( [\w.:/()-]+){0,3}")  # up to four plain words
@@ -74,11 +70,9 @@ class Layout:
     def numbered_columns(self, width: int, place: str) -> list[int]:
         """Return where the input and the target stand among unnamed fields, counted from 0."""
         if self.column_names:
-            raise ValueError(
-                f"{place}: no header names the fields {' and '.join(self.column_names)}; check "
-                "their spelling or, in a file without a header, give data.columns by number, "
-                "as [1, 2]"
-            )
+            cause = f"no header names the fields {' and '.join(self.column_names)}"
+            other = "in a file without a header, give data.columns by number, as [1, 2]"
+            raise ValueError(f"{place}: {cause}; check their spelling or, {other}")
         if not self.columns and width != len(FIELDS):
             cause = f"the rows have {width} fields, and no header with the usual names"
             raise ValueError(f"{place}: {cause}; {_CHOOSE} [1, 2]")

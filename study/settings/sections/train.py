@@ -11,6 +11,7 @@ from study.settings.training import DEFAULT_RECIPE, default_recipe, is_listing
 
 Optimizer = Literal["soap", "adamw", "listing"]
 Schedule = Literal["linear", "cosine", "constant"]
+_SCHEDULES = Choice(get_args(Schedule))
 
 # A listing ignores the settings that every descent has, so that any study can switch to one.
 _DESCENT = When(lambda x: not is_listing(x), "where train.optimizer is soap or adamw", strict=False)
@@ -67,9 +68,7 @@ class TrainSpec:
     """The weight decay."""
     warmup: int = setting(Integer(0, 10**7), "Warm-up steps", 50, _DESCENT)
     """The steps over which the learning rate rises from 0."""
-    schedule: Schedule = setting(
-        Choice(get_args(Schedule)), "Schedule", "linear", _DESCENT, absent="constant"
-    )
+    schedule: Schedule = setting(_SCHEDULES, "Schedule", "linear", _DESCENT, absent="constant")
     """The course of the learning rate. With linear it is flat, and then falls to 0 over the last
     half."""
     clip_norm: float = setting(Real(0, 1e9), "Largest gradient norm", 0.0, _DESCENT, neutral=0.0)

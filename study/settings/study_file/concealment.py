@@ -118,10 +118,6 @@ def _move_paths(a: Attachment, move: Callable[[str], str]) -> Attachment:
     """Return the attachment with each path moved, and without the values of its placeholders."""
     if a.module:
         a = replace(a, root=move(a.root), folder=move(a.folder), home=a.home and move(a.home))
-    return replace(
-        a,
-        values={},
-        path=a.path and move(a.path),
-        declared=[replace(file, path=move(file.path)) for file in a.declared],
-        reads=a.reads and {move(path): digest for path, digest in a.reads.items()},
-    )
+    declared = [replace(file, path=move(file.path)) for file in a.declared]
+    reads = a.reads and {move(path): digest for path, digest in a.reads.items()}
+    return replace(a, values={}, path=a.path and move(a.path), declared=declared, reads=reads)

@@ -18,7 +18,8 @@ from study.settings.schema import SETTINGS
 from study.settings.setting import Setting
 from study.settings.training import DEFAULT_RECIPE
 from study.settings.trials import digest
-from study.settings.user_files.attachments import DIGEST_KEYS, Attachment, attach, is_reference
+from study.settings.user_files import attachments
+from study.settings.user_files.attachments import DIGEST_KEYS, Attachments, is_reference
 from study.support.errors import StudyError, suggest
 
 MAX_TRIALS = 100_000
@@ -55,19 +56,17 @@ class Context:
 
     source: str
     memory_gb: float
-    attachments: dict[str, Attachment]
+    attachments: Attachments
     longest_training: int = 0  # the greatest T that it gives, where it gives several
 
 
-def read_attachments(blocks: list[Block], base: Path) -> dict[str, Attachment]:
+def read_attachments(blocks: list[Block], base: Path) -> Attachments:
     found = {}
     for key, axis in (item for block in blocks for item in block.items()):
         for value, place in axis:
-            try:
-                if is_reference(key, value) and value not in found:
-                    found[value] = attach(key, value, base)
-            except ValueError as error:
-                raise StudyError(f"{place}: {key}: {error}") from None
+            if is_reference(key, value) and value not in found:
+                with attachments.refusing(Node("", place), key):
+                    found[value] = attachments.attach(key, value, base)
     return found
 
 
@@ -105,18 +104,18 @@ def make_cell(point: Point, context: Context, quick_by_default: bool = False) ->
     try:
         usual = {RECIPE: "quick"} if quick_by_default else {}
         settings = resolve(usual | chosen | _derived(given, context))
-        settings = with_left_out_counts(settings, context.attachments)
+        if "data.file" in settings:
+            settings = with_left_out_counts(settings, context.attachments)
+            check_data_set(settings, context.attachments)
         cell = PlannedCell(given, settings, quick_by_default)
-        check_data_set(settings, context.attachments)
         check(settings)
-        if (needed := estimates.cost(settings).peak()) > context.memory_gb:
+        needed, limit = estimates.cost(settings).peak(), context.memory_gb
+        if needed > limit:
             if cell.is_exact_by_default:
                 return PlannedCell(given, make_cell(point, context, quick_by_default=True).settings)
-            raise SettingsConflict(
-                f"a trial would need about {needed:,.0f} GB, above the limit of "
-                f"{context.memory_gb:g}; lower its sizes, lengths or batch, or raise the limit",
-                "resources.memory_gb",
-            )
+            cause = f"a trial would need about {needed:,.0f} GB, above the limit of {limit:g}"
+            advice = "lower its sizes, lengths or batch, or raise the limit"
+            raise SettingsConflict(f"{cause}; {advice}", "resources.memory_gb")
     except SettingsConflict as error:
         key = next((key for key in error.keys if key in point), error.keys[0])
         place = point[key].place if key in point else context.source

@@ -35,11 +35,6 @@ def _forms(kind: kinds.Kind) -> list[Schema]:
     return [{}] if isinstance(kind, kinds.Argument) else [{"type": ["string", "number"]}]
 
 
-def _value(key: Key) -> Schema:
-    null = [{"enum": [None, "none"]}] if key.nullable else []
-    return {"description": key.description, "anyOf": [*_forms(key.kind), *null]}
-
-
 def _one_or_more(key: Key, value: Schema, *others: Schema) -> Schema:
     several = {"type": "array", "items": value, "minItems": 1}
     return {"description": key.description, "anyOf": [value, several, *others]}
@@ -76,7 +71,8 @@ def json_schema() -> Schema:
     for name, key in keys.items():
         if key.kind is kinds.STRUCTURE:
             continue
-        definitions[name] = _value(key)
+        null = [{"enum": [None, "none"]}] if key.nullable else []
+        definitions[name] = {"description": key.description, "anyOf": [*_forms(key.kind), *null]}
         leaves[name] = value = {"$ref": f"#/definitions/{name}"}
         if name.endswith(_ARGUMENTS):
             leaves[name] = axes[name] = searched[name] = {"description": key.description}

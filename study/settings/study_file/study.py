@@ -18,7 +18,8 @@ from study.settings.study_file.grid import MAX_TRIALS, Block, Context, PlannedCe
 from study.settings.study_file.resources import Resources
 from study.settings.study_file.search import Search, check_objectives, read_search
 from study.settings.trials import controls
-from study.settings.user_files.attachments import Attachments, check_size, with_declared_files
+from study.settings.user_files import attachments
+from study.settings.user_files.attachments import Attachments, add_declared_files, refusing
 from study.support.errors import StudyError, suggest
 from study.support.imports import ROOT
 from study.support.paths import typed_path
@@ -108,10 +109,8 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     found |= read_data_sets([block | extremes for block in blocks], folder_of)
     if "files" in options and not options["files"].is_null:
         names = [Text().read("files", item) for item in options["files"].items()]
-        try:
-            found = with_declared_files(found, names, folder_of("files"), base) if names else found
-        except ValueError as error:
-            raise options["files"].error("files", str(error)) from None
+        with refusing(options["files"], "files"):
+            found = add_declared_files(found, names, folder_of("files"), base) if names else found
     context = _make_context(origin, resources.memory_gb, found, [*blocks, extremes])
 
     for key in extremes.keys() & set(replaced).union(*_grids(written)):
@@ -169,18 +168,16 @@ def _read_source(source: Source) -> tuple[dict[str, Node], str, str, Path]:
     return written, text, origin, base
 
 
-def _make_context(
-    origin: str, memory_gb: float, found: Attachments, blocks: list[Block]
-) -> Context:
+def _make_context(origin: str, memory: float, found: Attachments, blocks: list[Block]) -> Context:
     values = concealment.hidden_values(blocks)
     found = {key: replace(x, values=values) if x.module else x for key, x in found.items()}
     declared = [file.content for x in found.values() for file in x.declared]
     try:
-        check_size([*declared, *(x.content for x in found.values())])
+        attachments.check_size([*declared, *(x.content for x in found.values())])
     except ValueError as error:
         raise StudyError(f"{origin}: {error}") from None
     lengths = {T.value for block in blocks for T in block.get("data.train_length", ())}
-    return Context(origin, memory_gb, found, max(lengths) if len(lengths) > 1 else 0)
+    return Context(origin, memory, found, max(lengths) if len(lengths) > 1 else 0)
 
 
 def _take_search(written: dict[str, Node], changes: dict[str, Node]) -> dict[str, Node]:
@@ -249,11 +246,9 @@ def _parse_override(override: str, text: str, place: str) -> Node:
 
 
 def _read_resources(nodes: dict[str, Node]) -> Resources:
-    values = {}
-    for name, declared in DECLARED[Resources].items():
-        if (node := nodes.get(declared.key)) and not node.is_null:
-            values[name] = declared.kind.read(declared.key, node)
-    return Resources(**values)
+    given = {key: node for key, node in nodes.items() if not node.is_null}
+    declared = {name: x for name, x in DECLARED[Resources].items() if x.key in given}
+    return Resources(**{n: x.kind.read(x.key, given[x.key]) for n, x in declared.items()})
 
 
 def _read_seeds(node: Node | None) -> list[int]:

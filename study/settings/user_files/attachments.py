@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from study.settings.document import Node
 from study.settings.user_files import sources
 from study.settings.user_files.packing import packed, read_limited
 from study.support.privacy.placeholders import Values, locate_file, shorten_paths
@@ -70,29 +71,42 @@ def is_reference(key: str, value: object) -> bool:
 
 
 def attach(key: str, reference: str, base: Path) -> Attachment:
-    """Read what a setting refers to, with paths from `base`. Raise ValueError with the cause."""
-    with _as_value_error():
-        if key == "data.digits":
-            path = locate_file(reference, base).resolve()
-            return Attachment(file_digest(path), path=str(path))
-        module, _, name = reference.rpartition(":")
-        return _attach_code(module, name, base)
+    """Read what a setting refers to, with paths from `base`. Call it inside `refusing`."""
+    if key == "data.digits":
+        path = locate_file(reference, base).resolve()
+        return Attachment(file_digest(path), path=str(path))
+    module, _, name = reference.rpartition(":")
+    if module.endswith(".py"):
+        found = sources.of_file(locate_file(module, base))
+    else:
+        found = sources.of_module(module, base)
+    texts: list[str | bytes] = list(found.files.values())
+    if texts:
+        digest = text_digest(json.dumps(found.files, sort_keys=True))
+    elif origin := sources.installed_file(module):
+        digest = file_digest(origin)
+        texts = [origin.read_bytes()] if origin.suffix == ".py" else []
+    else:
+        cause = f"no module {module} is installed or beside the study file"
+        raise ValueError(f"{cause}; name a .py file")
+    root, folder, home = (os.path.abspath(path) for path in (found.root, base, Path.home()))
+    is_class = sources.defines_class(name, texts)
+    return Attachment(digest, found.module, name, found.files, is_class, root, folder, home, True)
 
 
-def with_declared_files(known: Attachments, names: list[str], base: Path, top: Path) -> Attachments:
+def add_declared_files(known: Attachments, names: list[str], base: Path, top: Path) -> Attachments:
     """Add the files that the user's code needs to the attachments, and to the digest of all code.
 
     A folder stands for all that is not hidden in it. The digest takes in each file's path from
     `top`, the study's folder, or only its name if it lies outside.
     """
     found: dict[str, DeclaredFile] = {}
-    with _as_value_error():
-        for name in names:
-            for inner in _files_in(named := locate_file(name, base)):
-                content, place = read_limited(named / inner), os.path.abspath(named / inner)
-                spelt = Path(shorten_paths(name, base), inner).as_posix()
-                found[place] = DeclaredFile(spelt, place, text_digest(content), packed(content))
-                check_size(file.content for file in found.values())
+    for name in names:
+        for inner in _files_in(named := locate_file(name, base)):
+            content, place = read_limited(named / inner), os.path.abspath(named / inner)
+            spelt = Path(shorten_paths(name, base), inner).as_posix()
+            found[place] = DeclaredFile(spelt, place, text_digest(content), packed(content))
+            check_size(file.content for file in found.values())
     digests = []
     for place, file in sorted(found.items()):
         path = os.path.relpath(place, top)
@@ -135,13 +149,16 @@ def text_digest(content: str | bytes) -> str:
 
 
 @contextmanager
-def _as_value_error() -> Iterator[None]:
+def refusing(node: Node, key: str) -> Iterator[None]:
+    """Turn a failure to read the user's files into an error at the key that names them."""
     try:
         yield
     except OSError as error:
-        raise ValueError(f"{error.filename} cannot be read: {error.strerror}") from None
+        raise node.error(key, f"{error.filename} cannot be read: {error.strerror}") from None
     except SyntaxError as error:
-        raise ValueError(f"{error.filename}:{error.lineno}: {error.msg}") from None
+        raise node.error(key, f"{error.filename}:{error.lineno}: {error.msg}") from None
+    except ValueError as error:
+        raise node.error(key, str(error)) from None
 
 
 def _files_in(top: Path) -> list[Path]:
@@ -150,22 +167,3 @@ def _files_in(top: Path) -> list[Path]:
         return [Path()]
     inner = (path.relative_to(top) for path in sorted(top.rglob("*")) if path.is_file())
     return [p for p in inner if not any(x.startswith(HIDDEN) for x in p.parts)]
-
-
-def _attach_code(module: str, name: str, base: Path) -> Attachment:
-    if module.endswith(".py"):
-        found = sources.of_file(locate_file(module, base))
-    else:
-        found = sources.of_module(module, base)
-    texts: list[str | bytes] = list(found.files.values())
-    if texts:
-        digest = text_digest(json.dumps(found.files, sort_keys=True))
-    elif origin := sources.installed_file(module):
-        digest = file_digest(origin)
-        texts = [origin.read_bytes()] if origin.suffix == ".py" else []
-    else:
-        cause = f"no module {module} is installed or beside the study file"
-        raise ValueError(f"{cause}; name a .py file")
-    root, folder, home = (os.path.abspath(path) for path in (found.root, base, Path.home()))
-    is_class = sources.defines_class(name, texts)
-    return Attachment(digest, found.module, name, found.files, is_class, root, folder, home, True)
