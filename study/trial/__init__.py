@@ -2,6 +2,7 @@
 
 This is the only part of `study` that imports torch, `models` and `data`.
 """
+# ruff: noqa: F401 (the imports below are what the package offers)
 
 import os
 
@@ -15,26 +16,13 @@ with our_packages():
     from torch.nn import Module
 
     from study.trial.devices import CPU, GPU, why_no_gpu
-    from study.trial.observer import Observer
-    from study.trial.rehearsal.examples import example_texts
-    from study.trial.rehearsal.short_trial import can_finish, parameter_count, rehearse
+    from study.trial.rehearsal.short_trial import (
+        can_finish,
+        example_texts,
+        parameter_count,
+        rehearse,
+    )
     from study.trial.stack import run_stack
     from study.trial.stored_learner import Sequences, StoredTrial, retest
+    from study.trial.training import Observer
     from study.trial.user_code.file_reads import refusing_unknown_reads
-
-__all__ = [
-    "CPU",
-    "GPU",
-    "Module",
-    "Observer",
-    "Sequences",
-    "StoredTrial",
-    "can_finish",
-    "example_texts",
-    "parameter_count",
-    "refusing_unknown_reads",
-    "rehearse",
-    "retest",
-    "run_stack",
-    "why_no_gpu",
-]

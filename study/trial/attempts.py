@@ -1,4 +1,4 @@
-"""One start of one learner: its record, whether it is the best, and whether another follows."""
+"""The attempts of a learner: their records, which is the best, and whether another follows."""
 
 import bisect
 import math
@@ -17,7 +17,7 @@ from study.trial.phases.descent import lr_share
 from study.trial.phases.finish import CLEAR_GAIN, FAR
 from study.trial.saved_weights import save_weights
 from study.trial.state import State, Stop
-from study.trial.weights import as_real
+from study.trial.tensors import as_real
 
 CURVE_POINTS = 50  # of the stored training curve
 

@@ -27,7 +27,8 @@ from study.settings.spec import DataSpec, EvalSpec, GridSpec, ModelSpec, Spec, T
 from study.settings.user_files.attachments import Attachment, file_digest
 from study.support.imports import import_internal
 from study.trial.user_code.construction import build_user_model
-from study.trial.user_code.loading import load, seeded
+from study.trial.user_code.global_generators import seeded
+from study.trial.user_code.loading import load
 
 
 def weight_grid(spec: GridSpec) -> WeightGrid:
@@ -99,9 +100,7 @@ def _model(
 ) -> Learner:
     """Construct a model under its seed. A user's model may make lazy layers on the `batch`."""
     if not isinstance(spec.builder, str):
-        return build_user_model(
-            load(spec.builder), spec.options, shape, batch, seed, purpose, learns
-        )
+        return build_user_model(spec, shape, batch, seed, purpose, learns)
     with seeded(seed, purpose):
         if issubclass(kind := import_internal(spec.builder), Mixer):
             arch, options = split_options(spec.options)

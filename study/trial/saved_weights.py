@@ -17,7 +17,7 @@ from study.settings.spec import Spec
 from study.trial.build import training_region
 from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
-from study.trial.weights import from_bytes, metadata_in, restore, to_bytes
+from study.trial.tensors import from_bytes, metadata_in, restore, to_bytes
 
 SEQUENCES, MOST_OUTPUTS = 8, 1024
 SLACK = 1e-4  # of the outputs' usual size

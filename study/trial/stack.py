@@ -12,16 +12,14 @@ from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished, Measurements
 from study.support.privacy.secrets import one_line
-from study.trial import host
 from study.trial.attempts import Attempt, with_fields
 from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
-from study.trial.observer import Observer
+from study.trial.host import trial_environment
 from study.trial.state import State
 from study.trial.stored_learner import load_if_intact, mismatch_message, reuse_learner
-from study.trial.training import Training
-from study.trial.user_code.loading import user_environment
+from study.trial.training import Observer, Training
 
 
 def run_stack(
@@ -40,7 +38,7 @@ def run_stack(
     starts, observer = starts or {}, observer or Observer()
     finished: dict[str, Finished] = {}
     by_place: dict[tuple[int, int, int] | None, list[Trial]] = defaultdict(list)
-    with host.tuned_process(threads), user_environment(trials[0]):
+    with trial_environment(trials[0], threads):
         for trial in trials:
             if isinstance(start := starts.get(trial.id), Finished):
                 if reused := reuse_learner(trial, start, device):

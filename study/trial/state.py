@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Callable
 from enum import IntEnum, auto
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from data import Streams, Task
-from data.streams import CPU
 from data.training_data import TrainingSet, TrainingStream
 from models import Learner, member_state, stack
 from models.layers import Linear
@@ -18,13 +18,12 @@ from models.user_model.adapter import Adapter
 from study.settings.spec import Spec
 from study.settings.user_files.attachments import Attachment
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
-from study.trial.checkpointing import Parts, Tensors, Weights, as_rows
 from study.trial.devices import forbid_tf32
+from study.trial.tensors import Parts, Tensors, Weights, as_real, as_rows, cast, from_rows
 from study.trial.user_code.global_generators import GlobalGenerators
 from study.trial.user_code.loading import load
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.isolation import reset_code, snapshot_code
-from study.trial.weights import as_real, cast
 
 
 class Stop(IntEnum):
@@ -68,7 +67,7 @@ class History:
 
     def add_round(self, steps: int, losses: Tensor) -> None:
         self.steps.append(self.step + steps)
-        self.losses.append(losses.to(CPU, torch.float64))
+        self.losses.append(losses.to("cpu", torch.float64))
         self.stop(~self.losses[-1].isfinite(), Stop.DIVERGED)
 
     def by_member(self, series: list[Tensor]) -> Tensor:
@@ -81,7 +80,7 @@ class History:
         return series | stops | {"steps": as_rows(self.steps, self.size)}
 
     def load_state_dict(self, state: Tensors) -> None:
-        self.steps = state["steps"][0].tolist()
+        self.steps = from_rows(state["steps"])
         self.losses, self.rungs = list(state["losses"].T), list(state["rungs"].T)
         self.last_steps, self.reasons = state["last_steps"], state["reasons"]
 
@@ -123,12 +122,12 @@ class State(Parts):
             self.changes = self.parts["changes"] = Changes(self.learner.module, device)
         # The fields that the last phase adds to each member's record.
         self.record_fields: list[dict[str, Any]] = [{} for _ in specs]
-        self._feed: TrainingStream | TrainingSet | None = None
 
     def cast(self, dtype: torch.dtype) -> None:
         """Cast the weights to `dtype`. An optimizer built before the cast must be built again."""
         if dtype != self.dtype:
-            self.dtype, self._feed = dtype, None
+            self.dtype = dtype
+            self.release_training_data()
             for module in (self.modules, *self._tasks, *self._untrained):
                 cast(module, dtype)
 
@@ -157,15 +156,14 @@ class State(Parts):
         """Return new random streams, by default one for each member."""
         return Streams(seeds or self.seeds, purpose, self.device, dtype=self.dtype)
 
+    @cached_property
     def training_data(self) -> TrainingStream | TrainingSet:
-        """Return the training data. It is made once in each precision, as a finite set is slow."""
-        if self._feed is None:
-            source, size = (self.training_stream(self.task, self.specs), self.spec.data.train_size)
-            self._feed = TrainingSet(source, size, self.seeds, self.device) if size else source
-        return self._feed
+        """The training data, which are made once in each precision, as a finite set is slow."""
+        source, size = self.training_stream(self.task, self.specs), self.spec.data.train_size
+        return TrainingSet(source, size, self.seeds, self.device) if size else source
 
-    def release_feed(self) -> None:
-        self._feed = None
+    def release_training_data(self) -> None:
+        vars(self).pop("training_data", None)
 
     def training_stream(self, task: Task, specs: list[Spec], draw: str = "") -> TrainingStream:
         """Return fresh training data for some members, of which `task` is the stack."""
@@ -173,7 +171,7 @@ class State(Parts):
         length, region = self.spec.data.train_length, training_region(self.spec.data)
         return TrainingStream(task, seeds, length, region, noise, self.device, self.dtype, draw)
 
-    def trained(self) -> list[Tensor]:
+    def trained_weights(self) -> list[Tensor]:
         """Return views of all the weights that training moves, each (stack, ...)."""
         weights = trained_parameters(self.learner, self.probe)
         return [p.data if self.learner.stackable else as_real(p.data)[None] for p in weights]

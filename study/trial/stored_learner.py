@@ -25,12 +25,12 @@ from study.store.formats import Finished, Measurements, Record
 from study.store.migrate import complete_settings
 from study.support.errors import StudyError
 from study.support.versions import code_digest
-from study.trial import host
 from study.trial.attempts import with_fields
 from study.trial.checks.trained import check_and_test
 from study.trial.devices import CPU, GPU, why_no_gpu
 from study.trial.evaluations.measure import measure, measure_like, sample_sizes, scorers
 from study.trial.evaluations.validation import validation_nmse
+from study.trial.host import trial_environment
 from study.trial.phases import phases_of
 from study.trial.saved_weights import Metadata, load_weights
 from study.trial.state import State
@@ -123,9 +123,7 @@ def _load_or_refuse(trial: Trial, stored: Finished, device: torch.device) -> Sta
         raise StudyError(
             f"{mismatch}. Delete records/{record.id}.safetensors, and `run` trains it again"
         )
-    lost = Metadata.parse(
-        stored.weights
-    ).lost  # If any state is, `_is_intact` has repeated the test.
+    lost = Metadata.parse(stored.weights).lost  # If any is, `_is_intact` has repeated the test.
     by_other_code = record.code != code_digest() and not record.diverged
     in_doubt = (by_other_code or trial.user_code) and not (lost or record.diverged)
     if intact and (not in_doubt or gives_recorded_test(state, record)):
@@ -147,7 +145,7 @@ def _load_or_refuse(trial: Trial, stored: Finished, device: torch.device) -> Sta
 def retest(trial: Trial, stored: Finished) -> Measurements:
     """Test a stored learner as `trial` asks, on a GPU only if it was trained on one."""
     on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
-    with host.tuned_process(threads=1), user_environment(trial):
+    with trial_environment(trial):
         return check_and_test(_load_or_refuse(trial, stored, GPU if on_gpu else CPU), trial)
 
 
@@ -185,7 +183,7 @@ class StoredTrial:
 
     def __init__(self, trial: Trial, stored: Finished) -> None:
         self._trial, self._record = trial, stored.record
-        with host.tuned_process(threads=1), user_environment(trial):
+        with trial_environment(trial):
             self._state = _load_or_refuse(trial, stored, CPU)
             restore_user_code = self._state.save_user_code()
 
@@ -216,8 +214,8 @@ class StoredTrial:
 
     def sequences(self, length: int | None) -> Sequences:
         state, task = self._state, self._state.task
-        with host.tuned_process(threads=1), user_environment(self._trial), torch.no_grad():
-            _, test = scorers(task, state.spec.data, EvalSpec.of(self._trial))
+        with trial_environment(self._trial), torch.no_grad():
+            _, test = scorers(task, state.spec.data, EvalSpec.of(self._trial), state.streams)
             tested = test.evaluation.lengths
             if length is not None and length not in tested:
                 raise StudyError(
@@ -226,7 +224,7 @@ class StoredTrial:
                 )
             lengths = [length] if length else tested if test.evaluation.pooled else tested[-1:]
             drawn = sample_sizes(self._record.measurements, test)
-            batches = [x for n in lengths for x in test.batches(state.streams, n, drawn.get(n, 0))]
+            batches = [x for n in lengths for x in test.batches(n, drawn.get(n, 0))]
         tokens, labels, scored = map(_concatenate, zip(*map(_parts, batches), strict=True))
         words = task.words if isinstance(task, TokenTask) else None
         return Sequences(tokens, labels, scored, words)

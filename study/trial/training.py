@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from functools import partial
 
 import torch
@@ -10,36 +11,51 @@ from study.settings import estimates
 from study.settings.spec import Spec
 from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint
+from study.store.formats import Finished
 from study.support.privacy.secrets import one_line
 from study.support.versions import code_digest
 from study.trial.attempts import Attempt, attempts_of, needs_restart
-from study.trial.checkpointing import join_members, member_bytes
-from study.trial.observer import Observer
 from study.trial.phases import phases_of
 from study.trial.phases.phase import Phase
 from study.trial.state import State
-from study.trial.user_code.loading import seeded
+from study.trial.tensors import join_members, member_bytes
+from study.trial.user_code.global_generators import seeded
+
+
+class Observer:
+    """The receiver of a running stack's messages. This one only gives Python's warnings."""
+
+    progress_seconds = 3.0
+    checkpoint_seconds = math.inf
+
+    def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
+        """Receive the share of training that is done, and the latest losses by trial id."""
+
+    def saved(self, checkpoints: list[Checkpoint]) -> None:
+        """Receive checkpoints. A trial that is given one as its start goes on from there."""
+
+    def trained(self, untested: list[Finished]) -> None:
+        """Receive learners before their test. If that fails, each can start another try."""
+
+    def warn(self, text: str) -> None:
+        warnings.warn(text, stacklevel=2)
 
 
 class Training:
     """The training of a stack. The trials that restart form a smaller stack.
 
-    `checkpoints` has none, or one for each trial, and then all are from the same step.
+    `saved` has no checkpoint, or one for each trial, and then all are from the same step.
     """
 
     def __init__(
-        self,
-        trials: list[Trial],
-        checkpoints: list[Checkpoint],
-        observer: Observer,
-        device: torch.device,
+        self, trials: list[Trial], saved: list[Checkpoint], observer: Observer, device: torch.device
     ) -> None:
-        self._trials, self._checkpoints = trials, checkpoints  # of the present attempt
+        self._trials, self._checkpoints = trials, saved  # of the present attempt
         self.observer, self.device = observer, device
         # By trial id: its best attempt, and its share of the time of the stacks that it was in.
         self.best: dict[str, Attempt] = {}
         self.seconds = {trial.id: 0.0 for trial in trials}
-        for trial, checkpoint in zip(trials, checkpoints, strict=False):
+        for trial, checkpoint in zip(trials, saved, strict=False):
             self.seconds[trial.id] = checkpoint.seconds
             if checkpoint.best:
                 self.best[trial.id] = Attempt(checkpoint.best)
@@ -54,7 +70,7 @@ class Training:
             for trial, attempt in zip(trials, attempts_of(trials, state), strict=True):
                 earlier = self.best.get(trial.id)
                 self.best[trial.id] = earlier.or_better(attempt) if earlier else attempt
-            state.release_feed()
+            state.release_training_data()
             self._trials = [t for t in trials if needs_restart(state.spec, self.best[t.id])]
             self._checkpoints, number = [], number + 1
 
@@ -96,18 +112,10 @@ class Training:
             self._saved_at = math.inf
             return
         self._share_time()
-        checkpoints = [
-            Checkpoint(
-                trial.training_id,
-                code_digest(),
-                number,
-                phase.state.history.step,
-                self.seconds[trial.id],
-                saved,
-                phase.state.spec.attempt,
-                self.best[trial.id].finished if trial.id in self.best else None,
-            )
-            for trial, saved in zip(self._trials, members, strict=True)
-        ]
+        step, attempt, checkpoints = phase.state.history.step, phase.state.spec.attempt, []
+        for trial, saved in zip(self._trials, members, strict=True):
+            key, code, seconds = trial.training_id, code_digest(), self.seconds[trial.id]
+            best = self.best[trial.id].finished if trial.id in self.best else None
+            checkpoints.append(Checkpoint(key, code, number, step, seconds, saved, attempt, best))
         self.observer.saved(checkpoints)
         self._saved_at = time.perf_counter()

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from models.user_model.adapter import Adapter, BrokenRule, penalty_method
+from study.trial.tensors import as_real
 from study.trial.user_code.python_state.snapshot import Snapshot
-from study.trial.weights import as_real
 
 MOST_NAMED = 4  # weights in one message
 PARALLEL = 1 - 1e-4  # the cosine above which two gradients are those of one loss

@@ -14,9 +14,9 @@ from data.streams import generator
 from data.tokens.vocabulary import FIRST_SYMBOL
 from models.user_model.adapter import Adapter, BrokenRule
 from models.user_model.prefixes import Map
+from study.trial.tensors import as_real
 from study.trial.user_code.global_generators import seeded
 from study.trial.user_code.python_state.isolation import state_kept
-from study.trial.weights import as_real
 
 ROUNDING = 1e-4  # of the outputs' size: a change below it is no dependence
 LARGEST_SIZE = 100.0  # that one output gives its neighbours, as a masked logit may be -1e9
@@ -37,7 +37,7 @@ KEEP_NOTHING = (
 class Probe(NamedTuple):
     batch: Batch
     cuts: int  # the most positions after which its tokens are changed
-    thorough: bool = True  # if not, it gets only a quick check for looking ahead
+    thorough: bool = True  # If not, one kind of change is made, and only to see if it looks ahead.
 
 
 def differs(y: Tensor, other: Tensor, where: Tensor) -> Tensor:
@@ -107,15 +107,13 @@ def _replacements(task: Task, x: Tensor) -> list[Tensor]:
     return [other.where(x >= FIRST_SYMBOL, x), torch.full_like(x, task.padding)]
 
 
-def check_causal(
-    function: Function, task: Task, batch: Batch, cuts: int, thorough: bool = True
-) -> Tensor:
+def check_causal(function: Function, task: Task, probe: Probe) -> Tensor:
     """Check that a function neither mixes sequences nor looks ahead, and return its outputs.
 
     Each pass changes the tokens of every sequence after a scored position of its own, until `cuts`
     positions or all have been tried. So a model may read a whole prompt before it answers.
-    Unless it is `thorough`, it makes only one kind of change, and none that only mixing would show.
     """
+    batch, cuts, thorough = probe
     x, scored = batch.tokens, scored_mask(batch)
     y, others, count = function.apply(x), _replacements(task, x), x.shape[3]
 
@@ -170,15 +168,15 @@ def check_outputs(
     with seeded(0, "checks", device), torch.no_grad(), state_kept(model):
         model.eval()
         found = []
-        for batch, cuts, thorough in probes:
-            if thorough:
-                _check_second_call(model, [outputs, *states], batch, advice)
-            found.append(check_causal(outputs, task, batch, cuts, thorough))
+        for probe in probes:
+            if probe.thorough:
+                _check_second_call(model, [outputs, *states], probe.batch, advice)
+            found.append(check_causal(outputs, task, probe))
             check_features(found[-1], task, scope)
-            if thorough:
-                _check_gradient_mode(outputs, batch)
+            if probe.thorough:
+                _check_gradient_mode(outputs, probe.batch)
                 for state in states:
-                    check_causal(state, task, batch, min(cuts, HIDDEN_CUTS))
+                    check_causal(state, task, Probe(probe.batch, min(probe.cuts, HIDDEN_CUTS)))
         for i in sorted({len(probes) - 2, len(probes) // 2, 0} - {-1}, reverse=True):
             batch = probes[i].batch
             if differs(found[i], outputs.apply(batch.tokens), scored_mask(batch)).any():

@@ -57,22 +57,20 @@ def _are_close(first: Fingerprint, second: Fingerprint) -> bool:
 
 
 def _check_labels(task: Task, T: int, test_length: int) -> None:
-    label: Map
-    batches = [sample_batch(task, length) for length in (T, test_length)]
+    probes = [Probe(sample_batch(task, length), CUTS) for length in (T, test_length)]
     if isinstance(task, TeacherTask) and isinstance(teacher := task.f, Adapter):
-        probes = [Probe(batch, CUTS) for batch in batches]
         outputs.check_outputs(teacher, task, probes, "it", random=False, advice=NOISY_LABELS)
-        label = teacher.outputs
+        label: Map = teacher.outputs
     elif isinstance(task, UserTask):
         label = partial(batch_first, task.label)
         advice = f"; for an answer to a whole prompt, write {TOKEN_TASK}"
         function = Function(label, "it", if_ahead=advice)
-        for batch in batches:
-            outputs.check_same_outputs(function, batch, NOISY_LABELS)
-            outputs.check_causal(function, task, batch, CUTS)
+        for probe in probes:
+            outputs.check_same_outputs(function, probe.batch, NOISY_LABELS)
+            outputs.check_causal(function, task, probe)
     else:
         return
-    x, short = batches[1].tokens, min(T, MAX_LENGTH // 2)
+    x, short = probes[1].batch.tokens, min(T, MAX_LENGTH // 2)
     whole, part = label(x), label(x[:, :, :short])
     if not torch.allclose(part, whole[:, :, :short], 0, ROUNDING * float(part.abs().max())):
         raise BrokenRule(

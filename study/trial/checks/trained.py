@@ -36,11 +36,11 @@ def check_and_test(state: State, trial: Trial) -> Measurements:
 
 @torch.no_grad()
 def _probes(state: State, test: EvalSpec, only_fit: bool) -> list[Probe]:
-    """Return sequences for every length that is scored, and more for the longest of each sweep."""
+    """Return sequences for every length that is scored, and more for the longest of each kind."""
     spec, probes = state.spec, dict[tuple[int, int], Probe]()
     # A step of training costs as much as three passes.
     trained = 3 * spec.train.steps * spec.train.batch_size * spec.data.train_length
-    fit, far = (sweep.evaluation for sweep in scorers(state.task, spec.data, test))
+    fit, far = (x.evaluation for x in scorers(state.task, spec.data, test, state.streams))
     for number, evaluation in enumerate([fit] if only_fit else [fit, far]):
         for length in evaluation.lengths:
             cuts = count = FEW

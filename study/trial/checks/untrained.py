@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +11,8 @@ from torch import Tensor, nn
 from data import Batch, Streams, Task
 from data.meters import SquaredError
 from models import Shape
-from models.user_model.adapter import Adapter, BrokenRule, preserve_torch_defaults
+from models.user_model.adapter import Adapter, BrokenRule
 from study.settings.spec import ModelSpec, Spec
-from study.settings.user_files.attachments import Attachment
 from study.trial.build import build_learner, training_region
 from study.trial.checks import outputs
 from study.trial.checks.objective import checking_objective, first_few, unregistered_error
@@ -20,7 +20,6 @@ from study.trial.checks.outputs import Function, Probe, differs, perturbed, scor
 from study.trial.devices import CPU
 from study.trial.user_code.construction import construct
 from study.trial.user_code.global_generators import GlobalGenerators, seeded
-from study.trial.user_code.loading import load
 from study.trial.user_code.python_state.holders import same_values
 from study.trial.user_code.python_state.isolation import state_kept
 from study.trial.user_code.python_state.snapshot import Snapshot
@@ -51,11 +50,8 @@ def check_untrained(
 
 def check_constructor(spec: ModelSpec, shape: Shape) -> None:
     """Raise `BrokenRule` if building a user's model sets the state of a global generator."""
-    if isinstance(code := spec.builder, Attachment):
-        build = preserve_torch_defaults()(
-            lambda: construct(load(code), spec.options, shape, salt=0)
-        )
-        _check_seeds_differ(partial(seeded, purpose="checks"), build)
+    if not isinstance(spec.builder, str):
+        _check_seeds_differ(partial(seeded, purpose="checks"), partial(construct, spec, shape, 0))
 
 
 def _check_seeds_differ(
@@ -199,9 +195,7 @@ def _check_logits(run: _DryRun) -> None:
 def _check_gradients_reach(run: _DryRun) -> None:
     """Refuse a weight that changes the outputs, and that gets no gradient near or far from here."""
     tensors = Snapshot(run.learner.module).tensors()
-    names: dict[Tensor, str] = {
-        x: path for x, path in tensors.items() if isinstance(x, nn.Parameter)
-    }
+    names: dict[Any, str] = {x: path for x, path in tensors.items() if isinstance(x, nn.Parameter)}
     names |= {p: name for name, p in run.learner.module.named_parameters()}
     if not (suspects := run.unmoved([w for w in names if w.requires_grad])):
         return
@@ -261,9 +255,8 @@ def _check_causal_in_training(run: _DryRun) -> None:
         return torch.cat([alone(sequence) for sequence in x.split(1, 3)], 3)
 
     longest = scored_mask(run.first).sum((0, 1, 2)).argsort(stable=True)[-SEQUENCES:]
+    probe = Probe(run.first.picked(longest), SEQUENCES, thorough=False)
     function = Function(apply, "in training mode, it", run.trained)
     # A model that draws cannot be checked, nor one whose normalization needs several sequences.
     with suppress(ValueError):
-        outputs.check_causal(
-            function, run.task, run.first.picked(longest), SEQUENCES, thorough=False
-        )
+        outputs.check_causal(function, run.task, probe)

@@ -13,6 +13,24 @@ RIDGE = 1e-12
 POSITIONS_AT_ONCE = 8  # keeps the float64 copies in a CPU's cache
 
 
+States = dict[str, Tensor]  # of the "teacher", the "learner" and the "untrained" one, by member
+
+
+def identify(fit: States, test: States, member: int, permutes: bool) -> dict[str, float]:
+    """Return a member's scores, from the states on the sequences of the fit and of the test."""
+    learner, teacher, untrained = (test[x][member] for x in ("learner", "teacher", "untrained"))
+    near = fit["learner"][member], fit["teacher"][member]
+    scores = {
+        "r2": float(r2_by_position(learner, teacher).nanmean()),
+        "r2_untrained": float(r2_by_position(untrained, teacher).nanmean()),
+        "r2_transfer": r2_transfer(*near, learner[:, -1:], teacher[:, -1:]),
+    }
+    if permutes:
+        scores["mcc"] = matched_correlation(learner, teacher)
+        scores["mcc_untrained"] = matched_correlation(untrained, teacher)
+    return scores
+
+
 def _halves(states: Tensor) -> tuple[Tensor, Tensor]:
     half = states.shape[-1] // 2
     return states[..., :half], states[..., half:]

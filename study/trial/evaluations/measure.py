@@ -11,8 +11,8 @@ from study.scores.sampling import count_examples, counts_mistakes, undecided
 from study.settings.spec import DataSpec, EvalSpec
 from study.store.formats import Measurements, WrongAnswer
 from study.trial.build import testing_region, training_region
-from study.trial.evaluations import identification
-from study.trial.evaluations.scoring import Scorer, of_member
+from study.trial.evaluations.identification import identify
+from study.trial.evaluations.scoring import Scorer, StreamsFor, of_member
 from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
 
@@ -47,10 +47,10 @@ def sample_sizes(measured: Measurements | None, test: Scorer) -> dict[int, int]:
     return dict(zip(test.evaluation.lengths, map(int, sizes), strict=False))
 
 
-def scorers(task: Task, data: DataSpec, test: EvalSpec) -> list[Scorer]:
+def scorers(task: Task, data: DataSpec, test: EvalSpec, streams: StreamsFor) -> list[Scorer]:
     """Return the scorer of the fit, and that of the test."""
     scope = Scope(data.train_length, test.length, training_region(data), testing_region(data, test))
-    return [Scorer(task, evaluation, test.sequences) for evaluation in task.evaluations(scope)]
+    return [Scorer(task, x, test.sequences, streams) for x in task.evaluations(scope)]
 
 
 def _measure(
@@ -58,8 +58,7 @@ def _measure(
 ) -> list[Measurements]:
     """Test members together. Only one can draw more examples, so several get no tolerances."""
     (task, learner, untrained), seeds = state.members(part), state.seeds[part]
-    near, far = scorers(task, state.spec.data, test)
-    streams = partial(state.streams, seeds=seeds)
+    near, far = scorers(task, state.spec.data, test, partial(state.streams, seeds=seeds))
     diagnostics, T = learner.diagnostics(), state.spec.data.train_length
 
     def undersampled() -> tuple[Sequence[int], Sequence[int]]:
@@ -74,11 +73,11 @@ def _measure(
         return near.evaluation.lengths if fit else (), points
 
     with eval_mode(state, learner), eval_mode(state, untrained):
-        near.run(streams, learner)
-        far.run(streams, learner, untrained, diagnostics)
+        near.run(learner, untrained=None, diagnostics=())
+        far.run(learner, untrained, diagnostics)
         while any(lengths := undersampled()):
-            near.double(streams, learner, lengths[0])
-            far.double(streams, learner, lengths[1])
+            near.double(learner, lengths[0])
+            far.double(learner, lengths[1])
     scores = {name: x for diagnostic in diagnostics for name, x in diagnostic.scores().items()}
     tables = {name: x for diagnostic in diagnostics for name, x in diagnostic.tables().items()}
     if odd := {*scores, *tables} ^ state.spec.learner.diagnosed:
@@ -87,8 +86,9 @@ def _measure(
         )
     measured = [_curves(near, far, i) for i in range(len(seeds))]
     for i, one in enumerate(measured):
-        identified = _identify(near, far, i, state.spec.learner.permutes) if far.states else {}
-        one.scores = identified | {name: float(x[i]) for name, x in scores.items()}
+        if far.states:
+            one.scores = identify(near.states, far.states, i, state.spec.learner.permutes)
+        one.scores |= {name: float(x[i]) for name, x in scores.items()}
         one.example, one.tables = of_member(far.example, i), of_member(tables, i)
         one.mistakes = [
             WrongAnswer(length=length, **mistake._asdict())
@@ -111,19 +111,3 @@ def _curves(near: Scorer, far: Scorer, member: int) -> Measurements:
         scores={},
         example={},
     )
-
-
-def _identify(fit: Scorer, test: Scorer, member: int, permutes: bool) -> dict[str, float]:
-    near = {name: states[member] for name, states in fit.states.items()}
-    far = {name: states[member] for name, states in test.states.items()}
-    scores = {
-        column: float(identification.r2_by_position(far[name], far["teacher"]).nanmean())
-        for column, name in (("r2", "learner"), ("r2_untrained", "untrained"))
-    }
-    scores["r2_transfer"] = identification.r2_transfer(
-        near["learner"], near["teacher"], far["learner"][:, -1:], far["teacher"][:, -1:]
-    )
-    if permutes:
-        for column, name in (("mcc", "learner"), ("mcc_untrained", "untrained")):
-            scores[column] = identification.matched_correlation(far[name], far["teacher"])
-    return scores

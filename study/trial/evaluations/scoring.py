@@ -28,8 +28,8 @@ def of_member(tensors: dict[str, Tensor], member: int) -> Arrays:
 class Scorer:
     """The scores on one evaluation: curves, an example, mistakes, and some hidden states."""
 
-    def __init__(self, task: Task, evaluation: Evaluation, sequences: int) -> None:
-        self.task, self.evaluation, self.sequences = task, evaluation, sequences
+    def __init__(self, task: Task, evaluation: Evaluation, asked: int, streams: StreamsFor) -> None:
+        self.task, self.evaluation, self.sequences, self.streams = task, evaluation, asked, streams
         self.meters: dict[int, Meter] = {}  # by length
         self.drawn: dict[int, int] = {}  # the number of sequences so far, by length
         self.states: dict[str, Tensor] = {}  # each (stack, features, positions, sequences)
@@ -37,19 +37,15 @@ class Scorer:
         self.mistakes: dict[int, dict[int, Mistake]] = defaultdict(dict)  # by member and length
 
     def run(
-        self,
-        streams: StreamsFor,
-        learner: Learner,
-        untrained: Learner | None = None,
-        diagnostics: Sequence[Diagnostic] = (),
+        self, learner: Learner, untrained: Learner | None, diagnostics: Sequence[Diagnostic]
     ) -> None:
         """Score the first sample of each length."""
         for length in self.evaluation.lengths:
             self.meters[length], self.drawn[length] = self.task.meter(), self._first_count(length)
-            for start, batch, purpose in self._sample(streams, length, 0, self.drawn[length]):
+            for start, batch, purpose in self._sample(length, 0, self.drawn[length]):
                 if untrained is not None:
-                    untrained.uniform = streams(f"learner draws in {purpose}").uniform
-                output = self._score(streams, learner, length, batch, purpose)
+                    untrained.uniform = self.streams(f"learner draws in {purpose}").uniform
+                output = self._score(learner, length, batch, purpose)
                 for diagnostic in diagnostics:
                     diagnostic.add(batch.tokens, output)
                 if start == 0:
@@ -62,17 +58,15 @@ class Scorer:
                     if untrained is not None:
                         self._keep_states("untrained", untrained.hidden(batch.tokens), start)
 
-    def double(self, streams: StreamsFor, learner: Learner, lengths: Iterable[int]) -> None:
+    def double(self, learner: Learner, lengths: Iterable[int]) -> None:
         """Score as many sequences again at each of these lengths."""
         for length in lengths:
             drawn, self.drawn[length] = self.drawn[length], 2 * self.drawn[length]
-            for _, batch, purpose in self._sample(streams, length, drawn, 2 * drawn):
-                self._score(streams, learner, length, batch, purpose)
+            for _, batch, purpose in self._sample(length, drawn, 2 * drawn):
+                self._score(learner, length, batch, purpose)
 
-    def _score(
-        self, streams: StreamsFor, learner: Learner, length: int, batch: Batch, purpose: str
-    ) -> Output:
-        learner.uniform = streams(f"learner draws in {purpose}").uniform
+    def _score(self, learner: Learner, length: int, batch: Batch, purpose: str) -> Output:
+        learner.uniform = self.streams(f"learner draws in {purpose}").uniform
         output = self.task.predict(learner, batch, self.evaluation.free_running)
         self.meters[length].add(output.y, batch)
         for member in range(len(output.y)):
@@ -104,19 +98,17 @@ class Scorer:
         found = sorted(self.mistakes[member].items())
         return dict(found[i] for i in (0, len(found) // 2, -1) if found)
 
-    def batches(self, streams: StreamsFor, length: int, total: int = 0) -> list[Batch]:
+    def batches(self, length: int, total: int) -> list[Batch]:
         """Return the sequences that were scored at a length whose sample grew to `total`."""
         ends = [0, self._first_count(length)]
         while ends[-1] < total:
             ends.append(2 * ends[-1])
-        return [x for span in pairwise(ends) for _, x, _ in self._sample(streams, length, *span)]
+        return [x for span in pairwise(ends) for _, x, _ in self._sample(length, *span)]
 
     def _first_count(self, length: int) -> int:
         return self.evaluation.count(length, self.sequences)
 
-    def _sample(
-        self, streams: StreamsFor, length: int, first: int, end: int
-    ) -> Iterator[tuple[int, Batch, str]]:
+    def _sample(self, length: int, first: int, end: int) -> Iterator[tuple[int, Batch, str]]:
         """Yield each chunk's first sequence, its batch and the purpose of its stream.
 
         Along position the purpose leaves out the length, so a longer test extends the same
@@ -125,7 +117,7 @@ class Scorer:
         where = "" if self.evaluation.axis == "position" else f" at length {length}"
         for start in range(first, end, EVAL_CHUNK):
             purpose, count = f"test {start}{where}", min(EVAL_CHUNK, end - start)
-            yield start, self.evaluation.batch(streams(purpose), length, start, count), purpose
+            yield start, self.evaluation.batch(self.streams(purpose), length, start, count), purpose
 
     def _keep_states(self, name: str, h: Tensor | None, start: int) -> None:
         assert h is not None

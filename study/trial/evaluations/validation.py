@@ -12,7 +12,7 @@ from models import Learner
 from study.settings.estimates import EVAL_CHUNK
 from study.trial.build import training_region
 from study.trial.state import State
-from study.trial.user_code.loading import seeded
+from study.trial.user_code.global_generators import seeded
 
 VALIDATION_SEQUENCES = 512
 TRAINING_DRAWS = 2048  # from a data set's training examples, which may be far more
@@ -48,7 +48,7 @@ def train_nmse(state: State) -> Tensor | None:
     """Return each member's normalized error on a finite training set, if there is one."""
     if state.task.finite:
         return _nmse(state, _drawn(state, state.task.sample, TRAINING_DRAWS))
-    if state.spec.data.train_size and isinstance(source := state.training_data(), TrainingSet):
+    if state.spec.data.train_size and isinstance(source := state.training_data, TrainingSet):
         return _nmse(state, source.parts())
     return None
 

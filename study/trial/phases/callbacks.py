@@ -6,10 +6,9 @@ from torch import Tensor
 from models.weight_grid import WeightGrid
 from study.settings.trials import RUNGS
 from study.trial.build import weight_grid
-from study.trial.checkpointing import Parts, Tensors, Weights, as_rows, prefixed, unprefixed
 from study.trial.evaluations.validation import validation_nmse
 from study.trial.state import State, Stop
-from study.trial.user_code.python_state.changes import row_to_text, text_to_row
+from study.trial.tensors import Parts, Tensors, Weights, as_rows, from_rows, prefixed, unprefixed
 
 VALIDATIONS = 20  # over the whole of training, for `train.keep_best`
 
@@ -86,16 +85,13 @@ class KeepBest(Callback):
         return best if best.shape == now.shape else now
 
     def state_dict(self) -> Tensors:
-        best = prefixed("best", self.best)
-        if self.changes is not None:
-            best["changes"] = text_to_row(self.changes)
-        return best | {"lowest": self.lowest, "checked": as_rows(self.checked, self.state.size)}
+        shared = as_rows([self.checked, self.changes], self.state.size)
+        return prefixed("best", self.best) | {"lowest": self.lowest, "shared": shared}
 
     def load_state_dict(self, saved: Tensors) -> None:
-        device = self.state.device
-        self.checked, self.lowest = int(saved["checked"][0]), saved["lowest"].to(device)
-        self.best = {name: x.to(device) for name, x in unprefixed("best", saved).items()}
-        self.changes = row_to_text(saved["changes"]) if "changes" in saved else None
+        self.checked, self.changes = from_rows(saved["shared"])
+        self.lowest = saved["lowest"].to(self.state.device)
+        self.best = {name: x.to(self.state.device) for name, x in unprefixed("best", saved).items()}
 
 
 class PinToGrid(Callback):

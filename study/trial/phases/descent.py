@@ -16,13 +16,13 @@ from models.user_model.adapter import Adapter
 from models.user_model.seeding import call_with_salt
 from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec, TrainSpec
-from study.trial.checkpointing import snapshot
 from study.trial.checks.objective import checking_objective
 from study.trial.phases.callbacks import callbacks_for
 from study.trial.phases.optimizers import OPTIMIZERS, Hyperparameters
 from study.trial.phases.phase import Phase
 from study.trial.replay.replayer import Replayer
 from study.trial.state import State
+from study.trial.tensors import snapshot
 from study.trial.user_code.global_generators import GlobalGenerators
 
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its
@@ -66,7 +66,7 @@ class Descent(Phase):
         # After the optimizer, which has moved the weights into its buffer.
         self.callbacks = callbacks_for(state)
 
-        self.training_data = state.training_data()
+        self.training_data = state.training_data
         draws = Streams(state.seeds, "learner draws", state.device, True, state.dtype)
         state.learner.uniform = draws.uniform
         self.round_loss = torch.zeros(state.size, device=state.device, dtype=state.dtype)
@@ -183,10 +183,7 @@ class Loop(pl.LightningModule):
             accelerator=self.home.type,
             devices=1,
             max_epochs=1,
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
+            barebones=True,
             # Otherwise SLURM's variables would make it plan a job on several machines.
             plugins=[LightningEnvironment()],
         )

@@ -18,8 +18,7 @@ from study.settings.estimates import FINISH_CHUNK
 from study.settings.spec import Spec
 from study.settings.training import EXACT_NMSE, MAX_FINISHED, PATIENCE
 from study.store.formats import FinishLog
-from study.trial.least_squares.marquardt import Sketch, SolverState
-from study.trial.least_squares.residuals import Residuals
+from study.trial.phases.least_squares import Residuals, Sketch, SolverState
 from study.trial.phases.phase import Phase
 from study.trial.state import State
 from study.trial.user_code.python_state.isolation import with_few_rollbacks
@@ -69,7 +68,7 @@ class Finish(Phase):
         check_finishable(state.learner)
         self.budget = state.spec.train.finish_steps
         # The state holds each member's best weights. Steps go on from these, which may be worse.
-        self.weights = torch.cat([x.reshape(state.size, -1) for x in state.trained()], 1)
+        self.weights = torch.cat([x.reshape(state.size, -1) for x in state.trained_weights()], 1)
         self.errors = torch.full((state.size, self.budget + 1), torch.nan, dtype=torch.float64)
         self.solvers = torch.zeros(state.size, len(SolverState._fields), dtype=torch.float64)
         self.parts |= {"weights": self.weights, "errors": self.errors, "solvers": self.solvers}
@@ -109,7 +108,7 @@ class Finish(Phase):
             self.solvers[member] = self.solvers.new_tensor(solver)
             if errors[-1] < min(errors[-2], CLEAR_GAIN * errors[0]):
                 best.copy_(residuals.weights)
-            kept = [x[member] for x in state.trained()]
+            kept = [x[member] for x in state.trained_weights()]
             for x, part in zip(kept, best.split([x.numel() for x in kept]), strict=True):
                 x.copy_(part.view_as(x))
             between_rounds()
@@ -125,7 +124,7 @@ class Samples:
     def __init__(self, state: State, member: int, task: Task) -> None:
         self.state, self.spec, self.task = state, state.specs[member], task
         self.finite: Batch | None = None
-        if self.spec.data.train_size and isinstance(source := state.training_data(), TrainingSet):
+        if self.spec.data.train_size and isinstance(source := state.training_data, TrainingSet):
             self.finite = Batch._make(None if x is None else x[member, None] for x in source.all)
 
     def reference(self) -> list[Batch]:

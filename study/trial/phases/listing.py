@@ -37,7 +37,7 @@ class TooLarge(Exception):
 
 
 class FiniteClass:
-    """All the models of the template's shape whose weights lie on the grid."""
+    """The class of all the models of the template's shape whose weights lie on the grid."""
 
     def __init__(self, template: Learner, grid: WeightGrid) -> None:
         self.digits, base = sum(p.numel() for p in template.parameters()), 2 * grid.most + 1
@@ -90,7 +90,7 @@ class Listing(Phase):
         picks = [worst[k][T - 1] if len(worst[k]) >= T else faithful[k] for k in kinds]
         state.learner.load_state_dict(whole.members(torch.tensor(picks)).state_dict())
         state.record_fields = [{"census": census, "teacher_kind": kind} for kind in kinds]
-        batch = state.training_data().next(SEQUENCES)
+        batch = state.training_data.next(SEQUENCES)
         state.history.add_round(1, task.loss(state.learner(batch.tokens).y, batch))
 
 

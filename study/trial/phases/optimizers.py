@@ -18,8 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from models.invariant import product, product_into
-from study.trial.checkpointing import Parts, Tensors, as_rows
-from study.trial.weights import as_real, viewed_like
+from study.trial.tensors import Parts, Tensors, as_real, as_rows, from_rows, viewed_like
 
 Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member's shape
 
@@ -59,9 +58,7 @@ class AdamW(torch.optim.Optimizer):
         self.rate, self.debias, self.floor = (self.weights.new_zeros(()) for _ in range(3))
         self.matrices: list[tuple[slice, tuple[int, int]]] = []
         self.grads: list[tuple[Tensor, Tensor]] = []
-        self.buffer_views: list[
-            tuple[Tensor, Tensor]
-        ] = []  # each parameter, and its part of `weights`
+        self.buffer_views: list[tuple[Tensor, Tensor]] = []  # a parameter, its part of `weights`
         self.size = len(recipe.lr)
         self.kept: Tensors = {}  # views of all that lasts from step to step, by member
         lr, end, undecayed = self.weights.new_tensor(recipe.lr), 0, set(exempt)
@@ -92,7 +89,7 @@ class AdamW(torch.optim.Optimizer):
 
     def load_state_dict(self, state_dict: Tensors) -> None:
         Parts(self.kept).load_state_dict(state_dict)
-        self.steps_taken = int(state_dict["steps"][0])
+        self.steps_taken = from_rows(state_dict["steps"])
 
     def gradients(self) -> Tensor:
         """Return a copy of the last step's gradients, in a row for each member."""
@@ -195,7 +192,7 @@ class Soap(AdamW):
 
 
 class _Group:
-    """All matrices of one shape, as views (count, rows, columns) of the flat buffers."""
+    """A group of all matrices of one shape, as views (count, rows, columns) of the flat buffers."""
 
     def __init__(self, soap: Soap, span: slice, shape: tuple[int, int]) -> None:
         buffers = soap.grad, soap.rotated, soap.direction, soap.m, soap.v

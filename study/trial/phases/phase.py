@@ -6,8 +6,8 @@ from typing import ClassVar
 import torch
 
 from study.settings.spec import Spec
-from study.trial.checkpointing import Parts
 from study.trial.state import State
+from study.trial.tensors import Parts
 
 
 class Phase(Parts):

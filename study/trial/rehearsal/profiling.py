@@ -20,9 +20,9 @@ from study.settings.estimates import EVAL_CHUNK, Profile, tested_sequences
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.support.privacy.secrets import one_line
-from study.trial import host
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
+from study.trial.host import tuned_process
 from study.trial.phases.descent import Descent
 from study.trial.state import State
 from study.trial.user_code.loading import user_environment
@@ -77,7 +77,7 @@ def _usage(trial: Trial, trains: bool, sequences: int, at_once: int) -> Usage:
 def _usage_within_limit(*arguments: Any) -> Usage | str:
     signal.alarm(LIMIT_SECONDS)
     try:
-        with host.tuned_process(threads=1):
+        with tuned_process(threads=1):
             return _usage(*arguments)
     except (Exception, SystemExit) as error:
         return one_line(error)

@@ -18,19 +18,17 @@ from study.settings.spec import Spec
 from study.settings.trials import Trial, has_user_model
 from study.store.formats import Finished, Record
 from study.support.errors import StudyError
-from study.trial import host
 from study.trial.attempts import schedule_at
 from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
-from study.trial.observer import Observer
+from study.trial.host import trial_environment
 from study.trial.phases.descent import ROUND, Descent
 from study.trial.rehearsal.short_trial import rehearse
 from study.trial.state import State
 from study.trial.stored_learner import gives_recorded_test, load_trained
-from study.trial.training import Training
+from study.trial.tensors import from_bytes, to_bytes
+from study.trial.training import Observer, Training
 from study.trial.user_code.global_generators import seeded
-from study.trial.user_code.loading import user_environment
-from study.trial.weights import from_bytes, to_bytes
 
 REPLAYS = 8  # at most, of the first steps
 NUDGE = 1e-6  # the relative change of the first weights that stands for other rounding
@@ -43,7 +41,7 @@ def computes_the_same(trial: Trial, stored: Finished) -> bool:
     A model of the user's must also pass the checks, before training and after it.
     """
     with suppress(BrokenRule, StudyError):
-        with host.tuned_process(threads=1), user_environment(trial):
+        with trial_environment(trial):
             same = _starts_alike(trial, stored.record) and _tests_alike(trial, stored)
         if same and has_user_model(trial.settings):
             rehearse(trial, trains=False)
@@ -58,7 +56,7 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
     with a penalty or exempt weights then counts as changed, as those may act only little at first.
     """
     record = stored.record
-    with host.tuned_process(threads=1), user_environment(trial), suppress(BrokenRule):
+    with trial_environment(trial), suppress(BrokenRule):
         # Only a record with a schedule is known to have numbers that did not depend on its stack.
         if record.schedule and record.measurements:
             first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
@@ -100,7 +98,7 @@ def _starts_alike(trial: Trial, record: Record) -> bool:
 
 def _first_loss(spec: Spec, steps: int, replay: int) -> float:
     state, draws = State([spec], CPU), generator(replay, "nudge")
-    for weights in state.trained() if replay else ():
+    for weights in state.trained_weights() if replay else ():
         weights.mul_(1 + NUDGE * torch.randn(weights.shape, generator=draws))
     with seeded(spec.seed, "dropout", CPU):
         descent = Descent(state, warn=lambda text: None)  # The trial itself has given its warnings.

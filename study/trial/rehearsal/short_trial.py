@@ -20,25 +20,25 @@ from study.settings.trials import Trial
 from study.support.errors import StudyError
 from study.support.paths import PREFIX, with_original_paths
 from study.support.privacy.secrets import one_line
-from study.trial import host
-from study.trial.build import build_learner, build_task, weight_grid
+from study.trial.build import build_learner, build_task, training_region, weight_grid
 from study.trial.checks import tasks
 from study.trial.checks.outputs import Probe
 from study.trial.checks.tasks import Fingerprint
 from study.trial.checks.untrained import check_constructor, check_untrained
 from study.trial.devices import CPU
-from study.trial.least_squares.residuals import Residuals
-from study.trial.observer import Observer
+from study.trial.host import trial_environment, tuned_process
 from study.trial.phases.finish import check_finishable
+from study.trial.phases.least_squares import Residuals
 from study.trial.phases.listing import FiniteClass, TooLarge
 from study.trial.saved_weights import Metadata
 from study.trial.stack import run_stack
 from study.trial.state import State
 from study.trial.stored_learner import load_if_intact
+from study.trial.tensors import as_real, cast
+from study.trial.training import Observer
 from study.trial.user_code.global_generators import seeded
 from study.trial.user_code.loading import load, user_environment
 from study.trial.user_code.python_state.isolation import reset_code
-from study.trial.weights import as_real, cast
 
 STEPS = 3  # Some faults show only in a second backward pass.
 SEQUENCES = 16  # of the test, at each length
@@ -60,10 +60,9 @@ def rehearse(trial: Trial, trains: bool = True, elsewhere: Fingerprint | None = 
 
 def fingerprint(trial: Trial) -> Fingerprint | None:
     """Return the fingerprint of a trial's task, or None on a crash, which a rehearsal explains."""
-    with suppress(Exception), host.tuned_process(threads=1), user_environment(trial):
+    with suppress(Exception), trial_environment(trial), torch.no_grad():
         spec = Spec.of(trial)
-        with torch.no_grad():
-            return tasks.fingerprint(build_task(spec), spec.data.train_length)
+        return tasks.fingerprint(build_task(spec), spec.data.train_length)
     return None
 
 
@@ -73,13 +72,13 @@ def can_finish(trial: Trial) -> bool:
     Any error counts against it. If the error is not the finish's own, the rehearsal explains it.
     """
     spec = Spec.of(trial)
-    with suppress(Exception, SystemExit), host.tuned_process(threads=1), user_environment(trial):
+    with suppress(Exception, SystemExit), trial_environment(trial):
         state = State([spec], CPU)
         check_finishable(state.learner)
-        if sum(x.numel() for x in state.trained()) > training.MAX_FINISHED:
+        if sum(x.numel() for x in state.trained_weights()) > training.MAX_FINISHED:
             return False
         state.cast(torch.float64)
-        batch = state.training_data().next(tasks.SEQUENCES)
+        batch = state.training_data.next(tasks.SEQUENCES)
         residuals = Residuals(state.learner, state.probe, spec.train.hidden_weight)
         residuals.jacobian(batch, torch.ones_like(residuals(batch)))
         return True
@@ -89,8 +88,17 @@ def can_finish(trial: Trial) -> bool:
 def parameter_count(trial: Trial) -> int:
     """Return the number of parameters that a trial's learner trains."""
     spec = Spec.of(trial)
-    with host.tuned_process(threads=1), user_environment(trial):
+    with trial_environment(trial):
         return _count_parameters(build_learner(spec, build_task(spec)))
+
+
+def example_texts(trial: Trial, count: int) -> list[str]:
+    """Return a few of the task's training examples, as text."""
+    spec = Spec.of(trial)
+    with trial_environment(trial), torch.no_grad():
+        task, streams = build_task(spec), Streams([spec.seed], "examples")
+        batch = task.sample(streams, spec.data.train_length, count, training_region(spec.data))
+    return task.as_text(batch)
 
 
 def _count_parameters(learner: Learner) -> int:
@@ -111,7 +119,7 @@ class _Rehearsal(Observer):
 
     def run(self, trains: bool, elsewhere: Fingerprint | None) -> None:
         train, grid = self.spec.train, self.spec.learner.grid
-        with host.tuned_process(threads=1), seeded(0, "checks"):
+        with tuned_process(threads=1), seeded(0, "checks"):
             self._import_user_code()
             reset_code()
             with user_environment(self.trial), torch.no_grad():
@@ -186,7 +194,7 @@ class _Rehearsal(Observer):
         changes["eval.sequences"] = SEQUENCES
         short = replace(self.trial, settings=self.settings | changes)
         (finished,) = run_stack([short], observer=self)
-        with host.tuned_process(threads=1), user_environment(short):
+        with trial_environment(short):
             if not finished.record.diverged and not load_if_intact(short, finished, CPU):
                 lost = Metadata.parse(finished.weights).lost
                 raise BrokenRule(

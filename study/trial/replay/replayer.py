@@ -2,39 +2,35 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from data import Streams
-from study.trial.checkpointing import Parts, Tensors, snapshot
 from study.trial.replay.guard import Guard, run_traced
 from study.trial.replay.tape import Tape, Unrecordable
+from study.trial.tensors import Parts, Tensors, snapshot
 
 TOLERANCE = 1e-4  # of a member's norm. A tape may use other kernels, which round differently.
 
 
+@dataclass
 class Replayer:
     """A step that is recorded at its first call, checked at its second, and replayed from then on.
 
     Where the recording is refused or the check fails, it warns and takes every step plainly, so a
     step that cannot be replayed costs time and never gives a wrong number.
-
-    `plain` takes a step, and changes nothing but `state`, among whose parts are its streams.
-    `outcome` gives what the last step computed, with a row for each member.
     """
 
-    step: Callable[[], None]
+    plain: Callable[[], None]  # It takes a step, and changes nothing but `state`.
+    outcome: Callable[[], list[Tensor]]  # what the last step computed, with a row for each member
+    state: Parts  # The step's streams are among its parts.
+    warn: Callable[[str], None]
 
-    def __init__(
-        self,
-        plain: Callable[[], None],
-        outcome: Callable[[], list[Tensor]],
-        state: Parts,
-        warn: Callable[[str], None],
-    ) -> None:
-        self.plain, self.outcome, self.state, self.warn = plain, outcome, state, warn
-        self.tape, self.step = Tape(), self._record
+    def __post_init__(self) -> None:
+        self.tape = Tape()
+        self.step: Callable[[], None] = self._record
 
     def needs_recording(self) -> bool:
         """Drop the tape if its step has changed, and return whether the next step will record."""

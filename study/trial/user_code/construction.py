@@ -1,58 +1,50 @@
 """The construction of a user's model, which may make its weights late or in another precision."""
 
 import copy
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from data.streams import key
+from data.streams import CPU, key
 from models import Shape
 from models.user_model.adapter import Adapter, BrokenRule, preserve_torch_defaults
 from models.user_model.seeding import call_with_salt
-from study.trial.devices import CPU
+from study.settings.spec import ModelSpec
+from study.settings.user_files.attachments import Attachment
+from study.trial.tensors import cast
 from study.trial.user_code.global_generators import seeded
+from study.trial.user_code.loading import load
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.isolation import Rollback, remember_code
-from study.trial.weights import cast
 
 
-def construct(kind: Callable[..., Any], options: dict[str, object], shape: Shape, salt: int) -> Any:
-    return call_with_salt(
-        salt, partial(kind, **copy.deepcopy(options)), shape.input_dim, shape.output_dim
-    )
+def construct(spec: ModelSpec, shape: Shape, salt: int, learns: bool = False) -> Adapter:
+    """Call the user's builder. A model that `learns` gets its weights in float32."""
+    assert isinstance(spec.builder, Attachment)
+    builder = partial(load(spec.builder), **copy.deepcopy(spec.options))
+    with preserve_torch_defaults():
+        module = call_with_salt(salt, builder, shape.input_dim, shape.output_dim)
+        leaked = torch.get_default_dtype() != torch.float32
+    if not isinstance(module, nn.Module):
+        raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
+    kinds = {p.dtype.to_real() for p in module.parameters() if p.requires_grad}
+    if leaked or (learns and kinds - {torch.float32}):
+        cast(module, torch.float32)
+    return Adapter(module, salt)
 
 
 def build_user_model(
-    kind: Callable[..., Any],
-    options: dict[str, object],
-    shape: Shape,
-    probe: Tensor,
-    seed: int,
-    purpose: str,
-    learns: bool,
+    spec: ModelSpec, shape: Shape, probe: Tensor, seed: int, purpose: str, learns: bool
 ) -> Adapter:
-    """Build a user's model and call it on `probe`. One that `learns` gets its weights in float32.
+    """Build a user's model and call it on `probe`.
 
     Some models make their weights only on that call, or something that cannot be saved, such as a
     hook. Any other is built a second time, so that it starts without what the call may have left
     in it, such as a cache.
     """
-    salt = key(seed, purpose)
-
-    def build() -> Adapter:
-        with preserve_torch_defaults():
-            module = construct(kind, options, shape, salt)
-            leaked = torch.get_default_dtype() != torch.float32
-        if not isinstance(module, nn.Module):
-            raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
-        kinds = {p.dtype.to_real() for p in module.parameters() if p.requires_grad}
-        if leaked or (learns and kinds - {torch.float32}):
-            cast(module, torch.float32)
-        return Adapter(module, salt)
-
+    assert isinstance(spec.builder, Attachment)
+    kind, build = load(spec.builder), partial(construct, spec, shape, key(seed, purpose), learns)
     remember_code(kind)
     with seeded(seed, purpose):
         model = build()
@@ -61,7 +53,8 @@ def build_user_model(
         model.eval()(probe)
         edits_weights = any(p._version != count for p, count in edits.items())
     remember_code(kind)  # It may have imported more of the user's code by now.
-    if _weight_names(model) != before or changes.save().lost:
+    _, lost = changes.save()
+    if lost or _weight_names(model) != before:
         model.train()
     else:
         with seeded(seed, purpose):

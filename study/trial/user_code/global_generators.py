@@ -9,7 +9,7 @@ import torch
 
 from data.streams import CPU, key
 from models.user_model.seeding import patch_seeding, preserve_generators
-from study.trial.weights import Tensors
+from study.trial.tensors import Tensors, as_rows, from_rows
 
 
 @contextmanager
@@ -32,26 +32,19 @@ class GlobalGenerators:
         self.device = device
 
     def state_dict(self) -> Tensors:
-        _, words, normal = random.getstate()
-        _, keys, *rest = np.random.get_state()
-        spare = [] if normal is None else [normal]
         state = {
-            "torch": torch.get_rng_state(),
-            # Each ends in the spare value of its Gaussian draws, which are made in pairs.
-            "python": torch.tensor([*words, *spare], dtype=torch.float64),
-            "numpy": torch.from_numpy(np.concatenate([keys, rest], dtype=np.float64)),
+            "torch": torch.get_rng_state()[None],
+            "python": as_rows(random.getstate()),
+            "numpy": as_rows(np.random.get_state(legacy=False)),
         }
         if self.device.type == "cuda":
-            state["cuda"] = torch.cuda.get_rng_state(self.device)
-        return {name: x.unsqueeze(0) for name, x in state.items()}
+            state["cuda"] = torch.cuda.get_rng_state(self.device)[None]
+        return state
 
     def load_state_dict(self, state: Tensors) -> None:
         torch.set_rng_state(state["torch"][0].clone())
         if self.device.type == "cuda":
             torch.cuda.set_rng_state(state["cuda"][0].clone(), self.device)
-        version, words, _ = random.getstate()
-        saved, count = state["python"][0].tolist(), len(words)
-        random.setstate((version, tuple(map(int, saved[:count])), next(iter(saved[count:]), None)))
-        *keys, position, has_normal, normal = state["numpy"][0].tolist()
-        keys_array = np.array(keys, np.uint32)
-        np.random.set_state(("MT19937", keys_array, int(position), int(has_normal), normal))
+        version, words, spare_normal = from_rows(state["python"])
+        random.setstate((version, tuple(words), spare_normal))
+        np.random.set_state(from_rows(state["numpy"]))

@@ -66,11 +66,8 @@ class _PrivateCopy:
     def import_once(self) -> ModuleType:
         """Import the named module, seeded so that every process draws the same constants in it."""
         if self._main is None:
-            with (
-                seeded(0, "import"),
-                preserve_torch_defaults(),
-                self.visible(self.names, first=True),
-            ):
+            in_front = self.visible(self.names, first=True)
+            with seeded(0, "import"), preserve_torch_defaults(), in_front:
                 self._main = importlib.import_module(self.code.module)
         return self._main
 

@@ -3,22 +3,16 @@
 import io
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from models.user_model.adapter import modules_with_extra_state
+from study.trial.tensors import Tensors, as_rows, from_rows
 from study.trial.user_code.python_state import holders
 from study.trial.user_code.python_state.encoding import Decoder, Encoder, Unsavable
-from study.trial.user_code.python_state.holders import Holder, digest, same_values
 from study.trial.user_code.python_state.snapshot import ATOMS, REGISTRIES, Snapshot
-from study.trial.weights import Tensors
-
-
-class EncodedChanges(NamedTuple):
-    text: str  # JSON, or empty if nothing has changed
-    lost: list[str]  # the paths of what has changed and cannot be saved
 
 
 class Changes:
@@ -28,7 +22,8 @@ class Changes:
         self.module, self.device, self.first = module, device, Snapshot(module)
         self._fingerprints = {k: _fingerprint(x) for k, x in self.first.opaque.items()}
 
-    def save(self) -> EncodedChanges:
+    def save(self) -> tuple[str, list[str]]:
+        """Return the changes as JSON, or "" for none, and the paths of any that cannot be saved."""
         opaque = self.first.opaque.items()
         lost = [path for path, x in opaque if _fingerprint(x) != self._fingerprints[path]]
         extra, encoder = {}, Encoder({})
@@ -44,7 +39,7 @@ class Changes:
             in_weights = isinstance(holder, holders.TensorValues) and id(holder.target) in stored
             if in_weights or part == "cache" or not holder.changed(thorough=True):
                 continue
-            if part == "hooks":
+            if isinstance(holder, holders.Hooks):
                 lost.append(f"the hooks of {path or 'the model'}")
                 continue
             for action, values in self._edits(holder, part, stored):
@@ -55,9 +50,9 @@ class Changes:
                     named = part in ("attributes", *REGISTRIES)
                     lost.append(f"{path}.{values[0]}".removeprefix(".") if named else path)
         text = json.dumps({"extra": extra, "changes": changes}) if extra or changes else ""
-        return EncodedChanges(text, list(dict.fromkeys(lost)))
+        return text, list(dict.fromkeys(lost))
 
-    def _edits(self, holder: Holder, part: str, stored: set[int]) -> list[tuple[str, list[Any]]]:
+    def _edits(self, holder: holders.Holder, part: str, stored: set[int]) -> list[tuple[str, Any]]:
         """Return the actions that give a holder its present contents, but for `stored` tensors."""
         then, now = holder.saved, holder.read()
         edits = [("delete", [key]) for key in then if key not in now]
@@ -79,7 +74,7 @@ class Changes:
             moved = (then.dtype, then.device) != (now.dtype, now.device)
             widened = now.dtype in (then.dtype, torch.float64, torch.complex128)
             if first and moved and widened and then.is_floating_point() == now.is_floating_point():
-                return same_values(first.saved["value"].to(now), now)
+                return holders.same_values(first.saved["value"].to(now), now)
         if isinstance(then, ATOMS) and type(then) is type(now):
             return bool(then == now)
         return then is now
@@ -111,13 +106,13 @@ class Changes:
         text, lost = self.save()
         if lost:
             raise Unsavable(f"training changes {', '.join(lost)}, which cannot be saved")
-        modes = torch.tensor([[module.training for module in self.module.modules()]])
-        return {"text": text_to_row(text), "modes": modes}
+        return {"json": as_rows([text, [module.training for module in self.module.modules()]])}
 
     def load_state_dict(self, state: Tensors) -> None:
-        self.load(row_to_text(state["text"]))
-        for module, training in zip(self.module.modules(), state["modes"][0], strict=True):
-            module.training = bool(training)
+        text, modes = from_rows(state["json"])
+        self.load(text)
+        for module, training in zip(self.module.modules(), modes, strict=True):
+            module.training = training
 
 
 def _fingerprint(x: object) -> object:
@@ -126,14 +121,6 @@ def _fingerprint(x: object) -> object:
     An iterator that shows nothing of its state counts as changed, and a lock or a file does not.
     """
     try:
-        return digest(x)
+        return holders.digest(x)
     except Exception:
         return object() if isinstance(x, Iterator) and not isinstance(x, io.IOBase) else None
-
-
-def text_to_row(text: str) -> Tensor:
-    return torch.frombuffer(bytearray(f" {text}".encode()), dtype=torch.uint8)[None]
-
-
-def row_to_text(row: Tensor) -> str:
-    return row.numpy().tobytes().decode()[1:]

@@ -16,9 +16,9 @@ import torch
 from torch import Tensor, nn
 
 from study.support.privacy.placeholders import is_private
+from study.trial.tensors import from_bytes, to_bytes
 from study.trial.user_code.python_state.holders import CONTAINERS, Attributes, Holder, Items
 from study.trial.user_code.python_state.snapshot import is_plain
-from study.trial.weights import from_bytes, to_bytes
 
 MOST_BYTES = 50_000_000  # of tensors and arrays. A safetensors header may have 100 MB.
 _CONTAINERS = (*CONTAINERS, OrderedDict, defaultdict, Counter)

@@ -140,7 +140,7 @@ class Global(Holder):
 
 
 class OneAttribute(Holder):
-    """One attribute of a closure's cell or of a parameter, which is stored under `key`."""
+    """A single attribute of a closure's cell or of a parameter. It is stored under `key`."""
 
     def __init__(self, target: Any, name: str, key: str) -> None:
         self.name, self.key = name, key
@@ -159,19 +159,11 @@ class OneAttribute(Holder):
             delattr(self.target, self.name)
 
 
-class Hooks(Holder):
-    """The hooks around a module's `forward`, which a library may add on its first call."""
+class Hooks(Items):
+    """The hooks before or after a module's `forward`, which a library may add on its first call."""
 
-    def views(self) -> list[Any]:
-        return [self.target._forward_pre_hooks, self.target._forward_hooks]
-
-    def read(self) -> Contents:
-        return {(i, key): x for i, hooks in enumerate(self.views()) for key, x in hooks.items()}
-
-    def write(self, contents: Contents) -> None:
-        for i, hooks in enumerate(self.views()):
-            hooks.clear()
-            hooks.update({key: x for (j, key), x in contents.items() if j == i})
+    def views(self) -> list[Collection[Any]]:
+        return [self.target]
 
 
 class TensorValues(Holder):

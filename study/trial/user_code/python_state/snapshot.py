@@ -182,9 +182,11 @@ class Snapshot:
             for part in REGISTRIES:
                 self._hold(path, part, holders.Items(vars(x)[part]))
             self._hold(path, "transient", holders.Items(x._non_persistent_buffers_set))
-            hooks = self.holders[f"{path}:hooks"] = holders.Hooks(x)
+            self.holders[f"{path}:pre-hooks"] = holders.Hooks(x._forward_pre_hooks)
+            self.holders[f"{path}:hooks"] = holders.Hooks(x._forward_hooks)
+            hooks = *x._forward_pre_hooks.values(), *x._forward_hooks.values()
             # Other hooks have been added to look into an opened learner.
-            for i, hook in enumerate(h for h in hooks.saved.values() if PREFIX in _file_of(h)):
+            for i, hook in enumerate(h for h in hooks if PREFIX in _file_of(h)):
                 self._follow(f"{path}.hooks[{i}]", hook)
         if isinstance(x, tuple):
             for i, element in enumerate(x):

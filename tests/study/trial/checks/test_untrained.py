@@ -14,7 +14,7 @@ from study import StudyError
 from study.settings.spec import Spec
 from study.trial import CPU, StoredTrial, can_finish, run_stack
 from study.trial.state import State
-from study.trial.weights import from_bytes
+from study.trial.tensors import from_bytes
 from tests.study.trial.user_code.nets import changed, checked, source, trial_of
 
 LAYER, WEIGHT = "nn.Linear(6, 6)", "nn.Parameter(torch.ones(6))"

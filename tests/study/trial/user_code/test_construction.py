@@ -10,7 +10,7 @@ from torch import nn
 from study import StudyError
 from study.trial import Observer, retest, run_stack
 from study.trial.phases.optimizers import AdamW, Hyperparameters
-from study.trial.weights import from_bytes
+from study.trial.tensors import from_bytes
 from tests.helpers import computed_by, row_of
 
 MODEL = """

@@ -12,10 +12,10 @@ import torch
 from study import StudyError
 from study.support.privacy import placeholders
 from study.trial import StoredTrial, rehearse, retest, run_stack
+from study.trial.tensors import metadata_in, to_bytes
 from study.trial.user_code import loading
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.snapshot import Snapshot
-from study.trial.weights import metadata_in, to_bytes
 from tests.helpers import computed_by
 from tests.study.trial.user_code.nets import Keeping, changed, trial_of
 
@@ -184,5 +184,5 @@ def test_values_that_change_in_place_are_saved():
     module, twin = with_values_that_change_in_place(), with_values_that_change_in_place()
     changes = Changes(module, torch.device("cpu"))
     advance(module)
-    Changes(twin, torch.device("cpu")).load(changes.save().text)
+    Changes(twin, torch.device("cpu")).load(changes.save()[0])
     assert advance(twin) == advance(module)
