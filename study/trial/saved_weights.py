@@ -17,7 +17,7 @@ from study.settings.spec import Spec
 from study.trial.build import training_region
 from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
-from study.trial.tensors import from_bytes, metadata_in, restore, to_bytes
+from study.trial.tensors import NOTE, from_bytes, restore, to_bytes
 
 SEQUENCES, MOST_OUTPUTS = 8, 1024
 SLACK = 1e-4  # of the outputs' usual size
@@ -37,7 +37,8 @@ class Metadata(NamedTuple):
 
     @staticmethod
     def parse(weights: bytes) -> "Metadata":
-        fields = json.loads(metadata_in(weights) or "{}")
+        header = json.loads(weights[8 : 8 + int.from_bytes(weights[:8], "little")])
+        fields = json.loads(header.get("__metadata__", {}).get(NOTE) or "{}")
         return Metadata(**{name: x for name, x in fields.items() if name in Metadata._fields})
 
     def matches_outputs(self, state: State) -> bool:

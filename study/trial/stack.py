@@ -12,14 +12,13 @@ from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished, Measurements
 from study.support.privacy.secrets import one_line
-from study.trial.attempts import Attempt, with_fields
 from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
 from study.trial.host import trial_environment
 from study.trial.state import State
 from study.trial.stored_learner import load_if_intact, mismatch_message, reuse_learner
-from study.trial.training import Observer, Training
+from study.trial.training import Attempt, Observer, Training, with_fields
 
 
 def run_stack(

@@ -11,9 +11,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from torch.nn import functional
 
-from data import Batch
 from data.teacher import TeacherTask
 from data.tokens.task import TokenTask
 from models.plain_module import Mixture, as_plain_module
@@ -25,7 +23,7 @@ from study.store.formats import Finished, Measurements, Record
 from study.store.migrate import complete_settings
 from study.support.errors import StudyError
 from study.support.versions import code_digest
-from study.trial.attempts import with_fields
+from study.trial.checks.outputs import scored_mask
 from study.trial.checks.trained import check_and_test
 from study.trial.devices import CPU, GPU, why_no_gpu
 from study.trial.evaluations.measure import measure, measure_like, sample_sizes, scorers
@@ -34,6 +32,7 @@ from study.trial.host import trial_environment
 from study.trial.phases import phases_of
 from study.trial.saved_weights import Metadata, load_weights
 from study.trial.state import State
+from study.trial.training import with_fields
 from study.trial.user_code.loading import user_environment
 
 # The shares by which the errors of the fit and of the test may differ from their record's. Long
@@ -53,15 +52,12 @@ def _recorded_test(record: Record) -> EvalSpec:
 
 
 def _gives_recorded_validation(state: State, record: Record) -> bool:
-    """Return whether the state's learner has the validation error of the record.
-
-    An infinite one says nothing of the weights. If they have no checksum, their fit must tell.
-    """
+    """Return whether the state's learner has the validation error of the record."""
     if math.isfinite(stored := record.validation_nmse):
         found = float(validation_nmse(state))
     elif record.weights_sha256 or not record.measurements:
         return True
-    else:
+    else:  # An infinite error says nothing of the weights. Without a checksum, their fit must tell.
         (again,) = measure(state, _recorded_test(record))
         found, stored = (np.nansum(x.fit["error"]) for x in (again, record.measurements))
     rounding = 1e-10 if state.dtype == torch.float32 else 1e-24
@@ -225,19 +221,15 @@ class StoredTrial:
             lengths = [length] if length else tested if test.evaluation.pooled else tested[-1:]
             drawn = sample_sizes(self._record.measurements, test)
             batches = [x for n in lengths for x in test.batches(n, drawn.get(n, 0))]
-        tokens, labels, scored = map(_concatenate, zip(*map(_parts, batches), strict=True))
+        parts = [(batch.tokens, batch.labels, scored_mask(batch)) for batch in batches]
+        tokens, labels, scored = map(_concatenate, zip(*parts, strict=True))
         words = task.words if isinstance(task, TokenTask) else None
         return Sequences(tokens, labels, scored, words)
-
-
-def _parts(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-    everywhere = torch.ones_like(batch.labels[:, :1], dtype=torch.bool)
-    return batch.tokens, batch.labels, everywhere if batch.mask is None else batch.mask
 
 
 def _concatenate(chunks: tuple[Tensor, ...]) -> Tensor:
     """Join chunks, and pad short ones with 0, which is the padding token and is not scored."""
     longest = max(x.shape[2] for x in chunks)
-    whole = torch.cat([functional.pad(x, (0, 0, 0, longest - x.shape[2])) for x in chunks], 3)
+    whole = torch.cat([nn.functional.pad(x, (0, 0, 0, longest - x.shape[2])) for x in chunks], 3)
     whole = whole[0].permute(2, 1, 0).contiguous()
     return whole if whole.is_floating_point() else whole.squeeze(2)

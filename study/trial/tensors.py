@@ -40,11 +40,6 @@ def to_bytes(tensors: Tensors, note: str = "") -> bytes:
     return safetensors.torch.save(real, {NOTE: note} if note else None)
 
 
-def metadata_in(content: bytes) -> str:
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return str(header.get("__metadata__", {}).get(NOTE, ""))
-
-
 def from_bytes(content: bytes) -> Tensors:
     return {
         name.removesuffix(COMPLEX): torch.view_as_complex(x) if name.endswith(COMPLEX) else x

@@ -9,7 +9,7 @@ from data.evaluations import Scope
 from data.tokens.exact_match import overall_chance
 from study.scores.sampling import count_examples, counts_mistakes, undecided
 from study.settings.spec import DataSpec, EvalSpec
-from study.store.formats import Measurements, WrongAnswer
+from study.store.formats import Measurements
 from study.trial.build import testing_region, training_region
 from study.trial.evaluations.identification import identify
 from study.trial.evaluations.scoring import Scorer, StreamsFor, of_member
@@ -18,12 +18,10 @@ from study.trial.state import State
 
 
 def measure(state: State, test: EvalSpec, members: Iterable[int] = (0,)) -> list[Measurements]:
-    """Test some members of a stack. For other weights than a state's own, see `load_weights`.
-
-    A CPU tests one member at a time: long sequences give it enough to do, and the hidden states
-    of a whole stack would take hundreds of megabytes.
-    """
+    """Test some members of a stack. For other weights than a state's own, see `load_weights`."""
     T, together = state.spec.data.train_length, list[Measurements]()
+    # A CPU tests one member at a time: long sequences give it enough to do, and the hidden states
+    # of a whole stack would take hundreds of megabytes.
     if state.device.type != "cpu":
         together = _measure(state, slice(0, state.size), replace(test, tolerances=()))
     return [
@@ -90,10 +88,7 @@ def _measure(
             one.scores = identify(near.states, far.states, i, state.spec.learner.permutes)
         one.scores |= {name: float(x[i]) for name, x in scores.items()}
         one.example, one.tables = of_member(far.example, i), of_member(tables, i)
-        one.mistakes = [
-            WrongAnswer(length=length, **mistake._asdict())
-            for length, mistake in far.some_mistakes(i).items()
-        ]
+        one.mistakes = far.some_mistakes(i)
     return measured
 
 

@@ -16,6 +16,7 @@ from data.text import Mistake
 from data.tokens.exact_match import baseline_of
 from models import Diagnostic, Learner, Output
 from study.settings.estimates import EVAL_CHUNK, SCORED_POSITIONS
+from study.store.formats import WrongAnswer
 
 Arrays = dict[str, NDArray[np.float64]]
 StreamsFor = Callable[[str], Streams]  # the stack's streams for a purpose
@@ -93,10 +94,11 @@ class Scorer:
         points = [] if scored.all() else (np.flatnonzero(scored) + 1).tolist()
         return {name: x[scored] for name, x in of_member(meter.curves(), member).items()}, points
 
-    def some_mistakes(self, member: int) -> dict[int, Mistake]:
+    def some_mistakes(self, member: int) -> list[WrongAnswer]:
         """Return a mistake from the shortest, the middle and the longest length that has any."""
         found = sorted(self.mistakes[member].items())
-        return dict(found[i] for i in (0, len(found) // 2, -1) if found)
+        some = dict(found[i] for i in (0, len(found) // 2, -1) if found)
+        return [WrongAnswer(length=length, **x._asdict()) for length, x in some.items()]
 
     def batches(self, length: int, total: int) -> list[Batch]:
         """Return the sequences that were scored at a length whose sample grew to `total`."""
@@ -109,11 +111,8 @@ class Scorer:
         return self.evaluation.count(length, self.sequences)
 
     def _sample(self, length: int, first: int, end: int) -> Iterator[tuple[int, Batch, str]]:
-        """Yield each chunk's first sequence, its batch and the purpose of its stream.
-
-        Along position the purpose leaves out the length, so a longer test extends the same
-        sequences.
-        """
+        """Yield each chunk's first sequence, its batch and the purpose of its stream."""
+        # Along position it leaves out the length, so a longer test extends the same sequences.
         where = "" if self.evaluation.axis == "position" else f" at length {length}"
         for start in range(first, end, EVAL_CHUNK):
             purpose, count = f"test {start}{where}", min(EVAL_CHUNK, end - start)

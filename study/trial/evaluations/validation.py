@@ -20,10 +20,8 @@ TRAINING_DRAWS = 2048  # from a data set's training examples, which may be far m
 
 @contextmanager
 def eval_mode(state: State, learner: Learner) -> Iterator[None]:
-    """Put the learner in eval mode, and afterwards give it back its mode and its random stream.
-
-    A model of the user's draws from the global generators instead, which are seeded here.
-    """
+    """Put the learner in eval mode, and afterwards give it back its mode and its random stream."""
+    # A model of the user's draws from the global generators instead.
     draws = seeded(state.spec.seed, "test", state.device) if state.spec.has_user_model else None
     was_training, uniform = learner.training, learner.uniform
     with torch.no_grad(), draws or nullcontext():

@@ -119,11 +119,11 @@ class Sketch:
     def __init__(self, residuals: Residuals, rows: list[tuple[Batch, Tensor]]) -> None:
         self.residuals, self.rows = residuals, rows
         self.origin, self.at_origin = residuals.weights.clone(), self._projected()
-        self.J = J = self.origin.new_empty(len(self.at_origin), len(self.origin))
+        self.J = self.origin.new_empty(len(self.at_origin), len(self.origin))
         sizes = [directions.shape[3] for _, directions in rows]
         for part, row in zip(self.J.split(sizes), rows, strict=True):
             part.copy_(residuals.jacobian(*row))
-        # NumPy computes only half of JᵀJ, and so takes half of torch's time.
+        J = self.J  # NumPy computes only half of JᵀJ, and so takes half of torch's time.
         self.gram = torch.from_numpy(J.numpy().T @ J.numpy()) if J.is_cpu else J.mT @ J
         self.diagonal = self.gram.diagonal().clone()
 

@@ -18,7 +18,6 @@ from study.settings.spec import Spec
 from study.settings.trials import Trial, has_user_model
 from study.store.formats import Finished, Record
 from study.support.errors import StudyError
-from study.trial.attempts import schedule_at
 from study.trial.checks.trained import check_trained
 from study.trial.devices import CPU
 from study.trial.host import trial_environment
@@ -27,7 +26,7 @@ from study.trial.rehearsal.short_trial import rehearse
 from study.trial.state import State
 from study.trial.stored_learner import gives_recorded_test, load_trained
 from study.trial.tensors import from_bytes, to_bytes
-from study.trial.training import Observer, Training
+from study.trial.training import Observer, Training, schedule_at
 from study.trial.user_code.global_generators import seeded
 
 REPLAYS = 8  # at most, of the first steps
@@ -75,17 +74,15 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
 
 
 def _starts_alike(trial: Trial, record: Record) -> bool:
-    """Compare the schedule, and the first point of the training curve.
-
-    SOAP magnifies rounding within a few steps, by an amount that differs from trial to trial. So
-    where the loss differs, replays from nudged weights measure how much rounding can explain.
-    """
+    """Compare the schedule, and the first point of the training curve."""
     spec, recorded = Spec.of(trial, record.kept_attempt), record.loss[0]
     if record.schedule and not np.allclose(record.schedule, schedule_at(spec, record.steps)):
         return False
     # A listing takes no steps, and a GPU draws other batches.
     if not spec.train.steps or record.host.get("device") != CPU.type:
         return True
+    # SOAP magnifies rounding within a few steps, by an amount that differs from trial to trial. So
+    # where the loss differs, replays from nudged weights measure how much rounding can explain.
     losses: list[float] = []
     for replay in range(REPLAYS):
         losses.append(_first_loss(spec, record.steps[0], replay))

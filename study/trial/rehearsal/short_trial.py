@@ -13,9 +13,9 @@ from data import Batch, Streams, Task
 from data.tokens.ragged import Ragged
 from models import Learner
 from models.user_model.adapter import Adapter, BrokenRule
-from study.settings import training
 from study.settings.dotted import section
 from study.settings.spec import EvalSpec, Spec
+from study.settings.training import MAX_FINISHED
 from study.settings.trials import Trial
 from study.support.errors import StudyError
 from study.support.paths import PREFIX, with_original_paths
@@ -43,7 +43,7 @@ from study.trial.user_code.python_state.isolation import reset_code
 STEPS = 3  # Some faults show only in a second backward pass.
 SEQUENCES = 16  # of the test, at each length
 MOST_SAMPLED = 1024  # examples at the test length, among which the widest is sought
-MAX_FINISHED = 1000  # parameters of a learner that also rehearses a step of the exact finish
+MOST_REHEARSED = 1000  # parameters of a learner that also rehearses a step of the exact finish
 LEARNER = "learner.family"
 
 
@@ -75,7 +75,7 @@ def can_finish(trial: Trial) -> bool:
     with suppress(Exception, SystemExit), trial_environment(trial):
         state = State([spec], CPU)
         check_finishable(state.learner)
-        if sum(x.numel() for x in state.trained_weights()) > training.MAX_FINISHED:
+        if sum(x.numel() for x in state.trained_weights()) > MAX_FINISHED:
             return False
         state.cast(torch.float64)
         batch = state.training_data.next(tasks.SEQUENCES)
@@ -187,7 +187,7 @@ class _Rehearsal(Observer):
 
     def _short_trial(self, parameters: int) -> None:
         """Train, test and save a short trial, and then load it again as `evaluate` would."""
-        finishes = self.settings["train.finish_steps"] and parameters <= MAX_FINISHED
+        finishes = self.settings["train.finish_steps"] and parameters <= MOST_REHEARSED
         changes = {"train.steps": STEPS, "train.finish_steps": int(finishes), "train.restarts": 0}
         if size := self.settings["data.train_size"]:
             changes["data.train_size"] = min(size, MOST_SAMPLED)

@@ -1,4 +1,4 @@
-"""One of torch's operations as a call with no arguments left, which writes into given tensors."""
+"""Binding one of torch's operations to its arguments, as a call that writes into given tensors."""
 
 from collections.abc import Callable
 from functools import cache, partial

@@ -44,15 +44,15 @@ def build_user_model(
     in it, such as a cache.
     """
     assert isinstance(spec.builder, Attachment)
-    kind, build = load(spec.builder), partial(construct, spec, shape, key(seed, purpose), learns)
-    remember_code(kind)
+    remember_code(load(spec.builder))
+    build = partial(construct, spec, shape, key(seed, purpose), learns)
     with seeded(seed, purpose):
         model = build()
         before, changes = _weight_names(model), Changes(model.module, CPU)
         edits = {p: p._version for p in model.parameters() if not nn.parameter.is_lazy(p)}
         model.eval()(probe)
         edits_weights = any(p._version != count for p, count in edits.items())
-    remember_code(kind)  # It may have imported more of the user's code by now.
+    remember_code(load(spec.builder))  # It may have imported more of the user's code by now.
     _, lost = changes.save()
     if lost or _weight_names(model) != before:
         model.train()

@@ -116,11 +116,8 @@ class Changes:
 
 
 def _fingerprint(x: object) -> object:
-    """Return a value that changes when an object does whose state we cannot read or write.
-
-    An iterator that shows nothing of its state counts as changed, and a lock or a file does not.
-    """
+    """Return a value that changes when an object does whose state we cannot read or write."""
     try:
         return holders.digest(x)
-    except Exception:
+    except Exception:  # Such an iterator counts as changed, and a lock or a file does not.
         return object() if isinstance(x, Iterator) and not isinstance(x, io.IOBase) else None

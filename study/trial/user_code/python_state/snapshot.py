@@ -253,8 +253,9 @@ def _namespaces(function: FunctionType, names: dict[str, bool]) -> list[dict[str
     found, package = [function.__globals__], function.__globals__.get("__package__")
 
     def add(module: object) -> None:
-        if isinstance(module, ModuleType) and _is_user_file(vars(module).get("__file__")):
-            found.extend([] if any(vars(module) is x for x in found) else [vars(module)])
+        is_new = isinstance(module, ModuleType) and not any(vars(module) is x for x in found)
+        if is_new and _is_user_file(vars(module).get("__file__")):
+            found.append(vars(module))
 
     for name in names:
         add(sys.modules.get(name))

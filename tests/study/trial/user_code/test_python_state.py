@@ -12,7 +12,8 @@ import torch
 from study import StudyError
 from study.support.privacy import placeholders
 from study.trial import StoredTrial, rehearse, retest, run_stack
-from study.trial.tensors import metadata_in, to_bytes
+from study.trial.saved_weights import Metadata
+from study.trial.tensors import to_bytes
 from study.trial.user_code import loading
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.snapshot import Snapshot
@@ -78,7 +79,7 @@ def test_the_stored_weights_hold_only_the_state_dict_and_a_note_of_what_changed(
     parts = PLACES["a dict"] | {"first": "self.token = 'a secret'"}
     stateful, plain = (run_stack([trial_of(written, **x)])[0].weights for x in (parts, {}))
     assert safetensors.torch.load(stateful).keys() == safetensors.torch.load(plain).keys()
-    assert "held" in metadata_in(stateful) and b"a secret" not in stateful
+    assert "held" in Metadata.parse(stateful).changes and b"a secret" not in stateful
     assert plain == safetensors.torch.save(safetensors.torch.load(plain))
 
 
