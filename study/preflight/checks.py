@@ -18,13 +18,8 @@ from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.study import Study
 from study.settings.training import is_listing, mixed_recipe_warnings
 from study.settings.trials import Trial, controls, digest, has_user_code
+from study.settings.user_files import undeclared
 from study.settings.user_files.attachments import DIGEST_KEYS
-from study.settings.user_files.undeclared import (
-    existing_reads,
-    named_files,
-    path_digests,
-    with_reads,
-)
 from study.store.folder import Folder
 from study.support import wording
 from study.support.display import Display
@@ -55,29 +50,29 @@ def check_study(
 
     A cell whose trials have all finished is not rehearsed, once it is known what its code reads.
     """
-    undeclared = _UndeclaredFiles(study, finished.folder if finished else None, preflight)
+    files = _UndeclaredFiles(study, finished.folder if finished else None, preflight)
     try:
-        study = _with_possible_recipes(undeclared.add_to(study), preflight, finished)
+        study = _with_possible_recipes(files.add_to(study), preflight, finished)
         cells = [settings for cell in study.cells for settings in _with_ends(study, cell)]
         cells, attachments = cells + controls(cells), study.context.attachments
         for warning in data_set_warnings(cells, attachments) + mixed_recipe_warnings(cells):
             display.warn(warning)
         distinct: dict[str, tuple[Trial, bool]] = {}
         starts = StartingPoints(finished, display.warn) if finished else None
-        for trial, trains in _due(study, cells, starts, undeclared):
+        for trial, trains in _due(study, cells, starts, files):
             key = digest(_decisive(trial.settings))
             if key not in distinct or trains > distinct[key][1]:
                 distinct[key] = trial.with_attachments(attachments), trains
         if any(trial.user_code for trial, _ in distinct.values()):
             display.say("Rehearsing your code")
         for trial, trains in sorted(distinct.values(), key=lambda due: _first_reference(due[0])):
-            undeclared.rehearse(trial, trains, display)
+            files.rehearse(trial, trains, display)
     except PreflightError as error:
         if error.printed:
             lines = ["The last that your code printed:", *redact(error.printed).splitlines()]
             display.errors.print("\n  ".join(lines), soft_wrap=True)
         raise StudyError(f"{study.context.source}: {error}") from None
-    study = undeclared.add_to(study)
+    study = files.add_to(study)
     _name_undeclared(study, display)
     trust_user_code(study.context.attachments, display.warn)
     return study
@@ -101,7 +96,7 @@ class _UndeclaredFiles:
     def _recall(self, folder: Folder) -> None:
         for earlier in restore_folders(folder.manifest().attachments).values():
             for name, code in self._code.items() if earlier.reads is not None else ():
-                then = with_reads(code, earlier.reads or {})
+                then = undeclared.with_reads(code, earlier.reads or {})
                 fields = ("digest", "name", "root", "folder", "local")
                 if all(getattr(then, field) == getattr(earlier, field) for field in fields):
                     self._paths[name].update(earlier.reads or ())
@@ -121,13 +116,14 @@ class _UndeclaredFiles:
         if name:
             self._last = name
             arguments = reveal([x for key, x in trial.settings.items() if ".args." in key])
-            named = (path for code in trial.user_code for path in named_files(code, arguments))
+            named = (x for code in trial.user_code for x in undeclared.named_files(code, arguments))
             declared = {file.path for file in trial.user_code[0].declared}
             self._paths[name] |= self._preflight.reads(trial, set(named) - declared)
 
     def add_to(self, study: Study) -> Study:
         """Return the study with the files that are known so far in the digests of its code."""
-        traced = {k: with_reads(self._code[k], path_digests(x)) for k, x in self._paths.items()}
+        reads = {name: undeclared.path_digests(paths) for name, paths in self._paths.items()}
+        traced = {name: undeclared.with_reads(self._code[name], reads[name]) for name in reads}
         context = replace(study.context, attachments=study.context.attachments | traced)
         cells = study.cells
         if any(code.digest != study.context.attachments[k].digest for k, code in traced.items()):
@@ -142,7 +138,8 @@ def _first_reference(trial: Trial) -> str:
 
 def _name_undeclared(study: Study, display: Display) -> None:
     for name, code in study.context.attachments.items():
-        paths = [shorten_paths(x, Path(code.folder)) for x in existing_reads(code.reads or {})]
+        reads = undeclared.existing_reads(code.reads or {})
+        paths = [shorten_paths(path, Path(code.folder)) for path in reads]
         if len(paths) > MAX_NAMED:
             paths[MAX_NAMED:] = [f"{len(paths) - MAX_NAMED:,} more files"]
         if paths:
@@ -189,13 +186,13 @@ def _decisive(cell: Settings) -> object:
 
 
 def _due(
-    study: Study, cells: list[Settings], starts: StartingPoints | None, undeclared: _UndeclaredFiles
+    study: Study, cells: list[Settings], starts: StartingPoints | None, files: _UndeclaredFiles
 ) -> Iterator[tuple[Trial, bool]]:
     """Yield the trials that may have to run, and whether each trains."""
     for cell in (cell for cell in cells if is_listing(cell) or cell.keys() & _OUTSIDE):
         for trial in (Trial(cell, seed) for seed in study.seeds):
             # A search's trials are not known in advance.
-            if not starts or study.search or undeclared.is_new(trial):
+            if not starts or study.search or files.is_new(trial):
                 yield trial, True
             elif not (starts.finished.has(trial.id) or starts.finished.elsewhere(trial.id)):
                 yield trial, not starts.stage(trial).trained
