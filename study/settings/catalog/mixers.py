@@ -48,7 +48,7 @@ Default: scaled; under the recipe published, gpt2."""
 MIXER = (_STYLE, STATE_DIM, WIDTH, _LAYERS, _BLOCKS, _BIASES, _IN_MAP, _OUT_MAP, _BACKBONE, _INIT)
 
 HEADS = Option("heads", SIZE, "heads", 1)
-"""The number of heads. They split the state evenly."""
+"""The number of the mixer's heads, which split the state evenly."""
 # Each family that is `finite` has these two, though its builder does not get them.
 WEIGHT_STEP = Option("weight_step", positive(10), "weight step")
 """The step of which every weight is a multiple. It makes the class finite."""

@@ -36,7 +36,7 @@ _RULE_DIM = Option("rule_dim", SIZE, "rule embedding size", 32)
 _SLOT_DIM = Option("slot_dim", SIZE, "slot size", 32)
 """The size of a slot, which holds an operand of a rule-based learner."""
 _BALANCE = Option("balance", Real(0, 1e6), "balance penalty", 1.0)
-"""The weight of KL(rule use ‖ uniform), against collapse. The paper has 0."""
+"""The weight of a penalty KL(rule use ‖ uniform), against collapse. The paper has 0."""
 _EXCLUSIVE = Option("exclusive_picks", Flag(), "exclusive operand picks", True)
 """Whether a rule's two operands must come from different slots. In the paper they need not."""
 

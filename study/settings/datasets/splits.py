@@ -15,8 +15,6 @@ from statistics import median
 from study.settings.datasets.formats import Example
 from study.settings.user_files.packing import unpacked
 
-_Files = tuple["DataFile", "DataFile | None", "DataFile | None"]  # in the order of `PARTS`
-
 OVERSAMPLED = 10  # An input with this many times the usual number of rows is repeated on purpose.
 
 
@@ -94,6 +92,9 @@ class Split:
     # The examples of the validation file whose input is in training. They are not in `fit`.
     seen_validation: list[Example]
     seen_test: list[Example]  # those of the test file whose input is in training or in `fit`
+
+
+_Files = tuple[DataFile, DataFile | None, DataFile | None]  # for training, validation and test
 
 
 @lru_cache(16)

@@ -46,7 +46,7 @@ class DataSpec:
     split: SplitKind = setting(kinds.Choice(get_args(SplitKind)), "Split", "length")
     """What the test has that training lacks: longer sequences, or new combinations."""
     band: float | None = setting(kinds.positive(MAX_LENGTH), "Band half-width", 0.5, COMPOSITION)
-    """The half-width of the band that holds the training sequences."""
+    """The half-width of the band that holds the training sequences, under composition."""
     vocabulary = setting(kinds.Integer(2, 10**6), "Vocabulary size", None, _VECTORS)
     """The number of fixed points from which tokens are drawn."""
     train_size: int | None = setting(kinds.Integer(1, 10**8), "Training sequences")
@@ -81,7 +81,7 @@ class DataFiles:
     file = _file("Data set", default=REQUIRED)
     """A data set: a file of examples as TSV, CSV, SCAN's lines, JSON or Parquet."""
     target_file = _file("Target file")
-    """The targets of data.file, line by line, where that holds only inputs."""
+    """The targets of data.file, line by line, where data.file holds only inputs."""
     test_file = _file("Test file")
     """A file of examples to test on. Only those with a new input count."""
     test_target_file = _file("Test target file", when=TEST_FILE)

@@ -67,7 +67,7 @@ class TrainSpec:
     weight_decay: float = setting(Real(0, 100), "Weight decay", 0.0, _DESCENT)
     """The weight decay."""
     warmup: int = setting(Integer(0, 10**7), "Warm-up steps", 50, _DESCENT)
-    """The steps over which the learning rate rises from 0."""
+    """The number of steps over which the learning rate rises from 0."""
     schedule: Schedule = setting(_SCHEDULES, "Schedule", "linear", _DESCENT, absent="constant")
     """The course of the learning rate. With linear it is flat, and then falls to 0 over the last
     half."""

@@ -16,14 +16,14 @@ class Resources:
     retries: int = setting(Integer(0, 100), default=2)
     """The number of retries after a lost worker, counted since the furthest checkpoint."""
     time_limit: float | None = setting(positive())
-    """Seconds for a trial, each time that it starts or resumes. A stack gets the sum for its
-    learners."""
+    """The most seconds for a trial, each time that it starts or resumes. A stack gets the sum for
+    its learners."""
     check_seconds: float = setting(positive(), default=300.0)
-    """Seconds for the rehearsal of each cell that has code of yours."""
+    """The most seconds for the rehearsal of each cell that has code of yours."""
     checkpoint_seconds: float = setting(positive(), default=120.0)
     """Seconds between the checkpoints of a running trial."""
     memory_gb: float = setting(positive(), default=16.0)
     """The memory for each stack. A trial whose settings need more is refused, and a model of yours
     that is measured to need more gets a warning."""
     stack: int | None = setting(Integer(1, 4096))
-    """The learners that train together as one Tune trial. Default: chosen for the device."""
+    """How many learners train together as one Tune trial. Default: chosen for the device."""

@@ -59,7 +59,7 @@ class Search:
     """A setting to search: a list of choices, or a range such as
     {low: 1e-3, high: 0.1, log: true}."""
     mode: str = setting(Choice(("tune", "capacity", "frontier")), default=REQUIRED)
-    """What the search looks for.
+    """What a search looks for: training settings, capacities, or where generalization starts.
     Default: tune if all its keys are under train, or else capacity."""
     space: Space
     objectives: dict[str, str]  # "minimize" or "maximize", by column
