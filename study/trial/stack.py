@@ -12,12 +12,12 @@ from study.settings.trials import Trial
 from study.store.checkpoints import Checkpoint, Start
 from study.store.formats import Finished, Measurements
 from study.support.privacy.secrets import one_line
-from study.trial.checks.trained import check_trained
+from study.trial.checks.trained import check_and_test, check_trained
 from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
 from study.trial.host import trial_environment
 from study.trial.state import State
-from study.trial.stored_learner import load_if_intact, mismatch_message, reuse_learner
+from study.trial.stored_learner import load_if_intact, mismatch_message
 from study.trial.training import Attempt, Observer, Training, with_fields
 
 
@@ -40,7 +40,7 @@ def run_stack(
     with trial_environment(trials[0], threads):
         for trial in trials:
             if isinstance(start := starts.get(trial.id), Finished):
-                if reused := reuse_learner(trial, start, device):
+                if reused := _reuse_learner(trial, start, device):
                     finished[trial.id] = reused
                     continue
                 observer.warn(f"{mismatch_message(start.record)}. It trains again for the new test")
@@ -49,6 +49,26 @@ def run_stack(
             checkpoints = [x for t in group if isinstance(x := starts.get(t.id), Checkpoint)]
             finished |= _test(group, _train(group, checkpoints, observer, device), observer)
     return [finished[trial.id] for trial in trials]
+
+
+def _reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
+    """Finish a trial with the learner of one that differs from it only in its test.
+
+    Return None where the stored weights are not the learner that their record describes.
+    """
+    record, began, measurements = source.record, time.perf_counter(), None
+    if not record.diverged:
+        if not (state := load_if_intact(trial, source, device)):
+            return None
+        measurements = check_and_test(state, trial)
+    return with_fields(
+        source,
+        id=trial.id,
+        settings=trial.settings,
+        measurements=measurements,
+        test_seconds=time.perf_counter() - began,
+        weights_from=record.weights_from or (record.id if record.id != trial.id else None),
+    )
 
 
 def _train(

@@ -1,7 +1,6 @@
 """Loading a stored learner, checking it against its record, and testing or exporting it."""
 
 import math
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,7 +31,6 @@ from study.trial.host import trial_environment
 from study.trial.phases import phases_of
 from study.trial.saved_weights import Metadata, load_weights
 from study.trial.state import State
-from study.trial.training import with_fields
 from study.trial.user_code.loading import user_environment
 
 # The shares by which the errors of the fit and of the test may differ from their record's. Long
@@ -143,26 +141,6 @@ def retest(trial: Trial, stored: Finished) -> Measurements:
     on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
     with trial_environment(trial):
         return check_and_test(_load_or_refuse(trial, stored, GPU if on_gpu else CPU), trial)
-
-
-def reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
-    """Finish a trial with the learner of one that differs from it only in its test.
-
-    Return None where the stored weights are not the learner that their record describes.
-    """
-    record, began, measurements = source.record, time.perf_counter(), None
-    if not record.diverged:
-        if not (state := load_if_intact(trial, source, device)):
-            return None
-        measurements = check_and_test(state, trial)
-    return with_fields(
-        source,
-        id=trial.id,
-        settings=trial.settings,
-        measurements=measurements,
-        test_seconds=time.perf_counter() - began,
-        weights_from=record.weights_from or (record.id if record.id != trial.id else None),
-    )
 
 
 class Sequences(NamedTuple):
