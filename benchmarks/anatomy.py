@@ -11,7 +11,7 @@ from benchmarks.throughput import FAMILIES, ours, trials
 from data import Streams
 from study.trial.phases.optimizers import Soap
 from study.trial.replay import tape
-from study.trial.replay.calls import bind_call
+from study.trial.replay.tape import bind_call
 
 STEPS = 2000
 KINDS = ("Matrix products", "Other kernels", "Random bits", "SOAP's bases")
@@ -32,7 +32,7 @@ def row(family: str, T: int) -> str:
         return clocked(KINDS[0] if "mm" in op.name() else KINDS[1], bind_call(op, *rest))
 
     with (
-        patch.object(tape, "prepared", prepared_with_clock),
+        patch.object(tape, "bind_call", prepared_with_clock),
         patch.object(Streams, "redraw", clocked(KINDS[2], Streams.redraw)),
         patch.object(Soap, "conclude", clocked(KINDS[3], Soap.conclude)),
     ):

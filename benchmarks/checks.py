@@ -14,19 +14,17 @@ from models.user_model import adapter
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT
-from study.trial import run_stack, stack, state
+from study.trial import build, run_stack, stack, state
 from study.trial.checks import objective
 from study.trial.saved_weights import Metadata
-from study.trial.user_code import construction
-from study.trial.user_code.python_state.changes import Changes
-from study.trial.user_code.python_state.isolation import Rollback
+from study.trial.user_code.python_state.changes import Changes, Rollback
 
 STUDIES = ("own_model", "hugging_face")
 FUNCTIONS = (
     (stack, "check_trained"),
     (objective, "Snapshot"),
     (objective, "_check_call"),
-    (construction, "remember_code"),
+    (build, "remember_code"),
     (state, "reset_code"),
     (state, "snapshot_code"),
     (Changes, "__init__"),
@@ -66,7 +64,7 @@ class Clock:
     def around_calls(self) -> Callable[..., Any]:
         """Charge each call of a model for what surrounds it, which is too brief to time there."""
         call_with_salt = adapter.call_with_salt
-        with construction.seeded(0, "benchmark"):
+        with build.seeded(0, "benchmark"):
             each = _seconds_each(lambda: call_with_salt(0, adapter._without_fast_paths, id, None))
 
         def charged(*args: Any) -> Any:

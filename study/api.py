@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from study.preflight.trust import allow_code
 from study.results import results
 from study.results.index import Index
-from study.running.evaluate import evaluate, trained_learners, with_weights
+from study.running.evaluate import evaluate
 from study.running.run import run_study
+from study.running.trained_learners import trained_learners, with_weights
 from study.settings.study_file.study import Overrides, Source, read_study
 from study.store.folder import Folder
 from study.support.display import Display
@@ -90,7 +91,7 @@ class Results(results.Results):
         if not (found := next(trained_learners(self, id), None)):
             ids = [planned for _, _, planned in self.manifest.trials()]
             if id in ids:
-                raise StudyError(f"{id}: this trial crashed or has not run, so has no learner")
+                raise StudyError(f"{id}: this trial failed or has not run, so has no learner")
             raise StudyError(f"{id}: {self.name} has no such trial{suggest(id, ids)}")
         allow_code(self, [found.trial], trust_code)
         from study.trial import StoredTrial

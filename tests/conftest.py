@@ -10,6 +10,7 @@ from study.report.figures import catalog
 from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Family
 from study.settings.schema import SETTINGS, all_settings
+from study.settings.sections.models import TEACHERS
 from study.settings.study_file.study import read_study
 from study.support.processes.environment import collect_garbage_rarely
 
@@ -98,6 +99,8 @@ def extend(monkeypatch):
     def extend(*settings, **entries):
         for name, entry in entries.items():
             monkeypatch.setitem(FAMILIES if isinstance(entry, Family) else TASKS, name, entry)
+            if isinstance(entry, Family) and entry.teaches:
+                monkeypatch.setitem(TEACHERS, name, entry)
         for key, setting in (all_settings() | {s.key: s for s in settings}).items():
             SETTINGS.pop(key, None)  # so that they keep their order
             SETTINGS[key] = setting

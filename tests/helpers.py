@@ -11,7 +11,7 @@ from study.report.views import Request
 from study.results.by_trial.tables import trial_row
 from study.results.results import Results
 from study.reuse.finished import FinishedTrials
-from study.running.plans import map_entries
+from study.running.planner import map_entries
 from study.settings import catalog
 from study.settings.spec import Spec
 from study.settings.study_file.concealment import hide_folders
@@ -22,9 +22,10 @@ from study.store.formats import DiscardedAttempt, Failure, Finished, Manifest, M
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.versions import code_digest
-from study.trial import can_finish, rehearse, run_stack
+from study.trial import rehearse, run_stack
 from study.trial.build import build_learner, build_task
-from study.trial.user_code import loading
+from study.trial.rehearsal.short_trial import can_finish
+from study.trial.user_code.environment import _loaded
 from study.trial.user_code.file_reads import FilesRead, watch_reads
 
 FAMILIES = [name for name, family in catalog.FAMILIES.items() if family.teaches]
@@ -63,7 +64,7 @@ class _InProcessPreflight:
 
     def close(self):
         self._reads = FilesRead()
-        loading._loaded.clear()
+        _loaded.clear()
 
     def reads(self, made, named):
         return self._reads.paths(named)

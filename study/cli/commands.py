@@ -184,8 +184,7 @@ def report(
         raise StudyError("a report of several studies needs a folder of its own; add --to FOLDER")
     if to and tracking_uri:
         raise StudyError("--tracking-uri: a report with --to sends nothing to MLflow")
-    from study.outputs.export import export
-    from study.outputs.rebuild import rebuild
+    from study.outputs.report_command import export, rebuild
     from study.report.figures.common.theme import Theme
     from study.report.views import Request
 

@@ -1,4 +1,4 @@
-"""The command `run --dry-run`: which trials are missing, and the time and memory that they need."""
+"""`run --dry-run`, which shows what would run, and estimates its time and memory."""
 
 import math
 from collections.abc import Collection
@@ -22,9 +22,9 @@ from study.scheduling.stacks import DRIVER_GIGABYTES, WORKER_GIGABYTES
 from study.settings import estimates
 from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Settings, section
+from study.settings.sections.train import MAX_FINISHED, skips_finish_for_grid
 from study.settings.study_file.grid import with_changes
 from study.settings.study_file.study import Study
-from study.settings.training import MAX_FINISHED, skips_finish_for_grid
 from study.settings.trials import Trial, controls, digest, has_user_code
 from study.store.folder import Folder
 from study.store.s3_mirror import check_uri

@@ -1,4 +1,4 @@
-"""The command `sample`: what a study's learners will train on."""
+"""The command `sample`, which prints what a study's learners will train on."""
 
 from contextlib import closing
 

@@ -16,7 +16,6 @@ from study.reuse.dropped import dropped_warning, finished_ids
 from study.scheduling.jobs_api import Cluster, Job
 from study.scheduling.runtime import copy_code
 from study.settings.user_files.attachments import for_other_machine
-from study.store import transfer
 from study.store.folder import MANIFEST, Folder
 from study.store.s3_mirror import Mirror, check_uri
 from study.support import wording
@@ -103,7 +102,7 @@ def fetch(
     path: Path, address: str | None, root: str | None, storage: str | None, display: Display
 ) -> int:
     """Bring the files that the folder at `path` lacks, and write its outputs."""
-    from study.outputs.rebuild import rebuild
+    from study.outputs.report_command import rebuild
 
     folder = Folder(path)
     folder.refuse_if_foreign()
@@ -127,7 +126,7 @@ def _fetch_from_head(folder: Folder, cluster: Cluster, root: str | None) -> int:
     name = folder.path.name
     # A restarted head forgets its jobs, and keeps its disk.
     root = root or next((job.root for job in reversed(cluster.jobs(name))), HEAD_ROOT)
-    held, count, more = transfer.complete_files(folder), 0, True
+    held, count, more = folder.complete_files(), 0, True
     while more:
         with tempfile.TemporaryDirectory() as scratch:
             request = {"root": root, "name": name, "held": sorted(held)}
@@ -141,5 +140,5 @@ def _fetch_from_head(folder: Folder, cluster: Cluster, root: str | None) -> int:
             raise StudyError(f"{name}: the head holds no such study under {root}; see --head-out")
         held |= files.keys() - {MANIFEST}
         with folder.lock():
-            count += transfer.receive(folder, files.items())
+            count += folder.receive(files.items())
     return count

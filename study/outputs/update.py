@@ -1,101 +1,36 @@
-"""Writing the tables, the report and MLflow's runs from the records, and summing them up."""
+"""Writing the tables, the report and MLflow's runs from the records."""
 
 import json
 import re
 import shlex
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
+from study.outputs.run_summary import RunSummary
 from study.outputs.stale import note_stale_outputs, warn_of_stale_evaluations
-from study.report import labels
 from study.report.analysis import Analysis
 from study.report.cell_tables import cell_tables
 from study.report.scope import Scope
 from study.report.views import WHOLE_STUDY, Request
-from study.results.by_cell.cells import group_cells
-from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.tables import rows_frame, to_csv
-from study.results.by_trial.verdicts import VERDICTS
 from study.results.index import Index
 from study.results.results import Results
 from study.settings.trials import digest
 from study.store import migrate
-from study.store.formats import Manifest, Model
+from study.store.formats import Manifest
 from study.store.output_files import Files, OutputFiles
-from study.support import wording
 from study.support.display import Display
-from study.tracking.target import RunsPage, Target
+from study.tracking.target import RunsPage
 from study.tracking.tracker import Tracker
 
 if TYPE_CHECKING:  # matplotlib is imported only to draw, and an interrupted run draws nothing.
     from study.report.figures.common.theme import Theme
 
 _SUMMARY = ".closing"  # the file of the `RunSummary`
-_COUNTED = {"verdict": VERDICTS, "convergence": CONVERGENCES, "cause": CAUSES}
 Warn = Callable[[str], object]
-
-
-class RunSummary(Model):
-    """What a run says last. It is stored with the report, so an unchanged study repeats it."""
-
-    tables: list[list[list[str]]]  # Each has a heading row first.
-    findings: list[str]
-    headline: str  # the finding that says how the study stands
-    caveats: list[str]
-    crashes: list[tuple[str, int]]  # the commonest causes, and their counts
-
-    @classmethod
-    def of(cls, analysis: Analysis) -> Self:
-        scope = analysis.scope
-        return cls(
-            tables=[rows for item in _COUNTED.items() if (rows := _count_table(analysis, *item))],
-            findings=analysis.findings,
-            headline=analysis.headline,
-            caveats=scope.caveats,
-            crashes=Counter(row["error"] for row in scope.failed).most_common(3),
-        )
-
-    def show(self, path: Path, target: Target, display: Display) -> None:
-        display.say()
-        for heading, *rows in self.tables:
-            table = Table(*heading, box=box.SIMPLE_HEAD, show_edge=False)
-            for row in rows:
-                table.add_row(*map(Text, row))
-            display.console.print(table, "")
-        for finding in self.findings:
-            say = display.announce if finding == self.headline else display.paragraph
-            say(finding)
-        display.say()
-        display.say(f"Report   {path / 'report.html'}")
-        display.say(f"Table    {path / 'results.csv'}")
-        display.say(f"Figures  {path / 'figures'}")
-        if (path / "logs").exists():
-            display.say(f"Prints   {path / 'logs'}")
-        browse = f"capacity-study ui {display.quoted(target.root)}"
-        display.say(f"MLflow   {target if target.remote else browse}")
-        for caveat in self.caveats:
-            display.warn(caveat)
-        for cause, count in self.crashes:
-            display.warn(f"{wording.counted(count, 'trial')}: {cause} (see {path / 'failures'})")
-
-
-def _count_table(analysis: Analysis, column: str, names: Iterable[str]) -> list[list[str]]:
-    """Count the learners by family and by their value in a column, if any has a value."""
-    key, cells = analysis.by_family.panel or "learner.family", analysis.cells
-    present = [name for name in names if any(cell.counts(column)[name] for cell in cells)]
-    rows = [[f"{column.capitalize()} by {labels.short_label(key)}", *present]]
-    for (value,), group in group_cells(cells, [key]).items():
-        counts = sum((cell.counts(column) for cell in group), Counter[str]())
-        rows.append([labels.value(key, value), *(str(counts[name]) for name in present)])
-    return rows if present else []
 
 
 def write_tables(

@@ -5,8 +5,8 @@ from study.settings import estimates
 from study.settings.dotted import Settings
 from study.settings.estimates import Cost, Profile
 from study.settings.schema import SETTINGS
+from study.settings.sections.train import is_listing
 from study.settings.study_file.study import Study
-from study.settings.training import is_listing
 from study.settings.trials import Trial, digest, has_user_model, identifying_settings
 from study.support.display import Display
 

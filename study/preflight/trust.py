@@ -10,8 +10,7 @@ from pathlib import Path
 from study.results.results import Results
 from study.settings.study_file.concealment import hide_folders, paths_in
 from study.settings.trials import Trial
-from study.settings.user_files.attachments import Attachment, code_with_declared_files
-from study.settings.user_files.packing import unpacked
+from study.settings.user_files.attachments import Attachment, code_with_declared_files, unpacked
 from study.settings.user_files.undeclared import edited_files
 from study.store.folder import MANIFEST
 from study.support.errors import StudyError

@@ -41,13 +41,13 @@ class Analysis:
     def neighbours(self) -> list[Neighbours]:
         free = [key for key in self.scope.searched if not key.startswith("train.")]  # not tuned
         keys = list(dict.fromkeys([*self.axes.keys, *free]))
-        return compare_neighbours(self.cells, keys, self.scope.records)
+        return compare_neighbours(self.cells, keys)
 
     @cached_property
     def findings(self) -> list[str]:
-        search, records = self.scope.search, self.scope.records
+        search = self.scope.search
         if self.views and (search is None or search.mode == "tune"):
-            found = findings(self.cells, records, self.views[0], self.axes)
+            found = findings(self.cells, self.views[0], self.axes)
             for axis in dict.fromkeys(self.axes.tied_to.values()):
                 moved = [key for key, leading in self.axes.tied_to.items() if leading == axis]
                 first, *more = moved
@@ -55,8 +55,8 @@ class Analysis:
                 verb = labels.conjugate("change", len(moved))
                 found.append(f"{names} {verb} along with {labels.short_label(axis)}.")
         else:  # The search's own findings speak of its axes.
-            found = findings(self.cells, records, None)
-        found += class_findings(listed_classes(self.cells, records))
+            found = findings(self.cells, None)
+        found += class_findings(listed_classes(self.cells))
         if self.search_summaries:
             found += search_findings(self.search_summaries)
         if self.where:

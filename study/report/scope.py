@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from study.results.by_cell.cells import Cell, RecordsById, levels
 from study.results.by_trial.tables import Row, with_distinct_values
 from study.results.results import Results
-from study.results.search.summary import SearchSummary
+from study.results.search import SearchSummary
 from study.settings.dotted import STUDY, Settings
 from study.settings.study_file.search import Search
 from study.support.errors import StudyError
@@ -53,8 +53,9 @@ class Scope:
         axes = list(dict.fromkeys(key for part in parts.values() for key in part.axes))
         originals = [cell for part in parts.values() for cell in part.cells]
         joined = (x | {STUDY: name} for name, part in parts.items() for x in part._settings(axes))
+        records = {key: x for part in parts.values() for key, x in part.records.items()}
         cells = [
-            Cell(settings, cell.planned, [row | settings for row in cell.rows])
+            Cell(settings, cell.planned, [row | settings for row in cell.rows], records)
             for settings, cell in zip(with_distinct_values(list(joined)), originals, strict=True)
         ]
         # What each study holds at a value of its own moves with the study, and the report says so.
@@ -65,7 +66,7 @@ class Scope:
             ", ".join(parts),
             " ".join(f"{name}: {part.question}" for name, part in parts.items() if part.question),
             cells,
-            {key: record for part in parts.values() for key, record in part.records.items()},
+            records,
             list(dict.fromkeys([STUDY, *axes, *fixed])),
             list(dict.fromkeys(key for part in parts.values() for key in part.searched)),
             [f"{name}: {caveat}" for name, part in parts.items() for caveat in part.caveats],

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from study.results.by_cell.cells import Cell
 from study.results.by_cell.finite_classes import listed_classes
 from study.results.by_trial.columns import Row
-from study.results.index import Records
+from study.results.records import Records
 from study.settings.datasets.caveats import data_set_warnings
-from study.settings.datasets.cells import fits_on_training
+from study.settings.datasets.splits import fits_on_training
 from study.settings.dotted import comparison_key
-from study.settings.training import MAX_FINISHED, mixed_recipe_warnings, skips_finish_for_grid
+from study.settings.sections.train import MAX_FINISHED, mixed_recipe_warnings, skips_finish_for_grid
 from study.store.formats import NUMERICS, Manifest, Record
 
 
@@ -23,7 +23,7 @@ def caveats(
     undecided = [row for row in rows if row.get("decided") is False]
     on_files = sum("data.file" in row for row in undecided)
     sampled = len(undecided) - on_files
-    classes = listed_classes(cells, records)
+    classes = listed_classes(cells)
     cut_off = any(listed.compared_length in listed.sufficient_lengths for listed in classes)
     on_grid = sum(map(skips_finish_for_grid, rows))
     finishes = (records[i].finish for i in stored if stored[i].get("train.finish_steps"))

@@ -1,12 +1,12 @@
-"""The index of a study's records, and the reading of a record only when it is asked for.
+"""The index of a study's records, which holds what tables and runs need of each.
 
-The index is one file with what tables and runs need of each record. An entry serves only while its
-record is unchanged, and the file only for the code that wrote it. So it may be deleted at any time.
+An entry serves only while its record is unchanged, and the file only for the code that wrote it.
+So it may be deleted at any time.
 """
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,8 +28,6 @@ from study.support.versions import package_digest
 INDEX = ".index"
 # A file's times may be this coarse, so a younger one could change again and keep them.
 SETTLED_SECONDS = 2
-# Up to this many records stay in memory. A study that has no more thus outlives its folder.
-HELD = 5000
 
 
 @dataclass(slots=True)
@@ -168,38 +166,3 @@ def _indexed(record: Record, digest: str) -> IndexEntry:
     return IndexEntry(
         digest, record.numerics, training_id, record.weights_sha256, user_code, record.code, kind
     )
-
-
-class Records(Mapping[str, Record]):
-    """The records by trial id. Each is the very one that the study's rows were derived from."""
-
-    def __init__(self, folder: Folder, checksums: dict[str, str]) -> None:
-        self._folder = Folder(folder.path.absolute())  # A notebook may change its working folder.
-        self.checksums = checksums
-        self._parsed: dict[str, Record] = {}
-        self._unparsed: dict[str, bytes] = {}
-        for trial_id in checksums if len(checksums) <= HELD else ():
-            with suppress(FileNotFoundError):
-                self._unparsed[trial_id] = folder.record_path(trial_id).read_bytes()
-
-    def __getitem__(self, trial_id: str) -> Record:
-        if record := self._parsed.get(trial_id):
-            return record
-        folder, content = self._folder, self._unparsed.pop(trial_id, None)
-        if (record := folder.record(trial_id, self.checksums[trial_id], content)) is None:
-            delete_index(folder)
-            path = folder.record_path(trial_id)
-            raise StudyError(f"{path} has changed since the study was loaded; load or run it again")
-        if len(self._parsed) == HELD:
-            self._parsed.clear()
-        self._parsed[trial_id] = record
-        return record
-
-    def __contains__(self, trial_id: object) -> bool:
-        return trial_id in self.checksums
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.checksums)
-
-    def __len__(self) -> int:
-        return len(self.checksums)

@@ -15,9 +15,9 @@ from study.results.by_trial.causes import revise_causes
 from study.results.by_trial.columns import Row
 from study.results.by_trial.outcomes import derive_row
 from study.results.caveats import caveats
-from study.results.index import Index, Records
-from study.results.search.candidates import Candidate
-from study.results.search.summary import SearchSummary, candidates_frame
+from study.results.index import Index
+from study.results.records import Records
+from study.results.search import Candidate, SearchSummary, candidates_frame
 from study.settings.dotted import Settings
 from study.settings.trials import Trial, control_of, digest
 from study.store import migrate
@@ -42,9 +42,10 @@ class _EntryRows(NamedTuple):
     def shared(self) -> Row:
         return self.settings | {"role": self.entry.role}
 
-    def cell(self) -> Cell:
+    def cell(self, records: Records) -> Cell:
         shared = self.shared
-        return Cell(self.settings, len(self.entry.ids), [shared | row for row in self.rows])
+        rows = [shared | row for row in self.rows]
+        return Cell(self.settings, len(self.entry.ids), rows, records)
 
 
 class Results:
@@ -95,7 +96,7 @@ class Results:
 
     @cached_property
     def _by_entry(self) -> list[tuple[Entry, Cell]]:
-        return [(x.entry, x.cell()) for x in self._read]
+        return [(x.entry, x.cell(self.records)) for x in self._read]
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -150,7 +151,7 @@ class Results:
     @cached_property
     def optuna_studies(self) -> list["optuna.Study"]:
         """Return the search as Optuna sees it, one study for each cell of the grid."""
-        from study.results.search.optuna_study import optuna_study
+        from study.results.optuna_study import optuna_study
 
         studies = [optuna_study(a.search, a.candidates, self.name) for a in self.search_summaries]
         for study, summary in zip(studies, self.search_summaries, strict=True):
@@ -166,8 +167,7 @@ class Results:
     @cached_property
     def members(self) -> pd.DataFrame:
         """Return a row for each member of each listed finite class: the contents of members.csv."""
-        classes = listed_classes(self.cells, self.records)
-        return tables.rows_frame([row for listed in classes for row in listed.rows()])
+        return tables.rows_frame([row for x in listed_classes(self.cells) for row in x.rows()])
 
     def compare(
         self, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None = None
@@ -179,7 +179,7 @@ class Results:
         """
         first = one_cell(self.cells, self.manifest.map_axes, a, "compare: a")
         second = one_cell(self.cells, self.manifest.map_axes, b, "compare: b")
-        return compare_chosen(first, second, measure, self.records)
+        return compare_chosen(first, second, measure)
 
     @property
     def failed(self) -> list[Row]:

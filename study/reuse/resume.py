@@ -6,8 +6,7 @@ from typing import NamedTuple
 from study.reuse.finished import FinishedTrials
 from study.settings import estimates
 from study.settings.trials import Trial
-from study.store.checkpoints import Checkpoint, Start
-from study.store.formats import Damaged
+from study.store.formats import Checkpoint, Damaged, Start
 from study.support.versions import code_digest
 
 

@@ -1,11 +1,9 @@
-"""Finding a study's trained learners, and testing them at another length or on another region."""
+"""The command `evaluate`, which tests stored learners at another length or on another region."""
 
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,21 +13,20 @@ from study.results.by_cell.cells import Cell
 from study.results.by_trial.causes import revise_causes
 from study.results.by_trial.columns import Row
 from study.results.by_trial.tables import curves_frame, final_error, to_csv, trial_row, trials_frame
-from study.results.index import delete_index, training_id_of
 from study.results.results import Results
 from study.running.progress import Progress
+from study.running.trained_learners import TrainedLearner, trained_learners, with_weights
 from study.settings import estimates
 from study.settings.datasets.checks import check_test_length
 from study.settings.document import from_python
 from study.settings.dotted import Settings, SettingsConflict
-from study.settings.lengths import check_lengths
-from study.settings.resolve import check_region, has_regions
+from study.settings.resolve import check_lengths, check_region, has_regions
 from study.settings.schema import SETTINGS
-from study.settings.study_file.concealment import restore_folders, without_private_text
+from study.settings.study_file.concealment import without_private_text
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial, control_of, digest, tolerances
 from study.store.folder import Folder
-from study.store.formats import Damaged, Failure, Finished, Record
+from study.store.formats import Failure, Record
 from study.store.output_files import Files, OutputFiles
 from study.support import wording
 from study.support.display import Display
@@ -38,47 +35,6 @@ from study.support.paths import typed_path, with_original_paths
 from study.support.privacy.secrets import one_line
 
 _FIGURES = ("accuracy", "horizon", "position")
-
-
-class TrainedLearner(NamedTuple):
-    id: str  # that the trial has in the study
-    role: str
-    trial: Trial
-    record: Record
-    refusal: str | None = None  # why it cannot take a new test that `trial` asks for
-
-
-def trained_learners(results: Results, only: str | None = None) -> Iterator[TrainedLearner]:
-    """Yield the study's trials that have a learner, or `only` the one with that id."""
-    attachments, folder = restore_folders(results.manifest.attachments), results.folder
-
-    @cache
-    def untested() -> dict[str | None, str]:
-        """Return the records of the learners whose own test failed, by their training id."""
-        planned = {trial_id for _, _, trial_id in results.manifest.trials()}
-        others = (i for i in folder.recorded_ids() if i not in planned)
-        records = (record for i in others if (record := folder.record(i)))
-        return {training_id_of(r): r.id for r in records if not r.measurements}
-
-    for entry, seed, trial_id in results.manifest.trials():
-        if only in (None, trial_id):
-            trial = Trial(entry.settings, seed, entry.tuning, entry.cutoffs)
-            record = results.records.get(trial_id)
-            if not record and trial.training_id in untested():
-                record = folder.record(untested()[trial.training_id])
-            if record:
-                trial = trial.with_attachments(attachments)
-                yield TrainedLearner(trial_id, entry.role, trial, record)
-
-
-def with_weights(folder: Folder, record: Record) -> Finished:
-    """Return the record with its weights, or raise `StudyError` if they are unsound."""
-    try:
-        return Finished(record, folder.weights(record.id, record.weights_sha256))
-    except Damaged:
-        delete_index(folder)
-        path = folder.weights_path(record.id)
-        raise StudyError(f"{path} is missing or damaged; `run` trains it again") from None
 
 
 def evaluate(
@@ -169,7 +125,7 @@ def _new_scope(
             else row | settings
             for row in judged
         ]
-        cells.setdefault(digest(settings), Cell(settings, cell.planned, again))
+        cells.setdefault(digest(settings), Cell(settings, cell.planned, again, records))
     revise_causes((cell.settings, cell.rows) for cell in cells.values())
     # A search's summaries are of the stored test.
     scope = replace(Scope.of(results), search=None, search_summaries=[])

@@ -9,10 +9,8 @@ from study.running.progress import Progress
 from study.settings.estimates import Cost
 from study.settings.study_file.concealment import without_private_text
 from study.settings.trials import Trial
-from study.store.checkpoints import Checkpoint, Start
-from study.store.formats import Failure, Finished, Record
+from study.store.formats import Checkpoint, Failure, Finished, Record, Start
 from study.support.wording import counted
-from study.tracking.content import initial_content
 from study.tracking.tracker import Tracker
 
 
@@ -62,9 +60,7 @@ class Recorder:
     def started(self, stack: list[Trial]) -> None:
         self.began = True
         for trial in stack:
-            role = self.planner.pending[trial.id].entry.role
-            content = initial_content(trial.id, trial.settings, trial.seed, role, self.tracker.axes)
-            self.tracker.started(trial.id, content)
+            self.tracker.started(trial, self.planner.pending[trial.id].entry.role)
         self._progress.begin()
 
     def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
@@ -82,9 +78,6 @@ class Recorder:
     def printed(self, stack: list[Trial], text: str) -> None:
         for trial in stack:
             self.folder.write_log(trial.id, without_private_text(text, trial.folder))
-
-    def warn(self, text: str) -> None:
-        self.display.warn(text)
 
     def finished(self, record: Record, weights: bytes) -> None:
         trial = self.planner.pending[record.id].trial

@@ -1,9 +1,8 @@
 """Running a study, which `run_study` shows from top to bottom."""
 
 import importlib
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from study.outputs.interrupts import tidy_on_error
@@ -14,8 +13,7 @@ from study.preflight.process import PreflightProcess
 from study.results.results import Results
 from study.reuse.dropped import DroppedTrials
 from study.reuse.finished import FinishedTrials
-from study.running.planner import Planner
-from study.running.plans import Plan, map_entries
+from study.running.planner import Plan, Planner, map_entries
 from study.running.recorder import Recorder
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial
@@ -59,13 +57,9 @@ def run_study(
         # 1. Check. It comes first, as the files that the user's code reads are part of the ids.
         finished = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
         study = check_study(study, preflight, display, finished)
-        mirror = Mirror(storage, folder) if storage else None
+        mirrored = Mirror(storage, folder).keep_in_sync(display.warn) if storage else nullcontext()
 
-        with (
-            folder.lock(),
-            _mirrored(mirror, display),
-            tidy_on_error(finished.index, tracker, display),
-        ):
+        with folder.lock(), mirrored, tidy_on_error(finished.index, tracker, display):
             # 2. Plan the trials.
             planner = Planner(study, _plans(study, folder), finished, display)
             dropped = DroppedTrials(study, folder, display)
@@ -112,16 +106,3 @@ def schedule(trials: list[Trial], study: Study, address: str | None, recorder: R
         for module in _REPORT_MODULES:
             importer.submit(importlib.import_module, module)
         run_trials(trials, study.resources, recorder)
-
-
-@contextmanager
-def _mirrored(mirror: Mirror | None, display: Display) -> Iterator[None]:
-    try:
-        with mirror.keep_in_sync() if mirror else nullcontext():
-            yield
-    finally:
-        if mirror and mirror.problem:
-            display.warn(
-                f"{mirror.uri} is behind ({mirror.problem}). The results folder is whole, and the "
-                "same command sends the rest"
-            )

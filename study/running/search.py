@@ -14,9 +14,9 @@ from optuna import samplers
 
 from study.results.by_cell.cells import Cell
 from study.results.by_trial.columns import Row
-from study.results.search.candidates import Candidate, pareto_front
-from study.results.search.optuna_study import optuna_distributions, optuna_study, quiet_optuna
-from study.running.plans import Plan, map_entries, stored_row
+from study.results.optuna_study import optuna_distributions, optuna_study, quiet_optuna
+from study.results.search import Candidate, pareto_front
+from study.running.planner import Plan, map_entries, stored_row
 from study.settings.dotted import Settings
 from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.search import Search

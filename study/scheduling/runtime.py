@@ -138,7 +138,7 @@ def _join(address: str, folder: Path) -> None:
     copy_code(folder / "code")
     # A job has brought the code with it, and may not name a second folder.
     in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-    brought = in_job and ((ROOT / REQUEST_FILE).exists() or Path.cwd().resolve() == ROOT)
+    brought = in_job and ((ROOT / REQUEST_FILE).exists() or ROOT.samefile(Path.cwd()))
     try:
         _init(address=address, runtime_env={} if brought else {"working_dir": str(folder / "code")})
     except AuthenticationError:

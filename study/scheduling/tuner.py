@@ -24,8 +24,7 @@ from study.scheduling.stacks import WORKER_GIGABYTES, fit_in_memory, group_into_
 from study.settings.estimates import Cost
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
-from study.store.checkpoints import Checkpoint, Start
-from study.store.formats import Failure, Finished, Record
+from study.store.formats import Checkpoint, Failure, Finished, Record, Start
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.privacy.secrets import redact

@@ -18,8 +18,7 @@ from ray import tune
 
 from study.scheduling.runtime import USERS_HOME, make_job_folder_private
 from study.settings.trials import Trial
-from study.store.checkpoints import Checkpoint, Start
-from study.store.formats import Finished
+from study.store.formats import Checkpoint, Finished, Start
 from study.support.imports import postponed_import
 from study.support.paths import with_original_paths
 from study.support.privacy.secrets import one_line, redact

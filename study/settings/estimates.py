@@ -9,7 +9,7 @@ from typing import NamedTuple
 from study.settings.catalog import family, task
 from study.settings.catalog.parameter_count import GUESSED, parameters, position_rows, token_size
 from study.settings.dotted import Settings
-from study.settings.training import MAX_FINISHED, is_listing
+from study.settings.sections.train import MAX_FINISHED, is_listing
 
 EVAL_CHUNK = 64  # test sequences evaluated at a time
 FINISH_CHUNK = 512  # sequences that the exact finish works on at a time

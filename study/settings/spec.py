@@ -9,8 +9,7 @@ from typing import Any
 
 from study.settings.catalog import family, task
 from study.settings.catalog.entries import Option, builder_arguments
-from study.settings.datasets.cells import split_of
-from study.settings.datasets.splits import Split
+from study.settings.datasets.splits import Split, split_of
 from study.settings.dotted import Settings, section
 from study.settings.kinds import as_python
 from study.settings.resolve import resolve
@@ -124,7 +123,7 @@ class _Reader:
             return ModelSpec(code, self.user_arguments(model))
         steps = self.take(model, "weight_step", "weight_limit")
         grid = GridSpec(**steps) if steps.get("weight_step") else None
-        diagnosed = frozenset(x.name for x in kind.measures) | {x.name for x in kind.count_tables}
+        diagnosed = frozenset(x.name for x in kind.measures).union(kind.count_tables)
         options = self.options(kind.options, model)
         return ModelSpec(kind.builder, options, grid, kind.permutes, diagnosed)
 

@@ -14,20 +14,20 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from study.store import migrate
-from study.store.checkpoints import Checkpoint
 from study.store.files import checksum, remove_partial_files, write_atomically
-from study.store.formats import Damaged, Entry, Failure, Manifest, Record
+from study.store.formats import Checkpoint, Damaged, Entry, Failure, Manifest, Record
 from study.support.errors import StudyError
 
 MANIFEST, DAMAGED, OUTDATED = "manifest.json", "damaged", "outdated"
 _ID = re.compile(r"[0-9a-f]{16}")
+_STORED = re.compile(r"(records|failures|logs)/[0-9a-f]{16}\.(json|safetensors|log)")
 
 
 class Folder:
@@ -200,6 +200,34 @@ class Folder:
     def write_log(self, trial_id: str, text: str) -> None:
         self._write(self.path / "logs" / f"{trial_id}.log", text.encode())
 
+    def complete_files(self) -> set[str]:
+        """Return the files of the trials that are whole."""
+        names = set[str]()
+        for trial_id in self.recorded_ids():
+            with suppress(Damaged):
+                if record := self.record(trial_id):
+                    self.weights(trial_id, record.weights_sha256)
+                    names.update(f"records/{trial_id}.{kind}" for kind in ("json", "safetensors"))
+        return names
+
+    def receive(self, files: Iterable[tuple[str, bytes]]) -> int:
+        """Store files from a cluster or a bucket, and return the number of records.
+
+        Weights must come before their record, and none may be among `complete_files`.
+        """
+        count = 0
+        for name, content in files:
+            if name == MANIFEST:
+                with suppress(Damaged):
+                    self.write_manifest(Manifest.parse(content, name))
+            elif is_stored(name):
+                trial_id = Path(name).stem
+                if name.startswith("records/") and self.record_path(trial_id).exists():
+                    self.set_aside(trial_id)  # It is not whole.
+                write_atomically(self.path / name, content)
+                count += name.startswith("records/") and name.endswith(".json")
+        return count
+
     def set_aside(self, trial_id: str, to: str = DAMAGED) -> None:
         """Move a trial's record and weights to a subfolder."""
         self._set_aside(to, self.record_path(trial_id), self.weights_path(trial_id))
@@ -213,6 +241,11 @@ class Folder:
     def _write(self, path: Path, content: bytes) -> None:
         write_atomically(path, content)
         self.on_write(path.relative_to(self.path).as_posix())
+
+
+def is_stored(name: str) -> bool:
+    """Return whether a name is that of a file that we keep, and so lies within the folder."""
+    return name == MANIFEST or bool(_STORED.fullmatch(name))
 
 
 def studies_in(root: Path) -> list[Folder]:

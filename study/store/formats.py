@@ -1,7 +1,9 @@
-"""The formats of records, failures and manifests: JSON, with "Infinity" and "NaN" as strings."""
+"""The formats of records, failures, manifests and checkpoints. JSON has inf and NaN as strings."""
 
+import itertools
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ from study.settings.study_file.search import Search
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment
 from study.store import migrate
-from study.store.files import checksum
+from study.store.files import checksum, prepend_checksum, strip_checksum
 from study.support.errors import StudyError
 
 # Raise it when an earlier release could not read what is written, and extend migrate.py.
@@ -236,3 +238,52 @@ class Manifest(Stored):
         for entry in self.entries:
             for seed, trial_id in zip(entry.seeds, entry.ids, strict=True):
                 yield entry, seed, trial_id
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The saved state of a trial that is still training.
+
+    Its file has a line with the SHA-256 of the rest, a line of JSON, and the state's tensors in the
+    safetensors format. After a restart, the record and the weights of the best earlier attempt
+    follow. The JSON's `cuts` are the offsets at which those two begin.
+    """
+
+    training_id: str  # so it serves any trial that trains this learner, whatever its test
+    code: str  # the digest of the code that saved it; other code may lay the state out otherwise
+    phase: int
+    step: int  # of this attempt's training curve
+    seconds: float  # of training so far
+    state: bytes = field(repr=False)
+    attempt: int = 0
+    best: Finished | None = field(default=None, repr=False)  # of the earlier attempts; untested
+
+    @property
+    def place(self) -> tuple[int, int, int]:
+        """Return a position that grows as training goes on."""
+        return self.attempt, self.phase, self.step
+
+    def dump(self) -> bytes:
+        parts = [self.state, *([self.best.record.dump(), self.best.weights] if self.best else [])]
+        header = {name: x for name, x in vars(self).items() if name not in ("state", "best")}
+        header["cuts"] = list(itertools.accumulate(map(len, parts[:-1])))
+        return prepend_checksum(json.dumps(header).encode() + b"\n" + b"".join(parts))
+
+    @staticmethod
+    def parse(content: bytes) -> "Checkpoint":
+        """Read a checkpoint, or raise `Damaged` if any byte has changed."""
+        if (body := strip_checksum(content)) is None:
+            raise Damaged
+        line, _, rest = body.partition(b"\n")
+        try:
+            header = json.loads(line)
+            cuts = [0, *header.pop("cuts"), len(rest)]
+            state, *more = (rest[start:end] for start, end in itertools.pairwise(cuts))
+            best = Finished(Record.parse(more[0], "a checkpoint"), more[1]) if more else None
+            return Checkpoint(**header, state=state, best=best)
+        except (ValueError, TypeError, KeyError) as error:  # Other code may write another header.
+            raise Damaged from error
+
+
+# What a trial can go on from: its own checkpoint, or the same learner as another trial trained it.
+Start = Checkpoint | Finished

@@ -11,7 +11,7 @@ from typing import Any
 
 import safetensors
 
-from study.settings.datasets.cells import split_of
+from study.settings.datasets.splits import split_of
 from study.settings.dotted import Settings
 from study.settings.resolve import resolve
 from study.settings.schema import SETTINGS
@@ -83,3 +83,13 @@ def user_lines_of_old_note(note: str, is_ours: Callable[[str], bool]) -> list[st
     findings = r"(?m)^ {4}(Of \d|No trial |Only cells ).*(\n\n {4}[^\s-].*\.$)*"
     lines = re.sub(findings, "", note, count=1).splitlines()
     return [line for line in lines if not (line.startswith("    ") and is_ours(line.strip()))]
+
+
+def lacks_checksum(weights_sha256: str | None) -> bool:
+    """Return whether a record notes no checksum of its weights, as those of release 5354fe0 do."""
+    return not weights_sha256
+
+
+def lacks_schedule(schedule: list[float]) -> bool:
+    """Return whether a descent's record is of a release up to 896f0dc, which rounded by stack."""
+    return not schedule

@@ -5,7 +5,7 @@ failed, it goes again with the next.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import parse_qsl, urlsplit
@@ -13,8 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pyarrow
 from pyarrow import fs
 
-from study.store import transfer
-from study.store.folder import Folder
+from study.store.folder import Folder, is_stored
 from study.support import proxies
 from study.support.errors import StudyError
 from study.support.privacy.secrets import one_line, redact
@@ -49,7 +48,7 @@ class Mirror:
             self._prefix = f"{prefix.rstrip('/')}/{folder.path.name}/"
             listing = fs.FileSelector(self._prefix[:-1], allow_not_found=True, recursive=True)
             paths = (info.path for info in self._store.get_file_info(listing))
-        self.names = set(filter(transfer.is_stored, (x.removeprefix(self._prefix) for x in paths)))
+        self.names = set(filter(is_stored, (x.removeprefix(self._prefix) for x in paths)))
 
     @contextmanager
     def _explain_errors(self, what: str = "") -> Iterator[None]:
@@ -66,13 +65,13 @@ class Mirror:
 
     def pull(self) -> int:
         """Download the manifest and what the folder lacks, and return the number of records."""
-        wanted = sorted(self.names - transfer.complete_files(self.folder), reverse=True)
+        wanted = sorted(self.names - self.folder.complete_files(), reverse=True)
         with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
-            return transfer.receive(self.folder, threads.map(self._download, wanted))
+            return self.folder.receive(threads.map(self._download, wanted))
 
     def _differing(self) -> list[str]:
         """Return the files of the trials that are whole here, and not the same in the bucket."""
-        held = transfer.complete_files(self.folder)
+        held = self.folder.complete_files()
         both = [name for name in held & self.names if name.endswith(".json")]
         with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
             theirs, ours = threads.map(self._download, both), self.folder.path
@@ -85,7 +84,7 @@ class Mirror:
             return name, stream.read()
 
     @contextmanager
-    def keep_in_sync(self) -> Iterator[None]:
+    def keep_in_sync(self, warn: Callable[[str], None]) -> Iterator[None]:
         """Pull, upload what the bucket lacks or has otherwise, and then whatever is written."""
         with self._explain_errors("it cannot be written to: "):
             self._upload(PROBE, b"")
@@ -100,6 +99,11 @@ class Mirror:
                 thread.shutdown()
                 self._paused_until = 0.0
                 self._send()
+                if self.problem:
+                    warn(
+                        f"{self.uri} is behind ({self.problem}). The results folder is whole, and "
+                        "the same command sends the rest"
+                    )
 
     def _send(self, *names: str) -> None:
         self._unsent |= dict.fromkeys(names)

@@ -15,7 +15,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
+# Links are left as they are, so that it starts the file names in our frames and tracebacks.
+ROOT = Path(__file__).absolute().parents[2]
 INTERNAL = ("models", "data")  # in the order in which they import each other
 
 _set_aside: dict[str, ModuleType] = {}
@@ -23,7 +24,8 @@ _set_aside: dict[str, ModuleType] = {}
 
 def _is_shadowed(name: str) -> bool:
     spec = sys.modules[name].__spec__ if name in sys.modules else importlib.util.find_spec(name)
-    return not (spec and spec.origin and Path(spec.origin).resolve().parent == ROOT / name)
+    ours = (ROOT / name).resolve()
+    return not (spec and spec.origin and Path(spec.origin).parent.resolve() == ours)
 
 
 def _take_internal() -> dict[str, ModuleType]:

@@ -112,13 +112,7 @@ def initial_content(
 def trial_content(row: Row, record: Record | None, axes: list[str]) -> RunContent:
     """Return what the run of a trial holds once it has ended."""
     settings = {key: value for key, value in row.items() if "." in key}
-    return with_outcome(
-        initial_content(row["id"], settings, row["seed"], row["role"], axes), row, record
-    )
-
-
-def with_outcome(start: RunContent, row: Row, record: Record | None) -> RunContent:
-    """Return the content with a trial's verdict and metrics added."""
+    start = initial_content(row["id"], settings, row["seed"], row["role"], axes)
     tags = {name: str(row[name]) for name in JUDGEMENTS if row.get(name)}
     if row.get("pruned_at"):
         tags["pruned"] = "true"
@@ -147,9 +141,9 @@ def _curves(row: Row, record: Record) -> Iterator[Point]:
         for i in _thinned(len(measured.points), at_T):
             step = int(measured.points[i])
             yield from ((f"{name}_by_{measured.axis}", x[i], step) for name, x in curves.items())
-        for tally in family(row, "learner").count_tables:
-            for (i, j), count in np.ndenumerate(measured.tables.get(tally.name, [])):
-                yield f"{tally.name}/{tally.entry(row, i, j)}", count, 0
+        for table, name_of in family(row, "learner").count_tables.items():
+            for (i, j), count in np.ndenumerate(measured.tables.get(table, [])):
+                yield f"{table}/{name_of(row, i, j)}", count, 0
 
 
 def summary_content(results: Results, findings: list[str]) -> RunContent:

@@ -18,7 +18,8 @@ from study.tracking.annotations import FINGERPRINT, REPLACED_BY
 from study.tracking.content import SUMMARY, RunContent
 from study.tracking.database import Database
 from study.tracking.run import Run
-from study.tracking.target import PROXIED, Target, diagnose, sqlite_uri
+from study.tracking.sync_errors import diagnose
+from study.tracking.target import PROXIED, Target, sqlite_uri
 
 PAGE = 500  # runs that are read or added at once
 _STUDY = "study_digest"  # the tag of an experiment that holds a digest of its study's name

@@ -14,7 +14,8 @@ from study.tracking.annotations import COUNTS, FINGERPRINT, JUDGEMENTS, NO_ARTIF
 from study.tracking.content import SUMMARY, RunContent, live_metrics, summary_content, trial_content
 from study.tracking.experiment import PAGE, Experiment
 from study.tracking.run import FAILED, FINISHED, KILLED, RUNNING, Artifacts, Run
-from study.tracking.target import ArtifactsRefused, Target
+from study.tracking.sync_errors import ArtifactsRefused
+from study.tracking.target import Target
 
 SUMMARY_FILES = (
     *("report.html", "figures", "results.csv", "curves.parquet", "summary.csv", "summary.tex"),

@@ -1,21 +1,18 @@
-"""The database or server where runs are logged, and the remedies for when it fails."""
+"""The database or the server where runs are logged."""
 
 import os
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from study.support import proxies
 from study.support.errors import StudyError
-from study.support.privacy.secrets import one_line, redact
+from study.support.privacy.secrets import redact
 
 HOST, PORT = "127.0.0.1", 5000  # of the UI
 PROXIED = "mlflow-artifacts:/"  # relative to the server's folder, so it survives a move
 _SERVERS = ("http://", "https://", "databricks")
 _SCHEMES = (*_SERVERS, "sqlite://", "postgresql", "mysql", "mssql")
-_DAMAGED = ("file is not a database", "disk image is malformed", "no such table")
 
 
 def sqlite_uri(path: Path) -> str:
@@ -99,34 +96,3 @@ class Target:
 
     def __str__(self) -> str:
         return redact(self.remote) if self.remote else str(self.database)
-
-
-class ArtifactsRefused(Exception):
-    """The runs have their metrics, and lack their files."""
-
-
-class SyncFailure(NamedTuple):
-    cause: str
-    remedy: str  # whole sentences, each after a space, if trying again is not enough
-
-    def message(self, target: Target) -> str:
-        return f"MLflow at {target} is behind ({self.cause}).{self.remedy}"
-
-
-def diagnose(error: Exception, target: Target) -> SyncFailure:
-    if isinstance(error, ArtifactsRefused):
-        remedy = " This machine must be able to write there."
-        if target.uri.startswith("http"):
-            remedy += " A server with --serve-artifacts spares it that, for new study names."
-        return SyncFailure(f"it has the metrics, but could not store the files: {error}", remedy)
-    rebuild = (
-        f"move {shlex.quote(str(target.file))} away, and the runs are made again from the records, "
-        "without any notes that you added in MLflow."
-    )
-    if "out-of-date database schema" in str(error):
-        upgrade = f" Run `mlflow db upgrade {shlex.quote(redact(target.uri))}`."
-        remedy = f"{upgrade} If that fails, {rebuild}" if target.file else upgrade
-        return SyncFailure("its database is of another version of MLflow", remedy)
-    if target.file and any(sign in str(error) for sign in _DAMAGED):
-        return SyncFailure("its database is damaged", f" To mend it, {rebuild}")
-    return SyncFailure(one_line(error), proxies.advice(target.uri))

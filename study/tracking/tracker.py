@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING
 
 from study.results.by_trial.columns import Row
 from study.results.results import Results
+from study.settings.trials import Trial
 from study.store.folder import Folder
-from study.tracking.content import RunContent
-from study.tracking.target import RunsPage, SyncFailure, Target, diagnose
+from study.tracking.content import initial_content
+from study.tracking.sync_errors import SyncFailure, diagnose
+from study.tracking.target import RunsPage, Target
 
 if TYPE_CHECKING:
     from study.tracking.mirror import Mirror
@@ -56,12 +58,14 @@ class Tracker:
         """Open the experiment while Ray starts, when the cores are idle."""
         self._submit(lambda mirror: None)
 
-    def started(self, trial_id: str, content: RunContent) -> None:
-        def start(mirror: "Mirror") -> None:
-            if trial_id in self._live:  # It may have finished while this waited its turn.
-                mirror.start(trial_id, content)
+    def started(self, trial: Trial, role: str) -> None:
+        content = initial_content(trial.id, trial.settings, trial.seed, role, self.axes)
 
-        self._live[trial_id] = time.monotonic()
+        def start(mirror: "Mirror") -> None:
+            if trial.id in self._live:  # It may have finished while this waited its turn.
+                mirror.start(trial.id, content)
+
+        self._live[trial.id] = time.monotonic()
         self._submit(start)
 
     def progressed(self, trial_id: str, step: int, loss: float) -> None:

@@ -15,13 +15,8 @@ os.environ.setdefault("MKL_CBWR", "AUTO")
 with our_packages():
     from torch.nn import Module
 
-    from study.trial.devices import CPU, GPU, why_no_gpu
-    from study.trial.rehearsal.short_trial import (
-        can_finish,
-        example_texts,
-        parameter_count,
-        rehearse,
-    )
+    from study.trial.host import CPU, GPU, why_no_gpu
+    from study.trial.rehearsal.short_trial import example_texts, parameter_count, rehearse
     from study.trial.stack import run_stack
     from study.trial.stored_learner import Sequences, StoredTrial, retest
     from study.trial.training import Observer

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from data import Streams, Task
 from data.regions import EVERYWHERE, UNSEEN, Band, Corners, Region
-from data.streams import generator
+from data.streams import CPU, generator, key
 from data.teacher import PROBE_SEQUENCES, Teachers, probe_tokens
 from data.tokens.data_set import Examples
 from data.vectors import Tokens, Vocabulary
@@ -19,16 +19,17 @@ from models.architecture import split_options
 from models.backbones import BACKBONES
 from models.layers import Linear
 from models.mixer import Mixer, MixerSpec
-from models.user_model.adapter import preserve_torch_defaults
+from models.user_model.adapter import Adapter, BrokenRule, preserve_torch_defaults
+from models.user_model.seeding import call_with_salt
 from models.weight_grid import WeightGrid
 from study.settings.datasets.splits import Split
 from study.settings.resolve import band_share
 from study.settings.spec import DataSpec, EvalSpec, GridSpec, ModelSpec, Spec, TeacherSpec
 from study.settings.user_files.attachments import Attachment, file_digest
 from study.support.imports import import_internal
-from study.trial.user_code.construction import build_user_model
-from study.trial.user_code.global_generators import seeded
-from study.trial.user_code.loading import load
+from study.trial.tensors import cast
+from study.trial.user_code.environment import load, seeded
+from study.trial.user_code.python_state.changes import Changes, Rollback, remember_code
 
 
 def weight_grid(spec: GridSpec) -> WeightGrid:
@@ -100,7 +101,7 @@ def _model(
 ) -> Learner:
     """Construct a model under its seed. A user's model may make lazy layers on the `batch`."""
     if not isinstance(spec.builder, str):
-        return build_user_model(spec, shape, batch, seed, purpose, learns)
+        return _user_model(spec, shape, batch, seed, purpose, learns)
     with seeded(seed, purpose):
         if issubclass(kind := import_internal(spec.builder), Mixer):
             arch, options = split_options(spec.options)
@@ -112,6 +113,57 @@ def _model(
         if x.shape[:1] != (1,):
             raise TypeError(f"{name} must start with the stack's dimension, which is 1 here")
     return model
+
+
+def construct_user_model(spec: ModelSpec, shape: Shape, salt: int, learns: bool = False) -> Adapter:
+    """Call the user's builder. A model that `learns` gets its weights in float32."""
+    assert isinstance(spec.builder, Attachment)
+    builder = partial(load(spec.builder), **copy.deepcopy(spec.options))
+    with preserve_torch_defaults():
+        module = call_with_salt(salt, builder, shape.input_dim, shape.output_dim)
+        leaked = torch.get_default_dtype() != torch.float32
+    if not isinstance(module, nn.Module):
+        raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
+    kinds = {p.dtype.to_real() for p in module.parameters() if p.requires_grad}
+    if leaked or (learns and kinds - {torch.float32}):
+        cast(module, torch.float32)
+    return Adapter(module, salt)
+
+
+def _user_model(
+    spec: ModelSpec, shape: Shape, probe: Tensor, seed: int, purpose: str, learns: bool
+) -> Adapter:
+    """Build a user's model and call it on `probe`.
+
+    Some models make their weights only on that call, or something that cannot be saved, such as a
+    hook. Any other is built a second time, so that it starts without what the call may have left
+    in it, such as a cache.
+    """
+    assert isinstance(spec.builder, Attachment)
+    remember_code(load(spec.builder))
+    build = partial(construct_user_model, spec, shape, key(seed, purpose), learns)
+    with seeded(seed, purpose):
+        model = build()
+        before, changes = _weight_names(model), Changes(model.module, CPU)
+        edits = {p: p._version for p in model.parameters() if not nn.parameter.is_lazy(p)}
+        model.eval()(probe)
+        edits_weights = any(p._version != count for p, count in edits.items())
+    remember_code(load(spec.builder))  # It may have imported more of the user's code by now.
+    _, lost = changes.save()
+    if lost or _weight_names(model) != before:
+        model.train()
+    else:
+        with seeded(seed, purpose):
+            model = build()
+    model.rollback = Rollback(fixed=not learns, with_weights=edits_weights)
+    return model
+
+
+def _weight_names(model: nn.Module) -> set[str]:
+    """Return names that change when a call makes a parameter, or fills a lazy one or a buffer."""
+    lazy = nn.parameter.is_lazy
+    made = {name for name, p in model.named_parameters() if not lazy(p)}
+    return made | {f"lazy {name}" for name, x in model.named_buffers() if lazy(x)}
 
 
 def build_state_probe(spec: Spec, task: Task, learner: Learner) -> Linear | None:

@@ -1,4 +1,4 @@
-"""Setting up the process that trains, and describing it for the record."""
+"""Setting up the process and the device that train, and describing them for the record."""
 
 import ctypes
 import logging
@@ -13,9 +13,13 @@ from threadpoolctl import threadpool_limits
 from models.user_model.adapter import preserve_torch_defaults
 from study.settings.trials import Trial
 from study.support.machine import processor_name
-from study.trial.user_code.loading import user_environment
+from study.support.privacy.secrets import one_line
+from study.trial.user_code.environment import user_environment
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+CPU = torch.device("cpu")
+GPU = torch.device("cuda", 0)  # Ray shows a worker only the GPU that its trial was granted.
 
 
 def describe(device: torch.device) -> dict[str, str]:
@@ -55,3 +59,26 @@ def trial_environment(trial: Trial, threads: int = 1) -> Iterator[None]:
     """Tune the process, and set what the trial's user code sees."""
     with tuned_process(threads), user_environment(trial):
         yield
+
+
+def why_no_gpu() -> str | None:
+    """Return why the GPU fails to run a kernel, or None. torch lists GPUs that it cannot use."""
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # The error says the same.
+            torch.ones(2, device=GPU).sum().item()
+    except RuntimeError as error:
+        return one_line(error)
+    return None
+
+
+def forbid_tf32() -> None:
+    """Turn off TF32, which keeps 10 bits of a float32's 23, and which cuDNN uses by default.
+
+    Much code turns it on too. The switches are the whole process's, and stay set: torch refuses to
+    read them back once its older and its newer ones disagree.
+    """
+    torch.backends.fp32_precision = "none"  # type: ignore[attr-defined]
+    torch.backends.cudnn.allow_tf32 = False
+    torch.set_float32_matmul_precision("highest")

@@ -9,13 +9,11 @@ import torch
 from models.user_model.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
-from study.store.checkpoints import Checkpoint, Start
-from study.store.formats import Finished, Measurements
+from study.store.formats import Checkpoint, Finished, Measurements, Start
 from study.support.privacy.secrets import one_line
 from study.trial.checks.trained import check_and_test, check_trained
-from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
-from study.trial.host import trial_environment
+from study.trial.host import CPU, trial_environment
 from study.trial.state import State
 from study.trial.stored_learner import load_if_intact, mismatch_message
 from study.trial.training import Attempt, Observer, Training, with_fields

@@ -18,12 +18,10 @@ from models.user_model.adapter import Adapter
 from study.settings.spec import Spec
 from study.settings.user_files.attachments import Attachment
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
-from study.trial.devices import forbid_tf32
+from study.trial.host import forbid_tf32
 from study.trial.tensors import Parts, Tensors, Weights, as_real, as_rows, cast, from_rows
-from study.trial.user_code.global_generators import GlobalGenerators
-from study.trial.user_code.loading import load
-from study.trial.user_code.python_state.changes import Changes
-from study.trial.user_code.python_state.isolation import reset_code, snapshot_code
+from study.trial.user_code.environment import GlobalGenerators, load
+from study.trial.user_code.python_state.changes import Changes, reset_code, snapshot_code
 
 
 class Stop(IntEnum):

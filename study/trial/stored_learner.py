@@ -19,19 +19,18 @@ from study.scores.sampling import count_examples, counts_mistakes
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.store.formats import Finished, Measurements, Record
-from study.store.migrate import complete_settings
+from study.store.migrate import complete_settings, lacks_checksum
 from study.support.errors import StudyError
 from study.support.versions import code_digest
 from study.trial.checks.outputs import scored_mask
 from study.trial.checks.trained import check_and_test
-from study.trial.devices import CPU, GPU, why_no_gpu
 from study.trial.evaluations.measure import measure, measure_like, sample_sizes, scorers
 from study.trial.evaluations.validation import validation_nmse
-from study.trial.host import trial_environment
+from study.trial.host import CPU, GPU, trial_environment, why_no_gpu
 from study.trial.phases import phases_of
 from study.trial.saved_weights import Metadata, load_weights
 from study.trial.state import State
-from study.trial.user_code.loading import user_environment
+from study.trial.user_code.environment import user_environment
 
 # The shares by which the errors of the fit and of the test may differ from their record's. Long
 # sequences can magnify rounding.
@@ -113,7 +112,7 @@ def _load_or_refuse(trial: Trial, stored: Finished, device: torch.device) -> Sta
     """Return the state in which training ended, or raise `StudyError` if it gives other numbers."""
     state, record = load_trained(trial, stored, device), stored.record
     intact, mismatch = _is_intact(state, stored), mismatch_message(record)
-    if not intact and not record.weights_sha256:  # Nothing else can show that they are damaged.
+    if not intact and lacks_checksum(record.weights_sha256):  # Nothing else can show damage.
         raise StudyError(
             f"{mismatch}. Delete records/{record.id}.safetensors, and `run` trains it again"
         )

@@ -14,20 +14,19 @@ import torch
 from study.settings import estimates
 from study.settings.spec import Spec
 from study.settings.trials import Trial
-from study.store.checkpoints import Checkpoint
-from study.store.formats import DiscardedAttempt, Finished, Record
+from study.store.formats import Checkpoint, DiscardedAttempt, Finished, Record
 from study.support.privacy.secrets import one_line
 from study.support.versions import code_digest, versions
 from study.trial.evaluations.validation import train_nmse, validation_nmse
 from study.trial.host import describe
 from study.trial.phases import phases_of
-from study.trial.phases.descent import lr_share
 from study.trial.phases.finish import CLEAR_GAIN, FAR
+from study.trial.phases.optimizers import lr_share
 from study.trial.phases.phase import Phase
 from study.trial.saved_weights import save_weights
 from study.trial.state import State, Stop
 from study.trial.tensors import as_real, join_members, member_bytes
-from study.trial.user_code.global_generators import seeded
+from study.trial.user_code.environment import seeded
 
 CURVE_POINTS = 50  # of the stored training curve
 

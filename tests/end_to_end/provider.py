@@ -3,13 +3,12 @@
 import os
 import tempfile
 from functools import partial
+from unittest.mock import patch
 
 from ray import NodeID
 from ray._private import parameter
 from ray._private.parameter import RayParams
 from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
-
-from study.support.processes.environment import patched_attributes
 
 
 class Loopback(FakeMultiNodeProvider):
@@ -21,7 +20,7 @@ class Loopback(FakeMultiNodeProvider):
     def _create_node_with_resources_and_labels(self, *arguments):
         """Nodes that share a folder delete each other's copy of a job's code."""
         own = tempfile.mkdtemp(prefix="", dir=os.environ["RAY_TMPDIR"])
-        with self.lock, patched_attributes(parameter, RayParams=partial(RayParams, temp_dir=own)):
+        with self.lock, patch.multiple(parameter, RayParams=partial(RayParams, temp_dir=own)):
             super()._create_node_with_resources_and_labels(*arguments)
 
     def non_terminated_nodes(self, tag_filters):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from study import StudyError, load
-from study.outputs.export import export
+from study.outputs.report_command import export
 from study.report.analysis import Analysis
 from study.report.figures.common.theme import Theme
 from study.report.scope import Scope

@@ -11,7 +11,7 @@ from data.tokens.vocabulary import END, PAD, SEPARATOR
 from study.settings.dotted import section
 from study.settings.spec import Spec
 from study.trial import run_stack
-from study.trial.devices import CPU
+from study.trial.host import CPU
 from study.trial.stored_learner import load_if_intact
 from tests.helpers import FAMILIES, built, on_tokens, trial
 from tests.models import oracles

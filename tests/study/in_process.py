@@ -53,7 +53,7 @@ def train(trial, recorder, until=math.inf):
     """Trains a trial as a worker would. With `until`, the driver dies on keeping that step."""
 
     class Reporter(Observer):
-        checkpoint_seconds, warn, trained = 0, recorder.warn, recorder.trained
+        checkpoint_seconds, warn, trained = 0, recorder.display.warn, recorder.trained
 
         def saved(self, checkpoints):
             recorder.saved(checkpoints)

@@ -18,7 +18,7 @@ from study.settings.realizability import realizable
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial, control_of
 from study.store.folder import Folder
-from study.tracking.content import RunContent, with_outcome
+from study.tracking.content import trial_content
 from study.trial import run_stack
 from tests.helpers import analysed, built, checked_trials, made_up_study, on_tokens, trial
 
@@ -83,7 +83,7 @@ def test_the_report_shows_real_mistakes_beside_their_prompts(results):
 def test_mlflow_gets_both_accuracies_by_length(results):
     row = results.rows[1]
     measured = results.records[row["id"]].measurements
-    metrics = with_outcome(RunContent({}, {}), row, results.records[row["id"]]).metrics
+    metrics = trial_content(row, results.records[row["id"]], []).metrics
     for name in ("accuracy", "token_accuracy"):
         logged = [(step, x) for key, x, step in metrics if key == f"{name}_by_length"]
         assert logged == list(zip(measured.points, measured.test[name], strict=True))

@@ -9,8 +9,8 @@ from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.lines import Style, legend_entry, line_styles
 from study.report.figures.common.scales import COLOUR_BAR
 from study.report.views import rows_with
-from study.results.by_cell.cells import Cell, RecordsById, T, group_cells, is_ordered, levels
-from study.settings.datasets.cells import fits_on_training
+from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
+from study.settings.datasets.splits import fits_on_training
 
 MAX_LINES, MAX_PANELS, MAX_SIDE = 14, 24, 40
 CURVES = {"accuracy": "Exact match", "token_accuracy": "Per-token accuracy"}
@@ -19,9 +19,7 @@ _CHANCE: Style = {"color": "#DDDDDD", "lw": 3}
 _AT_T: Style = {"color": "black", "ls": ":", "lw": 1}
 
 
-def curve_figure(
-    cells: list[Cell], keys: list[str], records: RecordsById, curve: str
-) -> PanelFigure:
+def curve_figure(cells: list[Cell], keys: list[str], curve: str) -> PanelFigure:
     line_keys = _line_keys(cells, keys)
     panel_keys = [key for key in keys if key not in line_keys]
     panels, lines = list(group_cells(cells, panel_keys).values()), group_cells(cells, line_keys)
@@ -31,8 +29,8 @@ def curve_figure(
     for ax, panel in zip(figure.panels, panels, strict=False):
         ax.set_ylim(-0.03, 1.03)
         for cell in panel:
-            _draw_seeds(ax, cell, records, curve, styles[cell.at(line_keys)])
-        stored = (record.measurements for cell in panel for record in cell.records_in(records))
+            _draw_seeds(ax, cell, curve, styles[cell.at(line_keys)])
+        stored = (record.measurements for cell in panel for record in cell.records)
         if curve == "accuracy" and (measured := next(filter(None, stored), None)):
             ax.plot(measured.points, measured.test["chance"], zorder=0, **_CHANCE)
         for length in levels(panel, T):
@@ -68,9 +66,9 @@ def _describe_examples(cells: list[Cell]) -> str:
     return "On fresh examples of each length."
 
 
-def _draw_seeds(ax: Axes, cell: Cell, records: RecordsById, curve: str, style: Style) -> None:
+def _draw_seeds(ax: Axes, cell: Cell, curve: str, style: Style) -> None:
     """Draw each seed's curve, and their median. A diverged seed gets nothing right."""
-    stored = [record.measurements for record in cell.records_in(records)]
+    stored = [record.measurements for record in cell.records]
     if first := next(filter(None, stored), None):
         seeds = np.array([m.test[curve] if m else np.zeros(len(first.points)) for m in stored])
         ax.plot(first.points, seeds.T, lw=0.6, alpha=0.4, **style)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Container, Iterator
 from functools import partial
 from typing import NamedTuple
+from unittest.mock import patch
 
 from fontTools.subset import Options
 
@@ -14,7 +15,6 @@ from study.report.figures.common.theme import Theme
 from study.report.views import fullest_view_along, rows_of
 from study.results.by_cell.cells import SIZE_KEYS, T, all_on_tokens, is_ordered
 from study.support.errors import StudyError
-from study.support.processes.environment import patched_attributes
 from study.support.processes.forks import forked_map
 
 # A PDF holds glyphs that are already placed. Cutting these tables of a font down to its glyphs
@@ -48,7 +48,7 @@ def _drawings(analysis: Analysis) -> Drawings:
     if on_tokens := [cell for cell in cells if all_on_tokens([cell])]:
         yield "atlas", partial(accuracy.atlas_figure, on_tokens, keys)
         for curve in accuracy.CURVES:
-            yield curve, partial(accuracy.curve_figure, on_tokens, keys, records, curve)
+            yield curve, partial(accuracy.curve_figure, on_tokens, keys, curve)
     for number, view in enumerate(analysis.views, 1):
         yield "map" if number == 1 else f"map_{number}", partial(maps.map_figure, view.thinned())
     if not any("horizon" in row for row in rows_of(cells)):
@@ -57,23 +57,23 @@ def _drawings(analysis: Analysis) -> Drawings:
         yield from _line_drawings(analysis)
     yield "identification", partial(learners.identification_figure, analysis.by_family)
     yield "sequence", partial(learners.sequence_figure, analysis.by_family, records, keys)
-    yield "rules", partial(learners.rules_figure, cells, records, keys)
+    yield "rules", partial(learners.rules_figure, cells, keys)
     yield "frames", partial(learners.frames_figure, cells, records)
 
 
 def _line_drawings(analysis: Analysis) -> Drawings:
-    records, first = analysis.scope.records, analysis.views[0]
+    first = analysis.views[0]
     main = first.along(first.x).for_lines()
     arguments = [key for key in analysis.axes.keys if key.startswith("learner.args.")]
     sizes = [x for x in (*SIZE_KEYS, *_RULE_SIZES, *arguments) if is_ordered(analysis.cells, x)]
     by_size = fullest_view_along(analysis.options, sizes)
     if by_size and any("parameters" in row for row in rows_of(by_size.cells)):
-        yield "parameters", partial(trends.parameters_figure, by_size.for_lines(), records)
+        yield "parameters", partial(trends.parameters_figure, by_size.for_lines())
     elif main.x and trends.GAP not in (main.x, main.y):
         yield "errors", partial(trends.errors_figure, main)
     by_length = fullest_view_along(analysis.options, [T, *sizes])
     yield "horizon", partial(trends.horizon_figure, by_length.for_lines() if by_length else main)
-    yield "position", partial(curves.position_figure, main, records)
+    yield "position", partial(curves.position_figure, main)
     if by_gap := fullest_view_along(analysis.options, [trends.GAP]):
         yield "gap", partial(trends.errors_figure, by_gap.for_lines())
 
@@ -97,7 +97,7 @@ def _render(named: Named) -> Rendered:
 def render(analysis: Analysis, theme: Theme, only: Container[str] | None = None) -> list[Rendered]:
     """Render a study's figures as PNG and PDF, on all cores."""
     dropped = [*Options().drop_tables, *_LAYOUT_TABLES]
-    with theme.applied(), patched_attributes(Options, _drop_tables_default=dropped):
+    with theme.applied(), patch.multiple(Options, _drop_tables_default=dropped):
         return forked_map(_render, draw_figures(analysis, only))
 
 

@@ -8,14 +8,14 @@ from study.report.figures.common import scales
 from study.report.figures.common.layout import PanelFigure, titled_panels
 from study.report.figures.common.lines import Lines, Style, finish_errors, legend_entry
 from study.report.views import View, evenly_spaced
-from study.results.by_cell.cells import Cell, RecordsById, T, group_cells, is_ordered, levels
+from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
 from study.scores.normalized import nmse
 
 MAX_PANELS = 24
 _AT_T: Style = {"ls": "", "marker": "o", "ms": 5, "mec": "black", "mew": 0.7}
 
 
-def position_figure(view: View, records: RecordsById) -> PanelFigure:
+def position_figure(view: View) -> PanelFigure:
     """Draw the curves, coloured by a setting with named values, in panels for the other two."""
     key = view.y if view.y and not is_ordered(view.cells, view.y) else view.x
     panel_keys = [other for other in (view.panel, view.y, view.x) if other and other != key]
@@ -23,7 +23,7 @@ def position_figure(view: View, records: RecordsById) -> PanelFigure:
     groups = group_cells(view.cells, panel_keys)
     ordered = sorted(groups, key=lambda values: list(map(list.index, orders, values)))
     panels = [groups[values] for values in evenly_spaced(ordered, MAX_PANELS)]
-    measured = (r.measurements for cell in view.cells for r in cell.records_in(records))
+    measured = (r.measurements for cell in view.cells for r in cell.records)
     axis = " or ".join(sorted({m.axis for m in measured if m})) or "position"
     titles = [labels.describe(cells[0].settings, panel_keys) for cells in panels]
     figure = titled_panels(titles, axis.capitalize(), "Normalized error")
@@ -31,7 +31,7 @@ def position_figure(view: View, records: RecordsById) -> PanelFigure:
     for ax, cells in zip(figure.panels, panels, strict=True):
         ax.update_datalim([(1, 1), (max(levels(cells, "eval.length")), 1)])
         for style, (cell,) in lines.split(cells):
-            _draw_seeds(ax, cell, records, style)
+            _draw_seeds(ax, cell, style)
     scales.count_scale(figure.panels)
     mark = legend_entry("training length T", _AT_T | {"color": "white"})
     finish_errors(figure, view, [*lines.entries(), mark])
@@ -40,8 +40,8 @@ def position_figure(view: View, records: RecordsById) -> PanelFigure:
     return figure.with_caption(f"Error against {axis}", caption)
 
 
-def _draw_seeds(ax: Axes, cell: Cell, records: RecordsById, style: Style) -> None:
-    if not (stored := [record.measurements for record in cell.records_in(records)]):
+def _draw_seeds(ax: Axes, cell: Cell, style: Style) -> None:
+    if not (stored := [record.measurements for record in cell.records]):
         return
     every = np.arange(cell.settings["eval.length"]) + 1
     points = next((measured.points for measured in stored if measured), every)

@@ -48,7 +48,7 @@ def identification_figure(view: View) -> PanelFigure | None:
 
 def sequence_figure(view: View, records: RecordsById, keys: list[str]) -> PanelFigure | None:
     """Draw the learner of median error, for each panel and each of the first three verdicts."""
-    tested = (rows_with([c for c in x if _has_example(c, records)], "horizon") for x in view.panels)
+    tested = (rows_with([c for c in x if _has_example(c)], "horizon") for x in view.panels)
     panels = [(title, rows) for title, rows in zip(view.panel_titles, tested, strict=True) if rows]
     if not panels:
         return None
@@ -75,10 +75,10 @@ def sequence_figure(view: View, records: RecordsById, keys: list[str]) -> PanelF
     return figure.with_caption("One test sequence", caption)
 
 
-def _has_example(cell: Cell, records: RecordsById) -> bool:
+def _has_example(cell: Cell) -> bool:
     """Return whether the cell's task stores a test sequence, which one record tells."""
     rows = rows_with([cell], "horizon")
-    measured = records[rows[0]["id"]].measurements if rows else None
+    measured = cell.stored[rows[0]["id"]].measurements if rows else None
     return measured is not None and "label" in measured.example
 
 
@@ -98,7 +98,7 @@ def _draw_sequence(ax: Axes, measured: Measurements, train_length: int) -> None:
     ax.locator_params(nbins=4)
 
 
-def rules_figure(cells: list[Cell], records: RecordsById, keys: list[str]) -> PanelFigure | None:
+def rules_figure(cells: list[Cell], keys: list[str]) -> PanelFigure | None:
     by_cell = ((cell, [row for row in cell.rows if "segregation" in row]) for cell in cells)
     if not (shown := [(cell, rows[:MAX_SEEDS]) for cell, rows in by_cell if rows][:MAX_CELLS]):
         return None
@@ -109,7 +109,7 @@ def rules_figure(cells: list[Cell], records: RecordsById, keys: list[str]) -> Pa
     for (cell, rows), axes in zip(shown, figure.grid, strict=True):
         names = list(task(cell.settings).operations)
         for row, ax in zip(rows, axes, strict=False):
-            measured = records[row["id"]].measurements
+            measured = cell.stored[row["id"]].measurements
             assert measured
             counts = measured.tables["rule_use"]
             shares = counts / counts.sum(0).clip(1)

@@ -8,8 +8,7 @@ from study.report.figures.common.layout import PanelFigure, titled_panels, wrap
 from study.report.figures.common.lines import Style
 from study.report.findings.searches import search_title
 from study.results.by_trial.verdicts import VERDICTS
-from study.results.search.candidates import Candidate
-from study.results.search.summary import SearchSummary
+from study.results.search import Candidate, SearchSummary
 
 MAX_SEARCHES = 16  # in one figure
 _CHOSEN, _OTHER = VERDICTS["generalizes"].colour, "#999999"
@@ -81,7 +80,7 @@ def progress_figure(summaries: list[SearchSummary], note: str) -> PanelFigure:
 
 
 def importance_figure(summaries: list[SearchSummary], note: str) -> PanelFigure | None:
-    from study.results.search.optuna_study import importances
+    from study.results.optuna_study import importances
 
     search = summaries[0].search
     found = [(s, shares) for s in summaries if (shares := importances(search, s.candidates))]

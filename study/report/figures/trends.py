@@ -8,7 +8,7 @@ from study.report.figures.common import scales
 from study.report.figures.common.layout import PanelFigure, name_ticks, titled_panels
 from study.report.figures.common.lines import DASHED, DOTTED, Lines, Style, finish_errors
 from study.report.views import View, rows_with
-from study.results.by_cell.cells import Cell, RecordsById, T, is_ordered, levels
+from study.results.by_cell.cells import Cell, T, is_ordered, levels
 from study.support import wording
 
 GAP = "teacher.gap"
@@ -62,12 +62,12 @@ class _ParameterTrend(_Trend):
         return cell.median("parameters").value
 
 
-def parameters_figure(view: View, records: RecordsById) -> PanelFigure:
+def parameters_figure(view: View) -> PanelFigure:
     figure = titled_panels(view.panel_titles, "Learner parameters", EXTRAPOLATION)
     trend = _ParameterTrend(view)
     for ax, cells in zip(figure.panels, view.panels, strict=True):
         trend.draw(ax, cells, "extrapolation_nmse")
-        for size in {r.teacher_parameters for c in cells for r in c.records_in(records)} - {None}:
+        for size in {r.teacher_parameters for c in cells for r in c.records} - {None}:
             ax.axvline(size or 0, color="black", lw=0.8, zorder=1, label="teacher's size")
         controls = scales.clipped([cell.median("control_nmse").value for cell in cells])
         if not np.isnan(controls).all():

@@ -8,8 +8,8 @@ from study.results.by_cell.finite_classes import ListedClass
 from study.results.by_trial.causes import CAUSES, short_of_data
 from study.results.by_trial.columns import Row
 from study.settings.catalog import task
-from study.settings.datasets.cells import fits_on_training
-from study.settings.training import MAX_FINISHED
+from study.settings.datasets.splits import fits_on_training
+from study.settings.sections.train import MAX_FINISHED
 from study.settings.trials import has_user_code
 from study.support import wording
 

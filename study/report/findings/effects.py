@@ -8,12 +8,12 @@ from typing import Any
 
 from study.report import labels
 from study.report.views import evenly_spaced, rows_of
-from study.results.by_cell.cells import Cell, RecordsById, T, group_cells, is_ordered, levels
+from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
 from study.results.by_cell.comparisons import comparable_values, default_measure
 from study.results.by_cell.confounders import other_differences, parameter_ratio, same_test
 from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import FITTED, TRIED
-from study.settings.training import EXACT_NMSE
+from study.settings.sections.train import EXACT_NMSE
 from study.support import wording
 
 MAX_VALUES = 8  # in a sentence. An axis of numbers with more is read at even steps.
@@ -22,7 +22,7 @@ MAX_SENTENCES = 3  # for one axis
 MAX_CHANGES = 3  # settings that a sentence names as changing with its axis
 
 
-def describe_effect(cells: list[Cell], keys: list[str], key: str, records: RecordsById) -> str:
+def describe_effect(cells: list[Cell], keys: list[str], key: str) -> str:
     """Say what changes along `key`. A sentence pools only lines that hold the same values of it."""
     cells = [cell for cell in cells if key in cell.settings]
     order, name = levels(cells, key), labels.short_label(key)
@@ -39,7 +39,7 @@ def describe_effect(cells: list[Cell], keys: list[str], key: str, records: Recor
     for values in sorted(alike, key=lambda values: (-len(values), -len(alike[values]))):
         if left & values and len(sentences) < MAX_SENTENCES:
             left -= values
-            sentences.append(_describe_lines(alike[values], others, key, records))
+            sentences.append(_describe_lines(alike[values], others, key))
     if unnamed := [labels.value(key, x) for x in order if x in left][:MAX_NAMES]:
         sentences.append(f"That leaves out {name} = {wording.listing(unnamed)}.")
     return " ".join(sentences)
@@ -61,9 +61,7 @@ def _tried(cells: list[Cell]) -> list[Row]:
     return [row for row in rows_of(cells) if row["verdict"] in TRIED]
 
 
-def _describe_lines(
-    lines: list[list[Cell]], others: list[str], key: str, records: RecordsById
-) -> str:
+def _describe_lines(lines: list[list[Cell]], others: list[str], key: str) -> str:
     cells = [cell for line in lines for cell in line]
     values, groups = levels(cells, key), group_cells(cells, [key])
     picks = evenly_spaced(values, MAX_VALUES if is_ordered(cells, key) else MAX_NAMES)
@@ -79,7 +77,7 @@ def _describe_lines(
         text += f", which also changes {changed}"
     text += f": {_describe_counts(rows)}."
     if all(map(same_test, lines)):
-        return f"{text} {_describe_scores(lines, key, picks, records)}".strip()
+        return f"{text} {_describe_scores(lines, key, picks)}".strip()
     reason = f"The task or the test differs between {wording.listing(rows)}"
     return f"{text} {reason}, so their scores are not compared."
 
@@ -113,14 +111,12 @@ def on_shared_lengths(lines: list[list[Cell]]) -> bool:
     return any(len(levels(line, T)) > 1 for line in by_length)
 
 
-def _describe_scores(
-    lines: list[list[Cell]], key: str, picks: list[Any], records: RecordsById
-) -> str:
+def _describe_scores(lines: list[list[Cell]], key: str, picks: list[Any]) -> str:
     """Give the average score at each picked value, and say if the best is not best everywhere."""
     cells = [cell for line in lines for cell in line]
     measure = default_measure(cells)
     accuracy = measure == "unseen_accuracy"
-    by_value = (_by_value(line, key, measure, records) for line in lines)
+    by_value = (_by_value(line, key, measure) for line in lines)
     if not (scores := [line for line in by_value if all(line[value] for value in picks)]):
         return ""
 
@@ -151,11 +147,9 @@ def _describe_scores(
     return f"{text}."
 
 
-def _by_value(
-    line: list[Cell], key: str, measure: str, records: RecordsById
-) -> dict[Any, list[float]]:
+def _by_value(line: list[Cell], key: str, measure: str) -> dict[Any, list[float]]:
     scores = {}
-    for cell, values in zip(line, comparable_values(line, measure, records), strict=True):
+    for cell, values in zip(line, comparable_values(line, measure), strict=True):
         tried = (x for row, x in zip(cell.rows, values, strict=True) if row["verdict"] in TRIED)
         scores[cell.settings[key]] = [x for x in tried if not math.isnan(x)]
     return scores

@@ -8,7 +8,7 @@ from study.report import labels
 from study.report.findings.effects import on_shared_lengths, other_changes
 from study.results.by_cell.cells import Cell, levels
 from study.results.by_cell.ranking import Ranking
-from study.settings.training import EXACT_NMSE
+from study.settings.sections.train import EXACT_NMSE
 from study.support import wording
 
 MAX_NAMED = 12  # kinds in one sentence

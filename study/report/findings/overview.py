@@ -9,27 +9,25 @@ from study.report.findings.effects import describe_effect
 from study.report.findings.leader import RankingText
 from study.report.findings.outcomes import length_findings, task_findings
 from study.report.views import View, one_seed, rows_of
-from study.results.by_cell.cells import Axes, Cell, RecordsById, T, all_on_tokens, levels
+from study.results.by_cell.cells import Axes, Cell, T, all_on_tokens, levels
 from study.results.by_cell.confounders import names_task
 from study.results.by_cell.ranking import rank_learners
 from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import JUDGED, TRIED, VERDICTS
-from study.settings.datasets.cells import fits_on_training
+from study.settings.datasets.splits import fits_on_training
 from study.support import wording
 
 
-def findings(
-    cells: list[Cell], records: RecordsById, main: View | None, axes: Axes | None = None
-) -> list[str]:
+def findings(cells: list[Cell], main: View | None, axes: Axes | None = None) -> list[str]:
     """Return the findings, the leader first. `axes` are those to speak of, and `main` their map."""
     rows, verdicts = rows_of(cells), count_verdicts(cells)
     if not rows:
         return [verdicts]
     if not any(row["verdict"] in JUDGED for row in rows):
         return [verdicts, "None could be judged, so this study says nothing on generalization."]
-    ranked = rank_learners(cells, axes.keys, records) if axes else None
+    ranked = rank_learners(cells, axes.keys) if axes else None
     sentences = RankingText(ranked).findings(cells) if ranked else []
-    sentences += [verdicts, f"{_teachers(cells, records)} {_seeds(cells)}".strip()]
+    sentences += [verdicts, f"{_teachers(cells)} {_seeds(cells)}".strip()]
     for describe in (_by_realizability, cause_findings, _attempts, _controls, rules_findings):
         sentences += describe(rows)
     if not (main and axes):
@@ -44,7 +42,7 @@ def findings(
         outcomes = task_findings(cells, covered, axes.keys)
     if ranked and sum(map(len, ranked.cells)) == len(cells):
         covered.append(ranked.keys[0])  # The ranking has compared every cell along it.
-    effects = (describe_effect(cells, axes.keys, k, records) for k in axes.keys if k not in covered)
+    effects = (describe_effect(cells, axes.keys, k) for k in axes.keys if k not in covered)
     return [*sentences, *filter(None, effects), *outcomes]
 
 
@@ -72,8 +70,8 @@ def verdict_phrases(rows: list[Row]) -> list[str]:
     return [f"{n:,} {verdict.one if n == 1 else verdict.many}" for n, verdict in found]
 
 
-def _teachers(cells: list[Cell], records: RecordsById) -> str:
-    counts = {r.teacher_parameters for cell in cells for r in cell.records_in(records)}
+def _teachers(cells: list[Cell]) -> str:
+    counts = {r.teacher_parameters for cell in cells for r in cell.records}
     if not (taught := [cell for cell in cells if "teacher.family" in cell.settings]):
         return ""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from study.report import labels
 from study.report.findings.outcomes import median_error, most_seeds
 from study.results.by_cell.frontiers import Pattern
-from study.results.search.summary import SearchSummary, join_values
+from study.results.search import SearchSummary, join_values
 from study.support import wording
 
 MAX_SENTENCES = 16

@@ -12,7 +12,7 @@ from study.report.analysis import Analysis
 from study.report.figures.catalog import Rendered
 from study.report.views import one_seed, rows_of, rows_with
 from study.report.web.explorer import explorer_data
-from study.results.by_cell.cells import Cell, RecordsById, T
+from study.results.by_cell.cells import Cell, T
 from study.results.by_cell.comparisons import default_measure
 from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
@@ -54,7 +54,7 @@ def render_page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | No
         data=data,
         maps=[figure for figure in figures if figure.name.startswith(_FIRST)],
         figures=[figure for figure in figures if not figure.name.startswith(_FIRST)],
-        mistakes=_typical_mistakes(cells, scope.records),
+        mistakes=_typical_mistakes(cells),
         frontier_keys=[key for key in analysis.axes.keys if key != T],
         extras=[x.name for x in COLUMNS.values() if x.shown and rows_with(cells, x.name)],
         usual=default_measure(cells),
@@ -71,9 +71,7 @@ def render_page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | No
     )
 
 
-def _typical_mistakes(
-    cells: list[Cell], records: RecordsById
-) -> list[tuple[Cell, int, WrongAnswer]]:
+def _typical_mistakes(cells: list[Cell]) -> list[tuple[Cell, int, WrongAnswer]]:
     """Return each cell's mistakes with their seed, the median one among those that made any."""
     shown = []
     for cell in cells[:MAX_MISTAKE_CELLS]:
@@ -82,7 +80,9 @@ def _typical_mistakes(
         erring = [
             (-(row.get("unseen_accuracy") or 0), mean(m.test, "error"), row["seed"], m.mistakes)
             for row in cell.rows
-            if row["id"] in records and (m := records[row["id"]].measurements) and m.mistakes
+            if row["id"] in cell.stored
+            and (m := cell.stored[row["id"]].measurements)
+            and m.mistakes
         ]
         if erring:
             *_, seed, mistakes = sorted(erring, key=lambda entry: entry[:3])[len(erring) // 2]

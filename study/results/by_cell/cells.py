@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from study.results.by_cell.statistics import Median, median_interval
@@ -24,6 +24,7 @@ class Cell:
     settings: Settings
     planned: int  # seeds
     rows: list[Row]  # of the seeds that have run
+    stored: RecordsById = field(default_factory=dict, repr=False)  # the records of its study
 
     def at(self, keys: Iterable[str]) -> tuple[Any, ...]:
         return tuple(self.settings.get(key) for key in keys)
@@ -31,9 +32,10 @@ class Cell:
     def select(self, keys: Iterable[str]) -> Settings:
         return {key: self.settings.get(key) for key in keys}
 
-    def records_in(self, records: RecordsById) -> list[Record]:
+    @property
+    def records(self) -> list[Record]:
         """Return the records of the cell's seeds. A seed that crashed has none."""
-        return [records[row["id"]] for row in self.rows if row["id"] in records]
+        return [self.stored[row["id"]] for row in self.rows if row["id"] in self.stored]
 
     @property
     def verdicts(self) -> Counter[str]:

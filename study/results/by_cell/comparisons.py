@@ -12,7 +12,6 @@ import pandas as pd
 from study.results.by_cell import confounders
 from study.results.by_cell.cells import (
     Cell,
-    RecordsById,
     T,
     all_on_tokens,
     group_cells,
@@ -24,7 +23,7 @@ from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import FITTED
 from study.scores.normalized import mean
 from study.settings.catalog import task
-from study.settings.training import EXACT_NMSE
+from study.settings.sections.train import EXACT_NMSE
 from study.support.errors import StudyError, suggest
 
 MOST_NAMES = 6  # of an axis whose values are all compared with each other
@@ -84,9 +83,7 @@ def is_logarithmic(cells: Sequence[Cell], measure: str) -> bool:
     return measure.endswith("mse") and all(task(cell.settings).least_squares for cell in cells)
 
 
-def comparable_values(
-    cells: Sequence[Cell], measure: str, records: RecordsById
-) -> list[list[float]]:
+def comparable_values(cells: Sequence[Cell], measure: str) -> list[list[float]]:
     """Return each cell's values by seed, measured so that they can be compared.
 
     The unseen lengths start after T, so a shorter T would be scored on easier ones. Where T
@@ -95,7 +92,7 @@ def comparable_values(
     values, lengths = [cell.values(measure) for cell in cells], levels(cells, T)
     if measure != "unseen_accuracy" or len(lengths) == 1:
         return values
-    tests = {r.id: r.measurements for c in cells for r in c.records_in(records) if r.measurements}
+    tests = {r.id: r.measurements for c in cells for r in c.records if r.measurements}
     if not tests or all(test.pooled for test in tests.values()):
         return values
     shared = reduce(np.intersect1d, (test.points for test in tests.values()))
@@ -110,12 +107,12 @@ def comparable_values(
     return [list(map(on_shared, cell.rows, x)) for cell, x in zip(cells, values, strict=True)]
 
 
-def compare(a: Cell, b: Cell, measure: str, records: RecordsById) -> Comparison | None:
+def compare(a: Cell, b: Cell, measure: str) -> Comparison | None:
     """Compare two cells, or return None if no seed has the measure in both."""
     logarithmic = is_logarithmic([a, b], measure)
     first, second = (
         {row["seed"]: x for row, x in zip(cell.rows, values, strict=True) if not math.isnan(x)}
-        for cell, values in zip((a, b), comparable_values([a, b], measure, records), strict=True)
+        for cell, values in zip((a, b), comparable_values([a, b], measure), strict=True)
     )
 
     def scaled(x: float) -> float:
@@ -137,7 +134,7 @@ def compare(a: Cell, b: Cell, measure: str, records: RecordsById) -> Comparison 
     return Comparison(measure, scale, by_seed, difference, low, high, p_value, testable, both_fit)
 
 
-def compare_chosen(a: Cell, b: Cell, measure: str | None, records: RecordsById) -> Comparison:
+def compare_chosen(a: Cell, b: Cell, measure: str | None) -> Comparison:
     """Compare the two cells that a user has asked for, or raise `StudyError` with the reason."""
     measure = measure or default_measure([a, b])
     if measure not in (numeric := [x.name for x in COLUMNS.values() if x.kind != "text"]):
@@ -145,7 +142,7 @@ def compare_chosen(a: Cell, b: Cell, measure: str | None, records: RecordsById) 
         raise StudyError(f"compare: {measure} is not a measurement{hint}")
     if a is b:
         raise StudyError("compare: a and b are the same cell")
-    if not (found := compare(a, b, measure, records)):
+    if not (found := compare(a, b, measure)):
         raise StudyError(f"compare: no seed has {measure} in both cells")
     return found
 
@@ -168,9 +165,7 @@ class Neighbours:
         return [*changed, "parameters"] if confounders.parameter_ratio(pair) > 1 else changed
 
 
-def compare_neighbours(
-    cells: list[Cell], keys: list[str], records: RecordsById
-) -> list[Neighbours]:
+def compare_neighbours(cells: list[Cell], keys: list[str]) -> list[Neighbours]:
     """Compare each number of an axis with the one before it, and each name with the others."""
     measure = default_measure(cells)
     one_task_first = sorted(keys, key=lambda key: confounders.names_task(key, cells))
@@ -178,7 +173,7 @@ def compare_neighbours(
         (key, a, b, comparison)
         for key in one_task_first
         for b, a in _pairs_along(key, cells, keys)
-        if (comparison := compare(a, b, measure, records))
+        if (comparison := compare(a, b, measure))
     ]
     corrected = holm([comparison.p_value for *_, comparison in found])
     return [Neighbours(*pair, p) for pair, p in zip(found, corrected, strict=True)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from study.results.by_cell.cells import SIZE_KEYS, Cell
-from study.settings.datasets.cells import SPLIT_KEYS
+from study.settings.datasets.splits import SPLIT_KEYS
 
 TASK_SIDE = ("data.", "teacher.", "eval.")  # The other settings describe the learner.
 _OF_THE_TEST = ("eval.length", "eval.left_out", "eval.overlap")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 from study.results.by_cell.cells import Cell, group_cells
 from study.results.by_trial.columns import Row
 from study.settings.dotted import Settings
-from study.settings.training import is_listing
-from study.store.formats import ClassListing, Record
+from study.settings.sections.train import is_listing
+from study.store.formats import ClassListing
 
 _DEFINING = ("learner.", "data.dim", "train.compared_length")  # the settings that decide a class
 
@@ -48,14 +48,10 @@ class ListedClass:
             yield row
 
 
-def listed_classes(cells: list[Cell], records: Mapping[str, Record]) -> list[ListedClass]:
+def listed_classes(cells: list[Cell]) -> list[ListedClass]:
     """Return each listed class once. All its records hold one listing, whatever teacher and T."""
-    censuses = {
-        cell: census
-        for cell in cells
-        for row in cell.rows
-        if is_listing(row) and row["id"] in records and (census := records[row["id"]].census)
-    }
+    listed = [cell for cell in cells if any(map(is_listing, cell.rows))]
+    censuses = {cell: record.census for cell in listed for record in cell.records if record.census}
     keys = dict.fromkeys(k for cell in censuses for k in cell.settings if k.startswith(_DEFINING))
     varied = [key for key in keys if len(group_cells(censuses, [key])) > 1]
     return [

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from study.results.by_cell.cells import Cell, RecordsById, group_cells, is_ordered, levels
+from study.results.by_cell.cells import Cell, group_cells, is_ordered, levels
 from study.results.by_cell.comparisons import comparable_values, default_measure, is_logarithmic
 from study.results.by_cell.confounders import TASK_SIDE, differing, names_task, same_test
 from study.results.by_cell.statistics import ROUNDING, paired_test
 from study.results.by_trial.verdicts import FITTED, TRIED
-from study.settings.training import EXACT_NMSE
+from study.settings.sections.train import EXACT_NMSE
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _best(scores: NDArray[np.float64]) -> list[int]:
     return list(map(int, np.flatnonzero(means >= means.max() - ROUNDING)))
 
 
-def rank_learners(cells: list[Cell], axes: list[str], records: RecordsById) -> Ranking | None:
+def rank_learners(cells: list[Cell], axes: list[str]) -> Ranking | None:
     """Rank the kinds of learner, or return None unless several met in some condition and seed."""
     keys = _kind_keys(cells, axes)
     conditions = [key for key in axes if key not in keys]
@@ -86,7 +86,7 @@ def rank_learners(cells: list[Cell], axes: list[str], records: RecordsById) -> R
     ranked = [cell for line in lines for cell in line]
     measure = default_measure(ranked)
     logarithmic = is_logarithmic(ranked, measure)
-    scores, fits = _by_seed(lines, measure, records)
+    scores, fits = _by_seed(lines, measure)
     if logarithmic:
         scores = np.log10(scores.clip(EXACT_NMSE))
     if measure != "unseen_accuracy":
@@ -108,7 +108,7 @@ def _kind_keys(cells: list[Cell], axes: list[str]) -> list[str]:
 
 
 def _by_seed(
-    lines: list[list[Cell]], measure: str, records: RecordsById
+    lines: list[list[Cell]], measure: str
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Return the measure, and whether the learner fits, for the seeds that every cell has."""
     seeds = dict.fromkeys(row["seed"] for row in lines[0][0].rows)
@@ -116,7 +116,7 @@ def _by_seed(
     scores = np.full((len(lines[0]), len(lines), len(place)), np.nan)
     fits = np.zeros(scores.shape, bool)
     for condition, line in enumerate(lines):
-        for kind, values in enumerate(comparable_values(line, measure, records)):
+        for kind, values in enumerate(comparable_values(line, measure)):
             for row, value in zip(line[kind].rows, values, strict=True):
                 if row["verdict"] in TRIED and row["seed"] in place:
                     at = kind, condition, place[row["seed"]]

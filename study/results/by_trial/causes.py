@@ -12,9 +12,9 @@ from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import JUDGED
 from study.scores import sampling
 from study.settings.catalog import task
-from study.settings.datasets.cells import fits_on_training
+from study.settings.datasets.splits import fits_on_training
 from study.settings.dotted import Settings
-from study.settings.training import EXACT_NMSE, PATIENCE
+from study.settings.sections.train import EXACT_NMSE, PATIENCE
 from study.settings.trials import identifying_settings
 from study.store.formats import DiscardedAttempt, Measurements, Record
 

@@ -5,7 +5,7 @@ from study.results.by_trial.columns import COLUMNS, CURVES, MeasuredCurves, Row
 from study.scores.horizons import Curve, horizon, pooled_horizon
 from study.scores.normalized import baseline, fit_nmse, informative, mean, ratio
 from study.scores.sampling import counts_mistakes, undecided
-from study.settings.datasets.cells import fits_on_training
+from study.settings.datasets.splits import fits_on_training
 from study.settings.dotted import Settings
 from study.settings.realizability import realizable
 from study.store.formats import Failure, Measurements, Record

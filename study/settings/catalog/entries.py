@@ -45,14 +45,6 @@ class Measure:
     shown: bool = False  # whether the report's table of cells has its median
 
 
-@dataclass(frozen=True)
-class CountTable:
-    """A table of counts that a family's `Diagnostic` gives. MLflow holds each count as a metric."""
-
-    name: str
-    entry: Callable[[Settings, int, int], str]  # from the settings, row and column to a name
-
-
 # Whether an option lets the teacher embed in the learner. It is given the option's name, and all
 # the settings of each model by their short names.
 Relation = Callable[[str, Settings, Settings], bool]
@@ -80,7 +72,9 @@ class Family:
     # Other defaults for `learner.*`, `train.*` and `eval.*` settings, where it is the learner.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     measures: tuple[Measure, ...] = ()
-    count_tables: tuple[CountTable, ...] = ()
+    # The tables of counts that its `Diagnostic` gives. MLflow holds each count as a metric, which
+    # the function names from the settings, the row and the column.
+    count_tables: Mapping[str, Callable[[Settings, int, int], str]] = field(default_factory=dict)
     teaches: bool = True  # whether it can be a teacher
     finite: bool = True  # whether its weights can be held to a grid, by `weight_step`
     gap_family: str = "ssm"  # of the second teacher, by default

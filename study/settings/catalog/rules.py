@@ -1,6 +1,6 @@
 """The entry of the rule-based learner."""
 
-from study.settings.catalog.entries import SIZE, CountTable, Family, Measure, Option
+from study.settings.catalog.entries import SIZE, Family, Measure, Option
 from study.settings.catalog.mixers import WIDTH, mlp_size
 from study.settings.catalog.tasks import task
 from study.settings.dotted import Settings, SettingsConflict
@@ -47,7 +47,7 @@ RULES = Family(
     check=_check_rules,
     defaults={"learner.width": 64},
     measures=(Measure("segregation", "Segregation", worst=0.0, score=True, shown=True),),
-    count_tables=(CountTable("rule_use", _rule_and_operation),),
+    count_tables={"rule_use": _rule_and_operation},
     teaches=False,
     finite=False,
     cost=2,

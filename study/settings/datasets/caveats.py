@@ -3,10 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from study.settings.datasets.cells import SPLIT_KEYS, data_files, fits_on_training, split_of
 from study.settings.datasets.checks import UNSPACED
 from study.settings.datasets.files import PARTS, VALIDATION, Attachments
-from study.settings.datasets.splits import DataFile, Split, length, target_tokens, tokens_in
+from study.settings.datasets.splits import (
+    SPLIT_KEYS,
+    DataFile,
+    Split,
+    data_files,
+    fits_on_training,
+    length,
+    split_of,
+    target_tokens,
+    tokens_in,
+)
 from study.settings.dotted import Settings
 from study.settings.kinds import quote
 

@@ -1,9 +1,13 @@
-"""The checks that refuse a cell which its data set cannot serve."""
+"""The refusals of a cell that its data set cannot serve."""
 
-from study.settings.datasets.cells import data_files, fits_on_training, split_of
 from study.settings.datasets.files import TEST, TRAINING, VALIDATION, Attachments, Part
 from study.settings.datasets.formats import Example
-from study.settings.datasets.splits import Split
+from study.settings.datasets.splits import (
+    Split,
+    data_files,
+    fits_on_training,
+    split_of,
+)
 from study.settings.dotted import Settings, SettingsConflict
 from study.settings.kinds import quote
 

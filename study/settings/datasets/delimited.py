@@ -9,7 +9,7 @@ from pathlib import Path
 from study.settings.datasets import layout as layouts
 from study.settings.datasets.layout import FIELDS, Layout, Row, normalized
 from study.settings.kinds import quote
-from study.settings.user_files.packing import MAX_BYTES
+from study.settings.user_files.attachments import MAX_BYTES
 
 TAB, SEPARATORS = "\t", "\t,;|"
 TITLE_LINES = 20  # that may stand above the header

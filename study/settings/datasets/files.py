@@ -17,8 +17,7 @@ from study.settings.datasets.formats import Example, read_examples
 from study.settings.datasets.layout import Layout
 from study.settings.dotted import Settings
 from study.settings.kinds import Columns
-from study.settings.user_files.attachments import Attachment, Attachments, text_digest
-from study.settings.user_files.packing import packed
+from study.settings.user_files.attachments import Attachment, Attachments, packed, text_digest
 from study.support.errors import StudyError
 from study.support.privacy.placeholders import locate_file
 

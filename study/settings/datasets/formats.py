@@ -15,7 +15,7 @@ from typing import Any
 from study.settings.datasets.delimited import TAB, table_rows
 from study.settings.datasets.layout import Layout, Row, has_header, has_usual_names
 from study.settings.kinds import quote
-from study.settings.user_files.packing import MAX_BYTES, read_limited
+from study.settings.user_files.attachments import MAX_BYTES, read_limited
 
 Numbered = list[tuple[int, str]]  # lines, each with its number
 Example = tuple[str, str]  # the input and the target, each with one space between its tokens

@@ -1,6 +1,6 @@
 """The `teacher.*` and `learner.*` settings. The options of families are in the catalog."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +14,6 @@ from study.settings.setting import REQUIRED, above_zero, declares, for_families,
 from study.settings.user_files.attachments import Attachment
 
 
-class _Teachers:
-    """The names of the families that can be a teacher, as the catalog has them when asked."""
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name, kind in FAMILIES.items() if kind.teaches)
-
-
 def _as_teacher(name: str, otherwise: Any = None) -> Callable[[Settings, Settings], Any]:
     return lambda cell, given: cell.get(f"teacher.{name}", otherwise)
 
@@ -29,6 +22,7 @@ def _default_gap_family(cell: Settings, given: Settings) -> str:
     return family(cell, "teacher").gap_family
 
 
+TEACHERS = {name: kind for name, kind in FAMILIES.items() if kind.teaches}
 USER_TEACHER = for_families("teacher", lambda kind: kind is USER_FAMILY)
 USER_LEARNER = for_families("learner", lambda kind: kind is USER_FAMILY)
 _TAUGHT = for_tasks(lambda kind: kind.teacher)
@@ -53,7 +47,7 @@ class ModelSpec:
 
 @declares("teacher.")
 class TeacherFamily:
-    family = setting(ChoiceOrCode(_Teachers()), "Teacher family", REQUIRED, _TAUGHT)
+    family = setting(ChoiceOrCode(TEACHERS), "Teacher family", REQUIRED, _TAUGHT)
     """The kind of sequence model. Only a learner can be rules."""
     digest = setting(Text(), "Teacher digest", None, USER_TEACHER, derived=True)
 
@@ -64,7 +58,7 @@ class TeacherSpec:
     gap_model: ModelSpec | None  # the second teacher, where the gap is above 0
     gap: float = setting(Real(0, 1), "Realizability gap ε", 0.0, _TAUGHT, per_member=True)
     """The realizability gap ε: the weight of a second teacher in the labels."""
-    gap_family = setting(Choice(_Teachers()), "Gap family", _default_gap_family, _GAP)
+    gap_family = setting(Choice(TEACHERS), "Gap family", _default_gap_family, _GAP)
     """The family of the second teacher, which makes the gap. Default: ssm; for an SSM, deepset."""
     seed = setting(SEED, "Teacher seed", None, _TAUGHT, per_member=True)
     """The teacher's seed, to hold one teacher across all seeds. Default: the trial's seed."""

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from study.settings import estimates
-from study.settings.catalog.token_tasks import LONGEST_T
-from study.settings.datasets.cells import settings_from_files, with_left_out_counts
+from study.settings.catalog.tasks import LONGEST_T
 from study.settings.datasets.checks import check_data_set
+from study.settings.datasets.splits import settings_from_files, with_left_out_counts
 from study.settings.document import Node
 from study.settings.dotted import Settings, SettingsConflict, comparison_key
 from study.settings.resolve import check, resolve
 from study.settings.schema import SETTINGS
+from study.settings.sections.train import DEFAULT_RECIPE
 from study.settings.setting import Setting
-from study.settings.training import DEFAULT_RECIPE
 from study.settings.trials import digest
 from study.settings.user_files import attachments
 from study.settings.user_files.attachments import DIGEST_KEYS, Attachments, is_reference

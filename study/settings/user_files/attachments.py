@@ -4,9 +4,11 @@ Each has a digest, which is a setting of its trials, so editing it makes them ru
 content is kept too, and so goes wherever the trials do. Nothing here runs any code.
 """
 
+import base64
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +16,6 @@ from pathlib import Path
 
 from study.settings.document import Node
 from study.settings.user_files import sources
-from study.settings.user_files.packing import packed, read_limited
 from study.support.privacy.placeholders import Values, locate_file, shorten_paths
 
 MAX_PACKED = 32_000_000  # characters, for all the data sets and declared files of a study
@@ -27,6 +28,7 @@ DIGEST_KEYS = {
 }
 HIDDEN = (".", "__pycache__")  # how the names start that do not count among a folder's files
 DECLARED = ""  # the key of the declared files among a study's attachments
+MAX_BYTES = 50_000_000  # of one file
 
 
 @dataclass(frozen=True)
@@ -167,3 +169,19 @@ def _files_in(top: Path) -> list[Path]:
         return [Path()]
     inner = (path.relative_to(top) for path in sorted(top.rglob("*")) if path.is_file())
     return [p for p in inner if not any(x.startswith(HIDDEN) for x in p.parts)]
+
+
+def read_limited(path: Path) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{path} is over the limit of {MAX_BYTES / 1e6:g} MB for one file")
+    return content
+
+
+def packed(content: bytes) -> str:
+    return base64.b64encode(zlib.compress(content)).decode()
+
+
+def unpacked(text: str) -> bytes:
+    return zlib.decompress(base64.b64decode(text))

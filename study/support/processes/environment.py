@@ -45,16 +45,3 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
         for name in values.keys() - before.keys():
             os.environ.pop(name, None)
-
-
-@contextmanager
-def patched_attributes(owner: object, **values: object) -> Iterator[None]:
-    """Set a library's attributes for a while, where it offers no option."""
-    before = {name: getattr(owner, name) for name in values}
-    for name, value in values.items():
-        setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(owner, name, value)

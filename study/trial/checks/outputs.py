@@ -15,8 +15,8 @@ from data.tokens.vocabulary import FIRST_SYMBOL
 from models.user_model.adapter import Adapter, BrokenRule
 from models.user_model.prefixes import Map
 from study.trial.tensors import as_real
-from study.trial.user_code.global_generators import seeded
-from study.trial.user_code.python_state.isolation import state_kept
+from study.trial.user_code.environment import seeded
+from study.trial.user_code.python_state.changes import state_kept
 
 ROUNDING = 1e-4  # of the outputs' size: a change below it is no dependence
 LARGEST_SIZE = 100.0  # that one output gives its neighbours, as a masked logit may be -1e9

@@ -13,15 +13,14 @@ from data.meters import SquaredError
 from models import Shape
 from models.user_model.adapter import Adapter, BrokenRule
 from study.settings.spec import ModelSpec, Spec
-from study.trial.build import build_learner, training_region
+from study.trial.build import build_learner, construct_user_model, training_region
 from study.trial.checks import outputs
 from study.trial.checks.objective import checking_objective, first_few, unregistered_error
 from study.trial.checks.outputs import Function, Probe, differs, perturbed, scored_mask
-from study.trial.devices import CPU
-from study.trial.user_code.construction import construct
-from study.trial.user_code.global_generators import GlobalGenerators, seeded
+from study.trial.host import CPU
+from study.trial.user_code.environment import GlobalGenerators, seeded
+from study.trial.user_code.python_state.changes import state_kept
 from study.trial.user_code.python_state.holders import same_values
-from study.trial.user_code.python_state.isolation import state_kept
 from study.trial.user_code.python_state.snapshot import Snapshot
 
 OFFSET = 0.05  # the size of the noise that moves weights away from zero
@@ -51,7 +50,8 @@ def check_untrained(
 def check_constructor(spec: ModelSpec, shape: Shape) -> None:
     """Raise `BrokenRule` if building a user's model sets the state of a global generator."""
     if not isinstance(spec.builder, str):
-        _check_seeds_differ(partial(seeded, purpose="checks"), partial(construct, spec, shape, 0))
+        build = partial(construct_user_model, spec, shape, salt=0)
+        _check_seeds_differ(partial(seeded, purpose="checks"), build)
 
 
 def _check_seeds_differ(

@@ -12,7 +12,7 @@ from models import Learner
 from study.settings.estimates import EVAL_CHUNK
 from study.trial.build import training_region
 from study.trial.state import State
-from study.trial.user_code.global_generators import seeded
+from study.trial.user_code.environment import seeded
 
 VALIDATION_SEQUENCES = 512
 TRAINING_DRAWS = 2048  # from a data set's training examples, which may be far more

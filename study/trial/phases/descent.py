@@ -1,9 +1,7 @@
 """The phase that descends the gradient, under Lightning."""
 
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 
 import pytorch_lightning as pl
 import torch
@@ -15,32 +13,21 @@ from data.batch import shares
 from models.user_model.adapter import Adapter
 from models.user_model.seeding import call_with_salt
 from models.weight_decay import exempt_from_decay
-from study.settings.spec import Spec, TrainSpec
+from study.settings.spec import Spec
 from study.trial.checks.objective import checking_objective
 from study.trial.phases.callbacks import callbacks_for
-from study.trial.phases.optimizers import OPTIMIZERS, Hyperparameters
+from study.trial.phases.optimizers import OPTIMIZERS
 from study.trial.phases.phase import Phase
 from study.trial.replay.replayer import Replayer
 from study.trial.state import State
 from study.trial.tensors import snapshot
-from study.trial.user_code.global_generators import GlobalGenerators
+from study.trial.user_code.environment import GlobalGenerators
 
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its
 # batches is a round of steps.
 ROUND = 20
 # Each restart doubles the learning rate, up to this factor. A higher rate leaves more local minima.
 MAX_BOOST = 4
-
-_DECAYS: dict[str, Callable[[float], float]] = {
-    "linear": lambda done: min(1.0, 2 * (1 - done)),  # flat for the first half
-    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
-    "constant": lambda done: 1.0,
-}
-
-
-def lr_share(train: TrainSpec, step: int) -> float:
-    warm = min(1.0, (step + 1) / max(1, train.warmup))
-    return warm * _DECAYS[train.schedule](step / train.steps)
 
 
 class Descent(Phase):
@@ -57,12 +44,9 @@ class Descent(Phase):
         if state.probe is not None:
             parameters += [(p, tuple(p.shape[1:])) for p in state.probe.parameters()]
         boost = min(2**state.spec.attempt, MAX_BOOST)
-        rates, betas = [spec.train.lr * boost for spec in state.specs], (train.beta1, train.beta2)
-        recipe = Hyperparameters(
-            rates, betas, train.weight_decay, partial(lr_share, train), train.clip_norm
-        )
+        rates = [spec.train.lr * boost for spec in state.specs]
         exempt = exempt_from_decay(state.learner)
-        self.optimizer = OPTIMIZERS[train.optimizer](parameters, recipe, exempt)
+        self.optimizer = OPTIMIZERS[train.optimizer](parameters, train, rates, exempt)
         # After the optimizer, which has moved the weights into its buffer.
         self.callbacks = callbacks_for(state)
 

@@ -15,13 +15,13 @@ from models import Learner
 from models.stacking import copy_member
 from models.user_model.adapter import Adapter, BrokenRule, penalty_method
 from study.settings.estimates import FINISH_CHUNK
+from study.settings.sections.train import EXACT_NMSE, MAX_FINISHED, PATIENCE
 from study.settings.spec import Spec
-from study.settings.training import EXACT_NMSE, MAX_FINISHED, PATIENCE
 from study.store.formats import FinishLog
 from study.trial.phases.least_squares import Residuals, Sketch, SolverState
 from study.trial.phases.phase import Phase
 from study.trial.state import State
-from study.trial.user_code.python_state.isolation import with_few_rollbacks
+from study.trial.user_code.python_state.changes import with_few_rollbacks
 
 ROWS_PER_WEIGHT = 2
 REFERENCE_SEQUENCES = 512  # where the data are endless

@@ -17,8 +17,8 @@ from data.teacher import TeacherTask
 from models import Learner
 from models.stacking import copy_member
 from models.weight_grid import WeightGrid
+from study.settings.sections.train import MAX_MEMBERS
 from study.settings.spec import Spec
-from study.settings.training import MAX_MEMBERS
 from study.store.formats import ClassListing
 from study.trial.build import weight_grid
 from study.trial.phases.phase import Phase

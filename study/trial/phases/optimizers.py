@@ -11,13 +11,12 @@ so that it can be recorded.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from models.invariant import product, product_into
+from study.settings.spec import TrainSpec
 from study.trial.tensors import Parts, Tensors, as_real, as_rows, from_rows, viewed_like
 
 Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member's shape
@@ -25,26 +24,28 @@ Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member
 REFRESH_EVERY = 20  # steps between updates of SOAP's bases
 MAX_SIDE = 256  # SOAP leaves a longer side of a matrix unrotated
 
+_DECAYS: dict[str, Callable[[float], float]] = {
+    "linear": lambda done: min(1.0, 2 * (1 - done)),  # flat for the first half
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "constant": lambda done: 1.0,
+}
 
-@dataclass(frozen=True)
-class Hyperparameters:
-    lr: Sequence[float]  # by member
-    betas: tuple[float, float]
-    weight_decay: float
-    schedule: Callable[[int], float]  # the share of `lr` at each step, from 0
-    clip_norm: float = 0.0  # A member's gradient is scaled down to this norm; 0 leaves it.
+
+def lr_share(train: TrainSpec, step: int) -> float:
+    warm = min(1.0, (step + 1) / max(1, train.warmup))
+    return warm * _DECAYS[train.schedule](step / train.steps)
 
 
 class AdamW(torch.optim.Optimizer):
-    """AdamW on a stack. The parameters in `exempt` get no weight decay."""
+    """AdamW on a stack, with `rates` by member. The parameters in `exempt` get no weight decay."""
 
     eps = 1e-8
 
     def __init__(
-        self, parameters: Stacked, recipe: Hyperparameters, exempt: Collection[Tensor] = ()
+        self, parameters: Stacked, train: TrainSpec, rates: list[float], exempt: Collection[Tensor]
     ) -> None:
         super().__init__([p for p, _ in parameters], {})
-        self.recipe, self.steps_taken = recipe, 0
+        self.train, self.steps_taken = train, 0
         by_shape = defaultdict(list)
         for p, shape in parameters:
             parts = 1 + p.is_complex()  # A complex weight is two real ones, side by side.
@@ -59,9 +60,9 @@ class AdamW(torch.optim.Optimizer):
         self.matrices: list[tuple[slice, tuple[int, int]]] = []
         self.grads: list[tuple[Tensor, Tensor]] = []
         self.buffer_views: list[tuple[Tensor, Tensor]] = []  # a parameter, its part of `weights`
-        self.size = len(recipe.lr)
+        self.size = len(rates)
         self.kept: Tensors = {}  # views of all that lasts from step to step, by member
-        lr, end, undecayed = self.weights.new_tensor(recipe.lr), 0, set(exempt)
+        lr, end, undecayed = self.weights.new_tensor(rates), 0, set(exempt)
         for (matrix, _), group in by_shape.items():
             first = end
             for p in group:
@@ -76,13 +77,6 @@ class AdamW(torch.optim.Optimizer):
                     self.kept[f"{name}{len(self.grads)}"] = moment[span].view(self.size, -1)
             if matrix:
                 self.matrices.append((slice(first, end), matrix))
-
-    def step(self, closure: Any = None) -> Any:
-        loss = closure() if closure else None
-        self.prepare()
-        self.update()
-        self.conclude()
-        return loss
 
     def state_dict(self) -> Tensors:
         return self.kept | {"steps": as_rows(self.steps_taken, self.size)}
@@ -103,7 +97,7 @@ class AdamW(torch.optim.Optimizer):
 
     def prepare(self) -> None:
         self._set_scalars(self.steps_taken + 1)
-        self.floor.fill_(self.eps * math.sqrt(1 - self.recipe.betas[1] ** (self.steps_taken + 1)))
+        self.floor.fill_(self.eps * math.sqrt(1 - self.train.beta2 ** (self.steps_taken + 1)))
 
     def update(self) -> None:
         """Clip the gradient, and move the weights."""
@@ -112,7 +106,7 @@ class AdamW(torch.optim.Optimizer):
         moved = [(p.data, home) for p, home in self.buffer_views if p.data_ptr() != home.data_ptr()]
         for weights, home in moved:
             home.copy_(weights)
-        if limit := self.recipe.clip_norm:
+        if limit := self.train.clip_norm:
             norms = torch.linalg.vector_norm(self.gradients(), dim=1, keepdim=True)
             shrink = limit / norms.clamp(min=limit)
             for _, grad in self.grads:
@@ -130,21 +124,19 @@ class AdamW(torch.optim.Optimizer):
         self.steps_taken += 1
 
     def _set_scalars(self, updates: int) -> None:
-        beta1, beta2 = self.recipe.betas
-        self.rate.fill_(self.recipe.schedule(self.steps_taken))
+        beta1, beta2 = self.train.beta1, self.train.beta2
+        self.rate.fill_(lr_share(self.train, self.steps_taken))
         self.debias.fill_(math.sqrt(1 - beta2**updates) / (1 - beta1**updates))
 
     def _adam(self, grad: Tensor) -> None:
-        beta1, beta2 = self.recipe.betas
+        beta1, beta2 = self.train.beta1, self.train.beta2
         self.m.lerp_(grad, 1 - beta1)
         self.v.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
         torch.div(self.m, self.v.sqrt().add_(self.floor), out=self.direction)
 
     def _decay(self) -> None:
-        if self.recipe.weight_decay:
-            self.weights.addcmul_(
-                self.weights, self.decay_lr * self.rate, value=-self.recipe.weight_decay
-            )
+        if decay := self.train.weight_decay:
+            self.weights.addcmul_(self.weights, self.decay_lr * self.rate, value=-decay)
 
 
 class Soap(AdamW):
@@ -156,9 +148,9 @@ class Soap(AdamW):
     eps = 1e-12
 
     def __init__(
-        self, parameters: Stacked, recipe: Hyperparameters, exempt: Collection[Tensor] = ()
+        self, parameters: Stacked, train: TrainSpec, rates: list[float], exempt: Collection[Tensor]
     ) -> None:
-        super().__init__(parameters, recipe, exempt)
+        super().__init__(parameters, train, rates, exempt)
         self.floor.fill_(self.eps)
         self.rotated = torch.zeros_like(self.grad)
         self.groups = [_Group(self, span, shape) for span, shape in self.matrices]
@@ -182,7 +174,7 @@ class Soap(AdamW):
             self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
             self._decay()
         for group in self.groups:
-            group.observe(self.recipe.betas[1])
+            group.observe(self.train.beta2)
 
     def conclude(self) -> None:
         if self.steps_taken % REFRESH_EVERY == 0:

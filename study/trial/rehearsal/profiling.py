@@ -20,12 +20,11 @@ from study.settings.estimates import EVAL_CHUNK, Profile, tested_sequences
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.support.privacy.secrets import one_line
-from study.trial.devices import CPU
 from study.trial.evaluations.measure import measure
-from study.trial.host import tuned_process
+from study.trial.host import CPU, tuned_process
 from study.trial.phases.descent import Descent
 from study.trial.state import State
-from study.trial.user_code.loading import user_environment
+from study.trial.user_code.environment import user_environment
 
 LIMIT_SECONDS = 20  # for one measurement
 TIMED_SECONDS = 0.03  # Quick work is repeated for this long.

@@ -17,17 +17,17 @@ from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec
 from study.settings.trials import Trial, has_user_model
 from study.store.formats import Finished, Record
+from study.store.migrate import lacks_schedule
 from study.support.errors import StudyError
 from study.trial.checks.trained import check_trained
-from study.trial.devices import CPU
-from study.trial.host import trial_environment
+from study.trial.host import CPU, trial_environment
 from study.trial.phases.descent import ROUND, Descent
 from study.trial.rehearsal.short_trial import rehearse
 from study.trial.state import State
 from study.trial.stored_learner import gives_recorded_test, load_trained
 from study.trial.tensors import from_bytes, to_bytes
 from study.trial.training import Observer, Training, schedule_at
-from study.trial.user_code.global_generators import seeded
+from study.trial.user_code.environment import seeded
 
 REPLAYS = 8  # at most, of the first steps
 NUDGE = 1e-6  # the relative change of the first weights that stands for other rounding
@@ -56,8 +56,7 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
     """
     record = stored.record
     with trial_environment(trial), suppress(BrokenRule):
-        # Only a record with a schedule is known to have numbers that did not depend on its stack.
-        if record.schedule and record.measurements:
+        if record.measurements and not lacks_schedule(record.schedule):  # A listing has none.
             first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
             if math.isclose(first, record.loss[0], rel_tol=1e-12):
                 (training := Training([trial], [], Observer(), CPU)).run()

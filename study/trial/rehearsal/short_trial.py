@@ -14,8 +14,8 @@ from data.tokens.ragged import Ragged
 from models import Learner
 from models.user_model.adapter import Adapter, BrokenRule
 from study.settings.dotted import section
+from study.settings.sections.train import MAX_FINISHED
 from study.settings.spec import EvalSpec, Spec
-from study.settings.training import MAX_FINISHED
 from study.settings.trials import Trial
 from study.support.errors import StudyError
 from study.support.paths import PREFIX, with_original_paths
@@ -25,8 +25,7 @@ from study.trial.checks import tasks
 from study.trial.checks.outputs import Probe
 from study.trial.checks.tasks import Fingerprint
 from study.trial.checks.untrained import check_constructor, check_untrained
-from study.trial.devices import CPU
-from study.trial.host import trial_environment, tuned_process
+from study.trial.host import CPU, trial_environment, tuned_process
 from study.trial.phases.finish import check_finishable
 from study.trial.phases.least_squares import Residuals
 from study.trial.phases.listing import FiniteClass, TooLarge
@@ -36,9 +35,8 @@ from study.trial.state import State
 from study.trial.stored_learner import load_if_intact
 from study.trial.tensors import as_real, cast
 from study.trial.training import Observer
-from study.trial.user_code.global_generators import seeded
-from study.trial.user_code.loading import load, user_environment
-from study.trial.user_code.python_state.isolation import reset_code
+from study.trial.user_code.environment import load, seeded, user_environment
+from study.trial.user_code.python_state.changes import reset_code
 
 STEPS = 3  # Some faults show only in a second backward pass.
 SEQUENCES = 16  # of the test, at each length

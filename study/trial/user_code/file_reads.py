@@ -19,7 +19,7 @@ from study.settings.trials import Trial
 from study.settings.user_files.undeclared import path_digests
 from study.support.imports import INTERNAL, ROOT
 from study.support.paths import PREFIX, with_original_paths
-from study.support.processes.scratch_cleanup import MARK
+from study.support.processes.scratch import MARK
 
 _OURS = tuple(f"{ROOT / name}/" for name in ("study", *INTERNAL))
 _SYSTEM = (

@@ -18,7 +18,6 @@ from study.cluster import commands, fetch_job, job
 from study.cluster.request import JobRequest
 from study.scheduling import jobs_api
 from study.settings.study_file.study import read_study, shipped
-from study.store import transfer
 from study.store.folder import Folder
 from study.support.display import Display
 from study.support.imports import ROOT
@@ -106,7 +105,7 @@ def test_results_come_in_parts_and_replace_only_what_is_damaged(tmp_path, monkey
 
 def test_a_name_from_elsewhere_cannot_lead_outside_the_folder(tmp_path):
     names = ["../x.json", "records/../../x.json", str(tmp_path / "x.json"), "report.html"]
-    assert transfer.receive(Folder(tmp_path / "study"), [(name, b"{}") for name in names]) == 0
+    assert Folder(tmp_path / "study").receive([(name, b"{}") for name in names]) == 0
     assert not list(tmp_path.iterdir())
 
 

@@ -8,7 +8,7 @@ import pytest
 import study
 from study.cli.dry_run import preview
 from study.outputs import update
-from study.outputs.rebuild import rebuild
+from study.outputs.report_command import rebuild
 from study.outputs.stale import STALE
 from study.report.figures import catalog
 from study.settings.study_file.study import read_study

@@ -17,7 +17,7 @@ from study.support import versions
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.trial import stored_learner
-from study.trial.phases import descent, optimizers
+from study.trial.phases import optimizers
 from study.trial.rehearsal.server import REQUESTS
 from tests.helpers import on_tokens
 from tests.study.in_process import SOURCE
@@ -66,7 +66,7 @@ def start_elsewhere(patch):
 
 
 def anneal_later(patch):
-    patch.setitem(descent._DECAYS, "linear", lambda done: min(1.0, 4 * (1 - done)))
+    patch.setitem(optimizers._DECAYS, "linear", lambda done: min(1.0, 4 * (1 - done)))
 
 
 def forget_momentum_late(patch):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import study
-from study.results import index
+from study.results import index, records
 from study.results.by_trial.tables import trial_row, trials_frame
 from study.store.formats import Record
 from tests.helpers import OUTCOMES, made_up_record, made_up_study
@@ -99,7 +99,7 @@ def test_a_study_of_ordinary_size_outlives_its_folder(path):
 
 def test_a_large_study_finds_its_records_from_another_working_folder(path, monkeypatch):
     expected = study.load(path).curves
-    monkeypatch.setattr(index, "HELD", 2)
+    monkeypatch.setattr(records, "HELD", 2)
     monkeypatch.chdir(path.parent)
     results = study.load(path.name)
     monkeypatch.chdir(path)
@@ -107,7 +107,7 @@ def test_a_large_study_finds_its_records_from_another_working_folder(path, monke
 
 
 def test_a_large_study_never_gives_curves_that_are_not_its_tables(path, monkeypatch):
-    monkeypatch.setattr(index, "HELD", 2)
+    monkeypatch.setattr(records, "HELD", 2)
     results = study.load(path)
     results.folder.write_record(made_up_record(results.manifest.entries[0].trials()[0]), b"")
     with pytest.raises(study.StudyError, match="has changed since the study was loaded"):

@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 from study.outputs.update import write_tables
-from study.tracking import content, tracker
+from study.tracking import content, mirror, tracker
 from study.tracking.annotations import NAME, NOTE
 from study.tracking.content import cell_name
 from study.tracking.target import Target, sqlite_uri
@@ -57,8 +57,8 @@ def test_notes_tags_and_renames_survive_even_where_a_run_is_replaced(root):
 
 
 def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, monkeypatch):
-    def as_released(start, row, record, closing=content.with_outcome):
-        now = closing(start, row, record)
+    def as_released(row, record, axes):
+        now = content.trial_content(row, record, axes)
         tags = now.tags | {NAME: f"ssm T={row['data.train_length']} seed=0"}
         params = {key: x for key, x in now.params.items() if key != "learner.backbone"}
         metrics = [
@@ -69,7 +69,7 @@ def test_runs_of_an_earlier_release_gain_the_logarithms_where_they_stand(root, m
         return replace(now, params=params, tags=tags, metrics=metrics)
 
     with monkeypatch.context() as patch:
-        patch.setattr(content, "with_outcome", as_released)
+        patch.setattr(mirror, "trial_content", as_released)
         patch.setattr(
             content, "as_markdown", lambda lines: "    Of 2 learners, none.\n\n    An old one."
         )

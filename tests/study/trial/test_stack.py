@@ -7,7 +7,7 @@ from study.results.by_trial.outcomes import outcome
 from study.settings.spec import Spec
 from study.settings.trials import Trial
 from study.trial import retest, run_stack
-from study.trial.phases.descent import lr_share
+from study.trial.phases.optimizers import lr_share
 from tests.helpers import FAMILIES, trial
 
 ADAMW = {"train.optimizer": "adamw"}

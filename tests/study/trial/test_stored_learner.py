@@ -170,5 +170,5 @@ def test_an_id_that_has_no_learner_says_why(ssm, tmp_path):
     with pytest.raises(study.StudyError, match="is missing or damaged"):
         damaged.learner(trial_id)
     damaged.folder.record_path(trial_id).unlink()
-    with pytest.raises(study.StudyError, match="crashed or has not run"):
+    with pytest.raises(study.StudyError, match="failed or has not run"):
         study.load(damaged.path).learner(trial_id)

@@ -9,7 +9,7 @@ from study.results.results import Results
 from tests.helpers import analysed, made_up_study
 from tests.study.report.figures.overlaps import drawn_texts, faults
 from tests.study.report.made_up_tokens import made_up_tokens
-from tests.study.running.search.test_plans import SIZE, follow, needs_20_and_T_3
+from tests.study.running.test_search import SIZE, follow, needs_20_and_T_3
 
 T, CAPACITY = "data.train_length", "learner.capacity"
 

@@ -4,7 +4,7 @@ import math
 
 from tests.helpers import analysed, made_up_record
 from tests.study.report.made_up_teachers import CAPACITY, FIVE_AXES, LAYERS, T, analysis
-from tests.study.running.search.test_plans import follow
+from tests.study.running.test_search import follow
 
 
 def by(found, name):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from study.outputs.update import RunSummary
+from study.outputs.run_summary import RunSummary
 from study.results.by_cell.ranking import rank_learners
 from tests.helpers import analysed, made_up_study
 from tests.study.report.made_up_tokens import made_up_tokens
@@ -50,7 +50,7 @@ def test_the_interval_is_scipys_over_seeds_and_allows_for_every_pair(tmp_path):
     found = schemes(tmp_path, accuracy, {T: [4, 6]}, seeds=4)
     test = stats.ttest_rel(scores[2].mean(0), scores[1].mean(0))
     expected = (scores[2] - scores[1]).mean(), *test.confidence_interval(1 - 0.05 / 3)
-    assert rank_learners(found.cells, found.axes.keys, {}).lead(1) == pytest.approx(expected)
+    assert rank_learners(found.cells, found.axes.keys).lead(1) == pytest.approx(expected)
 
 
 def test_a_lead_that_only_a_plain_t_test_would_accept_may_be_chance(tmp_path):

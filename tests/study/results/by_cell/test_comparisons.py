@@ -8,12 +8,11 @@ from scipy import stats
 from study import StudyError
 from study.outputs.update import write_tables
 from study.report.cell_tables import summary_frame
-from study.results.by_cell import comparisons
 from study.results.by_cell.cells import Cell
-from study.results.by_cell.comparisons import compare_neighbours
+from study.results.by_cell.comparisons import compare, compare_neighbours
 from study.results.results import Results
-from study.results.search.candidates import Candidate
-from study.running.plans import map_entries
+from study.results.search import Candidate
+from study.running.planner import map_entries
 from study.store.formats import Measurements
 from tests.helpers import analysed, made_up_study, on_tokens, trial
 from tests.study.report.made_up_tokens import made_up_tokens
@@ -29,10 +28,6 @@ def cell(values, measure=ERROR, settings=None, seeds=None):
         for seed, x in zip(seeds or range(len(values)), values, strict=True)
     ]
     return Cell(settings or trial().settings, len(rows), rows)
-
-
-def compare(a, b, measure):
-    return comparisons.compare(a, b, measure, {})
 
 
 def assert_is(found, test, mean):
@@ -134,7 +129,7 @@ def test_named_values_are_each_compared_with_all_others():
     key = "train.schedule"
     cells = [cell([0.1], settings=trial().settings | {key: name}) for name in "abc"]
     pairs = {
-        pair.a.settings[key] + pair.b.settings[key] for pair in compare_neighbours(cells, [key], {})
+        pair.a.settings[key] + pair.b.settings[key] for pair in compare_neighbours(cells, [key])
     }
     assert pairs == {"ba", "ca", "cb"}
 

@@ -3,7 +3,7 @@
 import itertools
 
 from study.settings.datasets.caveats import data_set_warnings
-from study.settings.datasets.cells import split_of
+from study.settings.datasets.splits import split_of
 
 
 def tsv(rows):

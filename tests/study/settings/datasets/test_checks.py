@@ -1,8 +1,10 @@
-"""Studies that their data set cannot serve are refused."""
+"""The refusals of cells that a data set cannot serve, and the warnings about it."""
 
 import pytest
 
 from study import StudyError
+from study.settings.study_file.study import read_study
+from study.support.imports import ROOT
 from tests.helpers import checked_trials
 from tests.study.settings.datasets.data_sets import (
     ALONE,
@@ -13,6 +15,7 @@ from tests.study.settings.datasets.data_sets import (
     VALIDATED,
     rows_of,
     tsv,
+    warnings_of,
 )
 
 
@@ -89,3 +92,24 @@ def test_inputs_without_spaces_are_refused_with_the_setting_that_splits_them(wri
     files = {name: tsv((a.replace(" ", ""), b) for a, b in rows[name]) for name in rows}
     with pytest.raises(StudyError, match=r"is one token; .* set data\.tokens: characters"):
         written(files, text)
+
+
+def test_the_warnings_count_what_the_test_shares_with_training_and_what_it_alone_has(written):
+    text = warnings_of(written(FILES, TESTED, "data.held_out=0"))
+    assert "1 of the 68 test examples of test.tsv are left out of the test" in text
+    assert "tokens that no training example has (1: 'd')" in text
+    assert "The fit is measured on the training examples themselves" in text
+
+
+def test_an_input_with_two_targets_gets_a_warning(written):
+    read = written({"set.tsv": tsv([*ROWS, ("a", "c")])}, ALONE)
+    assert "more than one target (1, such as 'a')" in warnings_of(read)
+
+
+def test_the_example_of_a_data_set_gets_no_warning():
+    assert not warnings_of(read_study(ROOT / "examples" / "own_data.yaml"))
+
+
+def test_targets_that_are_spelt_otherwise_in_the_test_get_a_warning(written):
+    files = {"set.tsv": tsv((a, f"{b[0]}.0") for a, b in ROWS), "test.tsv": tsv([("a " * 9, "c")])}
+    assert "tokens that no training target has (1: 'c')" in warnings_of(written(files, TESTED))

@@ -7,10 +7,9 @@ import pytest
 
 from study.settings.catalog import TASKS
 from study.settings.schema import SETTINGS
-from study.settings.sections.train import RECIPES
+from study.settings.sections.train import MAX_FINISHED, RECIPES
 from study.settings.study_file.keys import as_text
 from study.settings.study_file.study import read_study
-from study.settings.training import MAX_FINISHED
 from study.settings.trials import Trial
 from study.support.errors import StudyError
 from study.support.imports import ROOT

@@ -12,7 +12,8 @@ from models.user_model.adapter import BrokenRule
 from models.weight_decay import exempt_from_decay
 from study import StudyError
 from study.settings.spec import Spec
-from study.trial import CPU, StoredTrial, can_finish, run_stack
+from study.trial import CPU, StoredTrial, run_stack
+from study.trial.rehearsal.short_trial import can_finish
 from study.trial.state import State
 from study.trial.tensors import from_bytes
 from tests.study.trial.user_code.nets import changed, checked, source, trial_of

@@ -14,7 +14,7 @@ from study.report.figures.common.theme import Theme
 from study.results.results import Results
 from study.settings.catalog.entries import Family, TaskKind
 from study.store.folder import Folder
-from study.tracking.content import RunContent, with_outcome
+from study.tracking.content import trial_content
 from study.trial import run_stack
 from tests.helpers import analysed, made_up_study
 
@@ -121,7 +121,7 @@ def test_the_report_draws_a_test_by_length_against_length(run):
 
 def test_mlflow_gets_a_test_by_length_at_its_lengths(run):
     row = (results := run("last", 20)).rows[0]
-    metrics = with_outcome(RunContent({}, {}), row, results.records[row["id"]]).metrics
+    metrics = trial_content(row, results.records[row["id"]], []).metrics
     assert [step for name, _, step in metrics if name == "nmse_by_length"] == [2, 4, 7, 20]
 
 

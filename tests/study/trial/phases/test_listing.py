@@ -164,6 +164,6 @@ def test_a_length_that_the_comparison_may_have_cut_off_is_flagged(tmp_path):
 def test_a_teacher_with_constant_labels_does_not_erase_the_median_curves(listed):
     assert "uninformative" in set(listed.table.verdict)
     (view,) = analysed(listed).views
-    lines = position_figure(view, listed.records).figure.axes[0].lines
+    lines = position_figure(view).figure.axes[0].lines
     marks = [line.get_ydata()[0] for line in lines if line.get_marker() == "o"]
     assert len(marks) == 4 and np.isfinite(marks).all()

@@ -2,14 +2,18 @@ import pytest
 import torch
 from pytorch_optimizer import SOAP
 
-from study.trial.phases.optimizers import AdamW, Hyperparameters, Soap, batched_q
+from study.settings.spec import TrainSpec
+from study.trial.phases.optimizers import AdamW, Soap, batched_q, lr_share
 
 RATES = [0.01, 0.003, 0.02]
 BETAS = (0.95, 0.99)
+STEADY = TrainSpec(warmup=0, schedule="constant", beta1=0.9, beta2=0.99, weight_decay=0.1)
 
 
-def schedule(step):
-    return 1 - step / 100
+def take_step(optimizer):
+    optimizer.prepare()
+    optimizer.update()
+    optimizer.conclude()
 
 
 def follow(ours, theirs, shapes, steps, weight_decay, clip_norm=0):
@@ -22,23 +26,22 @@ def follow(ours, theirs, shapes, steps, weight_decay, clip_norm=0):
     stacked = [torch.nn.Parameter(draw(shape)) for shape in shapes]
     members = [[torch.nn.Parameter(p[i].detach().clone()) for p in stacked] for i in range(3)]
     start = [p.detach().clone() for p in stacked]
-    optimizer = ours(
-        list(zip(stacked, shapes, strict=True)),
-        Hyperparameters(RATES, BETAS, weight_decay, schedule, clip_norm),
-    )
+    given = {"weight_decay": weight_decay, "clip_norm": clip_norm}
+    train = TrainSpec(steps=100, warmup=0, schedule="cosine", beta1=0.95, beta2=0.99, **given)
+    optimizer = ours(list(zip(stacked, shapes, strict=True)), train, RATES, exempt=())
     references = [theirs(member, weight_decay=weight_decay, betas=BETAS) for member in members]
     for step in range(steps):
         optimizer.zero_grad()
         for p, shape in zip(stacked, shapes, strict=True):
             p.grad += draw(shape) * torch.linspace(0.1, 2, shape[-1])
         for i, (member, reference) in enumerate(zip(members, references, strict=True)):
-            reference.param_groups[0]["lr"] = RATES[i] * schedule(step)
+            reference.param_groups[0]["lr"] = RATES[i] * lr_share(train, step)
             for p, whole in zip(member, stacked, strict=True):
                 p.grad = whole.grad[i].clone()
             if clip_norm:
                 torch.nn.utils.clip_grad_norm_(member, clip_norm)
             reference.step()
-        optimizer.step()
+        take_step(optimizer)
     for k, p in enumerate(stacked):
         assert (p - start[k]).abs().max() > 0.01
         yield p.detach(), torch.stack([member[k].detach() for member in members])

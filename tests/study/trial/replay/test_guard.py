@@ -39,9 +39,7 @@ CHANGES = {
     "global variable": lambda d: globals().update(SCALE=3.0),
     "swapped tensor": lambda d: setattr(d.state.task, "shift", torch.ones(())),
     "swapped memory": lambda d: setattr(d.state.task.shift, "data", torch.ones(())),
-    "optimizer": lambda d: setattr(
-        d.optimizer, "recipe", replace(d.optimizer.recipe, clip_norm=0.01)
-    ),
+    "optimizer": lambda d: setattr(d.optimizer, "train", replace(d.train, clip_norm=0.01)),
 }
 
 
@@ -77,7 +75,7 @@ def changed_at_step_9(monkeypatch):
 def played(monkeypatch):
     """The tapes that were played. They use the kernels of plain steps, and so round alike."""
     tapes, play = set(), Tape.play
-    monkeypatch.setattr("study.trial.replay.calls.SMALL_MATRIX", 0)
+    monkeypatch.setattr("study.trial.replay.tape.SMALL_MATRIX", 0)
     monkeypatch.setattr(Tape, "play", lambda tape: tapes.add(tape) or play(tape))
     return tapes
 

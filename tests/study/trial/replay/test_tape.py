@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from data import Task
 from models.mixers.ssm import StateSpace
-from study.settings.catalog.token_tasks import TOKEN_TASKS
+from study.settings.catalog.tasks import TOKEN_TASKS
 from study.trial import Observer, run_stack
 from study.trial.phases.descent import ROUND
 from study.trial.replay.tape import Tape
@@ -56,7 +56,7 @@ def test_a_replayed_stack_follows_a_learner_trained_alone_and_afresh(family, cha
 
 
 def test_soap_replays_exactly_across_its_refreshes(monkeypatch):
-    monkeypatch.setattr("study.trial.replay.calls.SMALL_MATRIX", 0)  # NumPy's BLAS rounds otherwise
+    monkeypatch.setattr("study.trial.replay.tape.SMALL_MATRIX", 0)  # NumPy's BLAS rounds otherwise
     trials = [trial("rnn", seed, {"train.steps": 3 * ROUND}) for seed in (0, 1)]
     replayed = [finished.weights for finished in run_stack(trials)]
     monkeypatch.setattr(Task, "replayable", False)

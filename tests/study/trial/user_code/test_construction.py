@@ -9,9 +9,10 @@ from torch import nn
 
 from study import StudyError
 from study.trial import Observer, retest, run_stack
-from study.trial.phases.optimizers import AdamW, Hyperparameters
+from study.trial.phases.optimizers import AdamW
 from study.trial.tensors import from_bytes
 from tests.helpers import computed_by, row_of
+from tests.study.trial.phases.test_optimizers import STEADY, take_step
 
 MODEL = """
 import types, warnings
@@ -152,16 +153,15 @@ def test_adamw_moves_complex_weights_as_torchs_does():
     torch.manual_seed(0)
     ours = nn.ParameterList([torch.randn(3, 5, dtype=torch.cfloat), torch.randn(3)])
     theirs = copy.deepcopy(ours)
-    recipe = Hyperparameters([0.1], (0.9, 0.99), 0.1, lambda step: 1.0)
     optimizers = (
-        AdamW([(p, tuple(p.shape)) for p in ours], recipe),
+        AdamW([(p, tuple(p.shape)) for p in ours], STEADY, [0.1], exempt=()),
         torch.optim.AdamW(theirs, 0.1, (0.9, 0.99), weight_decay=0.1),
     )
     for (W, b), optimizer in zip((ours, theirs), optimizers, strict=True):
         for _ in range(5):
             optimizer.zero_grad()
             (W.sum(1) * b - 1j).abs().square().sum().backward()
-            optimizer.step()
+            take_step(optimizer) if isinstance(optimizer, AdamW) else optimizer.step()
     torch.testing.assert_close(list(ours), list(theirs))
 
 

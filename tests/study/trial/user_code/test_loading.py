@@ -11,7 +11,7 @@ from study.settings.study_file.study import read_study
 from study.support.imports import ROOT
 from study.trial import retest, run_stack
 from study.trial.rehearsal.short_trial import fingerprint, rehearse
-from study.trial.user_code import loading
+from study.trial.user_code.environment import _loaded
 from tests.helpers import SHORT, checked_trials, stored_study
 
 MODEL = """
@@ -56,7 +56,7 @@ def test_a_task_that_draws_at_import_is_the_same_task_in_every_process(own):
     drawn = "torch.randn(()) + numpy.random.rand() + random.random()"
     (made,) = own({"task.py": DRAWN.format(drawn)}, OWN_TASK)
     (finished,) = run_stack([made])
-    loading._loaded.clear()
+    _loaded.clear()
     again = retest(made, finished)
     assert again.test["error"] == pytest.approx(finished.record.measurements.test["error"])
 
@@ -64,7 +64,7 @@ def test_a_task_that_draws_at_import_is_the_same_task_in_every_process(own):
 def test_a_task_that_draws_from_a_generator_without_a_seed_is_refused(own):
     (made,) = own({"task.py": DRAWN.format("numpy.random.default_rng().lognormal(0, 5)")}, OWN_TASK)
     elsewhere = fingerprint(made)
-    loading._loaded.clear()
+    _loaded.clear()
     with pytest.raises(StudyError, match="other labels each time it is loaded"):
         rehearse(made, elsewhere=elsewhere)
 

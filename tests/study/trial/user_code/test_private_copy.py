@@ -8,7 +8,7 @@ import study
 from study import StudyError
 from study.results.index import training_id_of
 from study.settings.trials import Trial
-from study.settings.user_files import attachments, packing
+from study.settings.user_files import attachments
 from study.settings.user_files.attachments import for_other_machine
 from study.trial import rehearse, run_stack
 from tests.helpers import SHORT, checked_trials, made_up_record, stored_study
@@ -122,7 +122,7 @@ def test_a_declared_file_that_is_missing_is_named(written):
 
 @pytest.mark.parametrize(
     ("module", "limit", "cause"),
-    [(packing, "MAX_BYTES", "for one file"), (attachments, "MAX_PACKED", "together")],
+    [(attachments, "MAX_BYTES", "for one file"), (attachments, "MAX_PACKED", "together")],
 )
 def test_declared_files_have_limits(written, monkeypatch, module, limit, cause):
     monkeypatch.setattr(module, limit, 10)

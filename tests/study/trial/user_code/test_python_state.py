@@ -14,7 +14,7 @@ from study.support.privacy import placeholders
 from study.trial import StoredTrial, rehearse, retest, run_stack
 from study.trial.saved_weights import Metadata
 from study.trial.tensors import to_bytes
-from study.trial.user_code import loading
+from study.trial.user_code.environment import _loaded
 from study.trial.user_code.python_state.changes import Changes
 from study.trial.user_code.python_state.snapshot import Snapshot
 from tests.helpers import computed_by
@@ -49,11 +49,11 @@ PLACES = {
 def test_state_is_saved_wherever_it_lies(written, place):
     made = trial_of(written, "train.steps=22", **PLACES[place])
     (finished,) = run_stack([made], observer=(keeping := Keeping()))
-    loading._loaded.clear()  # as in another process
+    _loaded.clear()  # as in another process
     (resumed,) = run_stack([made], {made.id: keeping.checkpoints[0]})
     assert resumed.record.resumed_at == 20 and keeping.warnings == []
     assert computed_by(resumed.record) == computed_by(finished.record)
-    loading._loaded.clear()
+    _loaded.clear()
     expected = finished.record.measurements.test["error"]
     np.testing.assert_array_equal(retest(made, finished.with_checksum()).test["error"], expected)
 

@@ -1,5 +1,6 @@
-"""A trial in a Python of its own."""
+"""Trials in a Python of their own, which finds our packages in unusual places."""
 
+import os
 import subprocess
 import sys
 
@@ -28,3 +29,18 @@ print(models.OWNER, data.OWNER)
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("[2]\nuser user\n", "")
+
+
+def test_the_users_code_is_rehearsed_where_a_link_leads_to_our_packages(tmp_path):
+    """On many clusters, the path of a home folder passes through a link."""
+    (link := tmp_path / "home").symlink_to(ROOT)
+    command = [sys.executable, "-c", "from study.cli import main; main()", "run", "--dry-run"]
+    done = subprocess.run(
+        [*command, link / "examples" / "own_model.yaml", "seeds=1", "data.train_length=2"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(link)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "3 trials, 3 missing" in done.stdout and "also reads" not in done.stdout

@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from study.settings.spec import Spec
-from study.trial.devices import CPU, why_no_gpu
-from study.trial.phases.optimizers import AdamW, Hyperparameters, Soap
+from study.trial.host import CPU, why_no_gpu
+from study.trial.phases.optimizers import AdamW, Soap
 from study.trial.state import State
 from tests.helpers import trial
+from tests.study.trial.phases.test_optimizers import STEADY, take_step
 
 
 def test_a_gpu_that_torch_does_not_list_has_a_reason():
@@ -37,15 +38,13 @@ def test_weights_that_a_module_moves_to_other_memory_still_train(kind):
 
     def trained(moves_at):
         weight = torch.nn.Parameter(torch.arange(6.0).view(1, 2, 3))
-        optimizer = kind(
-            [(weight, (2, 3))], Hyperparameters([0.1], (0.9, 0.99), 0.1, lambda step: 1.0)
-        )
+        optimizer = kind([(weight, (2, 3))], STEADY, [0.1], exempt=())
         for step in range(5):
             if step in moves_at:
                 weight.data = weight.data.clone()
             optimizer.zero_grad()
             weight.square().sum().backward()
-            optimizer.step()
+            take_step(optimizer)
         return weight.detach()
 
     assert trained(()).max() < 4.9

@@ -10,7 +10,7 @@ from optuna import distributions
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from study.results.search.candidates import Candidate
+from study.results.search import Candidate
 from study.settings.study_file.search import Dimension, Search
 
 MIN_FOR_IMPORTANCE = 8  # complete candidates

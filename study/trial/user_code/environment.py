@@ -1,7 +1,8 @@
-"""The loading of the user's code from a private copy, and the surroundings in which it runs."""
+"""What the user's code runs in: a private copy of its files, and the seeded global generators."""
 
 import importlib
 import os
+import random
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,14 +11,56 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+import torch
+
+from data.streams import CPU, key
 from models.user_model.adapter import preserve_torch_defaults
+from models.user_model.seeding import patch_seeding, preserve_generators
 from study.settings.trials import Trial
-from study.settings.user_files.attachments import Attachment
-from study.settings.user_files.packing import unpacked
+from study.settings.user_files.attachments import Attachment, unpacked
 from study.support.imports import INTERNAL, remember_our_packages
 from study.support.paths import PREFIX
 from study.support.processes.environment import environment
-from study.trial.user_code.global_generators import seeded
+from study.trial.tensors import Tensors, as_rows, from_rows
+
+
+@contextmanager
+def seeded(seed: int, purpose: str, device: torch.device = CPU) -> Iterator[None]:
+    """Seed the global generators for a block, and then put them back as they were."""
+    on_gpu, number = device.type == "cuda", key(seed, purpose)
+    with preserve_generators([device] if on_gpu else []), patch_seeding():
+        torch.default_generator.manual_seed(number)
+        if on_gpu:
+            torch.cuda.manual_seed(number)
+        random.seed(number)
+        np.random.seed(number % 2**32)
+        yield
+
+
+class GlobalGenerators:
+    """The generators as part of a checkpoint, with one row, as a user's model trains alone."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def state_dict(self) -> Tensors:
+        state = {
+            "torch": torch.get_rng_state()[None],
+            "python": as_rows(random.getstate()),
+            "numpy": as_rows(np.random.get_state(legacy=False)),
+        }
+        if self.device.type == "cuda":
+            state["cuda"] = torch.cuda.get_rng_state(self.device)[None]
+        return state
+
+    def load_state_dict(self, state: Tensors) -> None:
+        torch.set_rng_state(state["torch"][0].clone())
+        if self.device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda"][0].clone(), self.device)
+        version, words, spare_normal = from_rows(state["python"])
+        random.setstate((version, tuple(words), spare_normal))
+        np.random.set_state(from_rows(state["numpy"]))
 
 
 class Exited(Exception):
@@ -95,9 +138,9 @@ _loaded: dict[tuple[object, ...], _PrivateCopy] = {}
 
 
 def _copy_of(code: Attachment) -> _PrivateCopy:
-    if (key := (code.digest, code.module, code.root, code.folder, code.local)) not in _loaded:
-        _loaded[key] = _PrivateCopy(code)
-    return _loaded[key]
+    if (place := (code.digest, code.module, code.root, code.folder, code.local)) not in _loaded:
+        _loaded[place] = _PrivateCopy(code)
+    return _loaded[place]
 
 
 def load(code: Attachment) -> Any:

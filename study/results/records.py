@@ -1,0 +1,47 @@
+"""A study's records, which are read only when they are asked for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from study.results.index import delete_index
+from study.store.folder import Folder
+from study.store.formats import Record
+from study.support.errors import StudyError
+
+# Up to this many records stay in memory. A study that has no more thus outlives its folder.
+HELD = 5000
+
+
+class Records(Mapping[str, Record]):
+    """The records by trial id. Each is the very one that the study's rows were derived from."""
+
+    def __init__(self, folder: Folder, checksums: dict[str, str]) -> None:
+        self._folder = Folder(folder.path.absolute())  # A notebook may change its working folder.
+        self.checksums = checksums
+        self._parsed: dict[str, Record] = {}
+        self._unparsed: dict[str, bytes] = {}
+        for trial_id in checksums if len(checksums) <= HELD else ():
+            with suppress(FileNotFoundError):
+                self._unparsed[trial_id] = folder.record_path(trial_id).read_bytes()
+
+    def __getitem__(self, trial_id: str) -> Record:
+        if record := self._parsed.get(trial_id):
+            return record
+        folder, content = self._folder, self._unparsed.pop(trial_id, None)
+        if (record := folder.record(trial_id, self.checksums[trial_id], content)) is None:
+            delete_index(folder)
+            path = folder.record_path(trial_id)
+            raise StudyError(f"{path} has changed since the study was loaded; load or run it again")
+        if len(self._parsed) == HELD:
+            self._parsed.clear()
+        self._parsed[trial_id] = record
+        return record
+
+    def __contains__(self, trial_id: object) -> bool:
+        return trial_id in self.checksums
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.checksums)
+
+    def __len__(self) -> int:
+        return len(self.checksums)

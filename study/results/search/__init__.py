@@ -1,1 +1,0 @@
-"""The results of a search: its candidates, and what each cell's search found."""
