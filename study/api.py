@@ -93,7 +93,7 @@ class Results(results.Results):
             if id in ids:
                 raise StudyError(f"{id}: this trial failed or has not run, so has no learner")
             raise StudyError(f"{id}: {self.name} has no such trial{suggest(id, ids)}")
-        allow_code(self, [found.trial], trust_code)
+        allow_code(self.path, [found.trial], trust_code)
         from study.trial import StoredTrial
 
         return StoredTrial(found.trial, with_weights(self.folder, found.record))

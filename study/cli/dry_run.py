@@ -95,7 +95,7 @@ def _preview_grid(study: Study, stored: FinishedTrials, display: Display) -> lis
 
 
 def _preview_search(study: Study, stored: FinishedTrials, display: Display) -> list[_Work]:
-    """Do as `_preview_grid` does, but roughly, as a search's trials depend on its results."""
+    """Print roughly what a search has left to do, as its trials depend on its results."""
     assert study.search
     for cell in study.cells[:MAX_ROWS] if study.axes else []:
         display.say(labels.assignments({k: cell.given[k] for k in study.axes if k in cell.given}))

@@ -17,7 +17,7 @@ from study.scheduling.jobs_api import Cluster, Job
 from study.scheduling.runtime import copy_code
 from study.settings.user_files.attachments import for_other_machine
 from study.store.folder import MANIFEST, Folder
-from study.store.s3_mirror import Mirror, check_uri
+from study.store.s3_mirror import S3Mirror, check_uri
 from study.support import wording
 from study.support.display import Display
 from study.support.errors import StudyError
@@ -108,7 +108,7 @@ def fetch(
     folder.refuse_if_foreign()
     before = finished_ids(folder, folder.earlier_entries())
     if storage:
-        if MANIFEST not in (mirror := Mirror(storage, folder)).names:
+        if MANIFEST not in (mirror := S3Mirror(storage, folder)).names:
             raise StudyError(f"{folder.path.name}: {storage} holds no such study")
         with folder.lock():
             count = mirror.pull()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from rich import box
 from rich.table import Table
@@ -19,14 +19,11 @@ from study.support import wording
 from study.support.display import Display
 from study.tracking.target import Target
 
-if TYPE_CHECKING:  # matplotlib is imported only to draw, and an interrupted run draws nothing.
-    pass
-
 _COUNTED = {"verdict": VERDICTS, "convergence": CONVERGENCES, "cause": CAUSES}
 
 
 class RunSummary(Model):
-    """What a run says last. It is stored with the report, so an unchanged study repeats it."""
+    """The counts, findings and caveats that a run prints last."""
 
     tables: list[list[list[str]]]  # Each has a heading row first.
     findings: list[str]

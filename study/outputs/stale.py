@@ -15,7 +15,7 @@ _GROUPS = {
 
 
 def note_stale_outputs(path: Path, digest: str | None, display: Display) -> None:
-    """Warn of the outputs that results of another digest gave, in a file too, or delete it."""
+    """Name the outputs that results of another digest gave, in a warning and in STALE.txt."""
     stale = [
         name
         for group, (file, name) in _GROUPS.items()

@@ -48,12 +48,11 @@ class CodeCheck:
         trial = Trial(complete_settings(record.settings), record.seed)
         stored = Finished(record, index.folder.weights(trial_id, record.weights_sha256))
         trial = trial.with_attachments(self.study.context.attachments)
-        ask = self.preflight.main.ask
-        if not ask("computes_the_same", trial, stored):
+        if not self.preflight.computes_the_same(trial, stored):
             return False
         way = record.code, _way_of_training(record.settings)
         if self._trains_the_same.get(way) is None:
-            self._trains_the_same[way] = ask("trains_the_same", trial, stored, timed=False)
+            self._trains_the_same[way] = self.preflight.trains_the_same(trial, stored)
         return self._trains_the_same[way] is not False
 
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from study.settings.estimates import Profile
 from study.settings.trials import Trial
+from study.store.formats import Finished
 from study.support.imports import ROOT
 from study.support.processes.environment import search_path
 from study.support.processes.scratch import scratch_folder, scratch_variables
@@ -29,24 +30,23 @@ class PreflightError(Exception):
 class PreflightProcess:
     """The client of `trial/rehearsal/server.py`, which starts at the first request.
 
-    Each request may take `seconds`, and raises `PreflightError` if it fails. Those that need no
-    method here go to `main.ask`.
+    Each request may take `seconds`, and raises `PreflightError` if it fails.
     """
 
     def __init__(self, seconds: float) -> None:
         # A second process shows whether a task is the same in each, whatever the order of its sets.
-        self.main, self._second = _Process(seconds, hash_seed=1), _Process(seconds, hash_seed=2)
+        self._main, self._second = _Process(seconds, hash_seed=1), _Process(seconds, hash_seed=2)
 
     def rehearse(self, trial: Trial, trains: bool) -> list[str]:
         """Check a short version of the trial, and return its warnings."""
         fingerprint = None
         if trial.attachments.keys() & map(trial.settings.get, ("data.task", "teacher.family")):
-            self.main.start()
+            self._main.start()
             fingerprint = self._second.ask("fingerprint", trial)
-        return list(self.main.ask("rehearse", trial, trains, fingerprint))
+        return list(self._main.ask("rehearse", trial, trains, fingerprint))
 
     def can_finish(self, trial: Trial) -> bool:
-        self.main.start()
+        self._main.start()
         # The first process is left to see what the user's code reads as it is imported.
         return bool(self._second.ask("can_finish", trial))
 
@@ -55,14 +55,20 @@ class PreflightProcess:
 
         The `named` files count as read, unless they were written.
         """
-        return set(self.main.ask("reads", trial, named)) if self.main.running else set()
+        return set(self._main.ask("reads", trial, named)) if self._main.running else set()
+
+    def computes_the_same(self, trial: Trial, stored: Finished) -> bool:
+        return bool(self._main.ask("computes_the_same", trial, stored))
+
+    def trains_the_same(self, trial: Trial, stored: Finished) -> bool | None:
+        return cast(bool | None, self._main.ask("trains_the_same", trial, stored, timed=False))
 
     def profile(self, trial: Trial, trains: bool) -> Profile:
         self._second.close()
-        return cast(Profile, self.main.ask("profile", trial, trains))
+        return cast(Profile, self._main.ask("profile", trial, trains))
 
     def close(self) -> None:
-        self.main.close()
+        self._main.close()
         self._second.close()
 
 

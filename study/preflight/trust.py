@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from study.results.results import Results
 from study.settings.study_file.concealment import hide_folders, paths_in
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment, code_with_declared_files, unpacked
@@ -32,16 +31,16 @@ def trust_user_code(attachments: dict[str, Attachment], warn: Callable[[str], No
         )
 
 
-def allow_code(results: Results, trials: list[Trial], trust_code: bool) -> None:
+def allow_code(results: Path, trials: list[Trial], trust_code: bool) -> None:
     """Raise `StudyError` unless these trials' code may run, and would read what it read then."""
     used = {name: a for trial in trials for name, a in trial.attachments.items() if a.module}
     if trust_code:
         with suppress(OSError):  # Without a note, the next call only has to allow it again.
             _trust(used.values())
     elif new := [name for name, a in used.items() if not read_note(f"trusted/{_fingerprint(a)}")]:
-        places = "; ".join(_unpack_for_reading(name, used[name], results.path) for name in new)
+        places = "; ".join(_unpack_for_reading(name, used[name], results) for name in new)
         raise StudyError(
-            f"{results.path} holds code that you have not run before, and it could do anything "
+            f"{results} holds code that you have not run before, and it could do anything "
             f"that you can. Read it first: {places}. To run it, add --trust-code, or in Python "
             "trust_code=True"
         )

@@ -10,12 +10,13 @@ from study.settings.catalog import task
 from study.settings.trials import Trial
 from study.store.folder import DAMAGED, OUTDATED, Folder, studies_in
 from study.store.formats import NUMERICS, Damaged, Finished
+from study.store.migrate import lacks_checksum
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.wording import counted
 
 # Tells whether today's code computes the stored trial with that id in that index.
-CodeCheck = Callable[[Index, str, IndexEntry], bool]
+PassesCheck = Callable[[Index, str, IndexEntry], bool]
 MOST_NAMED = 5  # damaged files, in one warning
 
 
@@ -26,7 +27,9 @@ class FinishedTrials:
     `check`. Without `check`, a record serves whatever code has computed it.
     """
 
-    def __init__(self, folder: Folder, check: CodeCheck | None = None, anew: bool = False) -> None:
+    def __init__(
+        self, folder: Folder, check: PassesCheck | None = None, anew: bool = False
+    ) -> None:
         self.folder, self.index, self._check = folder, Index(folder, anew), check
         self._stored: dict[str, str] = {}  # by training id, the records of this run
         self._flaws: list[str] = []  # of the records that were moved aside as damaged
@@ -73,7 +76,8 @@ class FinishedTrials:
         Weights without a checksum count only as a `learner`, which a worker checks by its errors.
         """
         for index in self._others:
-            if (entry := self._usable_entry(index, trial_id)) and entry.weights_sha256:
+            entry = self._usable_entry(index, trial_id)
+            if entry and not lacks_checksum(entry.weights_sha256):
                 return index.folder
         return None
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,7 +16,7 @@ from study.results.by_trial.columns import Row
 from study.results.by_trial.tables import curves_frame, final_error, to_csv, trial_row, trials_frame
 from study.results.results import Results
 from study.running.progress import Progress
-from study.running.trained_learners import TrainedLearner, trained_learners, with_weights
+from study.running.trained_learners import trained_learners, with_weights
 from study.settings import estimates
 from study.settings.datasets.checks import check_test_length
 from study.settings.document import from_python
@@ -35,6 +36,14 @@ from study.support.paths import typed_path, with_original_paths
 from study.support.privacy.secrets import one_line
 
 _FIGURES = ("accuracy", "horizon", "position")
+
+
+class _Retest(NamedTuple):
+    id: str  # that the trial has in the study
+    role: str
+    trial: Trial  # under the new test
+    record: Record
+    refusal: str | None  # why this learner cannot take that test
 
 
 def evaluate(
@@ -63,7 +72,7 @@ def evaluate(
         raise StudyError(f"{path}: no trial has finished, so there is nothing to evaluate")
     if all(retest.refusal for retest in retests):
         raise StudyError(f"evaluate: {retests[0].refusal}")
-    allow_code(results, [retest.trial for retest in retests], trust_code)
+    allow_code(results.path, [retest.trial for retest in retests], trust_code)
 
     by_trial, records = [], {}
     progress = Progress(display)
@@ -146,7 +155,7 @@ def _draw(scope: Scope, path: Path, suffix: str, display: Display) -> None:
     display.paragraph(analysis.headline)
 
 
-def _plan_retests(results: Results, changes: Settings) -> Iterator[TrainedLearner]:
+def _plan_retests(results: Results, changes: Settings) -> Iterator[_Retest]:
     judged_by = tolerances(entry.settings for entry in results.manifest.entries)
     for learner in (x for x in trained_learners(results) if x.role in ("map", "control")):
         try:
@@ -154,7 +163,7 @@ def _plan_retests(results: Results, changes: Settings) -> Iterator[TrainedLearne
         except SettingsConflict as error:
             settings, refusal = learner.trial.settings | changes, str(error)
         trial = replace(learner.trial, settings=settings, other_tolerances=judged_by)
-        yield learner._replace(trial=trial, refusal=refusal)
+        yield _Retest(learner.id, learner.role, trial, learner.record, refusal)
 
 
 def _checked_settings(trial: Trial, changes: Settings) -> Settings:
@@ -183,7 +192,7 @@ def _checked_settings(trial: Trial, changes: Settings) -> Settings:
     return settings
 
 
-def _run_retest(folder: Folder, retest: TrainedLearner) -> Record | Failure:
+def _run_retest(folder: Folder, retest: _Retest) -> Record | Failure:
     from study import trial
 
     record = retest.record

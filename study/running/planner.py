@@ -62,21 +62,22 @@ class Planner:
         self._tolerances = tolerances(cell.settings for cell in study.cells)
         self._attachments = hide_folders(study.context.attachments)
 
-    def advance(self) -> list[Trial]:
-        """Take each plan as far as the records allow, and return the trials that became due."""
+    def advance(self) -> Iterator[Trial]:
+        """Take each plan as far as the records allow, and yield the trials that become due.
+
+        The manifest is written last, so an interruption meanwhile leaves the earlier one.
+        """
         if not self._ready:
-            return []
-        due: list[Trial] = []
+            return
         while self._ready:
             plan = self._ready.pop()
             for entries in plan:
                 for entry in entries:
-                    due += self._add(entry, plan)
+                    yield from self._add(entry, plan)
                 if self._awaited[plan]:
                     break
         self._write_manifest()
         self.finished.report_changes(self.display)
-        return due
 
     def end(self, trial_id: str) -> Row:
         """Note that a pending trial has its record or its failure, and return its row."""

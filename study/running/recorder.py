@@ -15,7 +15,10 @@ from study.tracking.tracker import Tracker
 
 
 class Recorder:
-    """The scheduler's `Listener`, which explains the methods."""
+    """The driver's side of a run, which hands trials to the scheduler and stores what comes back.
+
+    `Listener`, in scheduling/tuner.py, describes the methods.
+    """
 
     def __init__(self, planner: Planner, costs: Costs, tracker: Tracker) -> None:
         self.planner, self.costs, self.tracker = planner, costs, tracker
@@ -37,7 +40,7 @@ class Recorder:
         self.display.announce(text)
         return self._progress.shown(unplanned)
 
-    def more(self) -> list[Trial]:
+    def take_due_trials(self) -> list[Trial]:
         due, self._released = self._released, []
         for trial in self.planner.advance():
             stage = self.starting_points.claim(trial)

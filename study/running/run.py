@@ -18,7 +18,7 @@ from study.running.recorder import Recorder
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial
 from study.store.folder import Folder
-from study.store.s3_mirror import Mirror
+from study.store.s3_mirror import S3Mirror
 from study.support.display import Display
 from study.support.machine import check_platform
 from study.support.processes.scratch import delete_abandoned_scratch
@@ -57,10 +57,12 @@ def run_study(
         # 1. Check. It comes first, as the files that the user's code reads are part of the ids.
         finished = FinishedTrials(folder, CodeCheck(study, preflight, display).passes)
         study = check_study(study, preflight, display, finished)
-        mirrored = Mirror(storage, folder).keep_in_sync(display.warn) if storage else nullcontext()
+        mirrored = (
+            S3Mirror(storage, folder).keep_in_sync(display.warn) if storage else nullcontext()
+        )
 
         with folder.lock(), mirrored, tidy_on_error(finished.index, tracker, display):
-            # 2. Plan the trials.
+            # 2. Plan. A grid is one plan, and a search has one for each cell.
             planner = Planner(study, _plans(study, folder), finished, display)
             dropped = DroppedTrials(study, folder, display)
             # A cluster's head tells nothing of its workers' time and memory.
@@ -68,9 +70,9 @@ def run_study(
             recorder = Recorder(planner, costs, tracker)
 
             with folder.restore_manifest_unless(lambda: recorder.began):
-                # 3. Reuse records, trained learners and checkpoints. What is left is due.
+                # 3. Follow the plans, reusing records, learners and checkpoints. The rest is due.
                 finished.drop_spent_checkpoints()
-                due = recorder.more()
+                due = recorder.take_due_trials()
                 dropped.warn_at_start(planner.planned)
                 finished.save()
                 costs.stop_measuring()  # Measuring a search's later trials would stall workers.
@@ -81,6 +83,7 @@ def run_study(
                     with recorder.showing_progress():
                         schedule(due, study, address, recorder)
                 dropped.warn_at_end(planner.planned)
+                preflight.close()  # A search may have started it again.
 
             # 6. Write the outputs. They are imported late, so that Ray starts sooner.
             from study.outputs.update import update_outputs

@@ -18,7 +18,6 @@ class TrainedLearner(NamedTuple):
     role: str
     trial: Trial
     record: Record
-    refusal: str | None = None  # why it cannot take a new test that `trial` asks for
 
 
 def trained_learners(results: Results, only: str | None = None) -> Iterator[TrainedLearner]:

@@ -44,7 +44,7 @@ class Listener(Protocol):
 
     display: Display
 
-    def more(self) -> list[Trial]:
+    def take_due_trials(self) -> list[Trial]:
         """Return the trials that have become due since the last call."""
 
     def stage(self, trial: Trial) -> Hashable:
@@ -119,7 +119,7 @@ class _Queue(_TuneHook, Searcher):
         self.waiting += map(_Stack, stacks)
 
     def suggest(self, trial_id: str) -> Any:
-        self._add(self.listener.more())
+        self._add(self.listener.take_due_trials())
         if not self.waiting:
             return None if self.active else Searcher.FINISHED
         if not self._has_memory_for(self.waiting[0]):

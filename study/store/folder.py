@@ -102,13 +102,17 @@ class Folder:
         A caller that has read the record's file gives what it has `read`.
         """
         path = self.record_path(trial_id)
-        with suppress(FileNotFoundError):
+        try:
             content = path.read_bytes() if read is None else read
-            with suppress(Damaged):
-                if (record := Record.parse(content, str(path))).id == trial_id:
-                    return record if not sha256 or sha256 == checksum(content) else None
+            record = Record.parse(content, str(path))
+            if record.id != trial_id:
+                raise Damaged
+        except FileNotFoundError:
+            return None
+        except Damaged:
             self.damaged[trial_id] = path
-        return None
+            return None
+        return record if not sha256 or sha256 == checksum(content) else None
 
     def recorded_ids(self) -> list[str]:
         """Return the ids that have a record's file, also those outside the manifest."""
@@ -124,7 +128,9 @@ class Folder:
         """Return a trial's weights, or raise `Damaged` if they are missing or have changed."""
         with suppress(FileNotFoundError):
             content = self.weights_path(trial_id).read_bytes()
-            if sha256 == checksum(content) if sha256 else migrate.are_complete_weights(content):
+            if sha256 == checksum(content):
+                return content
+            if migrate.lacks_checksum(sha256) and migrate.are_complete_weights(content):
                 return content
         raise Damaged
 
@@ -177,8 +183,12 @@ class Folder:
         try:
             yield
         except StudyError:
-            if not began():
-                self._write(path, before) if before else path.unlink(missing_ok=True)
+            if began():
+                raise
+            if before:
+                self._write(path, before)
+            else:
+                path.unlink(missing_ok=True)
             raise
 
     def write_record(self, record: Record, weights: bytes) -> None:

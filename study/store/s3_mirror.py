@@ -33,7 +33,7 @@ def check_uri(uri: str) -> None:
         )
 
 
-class Mirror:
+class S3Mirror:
     def __init__(self, uri: str, folder: Folder) -> None:
         """List the study's files in the bucket, or raise `StudyError` if it does not answer."""
         check_uri(uri)

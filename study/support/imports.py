@@ -15,17 +15,22 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-# Links are left as they are, so that it starts the file names in our frames and tracebacks.
-ROOT = Path(__file__).absolute().parents[2]
+ROOT = Path(__file__).resolve().parents[2]
 INTERNAL = ("models", "data")  # in the order in which they import each other
+# Our packages, also as the file names of frames spell them where they were imported through a link.
+PACKAGE_FOLDERS = {
+    root / name
+    for root in (ROOT, Path(__file__).absolute().parents[2])
+    for name in ("study", *INTERNAL)
+    if (root / name).resolve() == ROOT / name
+}
 
 _set_aside: dict[str, ModuleType] = {}
 
 
 def _is_shadowed(name: str) -> bool:
     spec = sys.modules[name].__spec__ if name in sys.modules else importlib.util.find_spec(name)
-    ours = (ROOT / name).resolve()
-    return not (spec and spec.origin and Path(spec.origin).parent.resolve() == ours)
+    return not (spec and spec.origin and Path(spec.origin).resolve().parent == ROOT / name)
 
 
 def _take_internal() -> dict[str, ModuleType]:

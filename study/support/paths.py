@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-PREFIX = "own-code-"  # of a copy's folder, under which each file has its original path
+COPY_PREFIX = "own-code-"  # of a copy's folder, under which each file has its original path
 
 
 def typed_path(path: str | os.PathLike[str]) -> Path:
@@ -14,4 +14,4 @@ def typed_path(path: str | os.PathLike[str]) -> Path:
 
 def with_original_paths(text: str) -> str:
     """Return a message or a traceback with the paths of any copy turned into the original ones."""
-    return re.sub(rf"""(?<![^\s"'(])/[^\s"']*{PREFIX}\w+(?=/)""", "", text)
+    return re.sub(rf"""(?<![^\s"'(])/[^\s"']*{COPY_PREFIX}\w+(?=/)""", "", text)

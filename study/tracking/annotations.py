@@ -34,7 +34,7 @@ def inherited(tags: Tags) -> Tags:
 
 
 def as_visible(tags: Tags) -> Tags:
-    """Return the name that a run had before it was hidden."""
+    """Return the tag with the name that a run had before it was hidden."""
     return {NAME: _HIDDEN.sub("", tags[NAME])} if NAME in tags else {}
 
 

@@ -79,7 +79,7 @@ class Experiment:
         return str(found.experiment_id)
 
     def _find_unmarked(self, name: str, mark: str) -> Any:
-        """Return an experiment that lacks the tag, by its name or else by its artifacts' place."""
+        """Return an experiment from before the tag, by its name or by its artifacts' place."""
         found = self.client.get_experiment_by_name(name)
         if found or not self.target.artifact_location(mark):
             return found
@@ -141,7 +141,7 @@ class Experiment:
         the new one takes over the user's notes, tags and name.
         """
         old = self.runs.get(key)
-        logged = old.correct_metrics(content, finished) if old else None
+        logged = old.metrics_already_logged(content, finished) if old else None
         if old and logged is not None:
             run = old
             run.unhide()

@@ -91,7 +91,7 @@ class Run:
         self.client.delete_run(self.id)
         self.deleted = True
 
-    def correct_metrics(self, content: RunContent, finished: bool) -> Set[str] | None:
+    def metrics_already_logged(self, content: RunContent, finished: bool) -> Set[str] | None:
         """Return the metrics that need not be logged again, or None if anything logged is wrong."""
         was = self.tags.get(FINGERPRINT)
         if was and not finished:

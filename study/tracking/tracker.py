@@ -117,5 +117,6 @@ class Tracker:
     def _finish_with(self, update: Update) -> SyncFailure | None:
         """Drop the waiting updates, and make this last one on the calling thread."""
         self._thread.shutdown(cancel_futures=True)
-        # The first try may only find that the connection has gone stale.
-        return self._attempt(update) and self._attempt(update)
+        if self._attempt(update) is None:
+            return None
+        return self._attempt(update)  # The first try may only have found a stale connection.

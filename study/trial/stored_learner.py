@@ -52,7 +52,7 @@ def _gives_recorded_validation(state: State, record: Record) -> bool:
     """Return whether the state's learner has the validation error of the record."""
     if math.isfinite(stored := record.validation_nmse):
         found = float(validation_nmse(state))
-    elif record.weights_sha256 or not record.measurements:
+    elif not lacks_checksum(record.weights_sha256) or not record.measurements:
         return True
     else:  # An infinite error says nothing of the weights. Without a checksum, their fit must tell.
         (again,) = measure(state, _recorded_test(record))

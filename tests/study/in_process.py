@@ -36,7 +36,7 @@ def run_in_process(study, root, run_trial, most=math.inf):
             run_trial(due.pop(0), recorder)
             if not (left := left - 1):
                 return
-            due = due or recorder.more()
+            due = due or recorder.take_due_trials()
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run, "schedule", schedule)

@@ -20,23 +20,29 @@ from study.trial.rehearsal.short_trial import can_finish, fingerprint, rehearse
 from study.trial.user_code.file_reads import FilesRead, watch_reads
 
 
-def _answer(work: Callable[..., object], kind: type[Exception], *arguments: Any) -> object:
-    """Return the result of some work, or the text of an error of that kind."""
+def _rehearse(*arguments: Any) -> list[str] | str:
+    try:
+        return rehearse(*arguments)
+    except StudyError as refusal:
+        return str(refusal)
+
+
+def _result_or_error(work: Callable[..., object], *arguments: Any) -> object:
     try:
         return work(*arguments)
-    except kind as error:
-        return str(error) if kind is StudyError else one_line(error)
+    except Exception as error:
+        return one_line(error)
 
 
 _READS = FilesRead()
 REQUESTS: dict[str, Callable[..., object]] = {
-    "rehearse": partial(_answer, rehearse, StudyError),
+    "rehearse": _rehearse,
     "fingerprint": fingerprint,
-    "profile": partial(_answer, profile, Exception),
+    "profile": partial(_result_or_error, profile),
     "reads": lambda trial, named: _READS.paths(named),
     "can_finish": can_finish,
-    "computes_the_same": partial(_answer, computes_the_same, Exception),
-    "trains_the_same": partial(_answer, trains_the_same, Exception),
+    "computes_the_same": partial(_result_or_error, computes_the_same),
+    "trains_the_same": partial(_result_or_error, trains_the_same),
 }
 
 

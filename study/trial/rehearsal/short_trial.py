@@ -18,7 +18,7 @@ from study.settings.sections.train import MAX_FINISHED
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.support.errors import StudyError
-from study.support.paths import PREFIX, with_original_paths
+from study.support.paths import COPY_PREFIX, with_original_paths
 from study.support.privacy.secrets import one_line
 from study.trial.build import build_learner, build_task, training_region, weight_grid
 from study.trial.checks import tasks
@@ -209,7 +209,7 @@ class _Rehearsal(Observer):
         except (Exception, SystemExit) as error:
             cause = str(error) if isinstance(error, BrokenRule | TooLarge) else one_line(error)
             frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
-            if theirs := [frame for frame in frames if PREFIX in frame.filename]:
+            if theirs := [frame for frame in frames if COPY_PREFIX in frame.filename]:
                 cause += f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})"
             if isinstance(error, ModuleNotFoundError) and theirs:
                 cause += "; install it or, if it is a file of yours, list it under files"

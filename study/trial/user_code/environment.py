@@ -20,7 +20,7 @@ from models.user_model.seeding import patch_seeding, preserve_generators
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment, unpacked
 from study.support.imports import INTERNAL, remember_our_packages
-from study.support.paths import PREFIX
+from study.support.paths import COPY_PREFIX
 from study.support.processes.environment import environment
 from study.trial.tensors import Tensors, as_rows, from_rows
 
@@ -76,7 +76,7 @@ class _PrivateCopy:
     """
 
     def __init__(self, code: Attachment) -> None:
-        self.code, self._scratch = code, tempfile.TemporaryDirectory(prefix=PREFIX)
+        self.code, self._scratch = code, tempfile.TemporaryDirectory(prefix=COPY_PREFIX)
         self.top = Path(self._scratch.name).resolve()
         self.names = {name.partition("/")[0].removesuffix(".py") for name in code.files}
         self.modules: dict[str, ModuleType] = {}  # They are in `sys.modules` only while in use.

@@ -17,11 +17,11 @@ from typing import Any
 
 from study.settings.trials import Trial
 from study.settings.user_files.undeclared import path_digests
-from study.support.imports import INTERNAL, ROOT
-from study.support.paths import PREFIX, with_original_paths
+from study.support.imports import PACKAGE_FOLDERS
+from study.support.paths import COPY_PREFIX, with_original_paths
 from study.support.processes.scratch import MARK
 
-_OURS = tuple(f"{ROOT / name}/" for name in ("study", *INTERNAL))
+_OURS = tuple(f"{folder}/" for folder in PACKAGE_FOLDERS)
 _SYSTEM = (
     *("/proc/", "/sys/", "/dev/", "/etc/", f"{sysconfig.get_path('stdlib')}/"),
     *(f"{top}/{name}/" for top in ("/usr", sys.base_prefix) for name in ("lib", "share")),
@@ -90,7 +90,9 @@ def refusing_unknown_reads(trial: Trial) -> AbstractContextManager[None]:
 
 def _is_input(path: str) -> bool:
     """Return whether the user's code is reading a file that is no hidden one of some tool."""
-    by_the_user = any(PREFIX in frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+    by_the_user = any(
+        COPY_PREFIX in frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)
+    )
     return by_the_user and os.path.isfile(path) and "/." not in path
 
 
@@ -120,7 +122,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     flags = arguments[2] if event == "open" else os.O_RDONLY
     writes = flags & os.O_ACCMODE == os.O_WRONLY or bool(flags & (os.O_CREAT | os.O_TRUNC))
     # A file that travels lies in the copy, and any other is reached through a link.
-    if (writes or os.path.exists(path)) and PREFIX not in os.path.realpath(path):
+    if (writes or os.path.exists(path)) and COPY_PREFIX not in os.path.realpath(path):
         _listeners[-1](path, writes)
 
 
@@ -132,7 +134,7 @@ def _is_for_the_user(frame: FrameType | None, imports: bool) -> bool:
             return False
         if source.startswith(_OURS):
             return imports  # We import an installed module that a study names.
-        if PREFIX in source or not (source.startswith("<") or _is_library(source)):
+        if COPY_PREFIX in source or not (source.startswith("<") or _is_library(source)):
             return True
         frame = frame.f_back
     return False
@@ -144,7 +146,7 @@ def _is_library(path: str) -> bool:
         top = path[inner.end() :].partition("/")[0]
         return path.startswith(_OURS) or top not in _built_from_source(path[: inner.end()])
     scratch = os.environ.get(MARK)
-    if scratch and path.startswith(scratch) and PREFIX not in path:
+    if scratch and path.startswith(scratch) and COPY_PREFIX not in path:
         return True
     return path.startswith((*_SYSTEM, *_OURS)) or "/.cache/" in path
 

@@ -20,8 +20,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from study.support.imports import INTERNAL, ROOT
-from study.support.paths import PREFIX
+from study.support.imports import INTERNAL, PACKAGE_FOLDERS
+from study.support.paths import COPY_PREFIX
 from study.trial.user_code.python_state import holders
 from study.trial.user_code.python_state.holders import Holder, OneAttribute, Value
 
@@ -35,7 +35,7 @@ _FRAMEWORKS = ("torch", "transformers", "pytorch_lightning", "lightning", "torch
 # The objects of these hold nothing but their attributes.
 _PLAIN_MODULES = ("transformers.", "torch.distributions.", "torch.optim.")
 _PLAIN_CLASSES = (nn.Module, SimpleNamespace, Namespace, UserDict, UserList)
-_LIBRARIES = (Path(sysconfig.get_path("stdlib")), *(ROOT / name for name in (*INTERNAL, "study")))
+_LIBRARIES = (Path(sysconfig.get_path("stdlib")), *PACKAGE_FOLDERS)
 # mypy does not take classes to be hashable.
 _cached_by_class: Callable[[Callable[[type], bool]], Callable[[type], bool]] = cache
 
@@ -44,7 +44,7 @@ _cached_by_class: Callable[[Callable[[type], bool]], Callable[[type], bool]] = c
 def _is_user_file(file: str | None) -> bool:
     if not file or file.startswith("<"):
         return False
-    if PREFIX in file:
+    if COPY_PREFIX in file:
         return True
     installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
     return not installed and not any(Path(file).is_relative_to(x) for x in _LIBRARIES)
@@ -186,7 +186,7 @@ class Snapshot:
             self.holders[f"{path}:hooks"] = holders.Hooks(x._forward_hooks)
             hooks = *x._forward_pre_hooks.values(), *x._forward_hooks.values()
             # Other hooks have been added to look into an opened learner.
-            for i, hook in enumerate(h for h in hooks if PREFIX in _file_of(h)):
+            for i, hook in enumerate(h for h in hooks if COPY_PREFIX in _file_of(h)):
                 self._follow(f"{path}.hooks[{i}]", hook)
         if isinstance(x, tuple):
             for i, element in enumerate(x):
