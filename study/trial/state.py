@@ -19,7 +19,17 @@ from study.settings.spec import Spec
 from study.settings.user_files.attachments import Attachment
 from study.trial.build import build_learner, build_state_probe, build_task, training_region
 from study.trial.host import forbid_tf32
-from study.trial.tensors import Parts, Tensors, Weights, as_real, as_rows, cast, from_rows
+from study.trial.tensors import (
+    Parts,
+    Tensors,
+    Weights,
+    as_real,
+    as_rows,
+    cast,
+    from_rows,
+    prefixed,
+    unprefixed,
+)
 from study.trial.user_code.environment import GlobalGenerators, load
 from study.trial.user_code.python_state.changes import Changes, reset_code, snapshot_code
 
@@ -27,6 +37,7 @@ from study.trial.user_code.python_state.changes import Changes, reset_code, snap
 class Stop(IntEnum):
     """The reasons for which a member stops before its last phase has ended."""
 
+    RUNNING = 0
     DIVERGED = auto()
     PRUNED = auto()
 
@@ -39,9 +50,10 @@ class History:
         self.steps: list[int] = []  # done by the end of each round
         self.losses: list[Tensor] = []  # the mean of each round, by member
         self.rungs: list[Tensor] = []  # validation errors of tuning, by member; NaN once stopped
-        # By member: the step after which it takes no more, and the `Stop` that says why, or 0.
+        # By member: the step after which it takes no more, and the `Stop` that says why.
         self.last_steps = torch.full((size,), torch.iinfo(torch.int64).max)
-        self.reasons = torch.zeros(size, dtype=torch.int64)
+        self.reasons = torch.full((size,), Stop.RUNNING)
+        self.scalars: dict[str, Tensor] = {}  # further columns of the results, each by member
 
     @property
     def step(self) -> int:
@@ -50,7 +62,7 @@ class History:
     @property
     def running(self) -> Tensor:
         """The members that have not stopped, as a mask."""
-        return self.reasons == 0
+        return self.reasons == Stop.RUNNING
 
     @property
     def in_last_round(self) -> Tensor:
@@ -75,12 +87,14 @@ class History:
     def state_dict(self) -> Tensors:
         series = {"losses": self.by_member(self.losses), "rungs": self.by_member(self.rungs)}
         stops = {"last_steps": self.last_steps, "reasons": self.reasons}
-        return series | stops | {"steps": as_rows(self.steps, self.size)}
+        steps = {"steps": as_rows(self.steps, self.size)}
+        return series | stops | steps | prefixed("scalars", self.scalars)
 
     def load_state_dict(self, state: Tensors) -> None:
         self.steps = from_rows(state["steps"])
         self.losses, self.rungs = list(state["losses"].T), list(state["rungs"].T)
         self.last_steps, self.reasons = state["last_steps"], state["reasons"]
+        self.scalars = unprefixed("scalars", state)
 
 
 def trained_parameters(learner: Learner, probe: Linear | None) -> list[nn.Parameter]:

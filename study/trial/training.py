@@ -107,6 +107,7 @@ def attempts_of(trials: list[Trial], state: State) -> list[Attempt]:
             train_nmse=None if on_training_set is None else float(on_training_set[i]),
             rungs=rungs[i, ~rungs[i].isnan()].tolist(),
             pruned_at=last_step if history.reasons[i] == Stop.PRUNED else None,
+            scalars={name: x[i].item() for name, x in history.scalars.items()},
             kept_attempt=state.spec.attempt,
             **state.record_fields[i],
         )

@@ -1,7 +1,7 @@
 """The measured columns of the results, each declared once.
 
 To add a column, add a line to `_COLUMNS` at its place in the table. If a trial stores the number
-under the column's name, in `Record.scalars` or `Measurements.scores`, that is all. Otherwise give
+under the column's name, in `History.scalars` or `Measurements.scores`, that is all. Otherwise give
 the line a function that derives it.
 """
 

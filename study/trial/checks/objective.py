@@ -52,10 +52,11 @@ def checking_objective(learner: Adapter, trained: Collection[Tensor]) -> Iterato
 
 
 def _check_call(step: _Step, returned: Any, y: Tensor, penalty: Tensor | None) -> None:
-    after, graph = Snapshot(module := step.before.root), _graph(y, penalty)
+    module = step.before.root
+    after, graph = Snapshot(module), _graph(y, penalty)
     _check_weights(step, after, _leaves(graph))
-    for name, layer in module.named_modules() if penalty is None else ():
-        if penalty_method(layer):
+    for name, layer in module.named_modules():
+        if penalty is None and penalty_method(layer):
             raise BrokenRule(
                 f"its layer {name} has a penalty(), which training would drop; give the model "
                 "itself a method penalty() that returns the sum"

@@ -70,7 +70,7 @@ class Function(NamedTuple):
     """A map from tokens to outputs that is being checked."""
 
     apply: Map
-    scope: str  # what a message calls it
+    subject: str  # what a message calls it
     weights: Sequence[Tensor] = ()
     if_ahead: str = ""  # what ends the message if it looks ahead
 
@@ -124,7 +124,7 @@ def check_causal(function: Function, task: Task, probe: Probe) -> Tensor:
     sequence = torch.arange(count, device=x.device)
     if thorough and affected((sequence == 1) | (sequence == count // 2), others[0]).any():
         raise BrokenRule(
-            f"{function.scope} mixes the sequences of a batch, so its errors would mean nothing; "
+            f"{function.subject} mixes the sequences of a batch, so its errors would mean nothing; "
             "does a layer need batch_first=True, or take statistics over the batch?"
         )
     before, lengths = scored.cumsum(2) - scored.long(), scored.sum((0, 1, 2)).clamp(min=1)
@@ -134,7 +134,7 @@ def check_causal(function: Function, task: Task, probe: Probe) -> Tensor:
         for other in others if thorough else others[:1]:
             if (found := affected(before < cut, other)).any():
                 raise BrokenRule(
-                    f"{function.scope} looks ahead: outputs up to scored position "
+                    f"{function.subject} looks ahead: outputs up to scored position "
                     f"{int(cut[found].min())} change with later tokens, so its errors would mean "
                     f"nothing{function.if_ahead}"
                 )
@@ -150,7 +150,12 @@ def _cut_order(most: int) -> Tensor:
 
 
 def check_outputs(
-    model: Adapter, task: Task, probes: Sequence[Probe], scope: str, random: bool, advice: str = ""
+    model: Adapter,
+    task: Task,
+    probes: Sequence[Probe],
+    subject: str,
+    random: bool,
+    advice: str = "",
 ) -> None:
     """Check the model on batches of rising length, and leave it and the generators as they were.
 
@@ -160,10 +165,10 @@ def check_outputs(
     advice = advice or (USE_GLOBAL_GENERATORS if random else KEEP_NOTHING)
     weights = [p for p in model.parameters() if p.is_floating_point() or p.is_complex()]
 
-    def function(apply: Any, scope: str) -> Function:
-        return Function(seeded(0, "checks", device)(apply) if random else apply, scope, weights)
+    def function(apply: Any, subject: str) -> Function:
+        return Function(seeded(0, "checks", device)(apply) if random else apply, subject, weights)
 
-    outputs, owner = function(model.outputs, scope), "its" if scope == "it" else f"{scope}'s"
+    outputs, owner = function(model.outputs, subject), "its" if subject == "it" else f"{subject}'s"
     states = [function(model.hidden, f"{owner} hidden(x)")] if model.has_hidden else []
     with seeded(0, "checks", device), torch.no_grad(), state_kept(model):
         model.eval()
@@ -172,7 +177,7 @@ def check_outputs(
             if probe.thorough:
                 _check_second_call(model, [outputs, *states], probe.batch, advice)
             found.append(check_causal(outputs, task, probe))
-            check_features(found[-1], task, scope)
+            check_features(found[-1], task, subject)
             if probe.thorough:
                 _check_gradient_mode(outputs, probe.batch)
                 for state in states:
@@ -181,23 +186,23 @@ def check_outputs(
             batch = probes[i].batch
             if differs(found[i], outputs.apply(batch.tokens), scored_mask(batch)).any():
                 raise BrokenRule(
-                    f"{scope} gives other outputs on {batch.tokens.shape[2]} tokens once it has "
+                    f"{subject} gives other outputs on {batch.tokens.shape[2]} tokens once it has "
                     "seen other lengths, so a test would depend on the ones before it; keep what "
                     "it remembers in an attribute or a buffer"
                 )
 
 
-def check_features(y: Tensor, task: Task, scope: str) -> None:
+def check_features(y: Tensor, task: Task, subject: str) -> None:
     if (features := y.shape[1]) != task.output_dim:
         cause = f"returns {features} features, and output_dim is {task.output_dim}"
-        raise BrokenRule(f"{scope} {cause}")
+        raise BrokenRule(f"{subject} {cause}")
 
 
 def check_same_outputs(function: Function, batch: Batch, advice: str) -> None:
     first = function.apply(batch.tokens).clone()
     if differs(first, function.apply(batch.tokens), scored_mask(batch)).any():
         raise BrokenRule(
-            f"{function.scope} gives different outputs for the same tokens, even in eval mode; "
+            f"{function.subject} gives different outputs for the same tokens, even in eval mode; "
             f"{advice}"
         )
 
@@ -211,7 +216,7 @@ def _check_second_call(model: Adapter, parts: list[Function], batch: Batch, advi
         for name, p in model.module.named_parameters():
             if p.requires_grad and p not in weights:
                 raise BrokenRule(
-                    f"{parts[0].scope} makes the parameter {name} anew after its first call, "
+                    f"{parts[0].subject} makes the parameter {name} anew after its first call, "
                     "so that would never be trained"
                 )
 
@@ -225,7 +230,7 @@ def _check_gradient_mode(function: Function, batch: Batch) -> None:
     with suppress(RuntimeError):
         if function._replace(apply=without).differing(without(x), x, with_gradients, scored).any():
             raise BrokenRule(
-                f"{function.scope} gives other outputs when gradients are off, so the test would "
+                f"{function.subject} gives other outputs when gradients are off, so the test would "
                 "not score the function that was trained; let it depend on self.training, and not "
                 "on torch.is_grad_enabled() or requires_grad"
             )

@@ -52,7 +52,9 @@ class KeepBest(Callback):
         self.after = after  # the share of training before which no weights count
         self.weights = Weights(state.learner, state.size)
         self.checked = 0  # the last of the `VALIDATIONS` that was made
-        self.lowest = torch.full((state.size,), torch.inf, dtype=torch.float64, device=state.device)
+        self.lowest_error = torch.full(
+            (state.size,), torch.inf, dtype=torch.float64, device=state.device
+        )
         self.best: Tensors = {}
         # What a learner of the user's held beside those weights, if all of it could be saved.
         self.changes: str | None = None
@@ -64,12 +66,12 @@ class KeepBest(Callback):
         counted = self.state.history.in_last_round.to(self.state.device)
         error = validation_nmse(self.state).where(counted, torch.inf)
         for name, x in self.weights.state_dict().items():
-            better = (error < self.lowest).view(-1, *[1] * (x.ndim - 1))
+            better = (error < self.lowest_error).view(-1, *[1] * (x.ndim - 1))
             self.best[name] = torch.where(better, x, self._best_of(name, x))
-        if self.state.changes and error < self.lowest:
+        if self.state.changes and error < self.lowest_error:
             text, lost = self.state.changes.save()
             self.changes = None if lost else text
-        self.lowest = self.lowest.minimum(error)
+        self.lowest_error = self.lowest_error.minimum(error)
 
     def after_training(self) -> None:
         if self.best:
@@ -86,11 +88,11 @@ class KeepBest(Callback):
 
     def state_dict(self) -> Tensors:
         shared = as_rows([self.checked, self.changes], self.state.size)
-        return prefixed("best", self.best) | {"lowest": self.lowest, "shared": shared}
+        return prefixed("best", self.best) | {"lowest": self.lowest_error, "shared": shared}
 
     def load_state_dict(self, saved: Tensors) -> None:
         self.checked, self.changes = from_rows(saved["shared"])
-        self.lowest = saved["lowest"].to(self.state.device)
+        self.lowest_error = saved["lowest"].to(self.state.device)
         self.best = {name: x.to(self.state.device) for name, x in unprefixed("best", saved).items()}
 
 

@@ -80,12 +80,14 @@ class Descent(Phase):
         for _ in range(steps):
             # The first round is not recorded, as SOAP's first step is unlike the rest.
             self.step(replaying=self.optimizer.steps_taken >= ROUND)
+        if self.replayer.is_stale():
+            raise RuntimeError("a step changed within a round; change it in `Callback.after_round`")
         restore_stopped()
         self.state.history.add_round(steps, self.round_loss / steps)
         done = self.optimizer.steps_taken / self.train.steps
         for callback in self.callbacks.values():
             callback.after_round(done)
-            restore_stopped()
+            restore_stopped()  # A callback may have moved their weights.
         return done < 1 and bool(self.state.history.running.any())
 
     def _record_on_spare_steps(self) -> None:
@@ -101,12 +103,16 @@ class Descent(Phase):
 
     def step(self, replaying: bool) -> None:
         self.optimizer.prepare()
-        self.replayer.step() if replaying else self.descend()
+        if replaying:
+            self.replayer.step()
+        else:
+            self.descend()
         self.optimizer.conclude()
 
     def descend(self) -> None:
         """Take the part of a step that makes the same calls every time, on a new batch."""
-        if is_users := isinstance(self.state.learner, Adapter):
+        is_users = isinstance(self.state.learner, Adapter)
+        if is_users:
             # A task that seeds the global generators must not fix the learner's dropout.
             batches = call_with_salt(None, self.training_data.step, self.train.batch_size)
         else:

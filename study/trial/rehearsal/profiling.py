@@ -12,7 +12,6 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -73,19 +72,20 @@ def _usage(trial: Trial, trains: bool, sequences: int, at_once: int) -> Usage:
         counts.append(min(GROWTH * counts[-1], sequences))
 
 
-def _usage_within_limit(*arguments: Any) -> Usage | str:
+def _usage_within_limit(measure: Callable[[], Usage]) -> Usage | str:
     signal.alarm(LIMIT_SECONDS)
     try:
         with tuned_process(threads=1):
-            return _usage(*arguments)
+            return measure()
     except (Exception, SystemExit) as error:
         return one_line(error)
 
 
-def _usage_in_fork(*arguments: Any) -> Usage | str:
+def _usage_in_fork(trial: Trial, trains: bool, sequences: int, at_once: int) -> Usage | str:
+    measure = partial(_usage, trial, trains, sequences, at_once)
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
         try:
-            return fork.submit(_usage_within_limit, *arguments).result()
+            return fork.submit(_usage_within_limit, measure).result()
         except BrokenExecutor:
             return f"it ended its process, or ran for over {LIMIT_SECONDS} seconds"
 

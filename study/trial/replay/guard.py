@@ -5,8 +5,8 @@ of them can change. A guard takes every name in the project's code that the step
 whatever those names reach, on any object, from the step's function and from that code's globals.
 
 It sees attributes of objects and classes, global and closure variables, the values in containers,
-and the memory, shape and strides of tensors. It does not see attributes that are read only by
-`getattr` or by a library, or kept in slots, nor the contents of arrays, nor a library's own state.
+and the memory, layout and `requires_grad` of tensors. It does not see attributes that are read only
+by `getattr`, by a library or in a GPU's backward pass, nor slots, nor the contents of arrays.
 """
 
 import gc
@@ -59,16 +59,16 @@ class Guard:
             if id(x) not in seen:
                 seen[id(x)] = x
                 found += self._watch(x)
-        self._values, self._sizes = self._read()
+        self._values, self._layouts = self._read()
 
     def has_changed(self) -> bool:
-        (values, sizes), then = self._read(), self._values
+        (values, layouts), then = self._read(), self._values
         same = all(map(is_, values, then)) or all(map(_is_equal, values, then))
-        return not same or sizes != self._sizes
+        return not same or layouts != self._layouts
 
     def _read(self) -> tuple[list[object], list[object]]:
         values = [*map(call, self._getters), *gc.get_referents(*self._containers)]
-        layouts = [(x.data_ptr(), x.shape, x.stride()) for x in self._tensors]
+        layouts = [(x.data_ptr(), x.shape, x.stride(), x.requires_grad) for x in self._tensors]
         # An attribute that is added to an object may hide one of its class.
         return values, [len(values), *map(len, self._namespaces), *layouts]
 

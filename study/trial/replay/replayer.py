@@ -32,9 +32,12 @@ class Replayer:
         self.tape = Tape()
         self.step: Callable[[], None] = self._record
 
+    def is_stale(self) -> bool:
+        return self.step == self._replay and self.guard.has_changed()
+
     def needs_recording(self) -> bool:
         """Drop the tape if its step has changed, and return whether the next step will record."""
-        if self.step == self._replay and self.guard.has_changed():
+        if self.is_stale():
             self.tape, self.step = Tape(), self._record
         return self.step == self._record
 

@@ -77,3 +77,17 @@ def test_a_member_that_diverges_beside_another_has_the_record_that_it_would_have
     together = run_stack(trials)
     assert (together[1].record.diverged, together[1].record.steps) == (True, [3])
     assert_identical(together, [run_stack([made])[0] for made in trials])
+
+
+def test_a_scalar_of_training_reaches_the_record_through_a_later_phases_checkpoint(monkeypatch):
+    class NoteSeeds(Callback):
+        def after_training(self):
+            self.state.history.scalars["noted"] = torch.tensor(self.state.seeds) + 7
+
+    add_callback(monkeypatch, NoteSeeds)
+    trials = [trial("rnn", seed, SHORT | CASES["finish"]) for seed in (0, 1)]
+    expected, kept = unbroken(trials)
+    last = kept[max(kept)]
+    assert {checkpoint.phase for checkpoint in last.values()} == {1}
+    assert [finished.record.scalars for finished in expected] == [{"noted": 7}, {"noted": 8}]
+    assert_identical(run_stack(trials, last), expected)

@@ -160,7 +160,8 @@ class Decoder:
             raise ValueError(f"{kind} is no class whose objects are saved")
         # A `__new__` that is written in Python is a static method, and is passed over.
         makers = (vars(base)["__new__"] for base in kind.__mro__ if "__new__" in vars(base))
-        x = self.read[number] = next(f for f in makers if not isinstance(f, staticmethod))(kind)
+        native_new = next(f for f in makers if not isinstance(f, staticmethod))
+        x = self.read[number] = native_new(kind)
         if isinstance(x, deque):
             deque.__init__(x, (), option)
         if isinstance(x, defaultdict):

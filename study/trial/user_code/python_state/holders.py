@@ -215,7 +215,9 @@ class Value(Holder):
         saved = self.saved["value"]
         if isinstance(self.target, np.ndarray):
             return bool(self.target.tobytes() != saved.tobytes())
-        return self.get() != saved if type(saved) is int else digest(self.get()) != digest(saved)
+        if type(saved) is int:  # the size of a function's cache
+            return bool(self.get() != saved)
+        return digest(self.get()) != digest(saved)
 
 
 def generator_holder(x: object) -> Value | None:

@@ -12,7 +12,7 @@ from study.trial import run_stack
 from study.trial.phases.descent import Descent
 from study.trial.replay.guard import PACKAGES, Guard, run_traced
 from study.trial.replay.tape import Tape
-from tests.helpers import trial
+from tests.helpers import FAMILIES, trial
 from tests.study.trial.test_checkpoints import assert_identical, unbroken
 
 SCALE = 1.0
@@ -39,6 +39,7 @@ CHANGES = {
     "global variable": lambda d: globals().update(SCALE=3.0),
     "swapped tensor": lambda d: setattr(d.state.task, "shift", torch.ones(())),
     "swapped memory": lambda d: setattr(d.state.task.shift, "data", torch.ones(())),
+    "frozen weight": lambda d: next(d.state.learner.parameters()).requires_grad_(False),
     "optimizer": lambda d: setattr(d.optimizer, "train", replace(d.train, clip_norm=0.01)),
 }
 
@@ -96,6 +97,24 @@ def test_a_step_is_not_recorded_again_for_a_number_that_is_set_to_its_value(
 ):
     run_stack(changed_at_step_9(lambda d: globals().update(SCALE=float("1"))))
     assert len(played) == 1
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_callbacks_do_not_make_a_family_record_again(family, played, monkeypatch):
+    monkeypatch.setattr("study.trial.phases.descent.ROUND", 3)
+    run_stack([replace(trial(family, 0, SHORT | {"train.keep_best": True}), tuning=True)])
+    assert len(played) == 1
+
+
+def test_a_change_within_a_round_fails_the_trial(changed_at_step_9, monkeypatch):
+    def step(self, replaying, usual=Descent.step):
+        if self.optimizer.steps_taken == 10:
+            CHANGES["length"](self)
+        usual(self, replaying)
+
+    monkeypatch.setattr(Descent, "step", step)
+    with pytest.raises(RuntimeError, match="changed within a round"):
+        run_stack(changed_at_step_9(lambda descent: None))
 
 
 def test_a_trial_resumes_exactly_on_either_side_of_a_change(changed_at_step_9):
