@@ -151,7 +151,7 @@ class Record(Stored):
     finish: FinishLog | None = None
     discarded: list[DiscardedAttempt] = []  # the other attempts
     census: ClassListing | None = None  # of its class, if that was listed
-    teacher_kind: int | None = None  # in the census
+    teacher_kind: int | None = None  # in that listing
     # Further figures of its training, each a column of the results.
     scalars: dict[str, int | float] = Field(default={}, exclude_if=lambda scalars: not scalars)
 

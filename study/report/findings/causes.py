@@ -77,7 +77,7 @@ def class_findings(classes: list[ListedClass]) -> Iterator[str]:
             for T, count in sorted(listed.sufficient_lengths.items())
         )
         yield (
-            f"The class{f' with {where}' if where else ''} has {len(listed.census.kinds):,} "
+            f"The class{f' with {where}' if where else ''} has {len(listed.listing.kinds):,} "
             f"members. As teachers, {needs} before every member that fits also agrees with them up "
             f"to length {length}."
         )

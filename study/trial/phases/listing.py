@@ -85,11 +85,11 @@ class Listing(Phase):
         whole = FiniteClass(template, weight_grid(spec.learner.grid))
         streams = state.streams("listing", [0])  # alike for all seeds
         tokens = task.tokens.draw(streams, spec.train.compared_length, SEQUENCES, EVERYWHERE)
-        census, kinds, faithful = _list_class(whole, task.f, tokens)
-        T, worst = spec.data.train_length, census.worst
+        listing, kinds, faithful = _list_class(whole, task.f, tokens)
+        T, worst = spec.data.train_length, listing.worst
         picks = [worst[k][T - 1] if len(worst[k]) >= T else faithful[k] for k in kinds]
         state.learner.load_state_dict(whole.members(torch.tensor(picks)).state_dict())
-        state.record_fields = [{"census": census, "teacher_kind": kind} for kind in kinds]
+        state.record_fields = [{"census": listing, "teacher_kind": kind} for kind in kinds]
         batch = state.training_data.next(SEQUENCES)
         state.history.add_round(1, task.loss(state.learner(batch.tokens).y, batch))
 
@@ -138,14 +138,14 @@ def _list_class(
         for kind, rival, error in _worst_rivals(group[chosen], everyone.last[chosen]):
             worst[kind].append(faithful[rival])
             errors[kind].append(float(f"{error:.4g}"))
-    census = ClassListing(
+    listing = ClassListing(
         values=whole.values.tolist(),
         shapes=whole.shapes,
         kinds=kinds.tolist(),
         worst=worst,
         errors=errors,
     )
-    return census, teacher_kinds, chosen.tolist()
+    return listing, teacher_kinds, chosen.tolist()
 
 
 def _groups_by_length(outputs: Outputs) -> Iterator[Tensor]:

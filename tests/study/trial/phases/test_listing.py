@@ -29,7 +29,7 @@ def trials(seeds=1, **changes):
 
 
 @cache
-def census(family="ssm", length=20):
+def class_listing(family="ssm", length=20):
     changes = {"teacher.family": family, "train.compared_length": length}
     return run_stack(trials(**changes))[0].record.census
 
@@ -59,16 +59,16 @@ def sufficient(outputs):
 
 
 def test_the_linear_class_of_order_two_has_the_known_counts():
-    assert Counter(lengths(census())) == {2: 1777, 3: 2464, 4: 2320}
+    assert Counter(lengths(class_listing())) == {2: 1777, 3: 2464, 4: 2320}
 
 
 def test_each_teacher_needs_the_length_that_whole_numbers_give():
-    assert lengths(census()) == sufficient(responses())
+    assert lengths(class_listing()) == sufficient(responses())
 
 
 def test_the_worst_member_fits_and_is_about_the_furthest_that_does():
-    """The census samples its errors, so it may miss the furthest by the sample's noise."""
-    found, response = census(), responses().astype(float)
+    """The listing samples its errors, so it may miss the furthest by the sample's noise."""
+    found, response = class_listing(), responses().astype(float)
     for teacher in range(0, len(MEMBERS), 37):
         errors, kind = ((response - response[teacher]) ** 2).sum(1), found.kinds[teacher]
         for length, worst in enumerate(found.worst[kind], 1):
@@ -84,7 +84,7 @@ def test_rounding_that_grows_along_the_sequence_tells_no_members_apart():
     for x in (0.47, -0.31, 0.23, -0.43, 0.11, 0.37):
         h = np.tanh(np.einsum("mij,mj->mi", LAMBDA, h) + B * x)
         outputs.append((C * h).sum(1).round(11))
-    assert lengths(census("rnn", 40)) == sufficient(np.stack(outputs, 1))
+    assert lengths(class_listing("rnn", 40)) == sufficient(np.stack(outputs, 1))
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +118,10 @@ def test_the_outputs_hold_every_teacher(listed):
         "mixers.0.Lambda.weight=[[1, 1], [-1, 1]] mixers.0.B.weight=[[-1], [-1]] "
         "rho.0.layers.0.weight=[[1, -1]]"
     )
-    assert (responses()[row.worst_at_1, 0], row.sufficient_length) == (0, lengths(census())[6000])
+    assert (responses()[row.worst_at_1, 0], row.sufficient_length) == (
+        0,
+        lengths(class_listing())[6000],
+    )
     said = "1,777 need T = 2, 2,464 need T = 3 and 2,320 need T = 4"
     assert any(said in finding for finding in analysed(listed).findings)
 
