@@ -23,7 +23,6 @@ from study.settings import estimates
 from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Settings, section
 from study.settings.sections.train import MAX_FINISHED, skips_finish_for_grid
-from study.settings.study_file.grid import with_changes
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial, controls, digest, has_user_code
 from study.store.folder import Folder
@@ -108,12 +107,7 @@ def _preview_search(study: Study, stored: FinishedTrials, display: Display) -> l
         f"{counted(len(study.cells), 'cell')}, about {study.size:,} trials, {missing:,} missing."
     )
     _warn_of_losses(study, stored, set(), lacking, display)
-    ends = [
-        with_changes(cell, {key: end}, study.context).settings
-        for cell in study.cells
-        for key, dimension in study.search.space.items()
-        for end in dimension.ends
-    ]
+    ends = [end for cell in study.cells for end in study.search_ends(cell)]
     return [_Work(cell, missing / len(ends)) for cell in ends] if missing else []
 
 

@@ -125,5 +125,4 @@ def _due(
 
 def _with_ends(study: Study, cell: PlannedCell) -> list[Settings]:
     """Return the cell and, with a search, the cell with each searched setting at its ends."""
-    ends = [{k: x} for k, d in (study.search.space if study.search else {}).items() for x in d.ends]
-    return [cell.settings, *(with_changes(cell, end, study.context).settings for end in ends)]
+    return [cell.settings, *study.search_ends(cell)]

@@ -128,9 +128,11 @@ class Folder:
         """Return a trial's weights, or raise `Damaged` if they are missing or have changed."""
         with suppress(FileNotFoundError):
             content = self.weights_path(trial_id).read_bytes()
-            if sha256 == checksum(content):
-                return content
-            if migrate.lacks_checksum(sha256) and migrate.are_complete_weights(content):
+            if migrate.lacks_checksum(sha256):
+                sound = migrate.are_complete_weights(content)
+            else:
+                sound = sha256 == checksum(content)
+            if sound:
                 return content
         raise Damaged
 

@@ -10,11 +10,11 @@ from typing import Any
 from study.settings import document
 from study.settings.datasets.files import read_data_sets
 from study.settings.document import Node, flatten, no_break_hint
-from study.settings.dotted import comparison_key, section
+from study.settings.dotted import Settings, comparison_key, section
 from study.settings.kinds import SEED, STRUCTURE, FolderName, Integer, Text, quote
 from study.settings.setting import DECLARED, declares, setting
 from study.settings.study_file import concealment, grid
-from study.settings.study_file.grid import MAX_TRIALS, Block, Context, PlannedCell
+from study.settings.study_file.grid import MAX_TRIALS, Block, Context, PlannedCell, with_changes
 from study.settings.study_file.resources import Resources
 from study.settings.study_file.search import Search, check_objectives, read_search
 from study.settings.trials import controls
@@ -50,6 +50,12 @@ class Study:
     search: Search | None
     text: str  # of its file, or of what stood for one, without secrets or absolute paths
     overrides: list[str]  # as on the command line
+
+    def search_ends(self, cell: PlannedCell) -> list[Settings]:
+        """Return the cell with each searched setting, if there is any, at each of its ends."""
+        space = self.search.space if self.search else {}
+        changes = [{key: end} for key, dimension in space.items() for end in dimension.ends]
+        return [with_changes(cell, change, self.context).settings for change in changes]
 
     @property
     def size(self) -> int:

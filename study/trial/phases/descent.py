@@ -119,6 +119,7 @@ class Descent(Phase):
             batches = self.training_data.step(self.train.batch_size)
         self.optimizer.zero_grad()
         for batch, share in zip(batches, shares(batches), strict=True):
+            # Only a user's learner may read the count of steps, which a tape could not follow.
             with self._check_if_last() if is_users and batch is batches[0] else nullcontext():
                 task_loss, objective = (x * share for x in self.objective(batch))
             objective.sum().backward()

@@ -33,7 +33,7 @@ def line_styles(count: int, ordered: bool = False) -> list[Style]:
 
 
 class Lines:
-    """One line for each value of a setting, with the same style in every panel."""
+    """The lines of a figure, one for each value of a setting, styled alike in every panel."""
 
     def __init__(self, cells: list[Cell], key: str | None) -> None:
         self.key, self.values = key or "", levels(cells, key)
