@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from study.preflight.trust import allow_code
 from study.results import results
+from study.results.by_trial.outcomes import why_no_counterexample
 from study.results.index import Index
 from study.running.evaluate import evaluate
 from study.running.run import run_study
@@ -68,6 +69,14 @@ class Results(results.Results):
         that this user has not run before, it runs only with `trust_code`.
         """
         return self._open(id, trust_code).learner()
+
+    def counterexample(self, id: str, *, trust_code: bool = False) -> "Module":
+        """Return the exact fit that the search found to fail, as `learner` returns training's."""
+        stored = self._open(id, trust_code)
+        rows = [row for row in self.rows if row["id"] == id]
+        if not any(row.get("counterexample") == "found" for row in rows):
+            raise StudyError(f"{id}: has no counterexample, as {why_no_counterexample(rows[0])}")
+        return stored.counterexample()
 
     def teacher(self, id: str, *, trust_code: bool = False) -> "Module":
         """Return the model that gave that trial its labels, with any gap, as `learner` does."""

@@ -41,6 +41,7 @@ class _Work(NamedTuple):
     trials: float  # how many trials it stands for
     left: float = 1.0  # the share of each that is left to do
     trains: bool = True
+    tests: bool = True  # If not, only the search for the worst exact fit is left.
 
 
 def preview(
@@ -64,11 +65,13 @@ def _preview_grid(study: Study, stored: FinishedTrials, display: Display) -> lis
     cells = [cell.settings for cell in study.cells]
     columns = (Column(name, overflow="fold") for name in (*study.axes, "missing"))
     table, planned, missing = Table(*columns, box=box.SIMPLE_HEAD), set[str](), dict[str, Trial]()
+    unsearched: dict[str, Trial] = {}
     for number, cell in enumerate(cells + controls(cells)):
         trials = [Trial(cell, seed) for seed in study.seeds]
         lacking = [t for t in trials if not stored.has(t.id) or stored.lacks_examples(t.id, t)]
         planned.update(trial.id for trial in trials)
         missing |= {trial.id: trial for trial in lacking}
+        unsearched |= {trial.id: trial for trial in trials if stored.lacks_search(trial)}
         if number < MAX_ROWS:
             values = [Text("" if cell.get(key) is None else str(cell[key])) for key in study.axes]
             control = " (control)" if number >= len(cells) else ""
@@ -89,8 +92,12 @@ def _preview_grid(study: Study, stored: FinishedTrials, display: Display) -> lis
     for saving, count in savings.items():
         if count:
             display.say(f"Of the missing, {count:,} can {saving}.")
+    if unsearched:
+        learners = counted(len(unsearched), "stored learner")
+        display.say(f"The search for the worst exact fit is missing for {learners}.")
     pairs = zip(due, stages, strict=True)
-    return [_Work(t.settings, 1, 1 - stage.share(t), not stage.trained) for t, stage in pairs]
+    work = [_Work(t.settings, 1, 1 - stage.share(t), not stage.trained) for t, stage in pairs]
+    return work + [_Work(t.settings, 1, trains=False, tests=False) for t in unsearched.values()]
 
 
 def _preview_search(study: Study, stored: FinishedTrials, display: Display) -> list[_Work]:
@@ -124,8 +131,16 @@ def _warn_of_losses(
 def _print_estimate(study: Study, work: list[_Work], known: Costs, display: Display) -> None:
     cache: dict[str, int] = {}
     counts = [_finish_parameters(study, w.cell, cache) for w in work]
-    costs = [known.of(w.cell, count, w.trains) for w, count in zip(work, counts, strict=True)]
-    shares = [(cost, cost.seconds * w.trials * w.left) for cost, w in zip(costs, work, strict=True)]
+    shares, searching = list[tuple[estimates.Cost, float]](), 0.0  # each cost, and its seconds
+    for w, count in zip(work, counts, strict=True):
+        if w.tests:
+            cost = known.of(w.cell, count, w.trains)
+            shares.append((cost, cost.seconds * w.trials * w.left))
+        if w.cell["eval.worst_fit"]:
+            cost = estimates.search_cost(w.cell, count)
+            shares.append((cost, cost.seconds * w.trials))
+            searching += cost.seconds * w.trials
+    costs = [cost for cost, _ in shares]
     cpus, cores, trials = study.resources.cpus, machine.cores(), round(sum(w.trials for w in work))
     # Trials that share a core are no faster for it.
     slots = min(cores, int(cores / cpus), study.resources.concurrency or trials, trials)
@@ -139,6 +154,11 @@ def _print_estimate(study: Study, work: list[_Work], known: Costs, display: Disp
     wall = max(longest, sum(seconds / at_once(cost) for cost, seconds in shares)) + OVERHEAD_SECONDS
     busy = counted(min(cores, math.ceil(max(map(at_once, costs)) * max(1, cpus))), "core")
     display.say(f"Estimate: {duration(total)} of core time, or {duration(wall)} on {busy}.")
+    if searching:
+        display.say(
+            f"Of the core time, {duration(searching)} is the search for the worst exact fit, if "
+            "all learners get one. eval.worst_fit=false leaves it out."
+        )
     display.say(f"The largest trial needs about {peak:,.2f} GB, beyond what the libraries take.")
     if cpus > cores:
         display.warn(f"resources.cpus is above the {counted(cores, 'core')} allowed here")

@@ -126,7 +126,7 @@ def _fetch_from_head(folder: Folder, cluster: Cluster, root: str | None) -> int:
     name = folder.path.name
     # A restarted head forgets its jobs, and keeps its disk.
     root = root or next((job.root for job in reversed(cluster.jobs(name))), HEAD_ROOT)
-    held, count, more = folder.complete_files(), 0, True
+    held, count, more = folder.complete_files(final=True), 0, True
     while more:
         with tempfile.TemporaryDirectory() as scratch:
             request = {"root": root, "name": name, "held": sorted(held)}

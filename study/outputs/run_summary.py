@@ -13,13 +13,18 @@ from study.report import labels
 from study.report.analysis import Analysis
 from study.results.by_cell.cells import group_cells
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
-from study.results.by_trial.verdicts import VERDICTS
+from study.results.by_trial.verdicts import COUNTEREXAMPLES, VERDICTS
 from study.store.formats import Model
 from study.support import wording
 from study.support.display import Display
 from study.tracking.target import Target
 
-_COUNTED = {"verdict": VERDICTS, "convergence": CONVERGENCES, "cause": CAUSES}
+_COUNTED: dict[str, Iterable[str]] = {
+    "verdict": VERDICTS,
+    "convergence": CONVERGENCES,
+    "cause": CAUSES,
+}
+_COUNTED |= {"counterexample": COUNTEREXAMPLES}
 
 
 class RunSummary(Model):

@@ -15,7 +15,7 @@ from study.reuse.resume import StartingPoints
 from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.files import PARTS
 from study.settings.dotted import Settings, section
-from study.settings.sections.train import is_listing, mixed_recipe_warnings
+from study.settings.sections.train import MAX_FINISHED, is_listing, mixed_recipe_warnings
 from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial, controls, digest, has_user_code
@@ -94,9 +94,16 @@ def _with_possible_recipes(
         return known[key]
 
     def possible(cell: PlannedCell) -> PlannedCell:
-        if cell.is_exact_by_default and not all(map(can_finish, _with_ends(study, cell))):
-            return with_changes(replace(cell, quick_by_default=True), {}, study.context)
-        return cell
+        asked = cell.given.get("eval.worst_fit")
+        if not (cell.is_exact_by_default or asked) or all(map(can_finish, _with_ends(study, cell))):
+            return cell
+        if asked:
+            raise StudyError(
+                f"{study.context.source}: eval.worst_fit: the search needs an exact fit, and for "
+                f"that your code must run in float64, with at most {MAX_FINISHED:,} parameters "
+                "and no penalty()"
+            )
+        return with_changes(replace(cell, quick_by_default=True), {}, study.context)
 
     cells = list(map(possible, study.cells))
     if not any(cell.quick_by_default for cell in cells):

@@ -7,14 +7,14 @@ import pandas as pd
 from study.report import labels
 from study.report.analysis import Analysis
 from study.report.views import one_seed
-from study.results.by_cell.cells import Cell, T
+from study.results.by_cell.cells import Cell, T, any_searched
 from study.results.by_cell.comparisons import Neighbours, default_measure
 from study.results.by_cell.frontiers import Frontier
 from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.tables import as_text, rows_frame, to_csv
-from study.results.by_trial.verdicts import VERDICTS
+from study.results.by_trial.verdicts import COUNTEREXAMPLES, VERDICTS
 
 _ESCAPES = str.maketrans(
     {c: f"\\{c}" for c in "#$%&_{}"}
@@ -77,6 +77,8 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
         row |= {name: float(cell.median(name).value) for name in summarized}
         converged, causes = cell.counts("convergence"), cell.counts("cause")
         row |= {x: converged[x] for x in CONVERGENCES} | {x: causes[x] for x in CAUSES}
+        found = cell.counts("counterexample")
+        row |= {f"counterexample_{x}": found[x] for x in COUNTEREXAMPLES}
         for name in (*_WITH_INTERVAL, *summarized):
             row[f"{name}_mean"], row[f"{name}_sd"] = map(float, mean_and_sd(cell.values(name)))
         rows.append(row)
@@ -85,9 +87,12 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
 
 def frontier_frame(found: list[Frontier], keys: list[str]) -> pd.DataFrame:
     others, rows = [key for key in keys if key != T], []
+    searched = any_searched(cell for frontier in found for cell in frontier.cells)
     for frontier in found:
         row = frontier.cells[0].select(others) | {"shortest_train_length": frontier.onset}
-        rows.append(row | _share(frontier.first) | {"note": frontier.note})
+        row |= _share(frontier.first) | {"note": frontier.note}
+        fails_at, none_from = frontier.every_fit if searched else (None, None)
+        rows.append(row | {"exact_fit_fails_at": fails_at, "none_found_from": none_from})
     return rows_frame(rows)
 
 

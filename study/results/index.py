@@ -39,7 +39,7 @@ class IndexEntry:
     user_code: bool
     code: str  # the digest of the source that computed it
     kind: str  # shared by the records for which one check of that source can stand
-    rows: dict[str, Row] = field(default_factory=dict)  # by tolerance, as the id fixes the rest
+    rows: dict[str, Row] = field(default_factory=dict)  # by the settings that the id leaves open
     stamp: str = ""  # that the record's file had when it was last read
     weights_stamp: str = ""  # that the weights' file had when it was last found sound
     confirmed_by: str = ""  # the digest of other source that was found to compute the same
@@ -100,12 +100,13 @@ class Index:
 
     def row(self, trial_id: str, entry: IndexEntry, settings: Settings, seed: int) -> Row | None:
         """Return a trial's row without role and settings, or None if its record has just gone."""
-        if (tolerance := repr(settings["eval.tolerance"])) not in entry.rows:
+        key = f"{settings['eval.tolerance']!r} {settings['eval.worst_fit']}"
+        if key not in entry.rows:
             just_read = self._last and self._last[0] == entry.checksum and self._last[1]
             if not (record := just_read or self.folder.record(trial_id, entry.checksum)):
                 return None
-            entry.rows[tolerance], self._changed = derive_row(settings, seed, record), True
-        return entry.rows[tolerance]
+            entry.rows[key], self._changed = derive_row(settings, seed, record), True
+        return entry.rows[key]
 
     def get_if_sound(self, trial_id: str) -> IndexEntry | None:
         """Return the trial's entry if it has a sound record and sound weights."""

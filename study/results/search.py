@@ -52,8 +52,8 @@ class Candidate:
         if "." in objective:
             return float(self.origin.params[objective])
         cell = Cell(self.entry.settings, len(self.rows), self.rows)
-        if objective == "share":
-            return cell.verdicts["generalizes"] / cell.planned
+        if objective.endswith("share"):
+            return (cell if objective == "share" else cell.every_fit).passed / cell.planned
         worst = WORST if direction == "minimize" else -WORST
         diverged = self.state == "diverged"  # It ranks below even a horizon or an accuracy of 0.
         values = []
@@ -110,7 +110,8 @@ class SearchSummary:
         ((key, dimension),) = self.search.space.items()
         tried = {candidate.origin.params[key]: cell for candidate, cell in self.reported}
         values = [value for value in dimension.values if value in tried]
-        return Frontier(dimension.values, values, [tried[value] for value in values])
+        cells = [as_sought(tried[value], self.search) for value in values]
+        return Frontier(dimension.values, values, cells)
 
     def flips_row(self) -> Row:
         """Return the search's row of flips.csv."""
@@ -123,6 +124,11 @@ class SearchSummary:
             "failed": join_values(frontier.where(generalizes=False), " "),
             "unsettled": join_values(frontier.unsettled, " "),
         }
+
+
+def as_sought(cell: Cell, search: Search) -> Cell:
+    """Return the cell as a frontier search judges it."""
+    return cell.every_fit if search.follows_every_fit else cell
 
 
 def join_values(values: list[object], separator: str) -> str:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from study.results.by_trial.columns import Row
 from study.results.index import Index, IndexEntry
 from study.settings.catalog import task
+from study.settings.dotted import Settings
 from study.settings.trials import Trial
 from study.store.folder import DAMAGED, OUTDATED, Folder, studies_in
-from study.store.formats import NUMERICS, Damaged, Finished
+from study.store.formats import NUMERICS, Damaged, Finished, Unsearched
 from study.store.migrate import lacks_checksum
 from study.support.display import Display
 from study.support.errors import StudyError
@@ -52,9 +54,23 @@ class FinishedTrials:
         """Return whether a trial that the folder has must draw more examples for its verdict."""
         if task(trial.settings).least_squares or "data.file" in trial.settings:
             return False
+        return self._row(trial_id, trial.settings, trial.seed).get("decided") is False
+
+    def lacks_search(self, trial: Trial) -> bool:
+        """Return whether the folder has the trial, but not the search for its worst exact fit."""
+        if not (trial.settings["eval.worst_fit"] and self.has(trial.id)):
+            return False
+        return self._row(trial.id, _most_lenient(trial), trial.seed).get("searched") is False
+
+    def unsearched(self, trial: Trial) -> Unsearched | None:
+        if not (self.lacks_search(trial) and (found := self._read(self.folder, trial.id))):
+            return None
+        verdict = self._row(trial.id, _most_lenient(trial), trial.seed)["verdict"]
+        return Unsearched(found, verdict == "generalizes")
+
+    def _row(self, trial_id: str, settings: Settings, seed: int) -> Row:
         entry = self.index.get(trial_id)
-        row = entry and self.index.row(trial_id, entry, trial.settings, trial.seed)
-        return bool(row and row.get("decided") is False)
+        return (entry and self.index.row(trial_id, entry, settings, seed)) or {}
 
     def _is_current(self, index: Index, trial_id: str) -> bool:
         if not (entry := index.get_if_sound(trial_id)):
@@ -177,6 +193,12 @@ class FinishedTrials:
                 for trial_id, entry in index.all_entries():
                     found[entry.training_id].append((index, trial_id))
         return found
+
+
+def _most_lenient(trial: Trial) -> Settings:
+    """Return the trial's settings with the largest tolerance by which its study judges it."""
+    tolerances = (trial.settings["eval.tolerance"], *trial.other_tolerances)
+    return trial.settings | {"eval.tolerance": max(tolerances)}
 
 
 def describe_damage(flaws: list[str]) -> str:

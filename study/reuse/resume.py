@@ -17,6 +17,8 @@ class Stage(NamedTuple):
     trained: bool = False  # whether its learner comes from another trial, and needs only a test
     held: bool = False  # whether that trial has yet to end
     attempt: int = 0  # of its checkpoint
+    # Its id, if it lacks only the search for the worst exact fit. So each search runs by itself.
+    search: str = ""
 
     def share(self, trial: Trial) -> float:
         """Return the share of the trial's expected time that its checkpoint has done."""
@@ -55,11 +57,15 @@ class StartingPoints:
         return self._waiting.pop(ended.training_id, [])
 
     def stage(self, trial: Trial) -> Stage:
+        if self.finished.lacks_search(trial):
+            return Stage(trained=True, search=trial.id)
         if checkpoint := self._checkpoint(trial):
             return Stage(checkpoint.step, attempt=checkpoint.attempt)
         return Stage(trained=self.finished.has_learner(trial.training_id))
 
     def load(self, trial: Trial) -> Start | None:
+        if unsearched := self.finished.unsearched(trial):
+            return unsearched
         return self._checkpoint(trial) or self.finished.learner(trial.training_id)
 
     def _checkpoint(self, trial: Trial) -> Checkpoint | None:

@@ -200,9 +200,9 @@ def _run_retest(folder: Folder, retest: _Retest) -> Record | Failure:
         return Failure(id=retest.id, cause=retest.refusal)
     try:
         stored = with_weights(folder, record)
-        measurements = None if record.diverged else trial.retest(retest.trial, stored)
+        record = record if record.diverged else trial.retest(retest.trial, stored)
     except StudyError as error:
         return Failure(id=retest.id, cause=str(error))
     except Exception as error:  # One learner's test must not take the others' with it.
         return Failure(id=retest.id, cause=with_original_paths(one_line(error)))
-    return record.model_copy(update={"id": retest.id, "measurements": measurements})
+    return record.model_copy(update={"id": retest.id})

@@ -100,7 +100,12 @@ class Planner:
                 yield trial
             self.planned.add(trial_id)
             if trial_id in self.pending:
-                self.pending[trial_id].plans.append(plan)
+                first = self.pending[trial_id]
+                if trial.settings["eval.worst_fit"]:  # The cell that came first may not search.
+                    wanted = first.trial.settings | {"eval.worst_fit": True}
+                    searching = replace(first.trial, settings=wanted)
+                    self.pending[trial_id] = first._replace(trial=searching)
+                first.plans.append(plan)
                 self._awaited[plan] += 1
 
     def _is_due(self, trial_id: str, trial: Trial) -> bool:
@@ -108,8 +113,8 @@ class Planner:
             return False
         if trial_id not in self.planned and not self.finished.obtain(trial_id):
             return True
-        # Cells of several tolerances share a trial, and any of them may need more examples.
-        return self.finished.lacks_examples(trial_id, trial)
+        # Cells of several tolerances share a trial, and any of them may need more of it.
+        return self.finished.lacks_examples(trial_id, trial) or self.finished.lacks_search(trial)
 
     def _write_manifest(self) -> None:
         study, entries = self.study, dict[object, Entry]()

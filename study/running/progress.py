@@ -20,6 +20,8 @@ class Progress:
         self._shares: dict[str, float] = {}  # by trial id: how much of it is done
         self._planned = self._done = 0.0  # expected seconds, of the work of this run
         self._expected = self._finished = 0  # trials
+        self._searches: dict[str, float] = {}  # by trial id: the expected time of its search
+        self._queued = self._searched = 0  # searches for the worst exact fit
         self._began: float | None = None
         self._said = time.monotonic()
         console = display.console
@@ -32,6 +34,22 @@ class Progress:
         """Add a trial, of which an earlier run did the share `done`."""
         self._seconds[trial_id], self._shares[trial_id] = seconds, done
         self._planned += seconds * (1 - done)
+
+    def expect_search(self, trial_id: str, seconds: float) -> None:
+        """Allow for a search for the worst exact fit, which the trial's test may yet rule out."""
+        self._searches[trial_id] = seconds
+        self._planned += seconds
+
+    def queue_search(self) -> None:
+        self._queued += 1
+
+    def end_search(self, trial_id: str, ran: bool) -> None:
+        seconds = self._searches.pop(trial_id)
+        if ran:
+            self._done, self._searched = self._done + seconds, self._searched + 1
+        else:
+            self._planned -= seconds
+        self._show()
 
     def shown(self, unplanned: int = 0) -> AbstractContextManager[object]:
         """Return the context of the bar, which allows for about `unplanned` more trials."""
@@ -54,8 +72,11 @@ class Progress:
 
     def _show(self) -> None:
         now, count = time.monotonic(), max(self._expected, len(self._seconds))
-        done = self._done / (self._planned * count / len(self._seconds))
-        status = f"{self._finished}/{count} done"
+        done = self._done / (self._planned * (count / len(self._seconds) if self._seconds else 1))
+        parts = [f"{self._finished}/{count} done"] if count else []
+        if self._queued:
+            parts.append(f"{self._searched}/{self._queued} searched for the worst exact fit")
+        status = ", ".join(parts)
         if self._began and done > 0:
             status += f", {duration((now - self._began) * max(0, 1 / done - 1))} left"
         self._bar.update(self._task, completed=done, description=status)

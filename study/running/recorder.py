@@ -6,7 +6,7 @@ from study.preflight.costs import Costs
 from study.reuse.resume import Stage, StartingPoints
 from study.running.planner import Planner
 from study.running.progress import Progress
-from study.settings.estimates import Cost
+from study.settings.estimates import Cost, search_cost
 from study.settings.study_file.concealment import without_private_text
 from study.settings.trials import Trial
 from study.store.formats import Checkpoint, Failure, Finished, Record, Start
@@ -27,7 +27,8 @@ class Recorder:
         self.began = False  # whether any trial has started
         self._progress = Progress(self.display)
         self._stages: list[Stage] = []  # of this run's trials, when they became due
-        self._released: list[Trial] = []  # that waited for another trial's learner
+        self._released: list[Trial] = []  # that waited for another's learner, or for their test
+        self._searching: set[str] = set()  # the ids of the trials that lack only their search
         self._untested: dict[str, Finished] = {}  # by trial id, while its test runs
 
     def showing_progress(self) -> AbstractContextManager[object]:
@@ -47,14 +48,24 @@ class Recorder:
             if not stage.held:
                 due.append(trial)
             self._stages.append(stage)
-            cost = self.costs.of(trial.settings, trains=not stage.trained)
-            self._progress.add(trial.id, cost.seconds, stage.share(trial))
+            self._progress.expect_search(trial.id, search_cost(trial.settings).seconds)
+            if stage.search:
+                self._queue_search(trial)
+            else:
+                cost = self.costs.of(trial.settings, trains=not stage.trained)
+                self._progress.add(trial.id, cost.seconds, stage.share(trial))
         return due
+
+    def _queue_search(self, trial: Trial) -> None:
+        self._searching.add(trial.id)
+        self._progress.queue_search()
 
     def stage(self, trial: Trial) -> Stage:
         return self.starting_points.stage(trial)
 
     def cost(self, trial: Trial) -> Cost:
+        if trial.id in self._searching:
+            return search_cost(trial.settings)
         return self.costs.of(trial.settings, trains=not self.stage(trial).trained)
 
     def start(self, trial: Trial) -> Start | None:
@@ -62,7 +73,7 @@ class Recorder:
 
     def started(self, stack: list[Trial]) -> None:
         self.began = True
-        for trial in stack:
+        for trial in (trial for trial in stack if trial.id not in self._searching):
             self.tracker.started(trial, self.planner.pending[trial.id].entry.role)
         self._progress.begin()
 
@@ -78,17 +89,27 @@ class Recorder:
     def trained(self, untested: list[Finished]) -> None:
         self._untested |= {finished.record.id: finished for finished in untested}
 
+    def searched(self, so_far: Finished) -> None:
+        self.folder.write_record(*so_far)
+
     def printed(self, stack: list[Trial], text: str) -> None:
-        for trial in stack:
+        for trial in (trial for trial in stack if trial.id not in self._searching):
             self.folder.write_log(trial.id, without_private_text(text, trial.folder))
 
     def finished(self, record: Record, weights: bytes) -> None:
         trial = self.planner.pending[record.id].trial
         self.planner.finished.store(Finished(record, weights), trial.training_id)
-        self._end(trial)
+        if trial.id in self._searching or not self.planner.finished.lacks_search(trial):
+            return self._end(trial)
+        self._end_test(trial)
+        self._queue_search(trial)
+        self._released.append(trial)
 
     def failed(self, failure: Failure) -> None:
         trial, cause = self.planner.pending[failure.id].trial, failure.cause
+        if trial.id in self._searching:  # Its record stands, and the next run searches again.
+            self.display.warn(f"the search for the worst exact fit of {trial.id} failed: {cause}")
+            return self._end(trial)
         if untested := self._untested.get(trial.id):
             record = untested.record.model_copy(update={"id": trial.training_id})
             self.planner.finished.store(Finished(record, untested.weights), trial.training_id)
@@ -98,26 +119,34 @@ class Recorder:
         self.folder.write_failure(Failure(id=trial.id, cause=cause, details=details))
         self._end(trial)
 
-    def _end(self, trial: Trial) -> None:
+    def _end_test(self, trial: Trial) -> None:
         self._untested.pop(trial.id, None)
         self._released += self.starting_points.release(trial)
-        self.tracker.ended(self.planner.end(trial.id))
         self._progress.finish(trial.id)
+
+    def _end(self, trial: Trial) -> None:
+        if trial.id not in self._searching:
+            self._end_test(trial)
+        self._progress.end_search(trial.id, ran=trial.id in self._searching)
+        self.tracker.ended(self.planner.end(trial.id))
 
 
 def _describe_work(stages: list[Stage], unplanned: int) -> str:
     """Say what trials at these stages will do, with about `unplanned` more from a search."""
     held, resumed = sum(s.held for s in stages), sum(bool(s.step) for s in stages)
-    stored = sum(stage.trained for stage in stages) - held
+    searches = sum(bool(stage.search) for stage in stages)
+    stored = sum(stage.trained for stage in stages) - held - searches
     total = len(stages) + unplanned
-    if stored and unplanned:
+    if (stored or searches) and unplanned:
         return f"Running about {total:,} trials, on stored learners where possible"
     parts = []
-    if training := total - stored - held:
+    if training := total - stored - held - searches:
         text = f"training {'about ' if unplanned else ''}{counted(training, 'learner')}"
         text += f" ({resumed:,} from a checkpoint)" if resumed else ""
         text += f" for {training + held:,} trials" if held else ""
         parts.append(text)
     if stored:
         parts.append(f"testing {counted(stored, 'stored learner')} again")
+    if searches:
+        parts.append(f"searching {counted(searches, 'stored learner')} for the worst exact fit")
     return ", and ".join(parts).capitalize()

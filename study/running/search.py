@@ -15,7 +15,7 @@ from optuna import samplers
 from study.results.by_cell.cells import Cell
 from study.results.by_trial.columns import Row
 from study.results.optuna_study import optuna_distributions, optuna_study, quiet_optuna
-from study.results.search import Candidate, pareto_front
+from study.results.search import Candidate, as_sought, pareto_front
 from study.running.planner import Plan, map_entries, stored_row
 from study.settings.dotted import Settings
 from study.settings.study_file.grid import PlannedCell, with_changes
@@ -125,7 +125,8 @@ class CellSearch:
             yield propose(asked, self.candidates, [salt, number, attempt])
 
     def _candidate(self, params: Settings, cutoffs: list[float]) -> Entry:
-        settings, seeds = self._settings(params), self.search.candidate_seeds
+        settings = self._settings(params) | {"eval.worst_fit": False}  # No objective reads it.
+        seeds = self.search.candidate_seeds
         origin, tuning = self._origin(len(self.candidates), params), self.search.mode == "tune"
         return Entry.of("candidate", settings, seeds, origin=origin, tuning=tuning, cutoffs=cutoffs)
 
@@ -139,7 +140,8 @@ class CellSearch:
             }
             yield [entry for group in entries.values() for entry in group]
             for i, (entry, *_) in entries.items():
-                passed[i] = Cell(entry.settings, len(entry.ids), self._rows(entry)).generalizes
+                cell = Cell(entry.settings, len(entry.ids), self._rows(entry))
+                passed[i] = as_sought(cell, self.search).generalizes
 
 
 def propose(search: Search, candidates: list[Candidate], salt: object) -> Settings:

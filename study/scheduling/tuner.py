@@ -64,6 +64,9 @@ class Listener(Protocol):
     def trained(self, untested: list[Finished]) -> None:
         """Keep trained learners, so that they need not train again if their test fails."""
 
+    def searched(self, so_far: Finished) -> None:
+        """Keep a record whose search for the worst exact fit has yet to end."""
+
     def printed(self, stack: list[Trial], text: str) -> None:
         """Keep all that the user's code has printed so far."""
 
@@ -179,7 +182,7 @@ class _Supervisor(_TuneHook, tune.Callback):
                 del self.active[trial.trial_id]
             case "warn", [text]:
                 self.queue.warn(text)
-            case ("progressed" | "trained") as method, arguments:
+            case ("progressed" | "trained" | "searched") as method, arguments:
                 getattr(self.listener, method)(*arguments)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:

@@ -119,6 +119,9 @@ def _train(assignment: Assignment) -> None:
             self.send_prints()
             _send("trained", _with_node(untested))
 
+        def searched(self, so_far: Finished) -> None:
+            _send("searched", so_far)
+
         def warn(self, text: str) -> None:
             _send("warn", text)
 

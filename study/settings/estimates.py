@@ -26,6 +26,8 @@ _SECONDS_PER_CUBE = 1e-10  # of the number of parameters: forming JᵀJ, and fac
 _PASSES_PER_ROW = 30  # a row's cost, against that of a sequence in a step of the descent
 _SECONDS_PER_LOOPED_ROW = 5e-4  # A model of the user's gives the Jacobian one row at a time.
 _USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
+_SEARCH_STEPS, _STEPS_PER_REFIT = 60, 30  # of Levenberg-Marquardt, on average
+_SEARCH_MEMORY = 2  # against the finish's, as singular values need copies of the Jacobian
 _COPIES_OF_WEIGHTS = 32  # in the optimizer, the checkpoints and the test
 _ONE_HOT_SEQUENCES = 512  # that a bare backbone holds at once, while its weights are drawn
 _SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
@@ -109,7 +111,7 @@ def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
 
 
 def _finish_cost(cell: Settings, counted: int | None) -> tuple[float, float]:
-    """Return the seconds and the gigabytes of one finish, or zeros if it is absent or skipped."""
+    """Return the seconds of a step of the finish and its gigabytes, or zeros if there is none."""
     count = (counted or parameters(cell)) if cell.get("train.finish_steps") else 0
     if not 0 < count <= MAX_FINISHED:
         return 0.0, 0.0
@@ -117,11 +119,10 @@ def _finish_cost(cell: Settings, counted: int | None) -> tuple[float, float]:
     row = _PASSES_PER_ROW * T * _seconds_per_token(cell)
     row += _SECONDS_PER_LOOPED_ROW if "learner.digest" in cell else 0
     step = _SECONDS_PER_FINISH_STEP + _SECONDS_PER_CUBE * count**3 + 2 * count * row
-    steps = min(cell["train.finish_steps"], _USUAL_FINISH_STEPS)
     matrices = 4 * count**2  # J, which has two rows for each weight; JᵀJ; and its factor
     rows = 2 * count * 4 * T * size
     graph = FINISH_CHUNK * (3 * count + 4 * layers * T * (size + T * cell.get("learner.heads", 0)))
-    return steps * step, 8 * (matrices + rows + graph) / 1e9
+    return step, 8 * (matrices + rows + graph) / 1e9
 
 
 def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
@@ -181,9 +182,17 @@ def cost(
     if is_listing(cell):
         training, once = _SECONDS_PER_LISTING, _LISTING_GIGABYTES
     else:
-        finish, once = _finish_cost(cell, counted)
+        step, once = _finish_cost(cell, counted)
+        finish = step * min(cell["train.finish_steps"], _USUAL_FINISH_STEPS)
         attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
         training = attempts * (_descent_seconds(cell, profile) + finish)
+        training += step * _STEPS_PER_REFIT * cell.get("train.refits", 0)
     # A profile leaves out a finite training set and the kept hidden states, which the formula has.
     memory = max(gigabytes(cell), profile.gigabytes if profile else 0)
     return Cost((training if trains else 0) + seconds_to_test(cell, profile), memory, once)
+
+
+def search_cost(cell: Settings, counted: int | None = None) -> Cost:
+    """Return the cost of the search for the worst exact fit, should the learner get one."""
+    step, once = _finish_cost(cell, counted) if cell["eval.worst_fit"] else (0.0, 0.0)
+    return Cost(_SEARCH_STEPS * step, gigabytes(cell), _SEARCH_MEMORY * once)

@@ -9,6 +9,7 @@ from study.settings.catalog.entries import Limit
 from study.settings.dotted import Settings, SettingsConflict, section
 from study.settings.realizability import realizable
 from study.settings.schema import SETTINGS, USER_CODE
+from study.settings.sections.eval import why_no_worst_fit
 from study.settings.sections.train import RECIPES, check_listing, is_listing, why_no_finish
 from study.settings.setting import REQUIRED
 
@@ -78,6 +79,8 @@ def check(cell: Settings) -> None:
         raise SettingsConflict(cause, "learner.input_map")
     if cell.get("train.finish_steps") and (obstacle := why_no_finish(cell)):
         raise SettingsConflict(obstacle, "train.finish_steps", "train.recipe")
+    if cell["eval.worst_fit"] and (obstacle := why_no_worst_fit(cell)):
+        raise SettingsConflict(f"the search needs an exact fit: {obstacle}", "eval.worst_fit")
     if is_listing(cell):
         check_listing(cell, realizable(cell))
 

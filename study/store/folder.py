@@ -212,26 +212,33 @@ class Folder:
     def write_log(self, trial_id: str, text: str) -> None:
         self._write(self.path / "logs" / f"{trial_id}.log", text.encode())
 
-    def complete_files(self) -> set[str]:
-        """Return the files of the trials that are whole."""
+    def complete_files(self, final: bool = False) -> set[str]:
+        """Return the files of the trials that are whole, or only those of them that are `final`.
+
+        A record is not final while a run elsewhere may add a search to it.
+        """
         names = set[str]()
         for trial_id in self.recorded_ids():
             with suppress(Damaged):
                 if record := self.record(trial_id):
                     self.weights(trial_id, record.weights_sha256)
                     names.update(f"records/{trial_id}.{kind}" for kind in ("json", "safetensors"))
+                    if final and record.may_gain_search:
+                        names.remove(f"records/{trial_id}.json")
         return names
 
     def receive(self, files: Iterable[tuple[str, bytes]]) -> int:
         """Store files from a cluster or a bucket, and return the number of records.
 
-        Weights must come before their record, and none may be among `complete_files`.
+        Weights must come before their record, and none may be among the final `complete_files`.
         """
-        count = 0
+        count, whole = 0, self.complete_files()
         for name, content in files:
             if name == MANIFEST:
                 with suppress(Damaged):
                     self.write_manifest(Manifest.parse(content, name))
+            elif name in whole:
+                self._take_search(Path(name).stem, content)
             elif is_stored(name):
                 trial_id = Path(name).stem
                 if name.startswith("records/") and self.record_path(trial_id).exists():
@@ -239,6 +246,14 @@ class Folder:
                 write_atomically(self.path / name, content)
                 count += name.startswith("records/") and name.endswith(".json")
         return count
+
+    def _take_search(self, trial_id: str, content: bytes) -> None:
+        """Replace a record by one of the same learner, if that has a search which has ended."""
+        with suppress(Damaged):
+            ours, theirs = self.record(trial_id), Record.parse(content, trial_id)
+            same = ours and (ours.id, ours.weights_sha256) == (theirs.id, theirs.weights_sha256)
+            if same and not theirs.may_gain_search:
+                write_atomically(self.record_path(trial_id), content)
 
     def set_aside(self, trial_id: str, to: str = DAMAGED) -> None:
         """Move a trial's record and weights to a subfolder."""

@@ -122,6 +122,35 @@ class ClassListing(Model):
     errors: list[list[float]]
 
 
+class Directions(Model):
+    """The directions of an exact fit's weights that leave its outputs up to T unchanged."""
+
+    length: int  # up to which longer outputs were compared
+    gap: float  # the smallest singular value above the threshold, over the largest below it
+    # Both counts are None unless that gap is clear.
+    symmetries: int | None = None  # They leave the longer outputs unchanged too.
+    free: int | None = None  # They move the longer outputs.
+    first_moved: int | None = None  # the first position that a free direction moves
+
+
+class OtherFit(Model):
+    """Other weights for a trial's learner, which fit as well as a search could make them."""
+
+    weights: dict[str, Array]  # those that training moves, by name; complex ones as pairs
+    validation_nmse: float  # on training sequences that the search did not solve for
+    measurements: Measurements | None = None  # of the trial's test, once the search has ended
+
+
+class WorstFit(Model):
+    """The search for the worst exact fit of a trial's learner."""
+
+    directions: Directions
+    tries: list[float] = []  # the normalized error of the equations, where each try ended
+    best: OtherFit | None = None  # It is dropped at the end, unless it is at least nearly exact.
+    ended: bool = False  # If not, a run goes on from the next try.
+    seconds: float = 0.0
+
+
 class Record(Stored):
     id: str
     seed: int
@@ -154,6 +183,19 @@ class Record(Stored):
     teacher_kind: int | None = None  # in that listing
     # Further figures of its training, each a column of the results.
     scalars: dict[str, int | float] = Field(default={}, exclude_if=lambda scalars: not scalars)
+    # It is added after the test, and changes no other field.
+    worst_fit: WorstFit | None = Field(default=None, exclude_if=lambda search: search is None)
+
+    @property
+    def other_test(self) -> Measurements | None:
+        """Return the test of the other fit that its search kept, if there is one."""
+        return self.worst_fit.best.measurements if self.worst_fit and self.worst_fit.best else None
+
+    @property
+    def may_gain_search(self) -> bool:
+        """Return whether a later run may add to `worst_fit`."""
+        exact = self.finish is not None and self.finish.ending == "exact"
+        return exact and not (self.worst_fit and self.worst_fit.ended)
 
     @property
     def code(self) -> str:
@@ -285,5 +327,13 @@ class Checkpoint:
             raise Damaged from error
 
 
-# What a trial can go on from: its own checkpoint, or the same learner as another trial trained it.
-Start = Checkpoint | Finished
+@dataclass(frozen=True)
+class Unsearched:
+    """A tested learner with an exact fit, which lacks only the search for the worst one."""
+
+    learner: Finished = field(repr=False)
+    generalizes: bool  # If not, its own fit is a failing one, and only the directions are counted.
+
+
+# What a trial can go on from: its checkpoint, its learner as another trial trained it, or its test.
+Start = Checkpoint | Finished | Unsearched

@@ -65,7 +65,7 @@ class S3Mirror:
 
     def pull(self) -> int:
         """Download the manifest and what the folder lacks, and return the number of records."""
-        wanted = sorted(self.names - self.folder.complete_files(), reverse=True)
+        wanted = sorted(self.names - self.folder.complete_files(final=True), reverse=True)
         with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
             return self.folder.receive(threads.map(self._download, wanted))
 

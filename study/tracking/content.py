@@ -38,6 +38,7 @@ _AXES = {
 }
 # MLflow's scatter plots have no log scale, so these are also logged as log10_NAME.
 _LOGARITHMS = {"train_loss", "finish_nmse", "nmse_by_position", "nmse_by_length"}
+_LOGARITHMS.add("counterexample_nmse_by_position")
 _LOGARITHMS |= {name for name, column in COLUMNS.items() if column.log10}
 _NOT_METRICS = {"seed", "numerics"} | {name for name, x in COLUMNS.items() if not x.tracked}
 _SHORT = {"train_length": "T", "hidden_layers": "layers"}
@@ -135,6 +136,8 @@ def _curves(row: Row, record: Record) -> Iterator[Point]:
         yield from (("finish_nmse", errors[i], i) for i in _thinned(len(errors), 0))
     if measured := record.measurements:
         curves = {"nmse": nmse(measured).tolist()}
+        if row.get("counterexample") == "found" and record.other_test:
+            curves["counterexample_nmse"] = nmse(record.other_test).tolist()
         if measured.axis == "length":
             curves |= {name: measured.test[name] for name in _BY_LENGTH if name in measured.test}
         at_T = int(np.searchsorted(measured.points, row["data.train_length"]))

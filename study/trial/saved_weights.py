@@ -14,10 +14,11 @@ from torch import nn
 
 from models import member_state
 from study.settings.spec import Spec
+from study.store.formats import OtherFit
 from study.trial.build import training_region
 from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
-from study.trial.tensors import NOTE, from_bytes, restore, to_bytes
+from study.trial.tensors import NOTE, Tensors, as_real, from_bytes, restore, to_bytes
 
 SEQUENCES, MOST_OUTPUTS = 8, 1024
 SLACK = 1e-4  # of the outputs' usual size
@@ -66,6 +67,22 @@ def load_weights(spec: Spec, weights: bytes, dtype: torch.dtype, device: torch.d
             cause = f"the stored state does not fit the model as it is built today: {error!r}"
             raise RuntimeError(cause) from error
     return state
+
+
+def trained_arrays(state: State) -> dict[str, np.ndarray]:
+    """Return copies of the weights that training moves, by name, for a state of one member."""
+    return {name: x.cpu().numpy().copy() for name, x in _trained(state).items()}
+
+
+def load_other_fit(state: State, other: OtherFit) -> None:
+    """Put a search's weights in place of those that training moved."""
+    for name, x in _trained(state).items():
+        x.copy_(torch.from_numpy(other.weights[name]))
+
+
+def _trained(state: State) -> Tensors:
+    named = state.modules.named_parameters()
+    return {name: as_real(p.data) for name, p in named if p.requires_grad}
 
 
 def _stored_modules(state: State) -> nn.Module:

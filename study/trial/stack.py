@@ -9,7 +9,7 @@ import torch
 from models.user_model.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
-from study.store.formats import Checkpoint, Finished, Measurements, Start
+from study.store.formats import Checkpoint, Finished, Measurements, Start, Unsearched
 from study.support.privacy.secrets import one_line
 from study.trial.checks.trained import check_and_test, check_trained
 from study.trial.evaluations.measure import measure
@@ -17,6 +17,7 @@ from study.trial.host import CPU, trial_environment
 from study.trial.state import State
 from study.trial.stored_learner import load_if_intact, mismatch_message
 from study.trial.training import Attempt, Observer, Training, with_fields
+from study.trial.worst_fit.record import with_worst_fit
 
 
 def run_stack(
@@ -29,7 +30,7 @@ def run_stack(
     """Train and test trials of one shape together. On one thread, each ends as it would alone.
 
     `starts` holds, by trial id, what a trial can go on from. Only trials that stand at the same
-    step train together.
+    step train together. A trial that starts as `Unsearched` only gains its search.
     """
     assert len({trial.shape for trial in trials}) == 1
     starts, observer = starts or {}, observer or Observer()
@@ -37,7 +38,10 @@ def run_stack(
     by_place: dict[tuple[int, int, int] | None, list[Trial]] = defaultdict(list)
     with trial_environment(trials[0], threads):
         for trial in trials:
-            if isinstance(start := starts.get(trial.id), Finished):
+            if isinstance(start := starts.get(trial.id), Unsearched):
+                finished[trial.id] = with_worst_fit(trial, start, observer, device)
+                continue
+            if isinstance(start, Finished):
                 if reused := _reuse_learner(trial, start, device):
                     finished[trial.id] = reused
                     continue
@@ -64,6 +68,7 @@ def _reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Fini
         id=trial.id,
         settings=trial.settings,
         measurements=measurements,
+        worst_fit=None,
         test_seconds=time.perf_counter() - began,
         weights_from=record.weights_from or (record.id if record.id != trial.id else None),
     )

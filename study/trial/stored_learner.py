@@ -18,7 +18,7 @@ from study.scores.normalized import Curve
 from study.scores.sampling import count_examples, counts_mistakes
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
-from study.store.formats import Finished, Measurements, Record
+from study.store.formats import Finished, OtherFit, Record
 from study.store.migrate import complete_settings, lacks_checksum
 from study.support.errors import StudyError
 from study.support.versions import code_digest
@@ -28,7 +28,7 @@ from study.trial.evaluations.measure import measure, measure_like, sample_sizes,
 from study.trial.evaluations.validation import validation_nmse
 from study.trial.host import CPU, GPU, trial_environment, why_no_gpu
 from study.trial.phases import phases_of
-from study.trial.saved_weights import Metadata, load_weights
+from study.trial.saved_weights import Metadata, load_other_fit, load_weights
 from study.trial.state import State
 from study.trial.user_code.environment import user_environment
 
@@ -135,11 +135,26 @@ def _load_or_refuse(trial: Trial, stored: Finished, device: torch.device) -> Sta
     )
 
 
-def retest(trial: Trial, stored: Finished) -> Measurements:
-    """Test a stored learner as `trial` asks, on a GPU only if it was trained on one."""
-    on_gpu = stored.record.host.get("device") == GPU.type and not why_no_gpu()
+def test_other_fit(
+    trial: Trial, stored: Finished, other: OtherFit, device: torch.device
+) -> OtherFit:
+    """Return other weights for a stored learner, with the results of the trial's test."""
+    load_other_fit(state := load_trained(trial, stored, device), other)
+    return other.model_copy(update={"measurements": check_and_test(state, trial)})
+
+
+def retest(trial: Trial, stored: Finished) -> Record:
+    """Return the record under the test that `trial` asks for, which any other fit takes too.
+
+    It runs on a GPU only if the learner was trained on one.
+    """
+    record = stored.record.model_copy(deep=True)
+    device = GPU if record.host.get("device") == GPU.type and not why_no_gpu() else CPU
     with trial_environment(trial):
-        return check_and_test(_load_or_refuse(trial, stored, GPU if on_gpu else CPU), trial)
+        record.measurements = check_and_test(_load_or_refuse(trial, stored, device), trial)
+        if (search := record.worst_fit) and search.best:
+            search.best = test_other_fit(trial, stored, search.best, device)
+    return record
 
 
 class Sequences(NamedTuple):
@@ -166,12 +181,26 @@ class StoredTrial:
                 restore_user_code()
                 yield
 
-        shape = self._state.task.shape
+        shape, self._as_trained = self._state.task.shape, as_trained
         self._plain = lambda model: as_plain_module(model, shape, as_trained)
 
     def learner(self) -> nn.Module:
         if self._record.diverged:
             warnings.warn(f"trial {self._record.id} diverged in training", stacklevel=3)
+        return self._plain(self._state.learner)
+
+    def counterexample(self) -> nn.Module:
+        """Return the fit that the search kept. The trial then no longer holds its own learner."""
+        record, search = self._record, self._record.worst_fit
+        assert search and search.best
+        as_recorded = record.model_copy(update={"measurements": search.best.measurements})
+        load_other_fit(self._state, search.best)
+        with trial_environment(self._trial), self._as_trained():
+            if not gives_recorded_test(self._state, as_recorded):
+                raise StudyError(
+                    f"{record.id}: the weights of its counterexample do not give the errors in its "
+                    f"record; delete records/{record.id}.json, and `run` computes it again"
+                )
         return self._plain(self._state.learner)
 
     def teacher(self) -> nn.Module:

@@ -131,6 +131,9 @@ class Observer:
     def trained(self, untested: list[Finished]) -> None:
         """Receive learners before their test. If that fails, each can start another try."""
 
+    def searched(self, so_far: Finished) -> None:
+        """Receive a learner whose record holds a search that can go on from its next try."""
+
     def warn(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)
 

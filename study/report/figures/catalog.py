@@ -49,12 +49,15 @@ def _drawings(analysis: Analysis) -> Drawings:
         yield "atlas", partial(accuracy.atlas_figure, on_tokens, keys)
         for curve in accuracy.CURVES:
             yield curve, partial(accuracy.curve_figure, on_tokens, keys, curve)
+    if analysis.views:
+        yield "every_fit", partial(maps.every_fit_figure, analysis.views[0].thinned())
     for number, view in enumerate(analysis.views, 1):
         yield "map" if number == 1 else f"map_{number}", partial(maps.map_figure, view.thinned())
     if not any("horizon" in row for row in rows_of(cells)):
         return  # Nothing was measured.
     if analysis.views:
         yield from _line_drawings(analysis)
+    yield "counterexample", partial(curves.counterexample_figure, analysis.by_family, keys)
     yield "identification", partial(learners.identification_figure, analysis.by_family)
     yield "sequence", partial(learners.sequence_figure, analysis.by_family, records, keys)
     yield "rules", partial(learners.rules_figure, cells, keys)

@@ -9,9 +9,12 @@ from study.report.figures.common.layout import PanelFigure, titled_panels
 from study.report.figures.common.lines import Lines, Style, finish_errors, legend_entry
 from study.report.views import View, evenly_spaced
 from study.results.by_cell.cells import Cell, T, group_cells, is_ordered, levels
+from study.results.by_trial.verdicts import VERDICTS
 from study.scores.normalized import nmse
+from study.support import wording
 
 MAX_PANELS = 24
+_FITS = {"training's fit": "generalizes", "another exact fit": "fits_only"}  # with their verdicts
 _AT_T: Style = {"ls": "", "marker": "o", "ms": 5, "mec": "black", "mew": 0.7}
 
 
@@ -38,6 +41,34 @@ def position_figure(view: View) -> PanelFigure:
     caption = "On the test distribution. Thin lines are seeds, and thick lines their medians."
     caption += labels.omitted_panels(len(panels), len(groups))
     return figure.with_caption(f"Error against {axis}", caption)
+
+
+def counterexample_figure(view: View, keys: list[str]) -> PanelFigure | None:
+    """Draw each family's median counterexample, beside the learner that it was found from."""
+    shown = []
+    for cells in view.panels:
+        found = [(r, c) for c in cells for r in c.rows if r.get("counterexample") == "found"]
+        if found:
+            shown.append(sorted(found, key=lambda pair: pair[0]["worst_nmse"])[len(found) // 2])
+    if not shown:
+        return None
+    titles = [f"{labels.describe(r, keys)}, seed {r['seed']}".removeprefix(", ") for r, _ in shown]
+    figure = titled_panels(titles, "Position", "Normalized error")
+    for ax, (row, cell) in zip(figure.panels, shown, strict=True):
+        record = cell.stored[row["id"]]
+        tests = record.measurements, record.other_test
+        for measured, (label, verdict) in zip(tests, _FITS.items(), strict=True):
+            assert measured
+            colour = VERDICTS[verdict].colour
+            ax.plot(measured.points, scales.clipped(nmse(measured)), color=colour, label=label)
+    scales.count_scale(figure.panels)
+    finish_errors(figure, view, [])
+    caption = (
+        "Two sets of weights for one learner, which both fit exactly up to T. Each panel has the "
+        "counterexample of median error. results.counterexample(id) opens it, with the id "
+    )
+    caption += wording.listing(row["id"] for row, _ in shown)
+    return figure.with_caption("A counterexample beside its learner", f"{caption}.")
 
 
 def _draw_seeds(ax: Axes, cell: Cell, style: Style) -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,17 +17,61 @@ from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.lines import GREY
 from study.report.figures.common.scales import COLOUR_BAR, ErrorScale
 from study.report.views import View, rows_of
-from study.results.by_cell.cells import Cell, all_on_tokens, levels
+from study.results.by_cell.cells import Cell, all_on_tokens, any_searched, levels
 from study.results.by_trial.causes import CAUSES
-from study.results.by_trial.verdicts import JUDGED, VERDICTS
+from study.results.by_trial.columns import Row
+from study.results.by_trial.verdicts import FOUND_COLOUR, JUDGED, VERDICTS
 
 CELL_WIDTH, CELL_HEIGHT = 0.54, 0.29  # inches
 ERROR_WIDTH, COUNT_WIDTH = 0.4, 0.22  # that a cell needs for its text
 UNJUDGED_HATCH = "xxxx"
+# How the stripe of a seed that generalizes shows what the search for a failing exact fit gave.
+_SEARCHED: dict[str, dict[str, Any]] = {
+    "none": {"label": "generalizes, and no failing exact fit was found"},
+    "absent": {"label": "generalizes, and had no search", "hatch": "//////", "edgecolor": "white"},
+    "found": {"label": "generalizes, but another exact fit fails", "facecolor": FOUND_COLOUR},
+}
 Placed = list[tuple[int, int, Cell]]  # each cell, after its column and its row
 
 
+class Stripe(NamedTuple):
+    """What the map shows of one seed."""
+
+    verdict: str
+    cause: str = ""  # A verdict that judges nothing has none.
+    search: str = ""  # a key of `_SEARCHED`, if it generalizes in a map that has searches
+
+
 def map_figure(view: View) -> PanelFigure:
+    figure = _draw_map(view, with_errors=True)
+    axes = " and ".join(labels.short_label(key) for key in (view.y, view.x) if key)
+    caption = (
+        f"First: {_stripes_caption(view)} Second and third: the median normalized error, "
+        "where 1 is the best guess that ignores the input. A learner that fits but fails is dark "
+        "in the second and bright in the third."
+    )
+    return figure.with_caption(f"The map: {axes}" if axes else "The map", caption)
+
+
+def every_fit_figure(view: View) -> PanelFigure | None:
+    """Draw the verdicts alone, with the panels side by side."""
+    if not any_searched(view.cells):
+        return None
+    caption = labels.capitalize(_stripes_caption(view))
+    return _draw_map(view, with_errors=False).with_caption("Every exact fit", caption)
+
+
+def _stripes_caption(view: View) -> str:
+    text = "one stripe for each seed, and how many seeds generalize."
+    if any_searched(view.cells):
+        text += " Light blue proves that an exact fit fails, and dark blue proves nothing."
+    return (
+        f"{text} A failure in solid colour is proven, a dotted one is probable, and a pale, "
+        "hatched one is unsettled. A cross-hatched seed could not be judged."
+    )
+
+
+def _draw_map(view: View, with_errors: bool) -> PanelFigure:
     x, y, panels = view.x or "", view.y or "", view.panels
     xs, ys = levels(view.cells, x), levels(view.cells, y)
     x_names = [labels.value(x, value) for value in xs] if x else []
@@ -35,17 +80,20 @@ def map_figure(view: View) -> PanelFigure:
     height = CELL_HEIGHT * max([1, *(0.6 * len(name.split("\n")) for name in y_names)]) * len(ys)
     if theme.page_width():  # A paper's page is short too.
         height *= 0.75
-    size = max(2.2, CELL_WIDTH * len(xs)) + names_width / 3 + 0.15, height + 0.5
     error_width = max(ERROR_WIDTH, 0.35 * layout.enlargement())
-    narrowest = max(1.1, error_width * len(xs) + 0.15 + names_width / 3)
+    usual, least = (CELL_WIDTH, error_width) if with_errors else (ERROR_WIDTH, COUNT_WIDTH)
+    size = max(2.2, usual * len(xs)) + names_width / 3 + 0.15, height + 0.5
+    narrowest = max(1.1, least * len(xs) + 0.15 + names_width / 3)
     margin = max(0, names_width - 0.2)
-    figure = PanelFigure((len(panels), 3), size, narrowest, by_row=True, extra_margin=margin)
+    shape, across = ((len(panels), 3), 3) if with_errors else ((1, len(panels)), 2)
+    figure = PanelFigure(shape, size, narrowest, across, by_row=True, extra_margin=margin)
     figure.grow(0.3)
     each, scale = (figure.panel_width - 0.1) / len(xs), ErrorScale(view.cells)
-    for cells, (first, *others) in zip(panels, figure.grid, strict=True):
+    searched = any_searched(view.cells)
+    for cells, (first, *others) in zip(panels, figure.grid.reshape(len(panels), -1), strict=True):
         placed = [(xs.index(c.settings.get(x)), ys.index(c.settings.get(y)), c) for c in cells]
-        _draw_verdicts(first, placed, with_text=each >= COUNT_WIDTH)
-        for ax, column in zip(others, ("fit_nmse", "extrapolation_nmse"), strict=True):
+        _draw_verdicts(first, placed, searched, with_text=each >= COUNT_WIDTH)
+        for ax, column in zip(others, ("fit_nmse", "extrapolation_nmse"), strict=False):
             _draw_errors(ax, placed, column, scale, with_text=each >= error_width)
     repeat_names = names_width < 0.3 and theme.page_width() is None
     for ax in figure.grid.flat:
@@ -56,26 +104,19 @@ def map_figure(view: View) -> PanelFigure:
         if y and (ax.get_subplotspec().is_first_col() or repeat_names):
             ax.set_yticks(range(len(ys)), y_names)
     figure.grow_for_ticks(figure.panels[0])
-    figure.title_panels(figure.panels, _panel_titles(view))
+    figure.title_panels(figure.panels, _panel_titles(view) if with_errors else view.panel_titles)
     figure.label_panels(figure.grid[-1], labels.label(x))
     if y:
         figure.supylabel(layout.wrap(labels.label(y), figure.height - 0.6))
-    bar = figure.add_colour_bar(COLOUR_BAR, "Median normalized error")
-    bar.set_ticks(scale.ticks, labels=scale.labels)
-    entries = [Patch(**_stripe_style(*kind)) for kind in _count_seeds(view.cells)]
+    if with_errors:
+        bar = figure.add_colour_bar(COLOUR_BAR, "Median normalized error")
+        bar.set_ticks(scale.ticks, labels=scale.labels)
+    entries = [Patch(**_stripe_style(kind)) for kind in _count_seeds(view.cells, searched)]
     if any(len(cell.rows) < cell.planned for cell in view.cells):
         entries.append(Patch(facecolor="white", edgecolor=GREY, label="not run yet"))
     figure.add_legend(entries)
     figure.add_title(view.title)
-    axes = " and ".join(labels.short_label(key) for key in (y, x) if key)
-    caption = (
-        "First: one stripe for each seed, and how many seeds generalize. A failure in solid colour "
-        "is proven, a dotted one is probable, and a pale, hatched one is unsettled. A "
-        "cross-hatched seed could not be judged. Second and third: the median normalized error, "
-        "where 1 is the best guess that ignores the input. A learner that fits but fails is dark "
-        "in the second and bright in the third."
-    )
-    return figure.with_caption(f"The map: {axes}" if axes else "The map", caption)
+    return figure
 
 
 def _panel_titles(view: View) -> list[str]:
@@ -88,23 +129,32 @@ def _panel_titles(view: View) -> list[str]:
     return [f"{x}: {part}" if x else part.capitalize() for x in view.panel_titles for part in parts]
 
 
-def _count_seeds(cells: list[Cell]) -> dict[tuple[str, str], int]:
-    """Count seeds by verdict and cause, best first. A verdict that judges nothing has no cause."""
-    rows = rows_of(cells)
-    counts = Counter((r["verdict"], (r["verdict"] in JUDGED and r["cause"]) or "") for r in rows)
-    return {(v, c): counts[v, c] for v in VERDICTS for c in ("", *CAUSES) if counts[v, c]}
+def _count_seeds(cells: list[Cell], searched: bool) -> dict[Stripe, int]:
+    """Count the seeds of each kind, best first. `searched` says whether the map has searches."""
+
+    def stripe(row: Row) -> Stripe:
+        if searched and row["verdict"] == "generalizes":
+            finding = row.get("counterexample") or "absent"
+            return Stripe("generalizes", search="none" if finding == "near" else finding)
+        return Stripe(row["verdict"], (row["verdict"] in JUDGED and row["cause"]) or "")
+
+    counts = Counter(map(stripe, rows_of(cells)))
+    kinds = map(Stripe._make, product(VERDICTS, ("", *CAUSES), ("", *_SEARCHED)))
+    return {kind: counts[kind] for kind in kinds if counts[kind]}
 
 
-def _stripe_style(verdict: str, cause: str) -> dict[str, Any]:
+def _stripe_style(stripe: Stripe) -> dict[str, Any]:
+    verdict, cause, search = stripe
     pale = verdict not in JUDGED or cause == "unsettled"
     hatch = CAUSES[cause].hatch if cause else ""
-    return {
+    style = {
         "label": f"{VERDICTS[verdict].label} ({cause})" if cause else VERDICTS[verdict].label,
         "facecolor": to_rgba(VERDICTS[verdict].colour, 0.35 if pale else 1),
         "hatch": hatch if verdict in JUDGED else UNJUDGED_HATCH,
         "edgecolor": GREY,  # of the hatch
         "linewidth": 0,
     }
+    return style | _SEARCHED.get(search, {})
 
 
 def _box(x: float, y: float, start: float = 0, end: float = 1) -> list[tuple[float, float]]:
@@ -113,11 +163,11 @@ def _box(x: float, y: float, start: float = 0, end: float = 1) -> list[tuple[flo
     return [(left, y - 0.47), (right, y - 0.47), (right, y + 0.47), (left, y + 0.47)]
 
 
-def _draw_verdicts(ax: Axes, placed: Placed, with_text: bool) -> None:
+def _draw_verdicts(ax: Axes, placed: Placed, searched: bool, with_text: bool) -> None:
     boxes, waiting = defaultdict(list), []
     for x, y, cell in placed:
         done = 0
-        for kind, count in _count_seeds([cell]).items():
+        for kind, count in _count_seeds([cell], searched).items():
             boxes[kind].append(_box(x, y, done / cell.planned, (done + count) / cell.planned))
             done += count
         if done < cell.planned:
@@ -127,7 +177,7 @@ def _draw_verdicts(ax: Axes, placed: Placed, with_text: bool) -> None:
             text = f"{cell.verdicts['generalizes']}/{done}" if cell.judged else "?"
             layout.write_in_cell(ax, x, y, text, color="black", bbox=box)
     for kind, alike in boxes.items():
-        ax.add_collection(PolyCollection(alike, **_stripe_style(*kind)))
+        ax.add_collection(PolyCollection(alike, **_stripe_style(kind)))
     ax.add_collection(PolyCollection(waiting, facecolors="none", edgecolors=GREY, lw=0.5))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from study.report import labels
 from study.report.findings.causes import cause_findings
 from study.report.findings.effects import describe_effect
+from study.report.findings.every_fit import counterexample_findings, every_fit_frontiers
 from study.report.findings.leader import RankingText
 from study.report.findings.outcomes import length_findings, task_findings
 from study.report.views import View, one_seed, rows_of
@@ -28,7 +29,8 @@ def findings(cells: list[Cell], main: View | None, axes: Axes | None = None) -> 
     ranked = rank_learners(cells, axes.keys) if axes else None
     sentences = RankingText(ranked).findings(cells) if ranked else []
     sentences += [verdicts, f"{_teachers(cells)} {_seeds(cells)}".strip()]
-    for describe in (_by_realizability, cause_findings, _attempts, _controls, rules_findings):
+    counting = _by_realizability, counterexample_findings, cause_findings, _attempts, _controls
+    for describe in (*counting, rules_findings):
         sentences += describe(rows)
     if not (main and axes):
         return sentences
@@ -36,7 +38,7 @@ def findings(cells: list[Cell], main: View | None, axes: Axes | None = None) -> 
     if main.x == T and (not on_tokens or any(cell.generalizes for cell in main.cells)):
         # These sentences leave out the accuracy, so on tokens each axis still gets its own.
         covered = [] if on_tokens else [key for key in (main.x, main.y, main.panel) if key]
-        outcomes = list(length_findings(main, len(cells)))
+        outcomes = [*length_findings(main, len(cells)), *every_fit_frontiers(main)]
     else:
         covered = [key for key in axes.keys if names_task(key, cells)]
         outcomes = task_findings(cells, covered, axes.keys)

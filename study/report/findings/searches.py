@@ -60,6 +60,8 @@ def _tuning(summaries: list[SearchSummary]) -> Iterator[str]:
 def _flips(summary: SearchSummary) -> str:
     (key,), frontier = summary.search.space, summary.frontier
     generalize, fail = (most_seeds(frontier.cells, verb) for verb in ("generalize", "fail"))
+    if summary.search.follows_every_fit:
+        generalize, fail = "no failing exact fit is found", "training's fit or another fails"
     if frontier.unsettled and frontier.pattern not in (Pattern.INCOMPLETE, Pattern.INCONCLUSIVE):
         parts = {
             generalize: frontier.where(generalizes=True),

@@ -105,6 +105,7 @@ function outline(plot, cell) {
 
 const CHARTS = {
   nmse: { y: "Normalized error", logY: true, logX: true, tested: true },
+  other: { y: "Error of the counterexample", logY: true, logX: true, tested: true },
   accuracy: { y: "Accuracy", tested: true },
   loss: { x: "Training step", y: "Training loss", logY: true },
   finish: { x: "Step of the exact finish", y: "Normalized training error", logY: true },
@@ -150,7 +151,7 @@ function drawCurves(plot, cell, name, width) {
   });
   const anchor = traces.some((trace) => cell.T < 2 * trace.x[0]) ? "left" : "right"; // no room left of the first position
   const shapes = chart.tested ? [guide("T", { x0: cell.T, x1: cell.T, yref: "paper", y0: 0, y1: 1 }, anchor)] : [];
-  if (name === "nmse") {
+  if (chart.tested && chart.logY) {
     shapes.push(guide("tolerance", { xref: "paper", x0: 0, x1: 1, y0: cell.tolerance, y1: cell.tolerance }));
   }
   if (chart.logY && traces.some((trace) => trace.y.some((y) => y >= 0.99 * data.highest))) {
@@ -158,7 +159,7 @@ function drawCurves(plot, cell, name, width) {
   }
   const along = cell.seeds.find((seed) => seed.axis)?.axis === "length" ? "Length" : "Position";
   const axis = (text) => ({ title: { text, standoff: 6, font: { size: 12 } }, automargin: true, zeroline: false, gridcolor: "#eee" });
-  const drawn = [...traces.flatMap((trace) => trace.y), ...(name === "nmse" ? [cell.tolerance] : [])];
+  const drawn = [...traces.flatMap((trace) => trace.y), ...(chart.tested && chart.logY ? [cell.tolerance] : [])];
   Plotly.newPlot(plot, traces, {
     ...{ width, height: 240, font: FONT, shapes, showlegend: false, margin: { l: 10, r: 16, t: 24, b: 10 } },
     xaxis: { ...axis(chart.x ?? along), ...(chart.logX ? positions(traces) : { tickformat: ",d", ...fewSteps(traces) }) },

@@ -32,12 +32,10 @@ function drawMenus() {
 }
 
 function drawKey() {
-  const { ticks } = view.colouring;
+  const { ticks, note } = view.colouring;
   const bar = element("div");
   bar.style.background = `linear-gradient(to right, ${palette(view.colouring).join()})`;
   const labels = element("div", { className: "ticks" }, ...ticks.map((tick) => element("span", {}, tick)));
-  const counts = view.colouring === data.colourings[0];
-  const note = counts ? "A ? marks a cell that is unsettled or lacks verdicts. It is grey if it has too few." : "Each cell has its median over seeds.";
   byId("key").replaceChildren(element("div", { className: "bar" }, bar, labels), `Click a cell to see its seeds. ${note}`);
 }
 
@@ -81,8 +79,9 @@ function drawSeeds() {
     const { color, dash } = seedStyle(rank);
     const swatch = element("span", { className: "swatch" });
     swatch.style.borderTop = `3px ${{ dash: "dashed", dot: "dotted" }[dash] ?? "solid"} ${color}`;
-    const verdict = element("span", { className: `seed ${seed.verdict} ${seed.cause ?? ""}` }, data.verdicts[seed.verdict] ?? "–");
+    const verdict = element("span", { className: `seed ${seed.verdict} ${seed.cause ?? seed.counterexample ?? ""}` }, data.verdicts[seed.verdict] ?? "–");
     const details = [seed.error ?? seed.cause, seed.convergence, seed.attempts, seed.fit, seed.far, seed.horizon];
+    if (data.searched) details.push(seed.counterexample, seed.worst);
     const fields = [verdict, ...details.map((value) => value ?? "–"), element("code", {}, trialLink(seed.id))];
     const label = element("th", { className: "label", scope: "row" }, swatch, seed.seed);
     return element("tr", {}, label, ...fields.map((field, i) => element("td", { className: i === 1 ? "words" : "" }, field)));

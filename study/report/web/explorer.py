@@ -14,7 +14,7 @@ from study.report.analysis import Analysis
 from study.report.figures.common.scales import LOWEST, ErrorScale
 from study.report.findings.overview import verdict_phrases
 from study.report.views import MAX_PANELS, rows_of, rows_with
-from study.results.by_cell.cells import Cell, T, all_on_tokens, levels
+from study.results.by_cell.cells import Cell, T, all_on_tokens, any_searched, levels
 from study.results.by_cell.comparisons import default_measure
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import VERDICTS
@@ -26,8 +26,9 @@ HIGHEST = 1e12  # Errors and losses above it are drawn at it.
 ALL_POINTS, FEWEST_POINTS, MOST_POINTS = 300_000, 30, 300
 # Green, purple, cyan, brown and lime. No verdict has a colour near one of them.
 SEED_COLOURS = ("#009E73", "#7B2FBE", "#1FC8DE", "#7A4A1E", "#6FB800")
-_ERRORS = ("extrapolation_nmse", "fit_nmse")
+_ERRORS = ("extrapolation_nmse", "fit_nmse", "worst_nmse")
 _SCORES = ("fit_accuracy", "unseen_accuracy", "extrapolation_accuracy", "token_accuracy", "r2")
+_SEED_DETAILS = ("cause", "convergence", "attempts", "error", "counterexample")
 _SEED_MEASURES = {"fit": "fit_nmse", "far": "extrapolation_nmse", "horizon": "horizon"}
 Json = dict[str, Any]
 
@@ -36,11 +37,14 @@ def explorer_data(analysis: Analysis) -> Json:
     cells, keys, records = analysis.cells, analysis.axes.keys, analysis.scope.records
     places = [{value: i for i, value in enumerate(levels(cells, key))} for key in keys]
     measures = [name for name in (*_ERRORS, "horizon", *_SCORES) if rows_with(cells, name)]
+    searched = any_searched(cells)
+    colourings = ["generalizes", *(["every_fit"] if searched else []), *measures]
     error_scale, learners = ErrorScale(cells), max(1, len(rows_of(cells)))
     curves = _Curves(min(MOST_POINTS, max(FEWEST_POINTS, ALL_POINTS // learners)))
 
     def describe(cell: Cell) -> Json:
-        shown = [_generalizing(cell), *(_median(cell, name, error_scale) for name in measures)]
+        shown = [_generalizing(cell), *([_every_fit(cell)] if searched else [])]
+        shown += [_median(cell, name, error_scale) for name in measures]
         named = {key: cell.settings[key] for key in analysis.keys if key in cell.settings}
         return {
             "at": [place[x] for place, x in zip(places, cell.at(keys), strict=True)],
@@ -50,11 +54,11 @@ def explorer_data(analysis: Analysis) -> Json:
             "T": cell.settings[T],
             "tolerance": cell.settings["eval.tolerance"],
             "waiting": cell.planned - len(cell.rows),
-            "seeds": [_seed(row) | curves.of(records.get(row["id"]), row[T]) for row in cell.rows],
+            "seeds": [_seed(row) | curves.of(records.get(row["id"]), row) for row in cell.rows],
         }
 
     # Few learners of a token task generalize all the way, so their accuracy tells more.
-    usual = default_measure(cells) if all_on_tokens(cells) else ""
+    usual = default_measure(cells) if all_on_tokens(cells) else "every_fit"
     view = analysis.views[0] if analysis.views else None
     start = (view.x, view.y, view.panel) if view else (*keys[:2], None, None, None)[:3]
     return {
@@ -70,13 +74,14 @@ def explorer_data(analysis: Analysis) -> Json:
         ],
         "start": {
             "drawn": [keys.index(key) if key else None for key in start],
-            "colouring": usual if usual in measures else "generalizes",
+            "colouring": usual if usual in colourings else "generalizes",
             "cell": cells.index(view.cells[0]) if view else 0,
         },
+        "searched": searched,
         "highest": HIGHEST,
         "mostPanels": 2 * MAX_PANELS,
         "palette": [to_hex(colour) for colour in colormaps["viridis"](np.linspace(0, 1, 9))],
-        "colourings": [_colouring(name, error_scale) for name in ("generalizes", *measures)],
+        "colourings": [_colouring(name, error_scale) for name in colourings],
         "seedColours": SEED_COLOURS,
         "verdicts": {name: verdict.label for name, verdict in VERDICTS.items()},
         "cells": list(map(describe, cells)),
@@ -86,13 +91,22 @@ def explorer_data(analysis: Analysis) -> Json:
 
 def _colouring(name: str, error_scale: ErrorScale) -> Json:
     """Describe a choice of the menu Colour. Its ticks are evenly spaced along the colour bar."""
+    note = "Each cell has its median over seeds."
     if name == "generalizes":
         label, ticks, high = "Seeds that generalize", ["none", "half", "all"], True
+        note = "A ? marks a cell that is unsettled or lacks verdicts. It is grey if it has too few."
+    elif name == "every_fit":
+        label, ticks, high = "Every exact fit", ["training fails", "one exists", "none found"], True
+        note = (
+            "Training fails in most seeds, or else a failing exact fit exists in some seed, or "
+            "else none was found, which is no proof. A grey cell is unsettled, or had too few "
+            "searches."
+        )
     else:
         label, high = labels.heading(name), COLUMNS[name].worst != math.inf
         ticks = ["0", "half", "the test length"] if name == "horizon" else ["0", "0.5", "1"]
     ticks = error_scale.labels if name in _ERRORS else ticks
-    return {"name": name, "label": label, "ticks": ticks, "goodIsHigh": high}
+    return {"name": name, "label": label, "ticks": ticks, "goodIsHigh": high, "note": note}
 
 
 def _generalizing(cell: Cell) -> tuple[float, str]:
@@ -103,6 +117,16 @@ def _generalizing(cell: Cell) -> tuple[float, str]:
     decided = cell.generalizes or 2 * (judged - good) >= cell.planned
     doubt = "?" if cell.unsettled or judged < cell.planned else ""
     return good / judged if decided else math.nan, f"{good}/{cell.planned}{doubt}"
+
+
+def _every_fit(cell: Cell) -> tuple[float, str]:
+    """Return the place of the cell's state on the colour bar, or NaN, and a text."""
+    if not cell.generalizes:
+        undecided = cell.hinges_on(cell.open_seeds)
+        return (math.nan, "?") if undecided else (0, "fails")
+    if cell.every_fit.refuted:
+        return 0.5, "exists"
+    return (1, "none") if cell.every_fit.generalizes else (math.nan, "?")
 
 
 def _median(cell: Cell, name: str, error_scale: ErrorScale) -> tuple[float, str]:
@@ -119,7 +143,9 @@ def _median(cell: Cell, name: str, error_scale: ErrorScale) -> tuple[float, str]
 
 def _seed(row: Row) -> Json:
     seed = {name: row[name] for name in ("seed", "id", "verdict")}
-    seed |= {x: row[x] for x in ("cause", "convergence", "attempts", "error") if row.get(x)}
+    seed |= {x: row[x] for x in _SEED_DETAILS if row.get(x)}
+    if row.get("counterexample") == "found":
+        seed["worst"] = labels.measurement("worst_nmse", row["worst_nmse"])
     for short, name in _SEED_MEASURES.items():
         if row.get(name) is not None:
             seed[short] = labels.measurement(name, row[name])
@@ -137,7 +163,7 @@ class _Curves:
         self.points = points
         self.grids: dict[tuple[int, ...], int] = {}
 
-    def of(self, record: Record | None, train_length: int) -> Json:
+    def of(self, record: Record | None, row: Row) -> Json:
         if record is None:
             return {}
         curves: Json = {"loss": self._pack(np.array(record.steps), _decades(record.loss))}
@@ -145,12 +171,14 @@ class _Curves:
             curves["finish"] = self._pack(np.arange(len(errors)), _decades(errors))
         if measured := record.measurements:
             x, curves["axis"] = measured.points, measured.axis
-            up_to_T = int(np.searchsorted(x, train_length)) + 1
+            up_to_T = int(np.searchsorted(x, row[T])) + 1
             if "accuracy" in measured.test:
                 thousandths = 1000 * measured.test["accuracy"]
                 curves["accuracy"] = self._pack(x, thousandths, up_to_T, worst=np.fmin)
             else:
                 curves["nmse"] = self._pack(x, _decades(nmse(measured)), up_to_T)
+            if row.get("counterexample") == "found" and (other := record.other_test):
+                curves["other"] = self._pack(other.points, _decades(nmse(other)), up_to_T)
         return curves
 
     def _pack(self, x: Any, y: Any, up_to_T: int = 0, worst: np.ufunc = np.fmax) -> list[Any]:

@@ -12,12 +12,12 @@ from study.report.analysis import Analysis
 from study.report.figures.catalog import Rendered
 from study.report.views import one_seed, rows_of, rows_with
 from study.report.web.explorer import explorer_data
-from study.results.by_cell.cells import Cell, T
+from study.results.by_cell.cells import Cell, T, any_searched
 from study.results.by_cell.comparisons import default_measure
 from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.columns import COLUMNS
-from study.results.by_trial.verdicts import VERDICTS
+from study.results.by_trial.verdicts import COUNTEREXAMPLES, FOUND_COLOUR, VERDICTS
 from study.scores.normalized import mean
 from study.store.formats import WrongAnswer
 from study.support.wording import counted
@@ -26,7 +26,7 @@ from study.tracking.target import RunsPage
 MAX_ROWS = 500  # of a table; the CSV files hold the rest
 MAX_MISTAKE_CELLS = 200
 PIXELS = 105  # for an inch of a figure
-_FIRST = ("atlas", "accuracy", "map")  # the figures that stand above the frontier
+_FIRST = ("atlas", "accuracy", "every_fit", "map")  # the figures that stand above the frontier
 _WEB = Path(__file__).parent
 _JINJA = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_WEB),
@@ -64,6 +64,9 @@ def render_page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | No
         versions=sorted(versions),
         verdicts=VERDICTS.values(),
         causes=CAUSES,
+        searched=any_searched(cells),
+        counterexamples=COUNTEREXAMPLES,
+        found_colour=FOUND_COLOUR,
         convergences=CONVERGENCES,
         max_rows=MAX_ROWS,
         pixels=PIXELS,

@@ -46,14 +46,27 @@ class Cell:
         return Counter(row[column] for row in self.rows if row.get(column))
 
     @property
+    def passed(self) -> int:
+        """Return the number of seeds that count in the cell's favour."""
+        return self.verdicts["generalizes"]
+
+    @property
+    def open_seeds(self) -> int:
+        """Return the number of seeds that are unsettled or have not run."""
+        return self.counts("cause")["unsettled"] + self.planned - len(self.rows)
+
+    @property
     def generalizes(self) -> bool:
         """Return whether most seeds generalize. One that crashed or has not run does not."""
-        return 2 * self.verdicts["generalizes"] > self.planned
+        return 2 * self.passed > self.planned
 
     def hinges_on(self, seeds: int) -> bool:
         """Return whether the cell does not generalize, and would if this many more seeds did."""
-        passed = self.verdicts["generalizes"]
-        return 2 * passed <= self.planned < 2 * (passed + seeds)
+        return 2 * self.passed <= self.planned < 2 * (self.passed + seeds)
+
+    @property
+    def every_fit(self) -> "EveryFit":
+        return EveryFit(self.settings, self.planned, self.rows, self.stored)
 
     @property
     def unsettled(self) -> bool:
@@ -85,6 +98,40 @@ class Cell:
 
     def median(self, column: str) -> Median:
         return median_interval(self.values(column))
+
+
+class EveryFit(Cell):
+    """A cell that is judged by all the exact fits that were found, and not only by training's.
+
+    A failing exact fit is a proof and a search can miss one, so a single seed outweighs the rest.
+    """
+
+    @property
+    def refuted(self) -> int:
+        """Return the number of seeds with a failing exact fit, be it training's or another."""
+        own = (r.get("convergence") == "exact" and r["verdict"] == "fits_only" for r in self.rows)
+        return sum(own) + self.counts("counterexample")["found"]
+
+    @property
+    def searched(self) -> int:
+        """Return the number of seeds that generalize and have had their search."""
+        return self.counts("counterexample").total()
+
+    @property
+    def passed(self) -> int:
+        return 0 if self.refuted else self.searched
+
+    @property
+    def open_seeds(self) -> int:
+        return super().open_seeds + self.verdicts["generalizes"] - self.searched
+
+    def hinges_on(self, seeds: int) -> bool:
+        return not self.refuted and super().hinges_on(seeds)
+
+
+def any_searched(cells: Iterable[Cell]) -> bool:
+    """Return whether any learner has had the search for a failing exact fit."""
+    return any(row.get("counterexample") for cell in cells for row in cell.rows)
 
 
 def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:

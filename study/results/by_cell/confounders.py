@@ -36,7 +36,7 @@ def same_test(cells: Sequence[Cell]) -> bool:
 def other_differences(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:
     """Return the settings other than `keys` that differ, tuned and default ones included."""
     capacity, *sizes = SIZE_KEYS[:3]  # The first stands for the two others.
-    implied = sizes if capacity in keys else [capacity]
+    implied = [*(sizes if capacity in keys else [capacity]), "eval.worst_fit"]
     return [key for key in differing(cells) if key not in keys and key not in implied]
 
 

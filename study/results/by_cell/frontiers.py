@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Container
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from study.results.by_cell.cells import Cell, T, group_cells
 
@@ -20,6 +20,11 @@ class Pattern(StrEnum):
     INCOMPLETE = "incomplete"  # Seeds, or values between two that disagree, have yet to run.
 
 
+class EveryFitBounds(NamedTuple):
+    fails_at: int | None  # the longest T at which an exact fit fails, in any seed
+    none_from: int | None  # the first T after it at which most seeds were searched in vain
+
+
 class Frontier:
     """Cells that differ only in one setting, in the order of its values."""
 
@@ -29,7 +34,7 @@ class Frontier:
 
         # The values at which it has not generalized, and yet no failure is shown. At some of them
         # too many seeds crashed or have not run, and at some too many have nearly constant labels.
-        self.unsettled = self._values_if(lambda cell: cell.hinges_on(_open_seeds(cell)))
+        self.unsettled = self._values_if(lambda cell: cell.hinges_on(cell.open_seeds))
         self.unfinished = self._values_if(lambda cell: cell.hinges_on(cell.planned - cell.measured))
         constant = self._values_if(lambda cell: cell.hinges_on(cell.verdicts["uninformative"]))
         self.inconclusive = [value for value in constant if value not in self.unfinished]
@@ -77,6 +82,17 @@ class Frontier:
         return None if end is None else self.where(generalizes=True)[end]
 
     @property
+    def every_fit(self) -> EveryFitBounds:
+        """Return the bounds on the T that every exact fit needs, for a frontier along T.
+
+        A fit that is exact at one T is exact at every shorter one, so the last failure decides.
+        """
+        cells = {x: cell.every_fit for x, cell in zip(self.values, self.cells, strict=True)}
+        last = max((x for x, cell in cells.items() if cell.refuted), default=None)
+        later = (x for x, cell in cells.items() if x > (last or 0) and cell.generalizes)
+        return EveryFitBounds(last, next(later, None))
+
+    @property
     def note(self) -> str:
         """Return what a reader must know beside the shortest T that generalizes."""
         if self.doubt is Pattern.INCOMPLETE:
@@ -95,11 +111,6 @@ class Frontier:
         verdicts = self.cells[-1].verdicts
         usual = max(verdicts.keys() - {"generalizes"}, key=lambda v: (verdicts[v], v))
         return f"{usual} at T = {self.values[-1]}"
-
-
-def _open_seeds(cell: Cell) -> int:
-    """Count the seeds that are unsettled or have not run."""
-    return cell.counts("cause")["unsettled"] + cell.planned - len(cell.rows)
 
 
 def frontiers(cells: list[Cell], keys: list[str], searched: Container[str] = ()) -> list[Frontier]:

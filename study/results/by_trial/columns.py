@@ -68,6 +68,7 @@ def _sufficient_length(record: Record) -> int | None:
 _error = partial(Column, worst=math.inf, expected=lambda cell: True, summarized=False)
 _score = partial(Column, score=True)
 _count = partial(Column, kind="count")
+_detail = partial(Column, summarized=False)
 _accuracy = partial(_score, worst=0.0, expected=lambda x: not task(x).least_squares, shown=True)
 
 # The normalized errors and the horizon decide the verdict, so outcomes.py derives them with it.
@@ -137,6 +138,24 @@ _COLUMNS = (
     ),
     *_from_catalog(FAMILIES),
     _count("attempts", "Attempts", meaning="The starts that the trial used"),
+    _detail("refits", "Refits", kind="count", meaning="The starts from small weights that it used"),
+    Column(
+        "worst_nmse",
+        "Error of the worst exact fit",
+        meaning="The extrapolation_nmse of the worst exact fit found, the learner's own included",
+        shown=True,
+        log10=True,
+    ),
+    _count(
+        "free_directions",
+        "Free directions",
+        meaning="The directions of the weights that keep the fit, and move longer outputs",
+        shown=True,
+    ),
+    _count("symmetries", "Symmetries", meaning="The directions that move no output", shown=True),
+    _detail("rank_gap", meaning="The gap in the singular values behind those two counts"),
+    _detail("worst_fit_tries", kind="count", meaning="The tries of the search for a failing fit"),
+    _detail("worst_fit_seconds", meaning="The time of that search, and of the counts"),
     _count(
         "sufficient_length",
         "T from which every member that fits generalizes",

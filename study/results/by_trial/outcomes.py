@@ -2,13 +2,15 @@
 
 from study.results.by_trial.causes import cause, convergence
 from study.results.by_trial.columns import COLUMNS, CURVES, MeasuredCurves, Row
+from study.results.by_trial.verdicts import FITTED
 from study.scores.horizons import Curve, horizon, pooled_horizon
 from study.scores.normalized import baseline, fit_nmse, informative, mean, ratio
 from study.scores.sampling import counts_mistakes, undecided
 from study.settings.datasets.splits import fits_on_training
 from study.settings.dotted import Settings
 from study.settings.realizability import realizable
-from study.store.formats import Failure, Measurements, Record
+from study.settings.sections.train import EXACT_NMSE, NEAR_NMSE, SOLVED_NMSE
+from study.store.formats import Failure, Measurements, Record, WorstFit
 
 
 def derive_row(settings: Settings, seed: int, stored: Record | Failure) -> Row:
@@ -33,10 +35,54 @@ def outcome(record: Record, settings: Settings) -> Row:
     row |= {"validation_nmse": record.validation_nmse, "train_nmse": record.train_nmse}
     if (measured := record.measurements) is None:
         return row | {"rungs": record.rungs, "pruned_at": record.pruned_at}
+    row |= _judged(measured, settings, record.train_nmse)
+    row["convergence"] = convergence(record, row["fit_nmse"], settings["eval.tolerance"])
+    finished = record.finish is not None and record.finish.ending != "skipped"
+    exact = finished and row["convergence"] == "exact" and row["verdict"] in FITTED
+    if exact and settings["eval.worst_fit"]:
+        row |= _worst_fit_columns(record.worst_fit, row, settings)
+    return row
+
+
+def _worst_fit_columns(search: WorstFit | None, own: Row, settings: Settings) -> Row:
+    """Return what the search shows for a learner that fits exactly, and has the row `own`."""
+    generalizes = own["verdict"] == "generalizes"
+    # A learner that failed at another tolerance has had only its directions counted.
+    if not (search and search.ended and (search.tries or not generalizes)):
+        return {"searched": False}
+    counted, worst, finding = search.directions, own["extrapolation_nmse"], "none"
+    if search.best and search.best.measurements:
+        other = _judged(search.best.measurements, settings, None)
+        exact = other["fit_nmse"] <= EXACT_NMSE and search.best.validation_nmse <= SOLVED_NMSE
+        if exact:
+            worst = max(worst, other["extrapolation_nmse"])
+        if other["verdict"] == "fits_only" and other["fit_nmse"] <= NEAR_NMSE:
+            finding = "found" if exact else "near"
+    row: Row = {"searched": True, "worst_nmse": worst, "worst_fit_seconds": search.seconds}
+    row |= {"free_directions": counted.free, "symmetries": counted.symmetries}
+    row["rank_gap"] = counted.gap
+    if generalizes:
+        row |= {"counterexample": finding, "worst_fit_tries": len(search.tries)}
+    return row
+
+
+def why_no_counterexample(row: Row) -> str:
+    """Return why the column `counterexample` of a row with its settings is not `found`."""
+    if row.get("counterexample"):
+        near = "only a nearly exact fit that fails"
+        return f"the search found {near if row['counterexample'] == 'near' else 'none'}"
+    if row.get("verdict") == "fits_only":
+        return "its own learner fails; results.learner gives that"
+    if row.get("searched") is False:
+        return "its search has yet to run; run the study again"
+    return "a search needs eval.worst_fit, and a learner that fits exactly and generalizes"
+
+
+def _judged(measured: Measurements, settings: Settings, train_nmse: float | None) -> Row:
+    """Return the columns that a test gives, with the horizon and the verdict."""
     T, tolerance = settings["data.train_length"], settings["eval.tolerance"]
     curves = measured.test | {"baseline": baseline(measured)}
-    row |= _test_columns(measured, curves, settings)
-    row["convergence"] = convergence(record, row["fit_nmse"], tolerance)
+    row = _test_columns(measured, curves, settings) | {"train_nmse": train_nmse}
     if counts_mistakes(measured):
         row["decided"] = not undecided(measured, T, [tolerance])
     row["horizon"] = None if measured.pooled else _horizon(measured, curves, settings)

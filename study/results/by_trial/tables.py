@@ -14,7 +14,15 @@ from study.settings.dotted import Settings, has_indistinct_values
 from study.settings.schema import SETTINGS
 from study.store.formats import Failure, Record
 
-JUDGEMENTS = ("verdict", "realizable", "convergence", "cause", "decided")
+JUDGEMENTS = (
+    "verdict",
+    "realizable",
+    "convergence",
+    "cause",
+    "decided",
+    "counterexample",
+    "searched",
+)
 _LAST = ("control_nmse", "role", "numerics", "code", "processor", "error")
 _CURVES = ("position", "mse", "label_variance", "nmse", *CURVES)
 

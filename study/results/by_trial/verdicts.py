@@ -92,3 +92,6 @@ VERDICTS = {verdict.name: verdict for verdict in _TABLE}
 JUDGED = tuple(verdict.name for verdict in _TABLE if verdict.judged)
 TRIED = (*JUDGED, "diverged")  # of the learners that count in a share or an average
 FITTED = ("generalizes", "fits_only")
+
+COUNTEREXAMPLES = ("found", "near", "none")  # the values of the column `counterexample`
+FOUND_COLOUR = "#9AD4F5"  # of a learner that generalizes and has a counterexample

@@ -3,13 +3,35 @@
 import sys
 from typing import Literal, get_args
 
+from study.settings.catalog.parameter_count import parameters
 from study.settings.catalog.tasks import default_test_length
+from study.settings.dotted import Settings
 from study.settings.kinds import Choice, Flag, Integer, positive
 from study.settings.sections.data import COMPOSITION, DATA_SET, MAX_LENGTH, TEST_FILE
+from study.settings.sections.train import MAX_FINISHED, is_listing, why_no_finish
 from study.settings.setting import When, declares, setting
 
 Region = Literal["outside", "corners"]
 _SAMPLED = When(lambda cell: not DATA_SET.holds(cell), "outside data sets, which are tested whole")
+
+
+def why_no_worst_fit(cell: Settings) -> str | None:
+    """Return why no learner of the cell can have an exact fit for the search to start from."""
+    if is_listing(cell):
+        return "a listing already picks the worst member that fits"
+    if why := why_no_finish(cell):
+        return why
+    if cell.get("data.label_noise"):
+        return "no fit to noisy labels is exact"
+    if "learner.digest" not in cell and (count := parameters(cell)) > MAX_FINISHED:
+        return f"the exact finish takes at most {MAX_FINISHED:,} parameters, not {count:,}"
+    if not cell.get("train.finish_steps"):
+        return "these learners get no exact finish; set train.recipe=exact"
+    return None
+
+
+def _default_worst_fit(cell: Settings, given: Settings) -> bool:
+    return why_no_worst_fit(cell) is None
 
 
 @declares("eval.")
@@ -28,6 +50,9 @@ class EvalSettings:
     """The largest normalized error that a verdict accepts. Changing it trains nothing."""
     control = setting(Flag(), "Control", False, in_id=False)
     """Whether each learner is also trained at the test length, as a control."""
+    worst_fit = setting(Flag(), "Search for the worst exact fit", _default_worst_fit, in_id=False)
+    """Whether an exact fit is followed by a search for another that fails. Changing it trains
+    nothing. Default: true wherever a fit can be exact."""
     # These two count the test examples whose input is not new: left out, or tested all the same.
     left_out = setting(Integer(), "Test examples left out", 0, TEST_FILE, neutral=0, derived=True)
     overlap = setting(

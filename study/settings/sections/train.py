@@ -10,8 +10,13 @@ from study.settings.kinds import Choice, Flag, Integer, Real, positive
 from study.settings.setting import When, above_zero, declares, for_tasks, setting, where
 
 EXACT_NMSE = 1e-16  # a fit up to this is exact; float32 cannot reach it
+NEAR_NMSE = 1e-6  # a fit up to this is nearly exact
+# A counterexample must reach this. Weights that only grow can creep past `EXACT_NMSE`, and a fit
+# near that bound might miss it on another sample.
+SOLVED_NMSE = 1e-20
 PATIENCE = 6  # steps in which a finish must halve its error, or give up
 MAX_FINISHED = 6000  # parameters of a learner that gets the finish, whose time grows as their cube
+MAX_REFITTED = 1000  # parameters of a learner that gets refits by default
 MAX_MEMBERS = 100_000  # of a class that is listed
 
 DEFAULT_RECIPE = "default"  # as a value of `train.recipe`, the same as leaving it out
@@ -95,7 +100,14 @@ def _quick(cell: Settings) -> Settings:
 
 def _exact(cell: Settings) -> Settings:
     steps = 0 if cell.get("learner.weight_step") else 50  # A finish would leave the weights' grid.
-    return {"lr": family(cell, "learner").exact_lr, "finish_steps": steps, "restarts": 3}
+    recipe = {"lr": family(cell, "learner").exact_lr, "finish_steps": steps, "restarts": 3}
+    return recipe | {"refits": 40 if _needs_refits(cell) else 0}
+
+
+def _needs_refits(cell: Settings) -> bool:
+    """Return whether the labels are those of a teacher that a descent seldom comes close to."""
+    clean = not (cell.get("teacher.gap") or cell.get("data.label_noise"))
+    return cell.get("teacher.style") == "paper" and clean and parameters(cell) <= MAX_REFITTED
 
 
 RECIPES: dict[str, Callable[[Settings], Settings]] = {
@@ -140,6 +152,9 @@ class TrainSpec:
     """The most steps of the exact finish, in float64."""
     restarts: int = setting(Integer(0, 100), "Restarts", 0, _FINISH, neutral=0)
     """The most further attempts of a learner that stalls."""
+    refits: int = setting(Integer(0, 1000), "Refits", 0, _FINISH, neutral=0)
+    """The most starts from small weights, with no descent, after a first finish that is not
+    exact."""
     hidden_weight: float = setting(
         Real(0, 1e6), "Hidden-state loss weight", 0.0, _STATEFUL, neutral=0.0
     )

@@ -111,7 +111,7 @@ def make_cell(point: Point, context: Context, quick_by_default: bool = False) ->
         check(settings)
         needed, limit = estimates.cost(settings).peak(), context.memory_gb
         if needed > limit:
-            if cell.is_exact_by_default:
+            if cell.is_exact_by_default and not given.get("eval.worst_fit"):
                 return PlannedCell(given, make_cell(point, context, quick_by_default=True).settings)
             cause = f"a trial would need about {needed:,.0f} GB, above the limit of {limit:g}"
             advice = "lower its sizes, lengths or batch, or raise the limit"

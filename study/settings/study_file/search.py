@@ -8,6 +8,7 @@ from study.settings.catalog import task
 from study.settings.document import Node
 from study.settings.dotted import Settings, has_indistinct_values, is_compound
 from study.settings.kinds import SEED, STRUCTURE, Argument, Choice, Flag, Integer, Real
+from study.settings.sections.eval import why_no_worst_fit
 from study.settings.setting import DECLARED, REQUIRED, When, declares, setting
 from study.settings.study_file.grid import MAX_TRIALS, Block, GivenValue, read_axis, setting_named
 from study.support.errors import StudyError
@@ -21,6 +22,7 @@ MAX_FRONTIER_VALUES = 10_000
 CHECKED_RUN = 16
 _BOUNDS = ("low", "high", "log")
 _DIRECTIONS = ("minimize", "maximize")
+_SHARES = {"training": "share", "every_fit": "every_fit_share"}  # each frontier's objective
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,12 @@ class Search:
     Default: extrapolation_nmse."""
     maximize = setting(STRUCTURE, when=_CAPACITY)
     """Objectives to maximize."""
+    frontier = setting(Choice(tuple(_SHARES)), default="training", when=_in_mode("frontier"))
+    """Whether a frontier search follows the fit that training finds, or every exact fit."""
+
+    @property
+    def follows_every_fit(self) -> bool:
+        return _SHARES["every_fit"] in self.objectives
 
     @property
     def candidate_seeds(self) -> list[int]:
@@ -100,7 +108,7 @@ def read_search(nodes: dict[str, Node]) -> tuple[Search, Block]:
     for name, option in given.items():
         if not option.when.holds(options):
             raise nodes[name].error(option.key, f"applies only {option.when.text}")
-    objectives = _read_objectives(mode, nodes, space)
+    objectives = _read_objectives(mode, nodes, space, _SHARES[options.pop("frontier", "training")])
     for key in space:
         if cause := _why_not_searchable(mode, key, space, objectives):
             raise places[key].error(f"search.{key}", cause)
@@ -164,6 +172,9 @@ def _read_range(key: str, bounds: dict[str, Node]) -> Dimension:
 def check_objectives(search: Search, cells: list[Settings], source: str) -> None:
     """Raise if a cell lacks an objective, in which every candidate would then score the worst."""
     for cell in cells:
+        if search.follows_every_fit and not cell["eval.worst_fit"]:
+            cause = why_no_worst_fit(cell) or "that is set to false"
+            raise StudyError(f"{source}: search.frontier: every_fit needs eval.worst_fit: {cause}")
         lacking = ["horizon"] if cell.get("data.test_file") else []
         if task(cell).token_lengths:
             lacking += ["extrapolation_mse", "test_mse", "r2"]
@@ -174,9 +185,9 @@ def check_objectives(search: Search, cells: list[Settings], source: str) -> None
                 raise StudyError(f"{source}: search.{direction}: {cell['data.task']} has no {name}")
 
 
-def _read_objectives(mode: str, nodes: dict[str, Node], space: Space) -> dict[str, str]:
+def _read_objectives(mode: str, nodes: dict[str, Node], space: Space, share: str) -> dict[str, str]:
     if mode != "capacity":
-        return {"validation_nmse": "minimize"} if mode == "tune" else {"share": "maximize"}
+        return {"validation_nmse": "minimize"} if mode == "tune" else {share: "maximize"}
     numeric = [k for k, d in space.items() if all(type(x) in (int, float) for x in d.ends)]
     objectives = {}
     for direction in filter(nodes.__contains__, _DIRECTIONS):

@@ -8,24 +8,21 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from data import Batch, Task
-from data.meters import label_variance
-from data.training_data import TrainingSet
 from models import Learner
 from models.stacking import copy_member
 from models.user_model.adapter import Adapter, BrokenRule, penalty_method
-from study.settings.estimates import FINISH_CHUNK
 from study.settings.sections.train import EXACT_NMSE, MAX_FINISHED, PATIENCE
 from study.settings.spec import Spec
 from study.store.formats import FinishLog
-from study.trial.phases.least_squares import Residuals, Sketch, SolverState
+from study.trial.least_squares.residuals import Residuals
+from study.trial.least_squares.samples import Samples, variance_of
+from study.trial.least_squares.sketch import Sketch
+from study.trial.least_squares.steps import FIRST_DAMPING, SolverState, step
 from study.trial.phases.phase import Phase
 from study.trial.state import State
 from study.trial.user_code.python_state.changes import with_few_rollbacks
 
 ROWS_PER_WEIGHT = 2
-REFERENCE_SEQUENCES = 512  # where the data are endless
-FIRST_DAMPING = 0.1  # μ, as a multiple of the loss
 # The errors below are normalized, and on the training data.
 TARGET = 1e-29  # Rounding leaves about 1e-31. A long test can magnify what is left by 1e12.
 FAR = 1e-2  # above it, no exact fit is near
@@ -52,6 +49,24 @@ def check_finishable(learner: Learner) -> None:
             "the exact finish lowers only the squared error, and would drop its penalty(); set "
             "train.recipe to quick"
         )
+
+
+def member_problem(state: State, member: int) -> tuple[Residuals, Samples]:
+    """Return the residuals of one member by itself, and its training data."""
+    task, learner, _ = state.members(slice(member, member + 1))
+    probe = state.probe and copy_member(state.probe, member, state.size)
+    return Residuals(learner, probe, state.spec.train.hidden_weight), Samples(state, member, task)
+
+
+def keep_weights(state: State, member: int, weights: Tensor) -> None:
+    """Copy a vector of weights into one member of the stack."""
+    kept = [x[member] for x in state.trained_weights()]
+    for x, part in zip(kept, weights.split([x.numel() for x in kept]), strict=True):
+        x.copy_(part.view_as(x))
+
+
+def without_padding(errors: Tensor) -> list[float]:
+    return [x for x in errors.tolist() if not math.isnan(x)]
 
 
 class Finish(Phase):
@@ -83,16 +98,13 @@ class Finish(Phase):
 
     def _finish(self, member: int, between_rounds: Callable[[], None]) -> FinishLog:
         state = self.state
-        task, learner, _ = state.members(slice(member, member + 1))
-        probe = state.probe and copy_member(state.probe, member, state.size)
-        residuals = Residuals(learner, probe, state.spec.train.hidden_weight)
-        samples = Samples(state, member, task)
+        residuals, samples = member_problem(state, member)
         reference = samples.reference()
-        variance = float(label_variance(reference[0].scored(reference[0].labels))) or 1.0
+        variance = variance_of(reference[0])
         features = residuals(reference[0].part(0, 1)).shape[1]
         loss = partial(residuals.loss, reference)
 
-        errors = [x for x in self.errors[member].tolist() if not math.isnan(x)]
+        errors = without_padding(self.errors[member])
         solver = SolverState(*self.solvers[member].tolist())
         if not errors:
             solver = SolverState(first := loss(), first, FIRST_DAMPING)
@@ -101,52 +113,13 @@ class Finish(Phase):
         while not (ending := why_done(errors, self.budget)):
             residuals.weights.copy_(self.weights[member])
             rows = samples.rows(f"step {state.spec.attempt}.{len(errors)}", count, features)
-            solver = Sketch(residuals, rows).step(loss, solver)
+            solver = step(Sketch(residuals, rows), loss, solver)
             errors.append(solver.lowest / variance)
             self.weights[member] = residuals.weights
             self.errors[member, : len(errors)] = self.errors.new_tensor(errors)
             self.solvers[member] = self.solvers.new_tensor(solver)
             if errors[-1] < min(errors[-2], CLEAR_GAIN * errors[0]):
                 best.copy_(residuals.weights)
-            kept = [x[member] for x in state.trained_weights()]
-            for x, part in zip(kept, best.split([x.numel() for x in kept]), strict=True):
-                x.copy_(part.view_as(x))
+            keep_weights(state, member, best)
             between_rounds()
         return FinishLog(errors=errors, ending=ending)
-
-
-class Samples:
-    """Draws of a member's training data. Labels keep their noise, and a finite set is never left.
-
-    Each draw has a stream of its own, so that a checkpoint need not hold any.
-    """
-
-    def __init__(self, state: State, member: int, task: Task) -> None:
-        self.state, self.spec, self.task = state, state.specs[member], task
-        self.finite: Batch | None = None
-        if self.spec.data.train_size and isinstance(source := state.training_data, TrainingSet):
-            self.finite = Batch._make(None if x is None else x[member, None] for x in source.all)
-
-    def reference(self) -> list[Batch]:
-        """Return the sequences that judge every step and attempt. A finite set serves whole."""
-        if self.finite is None:
-            return self._draw("yardstick", REFERENCE_SEQUENCES)
-        starts = range(0, self.finite.tokens.shape[3], FINISH_CHUNK)
-        return [self.finite.part(start, start + FINISH_CHUNK) for start in starts]
-
-    def rows(self, name: str, count: int, features: int) -> list[tuple[Batch, Tensor]]:
-        """Return sequences, each with a direction of ±1 among its residuals."""
-        streams = self.state.streams(f"directions of {name}", [self.spec.seed])
-        return [
-            (batch, streams.uniform(features, *batch.labels.shape[2:]).round_().mul_(2).sub_(1))
-            for batch in self._draw(name, count)
-        ]
-
-    def _draw(self, name: str, count: int) -> list[Batch]:
-        counts = [min(FINISH_CHUNK, count - start) for start in range(0, count, FINISH_CHUNK)]
-        if self.finite is None:
-            source = self.state.training_stream(self.task, [self.spec], f" for {name}")
-            return list(map(source.next, counts))
-        streams = self.state.streams(f"picks of {name}", [self.spec.seed])
-        size = self.finite.tokens.shape[3]
-        return [self.finite.picked(streams.integers(size, n)[0]) for n in counts]

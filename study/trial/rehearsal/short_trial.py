@@ -26,8 +26,8 @@ from study.trial.checks.outputs import Probe
 from study.trial.checks.tasks import Fingerprint
 from study.trial.checks.untrained import check_constructor, check_untrained
 from study.trial.host import CPU, trial_environment, tuned_process
+from study.trial.least_squares.residuals import Residuals
 from study.trial.phases.finish import check_finishable
-from study.trial.phases.least_squares import Residuals
 from study.trial.phases.listing import FiniteClass, TooLarge
 from study.trial.saved_weights import Metadata
 from study.trial.stack import run_stack

@@ -7,7 +7,7 @@ from data import Streams
 from study.settings.spec import Spec
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
-from study.trial.phases.least_squares import TOGETHER, Residuals
+from study.trial.least_squares.residuals import TOGETHER, Residuals
 from study.trial.state import State
 from tests.helpers import FAMILIES, SMALL, trial
 

@@ -1,0 +1,60 @@
+"""The findings on the exact fits other than those that training found."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from study.report import labels
+from study.report.views import View
+from study.results.by_cell.cells import T, any_searched, levels
+from study.results.by_cell.frontiers import EveryFitBounds, Frontier, frontiers
+from study.results.by_trial.columns import Row
+from study.support import wording
+
+
+def counterexample_findings(rows: list[Row]) -> Iterator[str]:
+    """Say what the searches found, and how hard they tried."""
+    if not (searched := [row for row in rows if row.get("counterexample")]):
+        return
+    counts = Counter(row["counterexample"] for row in searched)
+    text = (
+        f"A search began from {wording.counted(len(searched), 'exact fit')} that "
+        f"{labels.conjugate('generalize', len(searched))}. For {counts['found']:,}, it found a "
+        "counterexample: another exact fit, which fails."
+    )
+    if tries := sorted({r["worst_fit_tries"] for r in searched if r["counterexample"] != "found"}):
+        near = f", though for {counts['near']:,} a nearly exact fit fails" if counts["near"] else ""
+        text += (
+            f" For {counts['near'] + counts['none']:,}, it found none in "
+            f"{labels.value_range(tries)} tries{near}. That is no proof that none exists."
+        )
+    yield text
+
+
+def every_fit_frontiers(view: View) -> Iterator[str]:
+    """Say for each panel of a view along T which T every exact fit needs."""
+    titles = defaultdict(list)
+    for title, cells in zip(view.panel_titles, view.panels, strict=True):
+        if any_searched(cells) and (found := frontiers(cells, [T, view.y or ""])):
+            titles[_describe(found, view.y or "")].append(title)
+    for text, alike in titles.items():
+        whose = f" of {wording.listing(alike)}" if view.panel else ""
+        yield f"Every exact fit{whose}: {text}."
+
+
+def _describe(found: list[Frontier], key: str) -> str:
+    bounds = {frontier.cells[0].settings.get(key): frontier.every_fit for frontier in found}
+    order, parts = levels([frontier.cells[0] for frontier in found], key), list[str]()
+    for alike, run in itertools.groupby(order, bounds.__getitem__):
+        values = wording.listing(labels.value(key, x) for x in run)
+        at = f"at {values}, " if parts else f"at {labels.short_label(key)} {values}, "
+        parts.append(f"{at if key else ''}{_needs(alike)}")
+    return "; ".join(parts)
+
+
+def _needs(bounds: EveryFitBounds) -> str:
+    fails_at, none_from = bounds
+    if fails_at is None:
+        return f"no failing one was found from T = {none_from}" if none_from else "nothing is known"
+    later = f", and none was found from T = {none_from}" if none_from else ""
+    return f"one still fails at T = {fails_at}{later}"

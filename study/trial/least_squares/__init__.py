@@ -1,0 +1,1 @@
+"""Levenberg-Marquardt in float64, for the exact finish and the search for the worst exact fit."""

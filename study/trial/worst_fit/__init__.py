@@ -1,0 +1,1 @@
+"""The exact fits other than the one that training found."""

@@ -1,0 +1,49 @@
+"""Adding the search for the worst exact fit to a tested learner's record."""
+
+import time
+
+import torch
+
+from models.user_model.adapter import BrokenRule
+from study.settings.spec import EvalSpec
+from study.settings.trials import Trial
+from study.store.formats import Finished, Unsearched, WorstFit
+from study.trial.stored_learner import load_if_intact, mismatch_message, test_other_fit
+from study.trial.training import Observer, with_fields
+from study.trial.user_code.python_state.changes import with_few_rollbacks
+from study.trial.worst_fit.directions import count_directions
+from study.trial.worst_fit.exact_fit import ExactFit
+from study.trial.worst_fit.search import Search
+
+
+def with_worst_fit(
+    trial: Trial, start: Unsearched, observer: Observer, device: torch.device
+) -> Finished:
+    """Count the directions, make the tries that are left, and test the best one."""
+    stored, earlier = start.learner, start.learner.record.worst_fit
+    began = saved_at = time.perf_counter()
+    if not (state := load_if_intact(trial, stored, device)):
+        raise ValueError(mismatch_message(stored.record))
+    with with_few_rollbacks(state.learner):
+        fit = ExactFit(state)
+        counted = (
+            earlier.directions if earlier else count_directions(fit, EvalSpec.of(trial).length)
+        )
+        log = (earlier or WorstFit(directions=counted)).model_copy(
+            update={"ended": False}, deep=True
+        )
+        began -= log.seconds
+        if start.generalizes:
+            search = Search(fit, log)
+            for _ in search.tries():
+                log.seconds = time.perf_counter() - began
+                if time.perf_counter() - saved_at >= observer.checkpoint_seconds:
+                    observer.searched(with_fields(stored, worst_fit=log.model_copy(deep=True)))
+                    saved_at = time.perf_counter()
+            search.conclude()
+    try:
+        log.best = log.best and test_other_fit(trial, stored, log.best, device)
+    except BrokenRule as error:  # Other weights can open a path that looks ahead.
+        raise ValueError(f"the fit that it found breaks a rule: {error}") from error
+    log.ended, log.seconds = True, time.perf_counter() - began
+    return with_fields(stored, worst_fit=log)

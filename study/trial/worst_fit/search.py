@@ -1,0 +1,103 @@
+"""The search for an exact fit that disagrees with the trained learner beyond T.
+
+A try solves the training equations together with one more, which sets the disagreement at one new
+position. It cannot reach the test. docs/exact.md gives the reasons for its rules.
+"""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from study.settings.sections.train import NEAR_NMSE, SOLVED_NMSE
+from study.store.formats import WorstFit
+from study.trial.least_squares.sketch import Sketch
+from study.trial.least_squares.steps import Rules, minimize
+from study.trial.saved_weights import load_other_fit
+from study.trial.worst_fit.exact_fit import ExactFit
+
+ROWS_PER_WEIGHT = 1.5
+SEQUENCES = 128  # on which the disagreement is measured
+# Errors and disagreements are normalized by the variance of the training labels.
+WANTED, WIDER = 0.03, 0.3  # the disagreement of a try, and that to which an exact one is widened
+WEIGHT = 0.003  # of its equation. A heavier one drags the weights away from all exact fits.
+PROMISING = WEIGHT * WANTED / 100  # The first two give the error of the trained learner itself.
+MOST_TRIES = 12  # Without a promising one, there are only those from the trained weights.
+# A try starts from this share of some weights, plus noise of this share of their deviation.
+FROM_TRAINED, FROM_PROMISING = [(0.7, 0.7), (1.0, 0.15), (0.85, 0.4), (0.7, 0.7)], (0.8, 0.3)
+_DECAY = {"decay": 25.0, "decay_limit": WEIGHT * WANTED / 1000}
+_TRY = Rules(steps=100, patience=5, target=1e-26, damping=10.0, ease=3.0, **_DECAY)
+_WIDENING = _TRY._replace(steps=30, decay=1.0)
+# Without decay, growing weights can come ever closer to a fit that they never reach.
+_APPROACH = _TRY._replace(steps=30, decay=0.0, target=NEAR_NMSE / 100)
+
+
+class Disagreeing(Sketch):
+    """The training equations, and one that sets the disagreement on the probe's last position."""
+
+    def __init__(self, fit: ExactFit, name: str, position: int, wanted: float) -> None:
+        count = math.ceil(ROWS_PER_WEIGHT * len(fit.weights))
+        super().__init__(fit.residuals, fit.samples.rows(name, count, fit.features))
+        self.fit, self.wanted, self.scale = fit, wanted, math.sqrt(WEIGHT * count * fit.variance)
+        self.probe = fit.unlabelled("the disagreement", position, SEQUENCES)
+
+    def _last(self) -> Tensor:
+        change = self.fit.state.learner(self.probe.tokens).y - self.probe.labels
+        disagreement: Tensor = change[:, :, -1].square().mean() / self.fit.variance
+        return self.scale * (disagreement.sqrt() - math.sqrt(self.wanted))
+
+    @torch.no_grad()
+    def values(self) -> Tensor:
+        return torch.cat([super().values(), self._last()[None]])
+
+    def jacobian(self) -> Tensor:
+        return torch.cat([super().jacobian(), self.residuals.gradient(self._last)[None]])
+
+
+class Search:
+    """The tries for one learner, which go on from those in `log` and are added to it."""
+
+    def __init__(self, fit: ExactFit, log: WorstFit) -> None:
+        self.fit, self.log = fit, log
+        # Where no direction is free, a spare unit that is switched on can act at T + 1.
+        self.position = log.directions.first_moved or min(fit.T + 1, log.directions.length)
+
+    def tries(self) -> Iterator[None]:
+        """Make the tries that are left, and yield after each."""
+        fit, log = self.fit, self.log
+        while (lowest := min(log.tries, default=math.inf)) > SOLVED_NMSE:
+            promising, name = lowest <= PROMISING, f"try {len(log.tries)}"
+            if len(log.tries) >= (MOST_TRIES if promising else len(FROM_TRAINED)):
+                return
+            kept, noise = FROM_PROMISING if promising else FROM_TRAINED[len(log.tries)]
+            start = kept * (self._best() if promising else fit.trained)
+            start += noise * fit.trained.std() * fit.state.streams(name).normal(len(start))[0]
+            log.tries.append(error := self._solve(name, start, WANTED, _TRY))
+            if error < lowest:
+                log.best = self.fit.present()
+            yield
+
+    def conclude(self) -> None:
+        """Widen an exact fit's disagreement. Keep any other only if it can come near to exact."""
+        log, lowest = self.log, min(self.log.tries)
+        if lowest <= SOLVED_NMSE:
+            if self._solve("widening", self._best(), WIDER, _WIDENING) <= SOLVED_NMSE:
+                log.best = self.fit.present()
+        elif lowest > NEAR_NMSE:
+            near = (
+                log.best and self._solve("approach", self._best(), WANTED, _APPROACH) <= NEAR_NMSE
+            )
+            log.best = self.fit.present() if near else None
+
+    def _solve(self, name: str, start: Tensor, wanted: float, rules: Rules) -> float:
+        """Return the error of the equations, or that of the fit on fresh sequences if higher."""
+        fit, sketch = self.fit, Disagreeing(self.fit, name, self.position, wanted)
+        fit.weights.copy_(start)
+        error = minimize(sketch, fit.variance, rules, size=float(fit.trained.norm()))
+        return max(error, fit.error())
+
+    def _best(self) -> Tensor:
+        assert self.log.best
+        load_other_fit(self.fit.state, self.log.best)
+        return self.fit.weights.clone()
