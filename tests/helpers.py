@@ -18,7 +18,19 @@ from study.settings.study_file.concealment import hide_folders
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
-from study.store.formats import DiscardedAttempt, Failure, Finished, Manifest, Measurements, Record
+from study.store.formats import (
+    Directions,
+    DiscardedAttempt,
+    Failure,
+    Finished,
+    FinishLog,
+    Manifest,
+    Measurements,
+    OtherFit,
+    Record,
+    Unsearched,
+    WorstFit,
+)
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.versions import code_digest
@@ -118,8 +130,17 @@ def tokens(length, dim=3, count=5, seed=0):
     return torch.rand(1, dim, length, count, generator=generator, dtype=torch.float64)
 
 
-def made_up_record(made, fit=1e-6, far=1e-6, variance=1.0, **fields):
-    """A record whose normalized error is `fit` up to T and `far` after it."""
+def made_up_record(made, fit=1e-6, far=1e-6, variance=1.0, other=None, **fields):
+    """A record whose normalized error is `fit` up to T and `far` after it.
+
+    With `other` it has had its search, which kept a fit with those two errors, or none if empty.
+    """
+    if other is not None:
+        test = other and made_up_record(made, *other).measurements
+        best = OtherFit(weights={}, validation_nmse=other[0], measurements=test) if other else None
+        counted = Directions(length=12, gap=1e12, symmetries=64, free=0)
+        fields["worst_fit"] = WorstFit(directions=counted, tries=[1.0] * 4, best=best, ended=True)
+        fields["finish"] = FinishLog(errors=[1e-8, fit], ending="exact")
     T, length = made.settings["data.train_length"], made.settings["eval.length"]
     error = np.where(np.arange(length) < T, fit, far) * variance
     baseline = np.full(length, variance)
@@ -175,6 +196,9 @@ def counted_record(made, fit, test, chance=0.0, **fields):
 
 OUTCOMES = {
     "generalizes": {},
+    "none": {"fit": 1e-30, "far": 1e-28, "other": ()},
+    "near": {"fit": 1e-30, "far": 1e-28, "other": (1e-9, 0.7)},
+    "found": {"fit": 1e-30, "far": 1e-28, "other": (1e-25, 0.8)},
     "fits_only": {"fit": 1e-30, "far": 0.5},
     "unsettled": {"far": 0.5, "loss": np.geomspace(1, 1e-6, 20)},
     "underfit": {"fit": 0.4, "far": 1.0, "discarded": [stalled_at(0.4)]},
@@ -208,6 +232,13 @@ def analysed(results, **request):
 def row_of(made):
     """Trains a trial, and gives its row of the results."""
     return trial_row("map", made.settings, made.seed, run_stack([made])[0].record)
+
+
+def with_search(made, finished, observer=None):
+    """A learner with an exact fit, once it has had the search for the worst one."""
+    verdict = trial_row("map", made.settings, made.seed, finished.record)["verdict"]
+    start = Unsearched(finished, generalizes=verdict == "generalizes")
+    return run_stack([made], {made.id: start}, observer)[0]
 
 
 def made_up_study(root, source, verdict_of):

@@ -200,9 +200,11 @@ def _run_retest(folder: Folder, retest: _Retest) -> Record | Failure:
         return Failure(id=retest.id, cause=retest.refusal)
     try:
         stored = with_weights(folder, record)
-        record = record if record.diverged else trial.retest(retest.trial, stored)
+        measurements = None if record.diverged else trial.retest(retest.trial, stored)
+        worst_fit = trial.retest_worst_fit(retest.trial, stored)
     except StudyError as error:
         return Failure(id=retest.id, cause=str(error))
     except Exception as error:  # One learner's test must not take the others' with it.
         return Failure(id=retest.id, cause=with_original_paths(one_line(error)))
-    return record.model_copy(update={"id": retest.id})
+    tested = {"id": retest.id, "measurements": measurements, "worst_fit": worst_fit}
+    return record.model_copy(update=tested)

@@ -18,6 +18,6 @@ with our_packages():
     from study.trial.host import CPU, GPU, why_no_gpu
     from study.trial.rehearsal.short_trial import example_texts, parameter_count, rehearse
     from study.trial.stack import run_stack
-    from study.trial.stored_learner import Sequences, StoredTrial, retest
+    from study.trial.stored_learner import Sequences, StoredTrial, retest, retest_worst_fit
     from study.trial.training import Observer
     from study.trial.user_code.file_reads import refusing_unknown_reads

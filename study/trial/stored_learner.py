@@ -18,7 +18,7 @@ from study.scores.normalized import Curve
 from study.scores.sampling import count_examples, counts_mistakes
 from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
-from study.store.formats import Finished, OtherFit, Record
+from study.store.formats import Finished, Measurements, OtherFit, Record, WorstFit
 from study.store.migrate import complete_settings, lacks_checksum
 from study.support.errors import StudyError
 from study.support.versions import code_digest
@@ -135,7 +135,7 @@ def _load_or_refuse(trial: Trial, stored: Finished, device: torch.device) -> Sta
     )
 
 
-def test_other_fit(
+def measure_other_fit(
     trial: Trial, stored: Finished, other: OtherFit, device: torch.device
 ) -> OtherFit:
     """Return other weights for a stored learner, with the results of the trial's test."""
@@ -143,18 +143,23 @@ def test_other_fit(
     return other.model_copy(update={"measurements": check_and_test(state, trial)})
 
 
-def retest(trial: Trial, stored: Finished) -> Record:
-    """Return the record under the test that `trial` asks for, which any other fit takes too.
+def _device_of(record: Record) -> torch.device:
+    return GPU if record.host.get("device") == GPU.type and not why_no_gpu() else CPU
 
-    It runs on a GPU only if the learner was trained on one.
-    """
-    record = stored.record.model_copy(deep=True)
-    device = GPU if record.host.get("device") == GPU.type and not why_no_gpu() else CPU
+
+def retest(trial: Trial, stored: Finished) -> Measurements:
+    """Test a stored learner as `trial` asks, on a GPU only if it was trained on one."""
     with trial_environment(trial):
-        record.measurements = check_and_test(_load_or_refuse(trial, stored, device), trial)
-        if (search := record.worst_fit) and search.best:
-            search.best = test_other_fit(trial, stored, search.best, device)
-    return record
+        return check_and_test(_load_or_refuse(trial, stored, _device_of(stored.record)), trial)
+
+
+def retest_worst_fit(trial: Trial, stored: Finished) -> WorstFit | None:
+    """Return a stored learner's search, with any fit that it kept tested as `trial` asks."""
+    if not ((search := stored.record.worst_fit) and search.best):
+        return search
+    with trial_environment(trial):
+        best = measure_other_fit(trial, stored, search.best, _device_of(stored.record))
+    return search.model_copy(update={"best": best})
 
 
 class Sequences(NamedTuple):

@@ -43,6 +43,14 @@ def test_the_closing_summary_counts_convergence_and_causes(finished):
         assert phrase in finished[1]
 
 
+def test_only_the_exact_fit_that_generalizes_is_searched_for_a_failing_one(finished):
+    table = pd.read_csv(finished[0] / "results.csv").dropna(subset="counterexample")
+    assert table[["verdict", "counterexample", "symmetries"]].values.tolist() == [
+        ["generalizes", "none", 64]
+    ]
+    assert "That is no proof" in finished[1]
+
+
 def test_an_exact_learner_stays_exact_under_a_longer_test(finished):
     again = study.evaluate(finished[0], 500, quiet=True)
     (error,) = again.query("verdict == 'generalizes'").extrapolation_nmse

@@ -346,3 +346,18 @@ def test_mistakes_come_from_the_median_seed_where_all_fail_at_the_last_length(br
     )
     with visiting(browser, path):
         assert texts(browser, "#mistakes tbody th") == ["seed 0"]
+
+
+def test_a_counterexamples_error_is_drawn_beside_its_learners(browser, sandbox):
+    source = {"name": "fits", "teacher.family": "ssm", "grid": {T: [2, 3]}, "seeds": 2}
+    results = made_up_study(
+        sandbox.path, source, lambda x, seed: "none" if x[T] + seed > 2 else "found"
+    )
+    (path := sandbox.path / "fits.html").write_text(render_page(analysed(results), []))
+    with visiting(browser, path):
+        assert sorted(texts(browser, "#panels .heatmap-label")) == ["exists", "none"]
+        click_cell(browser, panel=0, column=0, row=0)
+        assert texts(browser, "#seeds tbody tr:first-child td")[-3:-1] == ["found", "0.80"]
+        own, (other,) = curves(browser, "nmse"), curves(browser, "other").values()
+        assert own["seed 0"][100] == pytest.approx(1e-28, abs=0)
+        assert (other[2], other[100]) == pytest.approx((1e-25, 0.8), rel=0.02, abs=0)

@@ -5,7 +5,10 @@ import safetensors.torch
 import torch
 
 from study.trial import retest, run_stack
+from tests.helpers import with_search
 from tests.study.trial.phases.test_finish import rows, stack_of
+from tests.study.trial.worst_fit.test_directions import SYMMETRIES
+from tests.study.trial.worst_fit.test_search import numpy_errors, stored_row
 
 SIZE_8 = {"teacher.state_dim": 8, "teacher.width": 8, "data.dim": 8, "data.train_length": 2}
 SIZE_8 |= {"train.recipe": "exact", "eval.length": 100}
@@ -32,6 +35,38 @@ def test_a_learner_of_the_teachers_size_generalizes_exactly_from_two_tokens(fami
 )
 def test_an_ssm_gets_the_cause_that_theory_gives_it_in_most_seeds(changes, cause):
     assert [row["cause"] for row in rows("ssm", SIZE_8 | changes, 5)].count(cause) >= 3
+
+
+def searched(family, changes, seeds):
+    trials = stack_of(family, SIZE_8 | changes, seeds)
+    return list(map(with_search, trials, run_stack(trials)))
+
+
+@pytest.mark.parametrize("family", SYMMETRIES)
+def test_at_the_teachers_size_no_other_exact_fit_is_found_and_only_symmetries_are_left(family):
+    for found in map(stored_row, searched(family, {}, 3)):
+        assert (found["counterexample"], found["free_directions"]) == ("none", 0)
+        assert found["symmetries"] == SYMMETRIES[family](8)
+
+
+@pytest.mark.parametrize(("family", "spare", "T"), [("rnn", 1, 2), ("ssm", 2, 3), ("ssm", 4, 5)])
+def test_up_to_one_token_more_than_the_spare_units_an_exact_fit_fails(family, spare, T):
+    learners = searched(family, {"learner.capacity": 8 + spare, "data.train_length": T}, 5)
+    found = [x for x in learners if stored_row(x).get("counterexample") == "found"]
+    assert len(found) + sum(stored_row(x)["cause"] == "identification" for x in learners) >= 4
+    for errors in (numpy_errors(x, count=50) for x in found):
+        assert errors[:T].max() < 1e-16 and errors[T:].max() > 0.01
+
+
+def test_with_two_tokens_more_than_its_spare_units_no_exact_fit_of_an_ssm_fails():
+    learners = searched("ssm", {"learner.capacity": 10, "data.train_length": 4}, 3)
+    assert {stored_row(x)["counterexample"] for x in learners} <= {"near", "none"}
+
+
+def test_the_papers_own_sigmoid_ssm_ends_exact():
+    paper = {"teacher.style": "paper", "teacher.hidden_layers": 2}
+    paper |= dict.fromkeys(("teacher.state_dim", "teacher.width", "data.dim"), 6)
+    assert [found["convergence"] for found in rows("ssm", SIZE_8 | paper, 5)].count("exact") >= 4
 
 
 def test_weights_are_stored_and_tested_in_float64():

@@ -1,4 +1,3 @@
-import math
 import shutil
 from functools import partial
 
@@ -35,8 +34,8 @@ def steps(monkeypatch):
 
 @pytest.fixture
 def run(tmp_path, steps):
-    def run(changes=None, root=tmp_path, until=math.inf, source=SOURCE):
+    def run(changes=None, root=tmp_path, source=SOURCE, **deaths):
         steps.clear()
-        return run_in_process(read_study(source, changes or {}), root, partial(train, until=until))
+        return run_in_process(read_study(source, changes or {}), root, partial(train, **deaths))
 
     return run

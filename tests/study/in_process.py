@@ -49,11 +49,16 @@ def run_in_process(study, root, run_trial, most=math.inf):
     return Results(Folder(root / study.name))
 
 
-def train(trial, recorder, until=math.inf):
-    """Trains a trial as a worker would. With `until`, the driver dies on keeping that step."""
+def train(trial, recorder, until=math.inf, tries=math.inf):
+    """Runs a trial as a worker would. The driver dies on keeping step `until`, or those `tries`."""
 
     class Reporter(Observer):
         checkpoint_seconds, warn, trained = 0, recorder.display.warn, recorder.trained
+
+        def searched(self, so_far):
+            recorder.searched(so_far)
+            if len(so_far.record.worst_fit.tries) >= tries:
+                raise Killed
 
         def saved(self, checkpoints):
             recorder.saved(checkpoints)

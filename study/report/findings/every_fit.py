@@ -44,12 +44,14 @@ def every_fit_frontiers(view: View) -> Iterator[str]:
 
 def _describe(found: list[Frontier], key: str) -> str:
     bounds = {frontier.cells[0].settings.get(key): frontier.every_fit for frontier in found}
-    order, parts = levels([frontier.cells[0] for frontier in found], key), list[str]()
-    for alike, run in itertools.groupby(order, bounds.__getitem__):
-        values = wording.listing(labels.value(key, x) for x in run)
-        at = f"at {values}, " if parts else f"at {labels.short_label(key)} {values}, "
-        parts.append(f"{at if key else ''}{_needs(alike)}")
-    return "; ".join(parts)
+    if not key:
+        return _needs(found[0].every_fit)
+    order = levels([frontier.cells[0] for frontier in found], key)
+    parts = (
+        f"{wording.listing(labels.value(key, x) for x in run)}, {_needs(alike)}"
+        for alike, run in itertools.groupby(order, bounds.__getitem__)
+    )
+    return f"at {labels.short_label(key)} {'; at '.join(parts)}"
 
 
 def _needs(bounds: EveryFitBounds) -> str:

@@ -12,7 +12,7 @@ EASE, STIFFEN = 10.0, 4.0  # factors on the damping, after a success and after a
 # A step may raise the error to this many times the lowest so far. Spare units leave long, curved
 # valleys, which steps that only go down follow too slowly.
 UPHILL = 1000.0
-LEAST_DAMPING = 1e-26  # on a fixed sketch, as a share of JᵀJ's largest entry
+HIGHEST_UPHILL = 0.5  # on a fixed sketch: beyond this normalized error, a step loses the whole fit
 
 
 class SolverState(NamedTuple):
@@ -42,6 +42,7 @@ class Rules(NamedTuple):
     steps: int  # at most
     patience: int  # the steps in which the error must halve
     target: float
+    plateau: float = math.inf  # Above this error, it need only fall by a tenth in those steps.
     # Weight decay of this many times the error, for weights of the usual norm. It
     # vanishes at an exact fit, and stops weights that would lower the error by growing without end.
     decay: float = 0.0
@@ -49,6 +50,7 @@ class Rules(NamedTuple):
     uphill: float = 1.0  # as `UPHILL`
     damping: float = FIRST_DAMPING
     ease: float = EASE
+    least_damping: float = ROUNDING  # of JᵀJ's largest entry. Less takes a slower factorization.
 
 
 def minimize(sketch: Sketch, variance: float, rules: Rules, size: float) -> float:
@@ -57,14 +59,15 @@ def minimize(sketch: Sketch, variance: float, rules: Rules, size: float) -> floa
     `variance` normalizes the error, and `size` is the usual norm of the weights.
     """
     weights, count = sketch.weights, sum(sketch.sizes)
-    error = float(sketch.values().square().sum())
+    error = float(sketch.values().square().sum().nan_to_num(math.inf, math.inf))
     lowest, best, damping = [error], weights.clone(), rules.damping
     while rules.target * count * variance < lowest[-1] < math.inf and len(lowest) <= rules.steps:
-        if len(lowest) > rules.patience and lowest[-1] > lowest[-1 - rules.patience] / 2:
+        share = 0.9 if lowest[-1] > rules.plateau * count * variance else 0.5
+        if len(lowest) > rules.patience and lowest[-1] > share * lowest[-1 - rules.patience]:
             break
         model = LinearModel(sketch)
         decay = rules.decay * min(error, rules.decay_limit * count * variance) / size**2
-        damping = max(damping, LEAST_DAMPING * model.largest * count / error)
+        damping = max(damping, rules.least_damping * model.largest * count / error)
 
         def objective(model: LinearModel = model, decay: float = decay) -> float:
             growth = (weights - model.origin) @ (weights + model.origin)
@@ -72,7 +75,9 @@ def minimize(sketch: Sketch, variance: float, rules: Rules, size: float) -> floa
 
         for _ in range(TRIES):
             found = model.move(damping * error / count, objective, decay)
-            if found < max(error, rules.uphill * lowest[-1]):
+            if found < max(
+                error, min(rules.uphill * lowest[-1], HIGHEST_UPHILL * count * variance)
+            ):
                 damping *= 1 / rules.ease if found < error else math.sqrt(STIFFEN)
                 error = float(sketch.values().square().sum())
                 break

@@ -31,8 +31,17 @@ from study.trial.user_code.python_state.changes import with_few_rollbacks
 ROWS_PER_WEIGHT = 3
 # A refit starts from this share of the best one so far, plus Gaussian noise of this deviation.
 KEPT, NOISE = 0.5, 0.2
+SERIES = 10  # refits after which the best one is forgotten, as it may lead only back to itself
 LEAST_VARIANCE = 1e-10  # of the mean: no direction of the labels counts as if it had less
-_RULES = Rules(steps=400, patience=20, target=1e-26, decay=1.0, decay_limit=1e-3, uphill=UPHILL)
+_RULES = Rules(
+    steps=400,
+    patience=20,
+    target=1e-26,
+    decay=1.0,
+    decay_limit=1e-3,
+    uphill=UPHILL,
+    least_damping=1e-26,
+)
 
 
 def whitening(batch: Batch) -> Tensor:
@@ -64,7 +73,7 @@ class Refit(Phase):
         for row, fields in zip(self.finished, state.record_fields, strict=True):
             errors = fields["finish"].errors if "finish" in fields else []
             row[: len(errors)] = row.new_tensor(errors)
-        # The refit with the lowest whitened error, and that error.
+        # The refit of this series with the lowest whitened error, and that error.
         self.best = torch.zeros(state.size, count, dtype=torch.float64, device=state.device)
         self.lowest = torch.full((state.size,), torch.inf, dtype=torch.float64)
         self.parts |= {
@@ -97,6 +106,8 @@ class Refit(Phase):
             if errors[-1] <= EXACT_NMSE:
                 break
             name = f"refit {number}"
+            if number % SERIES == 0:
+                self.best[member], self.lowest[member] = 0, torch.inf
             noise = state.streams(name, [state.seeds[member]]).normal(len(weights))[0]
             weights.copy_(KEPT * self.best[member] + NOISE * noise)
             sketch = Sketch(residuals, samples.rows(name, ROWS_PER_WEIGHT * len(weights), features))

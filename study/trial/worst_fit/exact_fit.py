@@ -9,6 +9,9 @@ from study.trial.least_squares.samples import Samples, variance_of
 from study.trial.saved_weights import trained_arrays
 from study.trial.state import State
 
+# So many, as a steep unit can leave a fit exact on all but a few sequences in a thousand.
+FRESH_SEQUENCES = 8192
+
 
 class ExactFit:
     """A trained learner whose weights can be moved, with the training distribution.
@@ -20,13 +23,14 @@ class ExactFit:
         self.state, self.T = state, state.spec.data.train_length
         self.samples = Samples(state, 0, state.task, endless=True)
         self.residuals = Residuals(state.learner, state.probe, state.spec.train.hidden_weight)
-        self.fresh = self.samples.reference()
+        self.fresh = self.samples.draw("judging other fits", FRESH_SEQUENCES)
         self.variance = variance_of(self.fresh[0])
         if state.probe is not None:
             self._restore_probe()
         self.features = self.residuals(self.fresh[0].part(0, 1)).shape[1]
         self.weights = self.residuals.weights
         self.trained = self.weights.clone()
+        self.norm = float(self.trained.norm())
 
     def error(self) -> float:
         """Return the normalized error of the present weights, on sequences that no step sees."""

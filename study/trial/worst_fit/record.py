@@ -8,7 +8,7 @@ from models.user_model.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.formats import Finished, Unsearched, WorstFit
-from study.trial.stored_learner import load_if_intact, mismatch_message, test_other_fit
+from study.trial.stored_learner import load_if_intact, measure_other_fit, mismatch_message
 from study.trial.training import Observer, with_fields
 from study.trial.user_code.python_state.changes import with_few_rollbacks
 from study.trial.worst_fit.directions import count_directions
@@ -42,7 +42,7 @@ def with_worst_fit(
                     saved_at = time.perf_counter()
             search.conclude()
     try:
-        log.best = log.best and test_other_fit(trial, stored, log.best, device)
+        log.best = log.best and measure_other_fit(trial, stored, log.best, device)
     except BrokenRule as error:  # Other weights can open a path that looks ahead.
         raise ValueError(f"the fit that it found breaks a rule: {error}") from error
     log.ended, log.seconds = True, time.perf_counter() - began

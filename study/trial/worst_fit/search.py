@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from data import Batch
 from study.settings.sections.train import NEAR_NMSE, SOLVED_NMSE
 from study.store.formats import WorstFit
 from study.trial.least_squares.sketch import Sketch
@@ -19,18 +20,35 @@ from study.trial.worst_fit.exact_fit import ExactFit
 
 ROWS_PER_WEIGHT = 1.5
 SEQUENCES = 128  # on which the disagreement is measured
-# Errors and disagreements are normalized by the variance of the training labels.
-WANTED, WIDER = 0.03, 0.3  # the disagreement of a try, and that to which an exact one is widened
+# Errors and disagreements are normalized by the variance of the labels.
+WANTED, WIDE = 0.03, 0.3  # the disagreement of a try, and the least to which a solution is widened
 WEIGHT = 0.003  # of its equation. A heavier one drags the weights away from all exact fits.
-PROMISING = WEIGHT * WANTED / 100  # The first two give the error of the trained learner itself.
-MOST_TRIES = 12  # Without a promising one, there are only those from the trained weights.
-# A try starts from this share of some weights, plus noise of this share of their deviation.
-FROM_TRAINED, FROM_PROMISING = [(0.7, 0.7), (1.0, 0.15), (0.85, 0.4), (0.7, 0.7)], (0.8, 0.3)
+PROMISING = WEIGHT * WANTED / 100  # The trained learner itself has 100 times this error.
+# A try starts from a share of some weights, plus noise of a share of the trained ones' usual size.
+FROM_TRAINED = [(0.7, 0.7), (1.0, 0.15), (0.85, 0.4), (0.7, 0.7)]
+FROM_PROMISING = 0.8, 0.3
+MOST_TRIES, MOST_UNPROMISING = 16, len(FROM_TRAINED)
 _DECAY = {"decay": 25.0, "decay_limit": WEIGHT * WANTED / 1000}
-_TRY = Rules(steps=100, patience=5, target=1e-26, damping=10.0, ease=3.0, **_DECAY)
-_WIDENING = _TRY._replace(steps=30, decay=1.0)
+_TRY = Rules(
+    steps=100,
+    patience=6,
+    target=SOLVED_NMSE / 100,
+    plateau=PROMISING,
+    damping=10.0,
+    ease=5.0,
+    **_DECAY,
+)
+_WIDENING = _TRY._replace(steps=40, decay=1.0)
 # Without decay, growing weights can come ever closer to a fit that they never reach.
-_APPROACH = _TRY._replace(steps=30, decay=0.0, target=NEAR_NMSE / 100)
+_APPROACH = _TRY._replace(steps=20, decay=0.0, target=NEAR_NMSE / 10)
+
+
+def disagreements(fit: ExactFit, probe: Batch) -> Tensor:
+    """Return the normalized distance of the present outputs from the probe's, by position."""
+    change = fit.state.learner(probe.tokens).y - probe.labels
+    variances = probe.labels.var(3).mean((0, 1)).clamp(min=fit.variance)
+    squares: Tensor = change.square().mean((0, 1, 3))
+    return squares / variances
 
 
 class Disagreeing(Sketch):
@@ -43,8 +61,7 @@ class Disagreeing(Sketch):
         self.probe = fit.unlabelled("the disagreement", position, SEQUENCES)
 
     def _last(self) -> Tensor:
-        change = self.fit.state.learner(self.probe.tokens).y - self.probe.labels
-        disagreement: Tensor = change[:, :, -1].square().mean() / self.fit.variance
+        disagreement = disagreements(self.fit, self.probe)[-1]
         return self.scale * (disagreement.sqrt() - math.sqrt(self.wanted))
 
     @torch.no_grad()
@@ -67,12 +84,15 @@ class Search:
         """Make the tries that are left, and yield after each."""
         fit, log = self.fit, self.log
         while (lowest := min(log.tries, default=math.inf)) > SOLVED_NMSE:
-            promising, name = lowest <= PROMISING, f"try {len(log.tries)}"
-            if len(log.tries) >= (MOST_TRIES if promising else len(FROM_TRAINED)):
+            unpromising = sum(error > PROMISING for error in log.tries)
+            if len(log.tries) == MOST_TRIES or unpromising == MOST_UNPROMISING:
                 return
+            promising, name = lowest <= PROMISING, f"try {len(log.tries)}"
             kept, noise = FROM_PROMISING if promising else FROM_TRAINED[len(log.tries)]
             start = kept * (self._best() if promising else fit.trained)
-            start += noise * fit.trained.std() * fit.state.streams(name).normal(len(start))[0]
+            start += (
+                noise * fit.norm / len(start) ** 0.5 * fit.state.streams(name).normal(len(start))[0]
+            )
             log.tries.append(error := self._solve(name, start, WANTED, _TRY))
             if error < lowest:
                 log.best = self.fit.present()
@@ -82,7 +102,12 @@ class Search:
         """Widen an exact fit's disagreement. Keep any other only if it can come near to exact."""
         log, lowest = self.log, min(self.log.tries)
         if lowest <= SOLVED_NMSE:
-            if self._solve("widening", self._best(), WIDER, _WIDENING) <= SOLVED_NMSE:
+            probe, best = (
+                self.fit.unlabelled("widening", log.directions.length, SEQUENCES),
+                self._best(),
+            )
+            narrow = (disagreements(self.fit, probe) < WIDE).all()
+            if narrow and self._solve("widening", best, WIDE, _WIDENING) <= SOLVED_NMSE:
                 log.best = self.fit.present()
         elif lowest > NEAR_NMSE:
             near = (
@@ -94,7 +119,7 @@ class Search:
         """Return the error of the equations, or that of the fit on fresh sequences if higher."""
         fit, sketch = self.fit, Disagreeing(self.fit, name, self.position, wanted)
         fit.weights.copy_(start)
-        error = minimize(sketch, fit.variance, rules, size=float(fit.trained.norm()))
+        error = minimize(sketch, fit.variance, rules, size=fit.norm)
         return max(error, fit.error())
 
     def _best(self) -> Tensor:

@@ -196,3 +196,16 @@ def test_bisection_finds_any_single_flip_in_a_logarithmic_number_of_probes(count
         passed |= {i: i >= flip for i in wanted}
     assert passed.keys() >= {flip - 1, flip}
     assert len(passed) <= 2 + math.ceil(math.log2(count - 1))
+
+
+@pytest.mark.parametrize(("frontier", "flip"), [("training", 3), ("every_fit", 7)])
+def test_a_frontier_search_follows_trainings_fit_or_every_fit(tmp_path, frontier, flip):
+    def train(trial):
+        T = trial.settings["data.train_length"]
+        other = (1e-25, 1.0) if T < 7 and trial.seed == 1 else ()
+        return made_up_record(trial, 1e-30, 1e-30 if T >= 3 else 1.0, other=other)
+
+    search = {"mode": "frontier", "frontier": frontier, "data.train_length": {"low": 1, "high": 12}}
+    results, _ = follow(tmp_path, search, train, **{"train.recipe": "exact"})
+    (summary,) = results.search_summaries
+    assert (summary.flips_row()["generalizes"], summary.frontier.flip) == ("from", flip)
