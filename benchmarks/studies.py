@@ -129,7 +129,7 @@ def study(root: Path) -> None:
 def cores(root: Path) -> None:
     """Measure the share of capacity_map's core time that trials use, less importing torch."""
     imports = import_seconds("ray.tune, study.trial") - import_seconds("ray.tune")
-    usage = measure_usage(*COMMAND, "run", "capacity_map", "--out", root)
+    usage = measure_usage(*COMMAND, "run", "capacity_map", "eval.worst_fit=false", "--out", root)
     available = usage.wall * len(os.sched_getaffinity(0))
     working = sum(max(0, cpu - imports) for cpu in usage.trial_cpu)
     print(

@@ -11,9 +11,8 @@ from study.settings.setting import When, above_zero, declares, for_tasks, settin
 
 EXACT_NMSE = 1e-16  # a fit up to this is exact; float32 cannot reach it
 NEAR_NMSE = 1e-6  # a fit up to this is nearly exact
-# A counterexample must reach this. Weights that only grow can creep past `EXACT_NMSE`, and a fit
-# near that bound might miss it on another sample.
-SOLVED_NMSE = 1e-20
+# A counterexample must reach this, as a fit close to `EXACT_NMSE` might miss that on another sample.
+SOLVED_NMSE = 1e-18
 PATIENCE = 6  # steps in which a finish must halve its error, or give up
 MAX_FINISHED = 6000  # parameters of a learner that gets the finish, whose time grows as their cube
 MAX_REFITTED = 1000  # parameters of a learner that gets refits by default

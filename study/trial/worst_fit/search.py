@@ -23,16 +23,17 @@ SEQUENCES = 128  # on which the disagreement is measured
 # Errors and disagreements are normalized by the variance of the labels.
 WANTED, WIDE = 0.03, 0.3  # the disagreement of a try, and the least to which a solution is widened
 WEIGHT = 0.003  # of its equation. A heavier one drags the weights away from all exact fits.
-PROMISING = WEIGHT * WANTED / 100  # The trained learner itself has 100 times this error.
+UNMOVED = WEIGHT * WANTED  # the error of the equations at the trained weights
+PROMISING = UNMOVED / 100
 # A try starts from a share of some weights, plus noise of a share of the trained ones' usual size.
 FROM_TRAINED = [(0.7, 0.7), (1.0, 0.15), (0.85, 0.4), (0.7, 0.7)]
 FROM_PROMISING = 0.8, 0.3
 MOST_TRIES, MOST_UNPROMISING = 16, len(FROM_TRAINED)
-_DECAY = {"decay": 25.0, "decay_limit": WEIGHT * WANTED / 1000}
+_DECAY = {"decay": 25.0, "decay_limit": UNMOVED / 1000}
 _TRY = Rules(
     steps=100,
     patience=6,
-    target=SOLVED_NMSE / 100,
+    target=SOLVED_NMSE / 10,
     plateau=PROMISING,
     damping=10.0,
     ease=5.0,
@@ -109,10 +110,10 @@ class Search:
             narrow = (disagreements(self.fit, probe) < WIDE).all()
             if narrow and self._solve("widening", best, WIDE, _WIDENING) <= SOLVED_NMSE:
                 log.best = self.fit.present()
+        elif lowest > UNMOVED / 2:
+            log.best = None
         elif lowest > NEAR_NMSE:
-            near = (
-                log.best and self._solve("approach", self._best(), WANTED, _APPROACH) <= NEAR_NMSE
-            )
+            near = self._solve("approach", self._best(), WANTED, _APPROACH) <= NEAR_NMSE
             log.best = self.fit.present() if near else None
 
     def _solve(self, name: str, start: Tensor, wanted: float, rules: Rules) -> float:
