@@ -44,7 +44,8 @@ class ExactFit:
     def unlabelled(self, name: str, length: int, count: int) -> Batch:
         """Return sequences of any length, with the trained learner's outputs as their labels.
 
-        Each token comes from another training sequence, so the combinations are new too.
+        Each token comes from another training sequence, so the combinations are new too. The
+        learner is left with its trained weights.
         """
         pool = self.fresh[0].tokens.flatten(2)
         tokens = pool[..., self.state.streams(name).integers(pool.shape[2], length, count)[0]]

@@ -26,12 +26,10 @@ def with_worst_fit(
         raise ValueError(mismatch_message(stored.record))
     with with_few_rollbacks(state.learner):
         fit = ExactFit(state)
-        counted = (
-            earlier.directions if earlier else count_directions(fit, EvalSpec.of(trial).length)
-        )
-        log = (earlier or WorstFit(directions=counted)).model_copy(
-            update={"ended": False}, deep=True
-        )
+        if earlier:
+            log = earlier.model_copy(update={"ended": False}, deep=True)
+        else:
+            log = WorstFit(directions=count_directions(fit, EvalSpec.of(trial).length))
         began -= log.seconds
         if start.generalizes:
             search = Search(fit, log)

@@ -29,15 +29,15 @@ PROMISING = UNMOVED / 100
 FROM_TRAINED = [(0.7, 0.7), (1.0, 0.15), (0.85, 0.4), (0.7, 0.7)]
 FROM_PROMISING = 0.8, 0.3
 MOST_TRIES, MOST_UNPROMISING = 16, len(FROM_TRAINED)
-_DECAY = {"decay": 25.0, "decay_limit": UNMOVED / 1000}
 _TRY = Rules(
     steps=100,
     patience=6,
     target=SOLVED_NMSE / 10,
     plateau=PROMISING,
+    decay=25.0,
+    decay_limit=UNMOVED / 1000,
     damping=10.0,
     ease=5.0,
-    **_DECAY,
 )
 _WIDENING = _TRY._replace(steps=40, decay=1.0)
 # Without decay, growing weights can come ever closer to a fit that they never reach.
@@ -53,7 +53,7 @@ def disagreements(fit: ExactFit, probe: Batch) -> Tensor:
 
 
 class Disagreeing(Sketch):
-    """The training equations, and one that sets the disagreement on the probe's last position."""
+    """The training equations, and one that sets the disagreement at one position."""
 
     def __init__(self, fit: ExactFit, name: str, position: int, wanted: float) -> None:
         count = math.ceil(ROWS_PER_WEIGHT * len(fit.weights))
@@ -91,9 +91,8 @@ class Search:
             promising, name = lowest <= PROMISING, f"try {len(log.tries)}"
             kept, noise = FROM_PROMISING if promising else FROM_TRAINED[len(log.tries)]
             start = kept * (self._best() if promising else fit.trained)
-            start += (
-                noise * fit.norm / len(start) ** 0.5 * fit.state.streams(name).normal(len(start))[0]
-            )
+            draws = fit.state.streams(name).normal(len(start))[0]
+            start += noise * fit.norm / len(start) ** 0.5 * draws
             log.tries.append(error := self._solve(name, start, WANTED, _TRY))
             if error < lowest:
                 log.best = self.fit.present()
@@ -103,10 +102,8 @@ class Search:
         """Widen an exact fit's disagreement. Keep any other only if it can come near to exact."""
         log, lowest = self.log, min(self.log.tries)
         if lowest <= SOLVED_NMSE:
-            probe, best = (
-                self.fit.unlabelled("widening", log.directions.length, SEQUENCES),
-                self._best(),
-            )
+            probe = self.fit.unlabelled("widening", log.directions.length, SEQUENCES)
+            best = self._best()
             narrow = (disagreements(self.fit, probe) < WIDE).all()
             if narrow and self._solve("widening", best, WIDE, _WIDENING) <= SOLVED_NMSE:
                 log.best = self.fit.present()
@@ -124,6 +121,7 @@ class Search:
         return max(error, fit.error())
 
     def _best(self) -> Tensor:
+        """Give the learner the weights of the best try, and return a copy of them."""
         assert self.log.best
         load_other_fit(self.fit.state, self.log.best)
         return self.fit.weights.clone()
