@@ -39,9 +39,9 @@ def refits(root: Path) -> None:
     """Fit the paper's teachers with two hidden layers at T = 2, with refits and without."""
     paper = {"teacher.style": "paper", "teacher.hidden_layers": 2, T: 2}
     paper |= {"eval.length": 20, "eval.worst_fit": False}
-    for size, seeds, counts, more in ((6, 5, [0, 40], {}), (20, 2, [0, 1], {"train.restarts": 0})):
+    for size, seeds, counts in ((6, 5, [0, 40]), (20, 2, [0])):
         grid = {FAMILY: list(FAMILIES), "train.refits": counts}
-        source = paper | sized(size) | more | {"name": f"paper_{size}", "grid": grid}
+        source = paper | sized(size) | {"name": f"paper_{size}", "grid": grid}
         table = study.run(source | {"seeds": seeds}, out=root, quiet=True).table
         cells = table.assign(exact=table.convergence == "exact").groupby(list(grid))
         measures = {"exact": "sum", "fit_nmse": ["min", "max"], "train_seconds": "mean"}

@@ -24,7 +24,7 @@ from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Settings, section
 from study.settings.sections.train import MAX_FINISHED, skips_finish_for_grid
 from study.settings.study_file.study import Study
-from study.settings.trials import Trial, controls, digest, has_user_code
+from study.settings.trials import Trial, control_of, controls, digest, has_user_code
 from study.store.folder import Folder
 from study.store.s3_mirror import check_uri
 from study.support import machine
@@ -136,7 +136,8 @@ def _print_estimate(study: Study, work: list[_Work], known: Costs, display: Disp
         if w.tests:
             cost = known.of(w.cell, count, w.trains)
             shares.append((cost, cost.seconds * w.trials * w.left))
-        if w.cell["eval.worst_fit"]:
+        is_control = w.cell["data.split"] == "length" and w.cell == control_of(w.cell)
+        if w.cell["eval.worst_fit"] and not is_control:
             cost = estimates.search_cost(w.cell, count)
             shares.append((cost, cost.seconds * w.trials))
             searching += cost.seconds * w.trials

@@ -38,10 +38,10 @@ def caveats(
     tested = {row["id"] for row in rows if row.get("verdict") != "failed"}
     crashed = sum(row.get("verdict") == "failed" and row["id"] not in tested for row in own)
     outdated = sum(row["numerics"] < NUMERICS for row in stored.values())
-    unsearched = sum(row.get("searched") is False and row["role"] == "map" for row in rows)
+    unsearched = len({x["id"] for x in own if x.get("searched") is False and x["role"] == "map"})
     applies = {
-        f"{unsearched} learners fit exactly and have had no search for another exact fit; run the "
-        "study again, which trains nothing.": unsearched,
+        f"The search for a failing exact fit is missing for {unsearched} of the learners; run the "
+        "study again.": unsearched,
         f"Trials that differ in {' or '.join(unused)} have the very same numbers; check that "
         "your code uses that argument.": unused,
         f"{sampled} learners were tested on too few examples to decide their "

@@ -123,6 +123,7 @@ class SearchSummary:
             "passed": join_values(frontier.where(generalizes=True), " "),
             "failed": join_values(frontier.where(generalizes=False), " "),
             "unsettled": join_values(frontier.unsettled, " "),
+            **({"frontier": "every_fit"} if self.search.follows_every_fit else {}),
         }
 
 

@@ -58,7 +58,10 @@ class Attempt(NamedTuple):
             loss=lost.loss, finish=lost.finish, validation_nmse=lost.validation_nmse
         )
         discarded = [*self.finished.record.discarded, noted]
-        finished = with_fields(kept.finished, discarded=discarded, attempts=len(discarded) + 1)
+        scalars = lost.scalars | kept.finished.record.scalars  # Only the first attempt has refits.
+        finished = with_fields(
+            kept.finished, discarded=discarded, attempts=len(discarded) + 1, scalars=scalars
+        )
         return kept._replace(finished=finished)
 
 

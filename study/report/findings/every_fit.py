@@ -14,19 +14,22 @@ from study.support import wording
 
 def counterexample_findings(rows: list[Row]) -> Iterator[str]:
     """Say what the searches found, and how hard they tried."""
-    if not (searched := [row for row in rows if row.get("counterexample")]):
+    # A learner that is judged at several tolerances counts once, at the strictest.
+    ordered = sorted(rows, key=lambda row: -row["eval.tolerance"])
+    if not (searched := {row["id"]: row for row in ordered if row.get("counterexample")}.values()):
         return
     counts = Counter(row["counterexample"] for row in searched)
     text = (
-        f"A search began from {wording.counted(len(searched), 'exact fit')} that "
-        f"{labels.conjugate('generalize', len(searched))}. For {counts['found']:,}, it found a "
+        f"Of {wording.counted(len(searched), 'learner')} with an exact fit that generalizes, "
+        f"{counts['found'] or 'none'} {'has' if counts['found'] < 2 else 'have'} a known "
         "counterexample: another exact fit, which fails."
     )
     if tries := sorted({r["worst_fit_tries"] for r in searched if r["counterexample"] != "found"}):
         near = f", though for {counts['near']:,} a nearly exact fit fails" if counts["near"] else ""
         text += (
-            f" For {counts['near'] + counts['none']:,}, it found none in "
-            f"{labels.value_range(tries)} tries{near}. That is no proof that none exists."
+            f" For {counts['near'] + counts['none']:,}, the search found none in "
+            f"{labels.value_range(tries)} tries{near}. That is no proof, and it tries only weights "
+            "of moderate size."
         )
     yield text
 
@@ -38,8 +41,8 @@ def every_fit_frontiers(view: View) -> Iterator[str]:
         if any_searched(cells) and (found := frontiers(cells, [T, view.y or ""])):
             titles[_describe(found, view.y or "")].append(title)
     for text, alike in titles.items():
-        whose = f" of {wording.listing(alike)}" if view.panel else ""
-        yield f"Every exact fit{whose}: {text}."
+        whose = f" ({wording.listing(alike)})" if view.panel else ""
+        yield f"Failing exact fits{whose}: {text}."
 
 
 def _describe(found: list[Frontier], key: str) -> str:
@@ -57,6 +60,6 @@ def _describe(found: list[Frontier], key: str) -> str:
 def _needs(bounds: EveryFitBounds) -> str:
     fails_at, none_from = bounds
     if fails_at is None:
-        return f"no failing one was found from T = {none_from}" if none_from else "nothing is known"
+        return f"none was found from T = {none_from}" if none_from else "too few were searched"
     later = f", and none was found from T = {none_from}" if none_from else ""
-    return f"one still fails at T = {fails_at}{later}"
+    return f"one exists at T = {fails_at}{later}"

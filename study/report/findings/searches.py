@@ -41,6 +41,8 @@ def search_findings(summaries: list[SearchSummary]) -> Iterator[str]:
         yield f"These are the first {MAX_SENTENCES} of {len(summaries):,} searches."
     if mode == "frontier":
         yield "flips.csv lists the values that the bisection tried."
+    if summaries[0].search.follows_every_fit:
+        yield "There, a value passes if no failing exact fit was found, which is no proof."
 
 
 def _tuning(summaries: list[SearchSummary]) -> Iterator[str]:

@@ -50,12 +50,14 @@ def _worst_fit_columns(search: WorstFit | None, own: Row, settings: Settings) ->
     # A learner that failed at another tolerance has had only its directions counted.
     if not (search and search.ended and (search.tries or not generalizes)):
         return {"searched": False}
-    counted, worst, finding = search.directions, own["extrapolation_nmse"], "none"
+    counted, worst = search.directions, own["extrapolation_nmse"]
+    finding: str | None = "none"
     if search.best and search.best.measurements:
         other = _judged(search.best.measurements, settings, None)
         exact = other["fit_nmse"] <= EXACT_NMSE and search.best.validation_nmse <= SOLVED_NMSE
         if exact:
-            worst = max(worst, other["extrapolation_nmse"])
+            # If it passes, that shows only how loose the test is, and the search was not in vain.
+            worst, finding = max(worst, other["extrapolation_nmse"]), None
         if other["verdict"] == "fits_only" and other["fit_nmse"] <= NEAR_NMSE:
             finding = "found" if exact else "near"
     row: Row = {"searched": True, "worst_nmse": worst, "worst_fit_seconds": search.seconds}
@@ -75,6 +77,8 @@ def why_no_counterexample(row: Row) -> str:
         return "its own learner fails; results.learner gives that"
     if row.get("searched") is False:
         return "its search has yet to run; run the study again"
+    if row.get("searched"):
+        return "the other exact fit that the search found stays within the tolerance"
     return "a search needs eval.worst_fit, and a learner that fits exactly and generalizes"
 
 

@@ -11,7 +11,7 @@ from study.settings.setting import When, above_zero, declares, for_tasks, settin
 
 EXACT_NMSE = 1e-16  # a fit up to this is exact; float32 cannot reach it
 NEAR_NMSE = 1e-6  # a fit up to this is nearly exact
-# A counterexample must reach this, as a fit close to `EXACT_NMSE` might miss that on another sample.
+# A counterexample must reach this, as a fit close to `EXACT_NMSE` may miss that on another sample.
 SOLVED_NMSE = 1e-18
 PATIENCE = 6  # steps in which a finish must halve its error, or give up
 MAX_FINISHED = 6000  # parameters of a learner that gets the finish, whose time grows as their cube
@@ -104,7 +104,10 @@ def _exact(cell: Settings) -> Settings:
 
 
 def _needs_refits(cell: Settings) -> bool:
-    """Return whether the labels are those of a teacher that a descent seldom comes close to."""
+    """Return whether an exact fit may exist that a descent seldom comes close to."""
+    sizes = ("state_dim", "width", "hidden_layers")
+    if any(cell.get(f"learner.{x}", 0) < cell.get(f"teacher.{x}", 0) for x in sizes):
+        return False
     clean = not (cell.get("teacher.gap") or cell.get("data.label_noise"))
     return cell.get("teacher.style") == "paper" and clean and parameters(cell) <= MAX_REFITTED
 

@@ -86,7 +86,10 @@ class Refit(Phase):
             log = FinishLog(errors=[], ending="skipped")
             if finished := without_padding(self.finished[member]):
                 with with_few_rollbacks(state.learner):
-                    errors = self._refit(member, finished, between_rounds)
+                    self._refit(member, finished[-1], between_rounds)
+                # Only gains are logged, as a flat end would make the finish seem to have stalled.
+                lowest = dict.fromkeys(without_padding(self.errors[member]))
+                errors = finished + [error for error in lowest if error < finished[-1]]
                 exact = errors[-1] <= EXACT_NMSE
                 ending = "exact" if exact else why_done(finished, state.spec.train.finish_steps)
                 assert ending
@@ -94,15 +97,13 @@ class Refit(Phase):
             state.record_fields[member]["finish"] = log
         state.history.scalars["refits"] = (~self.errors.isnan()).sum(1)
 
-    def _refit(
-        self, member: int, finished: list[float], between_rounds: Callable[[], None]
-    ) -> list[float]:
-        """Return the errors of the finish, followed by the lowest so far after each refit."""
-        state, errors = self.state, finished + without_padding(self.errors[member])
+    def _refit(self, member: int, finished: float, between_rounds: Callable[[], None]) -> None:
+        """Make the refits that are left, for a member whose finish ended at that error."""
+        state, errors = self.state, [finished, *without_padding(self.errors[member])]
         residuals, samples = member_problem(state, member)
         reference, weights = samples.reference(), residuals.weights
         variance, features = variance_of(reference[0]), residuals(reference[0].part(0, 1)).shape[1]
-        for number in range(len(errors) - len(finished), state.spec.train.refits):
+        for number in range(len(errors) - 1, state.spec.train.refits):
             if errors[-1] <= EXACT_NMSE:
                 break
             name = f"refit {number}"
@@ -121,4 +122,3 @@ class Refit(Phase):
             errors.append(error if gains else errors[-1])
             self.errors[member, number] = errors[-1]
             between_rounds()
-        return errors

@@ -38,7 +38,7 @@ def with_worst_fit(
                 if time.perf_counter() - saved_at >= observer.checkpoint_seconds:
                     observer.searched(with_fields(stored, worst_fit=log.model_copy(deep=True)))
                     saved_at = time.perf_counter()
-            search.conclude()
+            search.conclude(max(EvalSpec.of(trial).tolerances))
     try:
         log.best = log.best and measure_other_fit(trial, stored, log.best, device)
     except BrokenRule as error:  # Other weights can open a path that looks ahead.

@@ -98,14 +98,15 @@ class Search:
                 log.best = self.fit.present()
             yield
 
-    def conclude(self) -> None:
+    def conclude(self, tolerance: float) -> None:
         """Widen an exact fit's disagreement. Keep any other only if it can come near to exact."""
         log, lowest = self.log, min(self.log.tries)
         if lowest <= SOLVED_NMSE:
             probe = self.fit.unlabelled("widening", log.directions.length, SEQUENCES)
             best = self._best()
-            narrow = (disagreements(self.fit, probe) < WIDE).all()
-            if narrow and self._solve("widening", best, WIDE, _WIDENING) <= SOLVED_NMSE:
+            wide = max(WIDE, 2 * tolerance)
+            narrow = (disagreements(self.fit, probe) < wide).all()
+            if narrow and self._solve("widening", best, wide, _WIDENING) <= SOLVED_NMSE:
                 log.best = self.fit.present()
         elif lowest > UNMOVED / 2:
             log.best = None

@@ -74,11 +74,11 @@ def test_a_killed_search_goes_on_from_its_next_try(again, searched, monkeypatch)
 
 
 def test_a_search_that_crashes_costs_no_learner_and_is_named(again, monkeypatch, capsys):
-    monkeypatch.setattr(Search, "conclude", lambda self: 1 / 0)
+    monkeypatch.setattr(Search, "conclude", lambda *_: 1 / 0)
     results = again()
     assert list(results.table.verdict) == ["generalizes"] * 2
     assert "the search for the worst exact fit of" in capsys.readouterr().err
-    assert results.caveats[0].startswith("2 learners fit exactly and have had no search")
+    assert results.caveats[0].startswith("The search for a failing exact fit is missing for 2")
 
 
 def test_a_cell_that_asks_for_it_gets_it_beside_one_that_shares_its_trial(run):

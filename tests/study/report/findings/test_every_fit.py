@@ -34,7 +34,7 @@ def results(tmp_path_factory):
         ((1e-17, 0.8), "near", 1e-28),
         ((1e-9, 0.8), "near", 1e-28),
         ((1e-4, 0.8), "none", 1e-28),
-        ((1e-25, 0.005), "none", 0.005),
+        ((1e-25, 0.005), None, 0.005),
         ((), "none", 1e-28),
     ],
 )
@@ -53,10 +53,12 @@ def test_every_fit_needs_a_T_beyond_the_last_failure_at_which_most_seeds_were_se
 
 def test_the_findings_give_both_frontiers_and_call_none_no_proof(results):
     text = " ".join(analysed(results).findings)
-    assert "from 11 exact fits that generalize. For 3, it found a counterexample" in text
+    assert (
+        "Of 11 learners with an exact fit that generalizes, 3 have a known counterexample" in text
+    )
     assert "none in 4 tries, though for 2 a nearly exact fit fails. That is no proof" in text
     assert "Most seeds generalize from T = 2." in text
-    assert "Every exact fit: one still fails at T = 4, and none was found from T = 6." in text
+    assert "Failing exact fits: one exists at T = 4, and none was found from T = 6." in text
 
 
 def test_the_map_tells_the_three_states_and_a_seed_without_a_search_apart(results):

@@ -21,6 +21,7 @@ PAPER |= {"train.recipe": "exact", "train.finish_steps": 1, "train.restarts": 0}
         ({"teacher.style": "balanced"}, False),
         ({"teacher.gap": 0.1}, False),
         ({"learner.capacity": 30}, False),
+        ({"learner.capacity": 2}, False),
     ],
 )
 def test_by_default_they_serve_small_learners_of_the_papers_teachers(changes, default):
@@ -42,7 +43,15 @@ def test_they_reach_the_exact_fit_that_the_finish_missed():
     )
     assert refitted.validation_nmse < 1e-16 < 1e-6 < plain.validation_nmse
     assert refitted.finish.ending == "exact" and refitted.finish.errors[:2] == plain.finish.errors
-    assert refitted.scalars["refits"] == len(refitted.finish.errors) - 2 > 0
+    assert refitted.scalars["refits"] >= len(refitted.finish.errors) - 2 > 0
+
+
+def test_refits_that_gain_nothing_leave_the_finishs_log_and_are_counted_whichever_attempt_wins():
+    hopeless = PAPER | {"learner.state_dim": 1, "train.finish_steps": 50, "train.restarts": 1}
+    trials = [trial("ssm", seed, hopeless | {"train.refits": 8}) for seed in range(3)]
+    for record, _ in run_stack(trials):
+        assert record.scalars["refits"] == 8
+        assert len(set(record.finish.errors[-8:])) > 1
 
 
 def test_a_member_goes_on_from_between_two_refits_as_if_it_had_not_stopped():

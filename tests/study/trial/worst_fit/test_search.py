@@ -83,6 +83,11 @@ def test_at_the_teachers_size_there_is_none(family):
     assert stored_row(searched(family))["counterexample"] == "none"
 
 
+def test_under_a_loose_tolerance_the_disagreement_is_widened_until_it_fails():
+    finished = searched("rnn", spare=1, changes={"eval.tolerance": 0.6})
+    assert stored_row(finished)["counterexample"] == "found"
+
+
 def test_the_search_changes_nothing_else_in_the_record_or_the_weights():
     made, state = padded_teacher("ssm", spare=1)
     before = as_finished(made, state)
@@ -98,7 +103,7 @@ def test_the_search_never_has_the_teacher_label_more_than_T_tokens():
     fit = ExactFit(state)
     search = Search(fit, WorstFit(directions=count_directions(fit, longest=12)))
     list(search.tries())
-    search.conclude()
+    search.conclude(tolerance=0.01)
     assert search.log.best and lengths == {2}
 
 
@@ -148,3 +153,14 @@ def test_with_chain_of_thought_a_counterexample_also_gives_the_teachers_state():
     }
     read = weights["probe.weight"] @ weights["learner.mixers.0.B.weight"]
     assert torch.allclose(read, state.task.f.mixers[0].B.weight[0], atol=1e-9)
+
+
+def test_one_saturated_spare_unit_lets_a_deep_set_fit_exactly_and_fail_at_any_T():
+    """docs/exact.md gives this as a fit that the search misses. The spare state counts tokens."""
+    made, state = padded_teacher("deepset", spare=1, T=7)
+    (first, last), steep = state.learner.rho[0].layers, 50
+    state.learner.mixers[0].phi.layers[-1].bias.data[0, -1] = 1
+    first.weight.data[0, -1, -1], first.bias.data[0, -1] = steep, -steep * 7.5
+    last.weight.data[0, :, -1] = 0.5
+    last.bias.data += 0.5
+    assert stored_row(as_finished(made, state))["cause"] == "identification"
