@@ -25,7 +25,7 @@ def power(root: Path) -> None:
         ("Mean seconds of a search", "worst_fit_seconds", "mean"),
     ):
         show(title, table.groupby([CAPACITY, T])[column].agg(summary).unstack())
-    for size, seeds in ((8, 10), (20, 3)):
+    for size, seeds in ((8, 10), (5, 3)):
         source = sized(size) | {"name": f"size_{size}", T: 2, "grid": {FAMILY: list(FAMILIES)}}
         table = study.run(source | {"seeds": seeds}, out=root, quiet=True).table
         counts = table.groupby(
@@ -39,7 +39,7 @@ def refits(root: Path) -> None:
     """Fit the paper's teachers with two hidden layers at T = 2, with refits and without."""
     paper = {"teacher.style": "paper", "teacher.hidden_layers": 2, T: 2}
     paper |= {"eval.length": 20, "eval.worst_fit": False}
-    for size, seeds, counts in ((6, 5, [0, 40]), (20, 2, [0])):
+    for size, seeds, counts in ((6, 5, [0, 40]), (20, 1, [0])):
         grid = {FAMILY: list(FAMILIES), "train.refits": counts}
         source = paper | sized(size) | {"name": f"paper_{size}", "grid": grid}
         table = study.run(source | {"seeds": seeds}, out=root, quiet=True).table

@@ -105,7 +105,8 @@ def commands(root: Path) -> None:
 
 def start(root: Path) -> None:
     """Time `run smoke` in a new folder, which is nearly all start-up and report."""
-    walls = [seconds(*COMMAND, "run", "smoke", "--out", root / f"start_{i}") for i in range(5)]
+    command = *COMMAND, "run", "smoke", "eval.worst_fit=false"
+    walls = [seconds(*command, "--out", root / f"start_{i}") for i in range(5)]
     assert all((root / f"start_{i}" / "smoke" / "report.html").exists() for i in range(5))
     print(f"run smoke: {median(walls):.1f} s")
 
