@@ -25,7 +25,7 @@ TINY = {
     "train": {"recipe": "quick", "steps": 40, "batch_size": 16, "optimizer": "adamw"},
     "eval": {"length": 8, "sequences": 64},
 }
-TIMINGS = ["train_seconds", "test_seconds"]
+TIMINGS = ["train_seconds", "test_seconds", "worst_fit_seconds"]
 WIDTHS = {"learner.width": [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
 SLOW = ("train.steps=600", "seeds=2")  # so that a study of these widths can be cut short
 
