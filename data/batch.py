@@ -14,6 +14,8 @@ class Batch(NamedTuple):
     hidden: Tensor | None = None  # the state that the labels were read from
     gap: Tensor | None = None  # the part of the labels that the gap teacher gave
     mask: Tensor | None = None  # one feature, true where a position is scored; by default all are
+    # One feature. In a training step, the labels and the mask may cover only these positions.
+    places: Tensor | None = None
 
     def part(self, start: int, end: int) -> "Batch":
         """Return the sequences from `start` to below `end`."""

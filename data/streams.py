@@ -6,15 +6,14 @@ and a learner's draws do not depend on its neighbours in a stack.
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from data.random_bits import MANTISSA, first_states, next_uniforms
+
 CPU = torch.device("cpu")
-MANTISSA = 24  # bits in a float32
 
 
 def key(seed: int, purpose: str) -> int:
@@ -45,11 +44,7 @@ class Streams:
         self.generators: list[torch.Generator] = []
         if on_device and device != CPU:
             self.generators = [generator(seed, purpose, device) for seed in distinct]
-        # NumPy's raw bits take a third of the time of torch's uniforms, and are the same in every
-        # version of NumPy.
-        self._bits = [np.random.SFC64(key(seed, purpose)) for seed in distinct]
-        self._kept: list[np.ndarray] = []
-        self._keeping = False
+        self._states = first_states([key(seed, purpose) for seed in distinct])
         self._sources = [distinct.index(seed) for seed in seeds]  # by member
         self._source_index = None
         if len(distinct) < len(seeds):
@@ -62,7 +57,7 @@ class Streams:
             for row, source in zip(u, self.generators, strict=True):
                 row.uniform_(generator=source)
         else:
-            u = self._from_bits(math.prod(shape)).view(-1, *shape).to(self.device)
+            u = next_uniforms(self._states, math.prod(shape)).view(-1, *shape).to(self.device)
         if then is not None:
             u = then(u)
         return (u if self._source_index is None else u[self._source_index]).to(self.dtype)
@@ -83,41 +78,11 @@ class Streams:
             return {
                 "generator": torch.stack([self.generators[i].get_state() for i in self._sources])
             }
-        words = np.stack([self._bits[i].state["state"]["state"] for i in self._sources])
-        return {"bits": torch.from_numpy(words.view(np.int64))}
+        return {"bits": self._states[self._sources]}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         for member, i in enumerate(self._sources):
             if self.generators:
                 self.generators[i].set_state(state["generator"][member].clone())
             else:
-                words = state["bits"][member].numpy().view(np.uint64)
-                self._bits[i].state = self._bits[i].state | {"state": {"state": words}}
-
-    @contextmanager
-    def record_draws(self) -> Iterator[None]:
-        """Keep the arrays that NumPy fills while a tape records, as a tape sees only torch."""
-        self._kept, self._keeping = [], True
-        try:
-            yield
-        finally:
-            self._keeping = False
-
-    def redraw(self) -> None:
-        """Fill the kept arrays with new bits, for the tape's next replay to read."""
-        for u in self._kept:
-            self._fill(u)
-
-    def _from_bits(self, count: int) -> Tensor:
-        u = np.empty((len(self._bits), count), dtype=np.float32)
-        self._fill(u)
-        if self._keeping:
-            self._kept.append(u)
-        return torch.from_numpy(u).mul_(2.0**-MANTISSA)
-
-    def _fill(self, u: np.ndarray) -> None:
-        count = u.shape[1]
-        for row, source in zip(u, self._bits, strict=True):
-            words = source.random_raw((count + 1) // 2).view(np.int32)[:count]
-            words &= 2**MANTISSA - 1
-            row[:] = words
+                self._states[i] = state["bits"][member]

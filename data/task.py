@@ -11,7 +11,7 @@ from data.regions import EVERYWHERE, Region
 from data.streams import Streams
 from data.text import Mistake, numbers_as_text
 from models import Learner, Output, Shape
-from models.kernels import mean_square
+from models.kernels.sums import member_mean
 
 EXAMPLE_FEATURES, EXAMPLE_POSITIONS = 2, 256
 
@@ -52,13 +52,13 @@ class Task(nn.Module):
     def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
         """Draw the sequences of a training step, in several batches if that saves padding.
 
-        Their labels and masks may leave out the first positions, where nothing is scored.
+        They may have `places`, to leave out positions where nothing is scored.
         """
         return [self.sample(streams, length, count, region)]
 
     def loss(self, y: Tensor, batch: Batch) -> Tensor:
         """Return each member's loss, as (stack,)."""
-        return batch.per_scored(mean_square(batch.scored(y - batch.labels)))
+        return batch.per_scored(member_mean(batch.scored(y - batch.labels), squared=True))
 
     def evaluations(self, scope: Scope) -> Evaluations:
         """Test by position, which suits labels that do not depend on the sequence's length."""

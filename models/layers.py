@@ -5,10 +5,11 @@ from itertools import pairwise
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn import functional
 
-from models.invariant import product
-from models.kernels import lagged_sum
+from models.kernels.convolution import lagged_sum
+from models.kernels.embedding import look_up
+from models.kernels.norms import layer_norm
+from models.kernels.product import product
 from models.styles import Style
 
 
@@ -73,11 +74,7 @@ class Table(Drawn):
         self.weight.normal_(0, min(std, self.weight.shape[2] ** -0.5), generator=generator)
 
     def forward(self, index: Tensor) -> Tensor:
-        stack, entries, features = self.weight.shape
-        first = torch.arange(0, stack * entries, entries, device=index.device).view(-1, 1, 1, 1)
-        picked = rows(index + first)
-        found = self.weight.flatten(0, 1).index_select(0, picked.flatten())
-        return rows(found.view(*picked.shape[:3], features))
+        return rows(look_up(self.weight, rows(index)))
 
     def scores(self, x: Tensor) -> Tensor:
         """Return the product of x with each entry's vector."""
@@ -94,8 +91,7 @@ class Norm(nn.Module):
         self.bias = nn.Parameter(torch.zeros(1, features)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        y = functional.layer_norm(rows(x), [x.shape[1]]) * self.gain[:, None, None]
-        return rows(y if self.bias is None else y + self.bias[:, None, None])
+        return rows(layer_norm(rows(x), self.gain, self.bias))
 
 
 class ShortConvolution(Drawn):
@@ -133,10 +129,6 @@ class Transition(Orthogonal):
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
         nn.init.orthogonal_(self.weight[0], gain=scale, generator=generator)
-
-    def step(self, h: Tensor, drive: Tensor) -> Tensor:
-        """Return Λ h + drive, on (stack, state, batch)."""
-        return product(self.weight, h, drive)
 
 
 class MLP(nn.Module):

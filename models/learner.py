@@ -50,10 +50,12 @@ class Learner(nn.Module):
         """Take (stack, input_dim, time, batch), or integer tokens as (stack, 1, time, batch)."""
         raise NotImplementedError
 
-    def at_last(self, x: Tensor, positions: int) -> Output:
-        """Return the output with y at the last positions only, which may save a model work."""
+    def at(self, x: Tensor, places: Tensor | None) -> Output:
+        """Return y only at places (stack, 1, count, batch). The hidden state may be cut too."""
         output: Output = self(x)
-        return output if positions == x.shape[2] else output._replace(y=output.y[:, :, -positions:])
+        if places is None:
+            return output
+        return output._replace(y=output.y.gather(2, places.expand(-1, output.y.shape[1], -1, -1)))
 
     def as_decoded(self, x: Tensor, scored: Tensor) -> Output:
         """Return the outputs that decoding would see at the scored places, one token at a time."""

@@ -12,7 +12,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from models.architecture import Shape
-from models.invariant import silu
+from models.kernels.activations import silu
 from models.layers import MLP, Drawn, Linear, Orthogonal
 from models.learner import Diagnostic, Learner, Output
 from models.styles import Style, identity

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from models.invariant import sigmoid
-from models.kernels import tanh
+from models.kernels.activations import sigmoid, tanh
 
 Activation = Callable[[Tensor], Tensor]
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from data.batch import Batch
 from data.regions import Region
 from data.streams import Streams
-from data.tokens.task import Answering, format_examples
+from data.tokens.task import Answering, as_batch, format_examples, with_mask
 from data.tokens.vocabulary import PAD
 
 EXAMPLES_PER_GROUP, MOST_GROUPS = 20, 4  # of a step, in which examples of like width pass together
@@ -31,20 +31,16 @@ class Ragged(Answering):
 
 def make_batch(prompts: Tensor, answers: Tensor) -> Batch:
     """Make a batch of prompts and answers, each (stack, batch, places) and padded by `ABSENT`."""
-    return trim_padding(_batch(*(x.mT.unsqueeze(1) for x in format_examples(prompts, answers))))
+    return trim_padding(as_batch(*format_examples(prompts, answers)))
 
 
 def sort_by_width(batch: Batch) -> Batch:
     """Sort each member's examples, the narrowest first."""
     order = (batch.tokens != PAD).sum(2, keepdim=True).argsort(dim=3, stable=True)
-    return _batch(*(x.take_along_dim(order, 3) for x in (batch.tokens, batch.labels)))
+    return with_mask(*(x.take_along_dim(order, 3) for x in (batch.tokens, batch.labels)))
 
 
 def trim_padding(batch: Batch) -> Batch:
     """Drop the last positions, where every example has only padding."""
     width = int((batch.tokens != PAD).sum(2).max())
-    return _batch(batch.tokens[:, :, :width], batch.labels[:, :, :width])
-
-
-def _batch(tokens: Tensor, labels: Tensor) -> Batch:
-    return Batch(tokens, labels, mask=labels != PAD)
+    return with_mask(batch.tokens[:, :, :width], batch.labels[:, :, :width])

@@ -18,6 +18,8 @@ from data.tokens.draws import ABSENT, Draws
 from data.tokens.exact_match import ExactMatch
 from data.tokens.vocabulary import END, FIRST_SYMBOL, PAD, SEPARATOR, SPECIAL, START
 from models import Learner, Output
+from models.kernels.softmax import log_likelihood
+from models.kernels.sums import member_mean
 
 # A step's examples are grouped by length, so that little of it goes to padding. Each group costs a
 # pass through the model, so there is one for this much of (examples × range of lengths).
@@ -47,50 +49,43 @@ class TokenTask(Task):
         start, none = draws.constant(START), draws.constant(PAD)
         return torch.cat([start, symbols], 2), torch.cat([none, labels], 2)
 
-    def unscored(self, n: int) -> int:
-        """Return a number of first positions that no example of length n or more scores."""
-        return 0
-
     def sample(
         self, streams: Streams, length: int, count: int, region: Region = EVERYWHERE
     ) -> Batch:
         """Draw examples, each with its own length, which is uniform up to `length`."""
-        return self._sample_between(streams, length, count, 0, 1)
+        return as_batch(*self.sequences(self._between(streams, length, count, 0, 1)))
 
     def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
         """Draw groups that each take a share of the lengths, which are uniform over the step."""
         groups = min(count * (length - self.shortest + 1) // WORK_PER_GROUP, MOST_GROUPS, count)
         groups = max(1, groups if streams.device.type == "cpu" else 1)
-        batches = []
-        for start, end in pairwise(count * i // groups for i in range(groups + 1)):
-            batch = self._sample_between(streams, length, end - start, start / count, end / count)
-            least = self.shortest + max(0, start * (length - self.shortest + 1) // count - 1)
-            labels = batch.labels[:, :, self.unscored(least) :]
-            batches.append(Batch(batch.tokens, labels, mask=labels != PAD))
-        return batches
+        cuts = pairwise(count * i // groups for i in range(groups + 1))
+        return [
+            self._step_batch(
+                self._between(streams, length, end - start, start / count, end / count)
+            )
+            for start, end in cuts
+        ]
 
     def sample_at(self, streams: Streams, length: int, count: int) -> Batch:
         """Draw examples that all have one length."""
         n = torch.full((streams.size, count, 1), length, device=streams.device)
-        return self._batch(Draws(streams, n, length))
+        return as_batch(*self.sequences(Draws(streams, n, length)))
 
-    def _sample_between(
-        self, streams: Streams, length: int, count: int, low: float, high: float
-    ) -> Batch:
-        """Draw examples whose lengths lie between two quantiles of the uniform distribution."""
+    def _between(self, streams: Streams, length: int, count: int, low: float, high: float) -> Draws:
+        """Draw lengths that lie between two quantiles of the uniform distribution."""
         choices = length - self.shortest + 1
         longest = self.shortest - 1 + math.ceil(high * choices)
         quantile = low + (high - low) * streams.uniform(count, 1).double()
-        return self._batch(Draws(streams, self.shortest + (quantile * choices).long(), longest))
+        return Draws(streams, self.shortest + (quantile * choices).long(), longest)
 
-    def _batch(self, draws: Draws) -> Batch:
-        tokens, labels = (x.mT.unsqueeze(1) for x in self.sequences(draws))
-        return Batch(tokens, labels, mask=labels != PAD)
+    def _step_batch(self, draws: Draws) -> Batch:
+        return as_batch(*self.sequences(draws))
 
     def loss(self, y: Tensor, batch: Batch) -> Tensor:
         """Return the cross-entropy, as a mean over the scored tokens."""
-        logs = y.transpose(1, 3).log_softmax(3).gather(3, batch.labels.transpose(1, 3))
-        return batch.per_scored(-batch.scored(logs.transpose(1, 3)).mean((1, 2, 3)))
+        logs = log_likelihood(y.transpose(1, 3), batch.labels.transpose(1, 3))
+        return batch.per_scored(-member_mean(batch.scored(logs.transpose(1, 3))))
 
     def evaluations(self, scope: Scope) -> Evaluations:
         T = scope.train_length
@@ -133,9 +128,12 @@ class Answering(TokenTask):
     def sequences(self, draws: Draws) -> tuple[Tensor, Tensor]:
         return format_examples(*self.ask(draws))
 
-    def unscored(self, n: int) -> int:
-        """Skip the start and the prompt. Override this if a prompt can have under n tokens."""
-        return 1 + n
+    def _step_batch(self, draws: Draws) -> Batch:
+        """Keep the labels from each example's separator on, as far as the widest answer reaches."""
+        prompt, answer = self.ask(draws)
+        tokens, labels = format_examples(prompt, answer)
+        places = (prompt != ABSENT).sum(2, keepdim=True) + (1 + draws.places(answer.shape[2] + 1))
+        return as_batch(tokens, labels.gather(2, places))._replace(places=places.mT.unsqueeze(1))
 
     def predict(self, learner: Learner, batch: Batch, free_running: bool) -> Output:
         return learner.as_decoded(batch.tokens, batch.labels != PAD)
@@ -143,6 +141,16 @@ class Answering(TokenTask):
     def _words(self, tokens: list[int], labels: list[int]) -> list[str]:
         prompt = [self.words[token] for token in tokens[: tokens.index(SEPARATOR) + 1]]
         return prompt + [f"[{self.words[label]}]" for label in labels if label != PAD]
+
+
+def as_batch(tokens: Tensor, labels: Tensor) -> Batch:
+    """Make a batch of tokens and labels, each (stack, batch, places)."""
+    return with_mask(*(x.mT.unsqueeze(1) for x in (tokens, labels)))
+
+
+def with_mask(tokens: Tensor, labels: Tensor) -> Batch:
+    """Make a batch that scores every label but `PAD`."""
+    return Batch(tokens, labels, mask=labels != PAD)
 
 
 def format_examples(prompt: Tensor, answer: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,8 @@ from torch import Generator, Tensor, nn
 from models.architecture import Architecture
 from models.backbones.backbone import Backbone
 from models.initialization import draw
-from models.invariant import gelu
+from models.kernels.activations import gelu
+from models.kernels.embedding import look_up
 from models.layers import Linear, Norm, Orthogonal, Table, rows
 from models.learner import LEARNER_SCALE, Output
 from models.mixer import Mixer, MixerSpec
@@ -34,7 +35,7 @@ class FeedForward(nn.Module):
         *hidden, last = self.layers
         x = self.norm(x)
         for layer in hidden:
-            x = rows(gelu(rows(layer(x))))  # In memory's order, its kernel is fastest.
+            x = rows(gelu(rows(layer(x))))  # In memory's order, torch's kernel is fastest.
         y: Tensor = last(x)
         return y
 
@@ -48,11 +49,11 @@ class Block(nn.Module):
         self.project = Linear(mixer.size, arch.width, by_rows=True)
         self.mlp = FeedForward(arch) if arch.hidden_layers else None
 
-    def forward(self, x: Tensor, wanted: int | None = None) -> Tensor:
-        """Apply the block, and keep only the last `wanted` positions if that is set."""
+    def forward(self, x: Tensor, places: Tensor | None = None) -> Tensor:
+        """Apply the block, and keep only some places of each sequence if they are given."""
         mixed = self.mixer(self.norm(x))
-        if wanted:
-            x, mixed = rows(rows(x)[:, :, -wanted:]), rows(rows(mixed)[:, :, -wanted:])
+        if places is not None:
+            x, mixed = (rows(look_up(rows(z).flatten(0, 1), rows(places))) for z in (x, mixed))
         y: Tensor = x + self.project(mixed)
         if self.mlp is not None:
             y = y + self.mlp(y)
@@ -76,15 +77,15 @@ class Residual(Backbone):
         return [cast(Block, block).mixer for block in self.blocks]
 
     def forward(self, x: Tensor) -> Output:
-        return self.at_last(x, x.shape[2])
+        return self.at(x, None)
 
-    def at_last(self, x: Tensor, positions: int) -> Output:
+    def at(self, x: Tensor, places: Tensor | None) -> Output:
         stream = self.embedding(x if self.head is None else self.token_vectors(x))
         stream = self.add_positions(stream, x, self.all_mixers()[0])
         *earlier, last = self.blocks
         for block in earlier:
             stream = block(stream)
-        h = self.norm(last(stream, positions if positions < x.shape[2] else None))
+        h = self.norm(last(stream, places))
         if self.head is not None:
             return Output(self.output_map(self.head(h)), h)
         assert isinstance(self.embedding, Table)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from models.architecture import Architecture
-from models.kernels import prefix_sum
+from models.kernels.recurrence import prefix_sum
 from models.layers import MLP
 from models.mixer import Mixer
 

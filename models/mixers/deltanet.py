@@ -2,17 +2,22 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
 
 from models.architecture import Architecture
-from models.invariant import sigmoid, silu
+from models.kernels.activations import sigmoid, silu, softplus
+from models.kernels.norms import with_length
+from models.kernels.pointwise import pointwise
 from models.layers import Linear, ShortConvolution, rows
 from models.mixer import Mixer
 from models.mixers.deltanet_kernel import delta_rule
 
 HIGHEST_BETA = {"positive": 1.0, "signed": 2.0}  # A step's one moved eigenvalue is 1 - β.
 OPEN_GATE = 5.0  # is added to the gate's logit, so that the state starts with a long memory
-EPSILON = 1e-6  # under the root of each norm
+
+
+@pointwise
+def _log_gate(logit: Tensor) -> Tensor:
+    return -softplus(-(logit + OPEN_GATE))
 
 
 class DeltaNet(Mixer):
@@ -48,16 +53,13 @@ class DeltaNet(Mixer):
 
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = (self.split_heads(silu(layer(x)), self.d) for layer in (self.q, self.k, self.v))
-        beta = self.highest * sigmoid(self.split_heads(self.beta(x), 1))
-        log_alpha = logsigmoid(self.split_heads(self.gate(x), 1) + OPEN_GATE) if self.gate else None
-        o = _normalize(delta_rule(_normalize(q), _normalize(k), v, beta, log_alpha)) * self.d**0.5
-        return rows(o.transpose(2, 3).flatten(3))
+        beta = self.split_heads(self.highest * sigmoid(self.beta(x)), 1)
+        log_alpha = self.split_heads(_log_gate(self.gate(x)), 1) if self.gate else None
+        q, k = with_length(q), with_length(k)
+        q, k, v, beta = (z.transpose(2, 3) for z in (q, k, v, beta))
+        o = delta_rule(q, k, v, beta, None if log_alpha is None else log_alpha.transpose(2, 3))
+        return rows(with_length(o.transpose(2, 3), self.d**0.5).flatten(3))
 
     def split_heads(self, y: Tensor, d: int) -> Tensor:
-        """Split features that run over steps, heads and d into (stack, batch, heads, steps, d)."""
-        split = torch.unflatten(rows(y), 3, (-1, self.heads, d))
-        return split.flatten(2, 3).transpose(2, 3).contiguous()
-
-
-def _normalize(x: Tensor) -> Tensor:
-    return x * ((x * x).sum(-1, keepdim=True) + EPSILON).rsqrt()
+        """Split features that run over steps, heads and d into (stack, batch, steps, heads, d)."""
+        return torch.unflatten(rows(y), 3, (-1, self.heads, d)).flatten(2, 3)

@@ -1,13 +1,23 @@
 """The gated recurrent unit. Its gates are the same in both styles."""
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from models.architecture import Architecture
-from models.invariant import sigmoid
-from models.kernels import tanh
+from models.kernels.activations import sigmoid, tanh
+from models.kernels.recurrence import Cell, recur
 from models.layers import Linear, Transition
 from models.mixer import Mixer
+
+
+def _step(Wx: Sequence[Tensor], Uh: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
+    r, z = sigmoid(Wx[0] + Uh[0]), sigmoid(Wx[1] + Uh[1])
+    n = tanh(Wx[2] + r * Uh[2])
+    return [n + z * (states[0] - n)]
+
+
+CELL = Cell(_step, gates=3)
 
 
 class GatedRecurrent(Mixer):
@@ -22,11 +32,4 @@ class GatedRecurrent(Mixer):
         self.U = Transition(arch.state_dim, 3 * arch.state_dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        h = [x.new_zeros(len(x), self.size, x.shape[3])]
-        for Wx in self.W(x).unbind(2):
-            (Wr, Wz, Wn), (Ur, Uz, Un) = (
-                torch.unflatten(y, 1, (-1, 3)).unbind(2) for y in (Wx, self.U(h[-1]))
-            )
-            r, z = sigmoid(Wr + Ur), sigmoid(Wz + Uz)
-            h.append(torch.lerp(tanh(torch.addcmul(Wn, r, Un)), h[-1], z))
-        return torch.stack(h[1:], dim=2)
+        return recur(CELL, self.W(x), self.U.weight)

@@ -1,13 +1,23 @@
 """The LSTM. Its gates are the same in both styles."""
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from models.architecture import Architecture
-from models.invariant import sigmoid
-from models.kernels import tanh
+from models.kernels.activations import sigmoid, tanh
+from models.kernels.recurrence import Cell, recur
 from models.layers import Linear, Transition
 from models.mixer import Mixer
+
+
+def _step(Wx: Sequence[Tensor], Uh: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
+    i, f, o, g = (a + b for a, b in zip(Wx, Uh, strict=True))
+    c = sigmoid(f) * states[1] + sigmoid(i) * tanh(g)
+    return [sigmoid(o) * tanh(c), c]
+
+
+CELL = Cell(_step, gates=4, states=2)
 
 
 class LongShortTerm(Mixer):
@@ -22,10 +32,4 @@ class LongShortTerm(Mixer):
         self.U = Transition(arch.state_dim, 4 * arch.state_dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        h, c = list[Tensor](), x.new_zeros(())
-        for Wx in self.W(x).unbind(2):
-            z = torch.unflatten(self.U.step(h[-1], Wx) if h else Wx, 1, (-1, 4))
-            i, f, o, g = z.unbind(2)
-            c = torch.addcmul(sigmoid(f) * c, sigmoid(i), tanh(g))
-            h.append(sigmoid(o) * tanh(c))
-        return torch.stack(h, dim=2)
+        return recur(CELL, self.W(x), self.U.weight)

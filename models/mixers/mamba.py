@@ -6,13 +6,24 @@ import torch
 from torch import Generator, Tensor, nn
 
 from models.architecture import Architecture
-from models.invariant import silu, softplus
+from models.kernels.activations import exp, silu, softplus
+from models.kernels.pointwise import pointwise
 from models.layers import Drawn, Linear, ShortConvolution, rows
 from models.mixer import Mixer
 from models.mixers.mamba_kernel import selective_scan
 
 EXPANSION = 2  # channels for each unit of `state_dim`
 SHORTEST_STEP, LONGEST_STEP = 0.001, 0.1  # Δ starts log-uniform between them
+
+
+@pointwise
+def _step_size(step: Tensor, bias: Tensor) -> Tensor:
+    return softplus(step + bias)
+
+
+@pointwise
+def _gated(y: Tensor, D: Tensor, u: Tensor, z: Tensor) -> Tensor:
+    return (y + D * u) * silu(z)
 
 
 class Mamba(Mixer, Drawn):
@@ -51,6 +62,6 @@ class Mamba(Mixer, Drawn):
     def forward(self, x: Tensor) -> Tensor:
         u = silu(self.convolve(self.u(x)))
         z, B, C, step = map(rows, (self.z(x), self.B(u), self.C(u), self.step(u)))
-        u, delta = rows(u), softplus(step + self.step_bias[:, None, None])
-        y = selective_scan(delta, -self.log_rate.exp(), delta * u, B, C, self.signed)
-        return rows(torch.addcmul(y, self.D[:, None, None], u) * silu(z))
+        u, delta = rows(u), _step_size(step, self.step_bias[:, None, None])
+        y = selective_scan(delta, -exp(self.log_rate), u, B, C, self.signed)
+        return rows(_gated(y, self.D[:, None, None], u, z))

@@ -1,91 +1,146 @@
-"""Mamba's recurrence, one position at a time so that its state stays in the cache.
+"""Mamba's recurrence.
 
-The backward pass is written out. It keeps only the states, and computes each decay again. Decays
-are powers of 2, as torch's exp is four times slower than its exp2 on some processors.
+The compiled kernels take a vector of one sequence's channels through all of time. The backward
+pass computes the states again, so that none is ever written beyond the cache.
 """
 
-import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-from models.invariant import apply_padded, product_into
+from models.compiler.arrays import Array, Scratch
+from models.compiler.functions import exp
+from models.compiler.kernel import Kernel, is_compiled, workspace
+from models.compiler.loops import Lanes, backwards, loop, masked_vectors
+from models.compiler.values import Index, Variable, Vector
 
 
 def selective_scan(
-    delta: Tensor, A: Tensor, drive: Tensor, B: Tensor, C: Tensor, signed: bool
+    delta: Tensor, A: Tensor, u: Tensor, B: Tensor, C: Tensor, signed: bool
 ) -> Tensor:
-    """Return y_t = C_t·h_t, where h_t = s_t ⊙ h_{t-1} + B_t drive_tᵀ.
+    """Return y_t = C_t·h_t, where h_t = s_t ⊙ h_{t-1} + B_t (Δ_t ⊙ u_t)ᵀ.
 
-    s_t is exp(Δ_t A), or if `signed`, twice that less 1. Δ, the drive and y are (stack, batch,
-    time, channels), B and C are (stack, batch, time, N), and A is (stack, N, channels).
+    s_t is exp(Δ_t A), or if `signed`, twice that less 1. Δ, u and y are (stack, batch, time,
+    channels), B and C are (stack, batch, time, N), and A is (stack, N, channels).
     """
-    needs_gradient = torch.is_grad_enabled()
-    y: Tensor = _Scan.apply(
-        A.unsqueeze(1) / math.log(2), delta, drive, B, C, signed, needs_gradient
-    )
-    return y
-
-
-def _time_first(x: Tensor) -> Tensor:
-    return x.movedim(2, 0).unsqueeze(3).contiguous()
-
-
-def _stack_first(x: Tensor) -> Tensor:
-    """Undo `_time_first`, in memory too, or later kernels would sum a stack in another order."""
-    return x.squeeze(3).movedim(0, 2).contiguous()
-
-
-def _product(a: Tensor, b: Tensor, out: Tensor) -> None:
-    product_into(out.flatten(0, 1), a.flatten(0, 1), b.flatten(0, 1))
+    if is_compiled(delta, A, u, B, C):
+        assert delta.shape == u.shape and B.shape == C.shape == (*u.shape[:3], A.shape[1])
+        fused: Tensor = _Scan.apply(delta, A.expand(len(u), -1, u.shape[3]), u, B, C, signed)
+        return fused
+    h, y = u.new_zeros(()), []
+    series = (x.unsqueeze(3).unbind(2) for x in (delta, delta * u, B, C))
+    for delta_t, drive, B_t, C_t in zip(*series, strict=True):
+        s = (delta_t * A.unsqueeze(1)).exp()
+        h = torch.addcmul(B_t.mT * drive, 2 * s - 1 if signed else s, h)
+        y.append(C_t @ h)
+    return torch.cat(y, 2)
 
 
 class _Scan(torch.autograd.Function):
-    """The scan. A state is (stack, batch, N, channels), and a position's inputs are rows."""
-
     @staticmethod
     def forward(
-        ctx: Any,
-        A: Tensor,
-        delta: Tensor,
-        drive: Tensor,
-        B: Tensor,
-        C: Tensor,
-        signed: bool,
-        needs_gradient: bool,
+        ctx: Any, delta: Tensor, A: Tensor, u: Tensor, B: Tensor, C: Tensor, signed: bool
     ) -> Tensor:
-        delta, drive, B, C = map(_time_first, (delta, drive, B, C))
-        y, states = torch.empty_like(drive), list[Tensor]()
-        h = B[0].mT * drive[0]
-        for t in range(len(y)):
-            if t:
-                s = apply_padded(Tensor.exp2_, delta[t] * A)
-                h = (s.mul_(2).sub_(1) if signed else s).mul_(h).addcmul_(B[t].mT, drive[t])
-            _product(C[t], h, out=y[t])
-            if needs_gradient:
-                states.append(h)
-        ctx.save_for_backward(A, delta, drive, B, C, *states)
-        ctx.signed = signed
-        return _stack_first(y)
+        ctx.save_for_backward(delta, A, u, B, C)
+        ctx.signed, y = signed, u.new_empty(u.shape)
+        _forward(y, [delta, A, u, B, C], workspace(2, A.shape[1]), signed=signed)
+        return y
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, to_y: Tensor) -> Any:
-        A, delta, drive, B, C, *h = ctx.saved_tensors
-        to_y = _time_first(to_y)
-        to_delta, to_drive, to_B, to_C = map(torch.zeros_like, (delta, drive, B, C))
-        to_h, to_A = torch.zeros_like(h[0]), torch.zeros_like(h[0])
-        for t in reversed(range(len(to_y))):
-            to_h.addcmul_(C[t].mT, to_y[t])
-            _product(to_y[t], h[t].mT, out=to_C[t])
-            _product(drive[t], to_h.mT, out=to_B[t])
-            _product(B[t], to_h, out=to_drive[t])
-            if t:
-                decayed = apply_padded(Tensor.exp2_, delta[t] * A).mul_(to_h)
-                to_exponent = decayed * h[t - 1]  # but for the constant `factor`
-                to_A.addcmul_(to_exponent, delta[t])
-                torch.sum(to_exponent.mul_(A), 2, keepdim=True, out=to_delta[t])
-                to_h = to_h.lerp_(decayed, 2) if ctx.signed else decayed
-        factor = math.log(2) * (2 if ctx.signed else 1)
-        to_A = to_A.sum(1, keepdim=True) * factor
-        return to_A, *map(_stack_first, (to_delta * factor, to_drive, to_B, to_C)), None, None
+        inputs = ctx.saved_tensors
+        gradients, (length, N) = [x.new_empty(x.shape) for x in inputs], inputs[3].shape[2:]
+        memory = workspace(3, N), workspace(4, length + 1, N)
+        _backward(gradients, to_y, inputs, *memory, signed=ctx.signed)
+        return *gradients, None
+
+
+def _scan(
+    inputs: list[Array], A: Scratch, h: Scratch, part: Lanes, signed: bool
+) -> Iterator[tuple[Index, Iterator[tuple[Index, Vector, Vector]]]]:
+    """Yield each position of a sequence, with a loop that updates h and yields n, s and h."""
+    delta, u, B = inputs
+
+    def update(t: Index) -> Iterator[tuple[Index, Vector, Vector]]:
+        step = delta[t, part]
+        drive = step * u[t, part]
+        for n in loop(B.shape[1]):
+            s = exp(step * A[n])
+            s = 2 * s - 1 if signed else s
+            h[n] = new = B[t, n] * drive + s * h[n]
+            yield n, s, new
+
+    h.clear()
+    for t in loop(u.shape[0]):
+        yield t, update(t)
+
+
+@Kernel
+def _forward(y: Array, inputs: list[Array], memory: Scratch, *, signed: bool) -> None:
+    (members, count, _, channels), A, h = y.shape, memory[0], memory[1]
+    for member in loop(members):
+        for sequence in loop(count):
+            delta, u, B, C = (inputs[i][member, sequence] for i in (0, 2, 3, 4))
+            for part in masked_vectors(channels):
+                for n in loop(A.shape[0]):
+                    A[n] = inputs[1][member, n, part]
+                for t, states in _scan([delta, u, B], A, h, part, signed):
+                    total = Variable()
+                    for n, _, state in states:
+                        total += C[t, n] * state
+                    y[member, sequence, t, part] = total
+
+
+@Kernel
+def _backward(
+    gradients: list[Array],
+    to_y: Array,
+    inputs: list[Array],
+    by_state: Scratch,
+    by_position: Scratch,
+    *,
+    signed: bool,
+) -> None:
+    (members, count, length, channels), N = to_y.shape, by_state.shape[1]
+    A, h, to_A = (by_state[i] for i in range(3))
+    states, decays, B_terms, C_terms = (by_position[i] for i in range(4))
+    states[0].clear()
+    for member in loop(members):
+        for n in loop(N):
+            for part in masked_vectors(channels):
+                gradients[1][member, n, part] = 0.0
+        for sequence in loop(count):
+            delta, u, B, C = (inputs[i][member, sequence] for i in (0, 2, 3, 4))
+            to_delta, to_u, to_B, to_C = (gradients[i][member, sequence] for i in (0, 2, 3, 4))
+            B_terms.clear()
+            C_terms.clear()
+            for part in masked_vectors(channels):
+                for n in loop(N):
+                    A[n], to_A[n] = inputs[1][member, n, part], gradients[1][member, n, part]
+                for t, updates in _scan([delta, u, B], A, h, part, signed):
+                    g = to_y[member, sequence, t, part]
+                    for n, s, state in updates:
+                        decays[t, n], states[t + 1, n] = s, state
+                        C_terms[t, n] += g * state
+                (to_h := h).clear()
+                for t in backwards(length):
+                    step, u_t, g = delta[t, part], u[t, part], to_y[member, sequence, t, part]
+                    drive, to_drive, to_step = step * u_t, Variable(), Variable()
+                    for n in loop(N):
+                        to_state, s = to_h[n] + C[t, n] * g, decays[t, n]
+                        B_terms[t, n] += to_state * drive
+                        to_drive += to_state * B[t, n]
+                        to_exponent = to_state * states[t, n] * (s + 1 if signed else s)
+                        to_A[n] += to_exponent * step
+                        to_step += to_exponent * A[n]
+                        to_h[n] = to_state * s
+                    to_delta[t, part], to_u[t, part] = to_step + to_drive * u_t, to_drive * step
+                for n in loop(N):
+                    gradients[1][member, n, part] = to_A[n]
+            for t in loop(length):
+                B_terms[t].sum_into(to_B[t])
+                C_terms[t].sum_into(to_C[t])

@@ -1,9 +1,9 @@
 """The plain recurrent network."""
 
-import torch
 from torch import Tensor
 
 from models.architecture import Architecture
+from models.kernels.recurrence import elman, recur
 from models.layers import Orthogonal, Transition
 from models.mixer import Mixer
 
@@ -17,9 +17,4 @@ class Recurrent(Mixer):
         self.B = Orthogonal(inputs, arch.state_dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        sigma = self.style.sigma
-        first, *later = self.B(x).unbind(2)
-        h = [sigma(first)]
-        for Bx in later:
-            h.append(sigma(self.Lambda.step(h[-1], Bx)))
-        return torch.stack(h, dim=2)
+        return recur(elman(self.style.sigma), self.B(x), self.Lambda.weight)

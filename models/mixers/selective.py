@@ -4,10 +4,18 @@ import torch
 from torch import Tensor
 
 from models.architecture import Architecture
+from models.kernels.activations import clamp
+from models.kernels.recurrence import Cell, recur
 from models.layers import Linear
 from models.mixer import Mixer
 
-LOWEST = {"positive": 0.0, "signed": -1.0}
+
+def _cell(lowest: float) -> Cell:
+    eigenvalue, middle = clamp(lowest, 1), (1 + lowest) / 2
+    return Cell(lambda x, mixed, h: [eigenvalue(x[0] + middle) * h[0] + x[1]], gates=2)
+
+
+CELLS = {"positive": _cell(0.0), "signed": _cell(-1.0)}
 
 
 class Selective(Mixer):
@@ -20,12 +28,8 @@ class Selective(Mixer):
     def __init__(self, inputs: int, arch: Architecture, *, eigenvalues: str) -> None:
         super().__init__(inputs, arch)
         self.A, self.B = Linear(inputs, arch.state_dim), Linear(inputs, arch.state_dim)
-        self.lowest = LOWEST[eigenvalues]
+        self.eigenvalues = eigenvalues
 
     def forward(self, x: Tensor) -> Tensor:
-        eigenvalues = (self.A(x) + (1 + self.lowest) / 2).clamp(self.lowest, 1).unbind(2)
-        first, *later = self.B(x).unbind(2)
-        h = [first]
-        for lambda_t, Bx in zip(eigenvalues[1:], later, strict=True):
-            h.append(torch.addcmul(Bx, lambda_t, h[-1]))
-        return torch.stack(h, dim=2)
+        drive = torch.stack([self.A(x), self.B(x)], 2).flatten(1, 2)
+        return recur(CELLS[self.eigenvalues], drive)

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from models.architecture import Architecture
+from models.kernels.recurrence import elman, recur
 from models.layers import Orthogonal, Transition
 from models.mixer import Mixer
+from models.styles import identity
 
 SHRINK = 0.98  # per attempt, of a Λ that rounding made unstable
 
@@ -28,8 +30,4 @@ class StateSpace(Mixer):
         self.B = Orthogonal(inputs, arch.state_dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        first, *later = self.B(x).unbind(2)
-        h = [first]
-        for Bx in later:
-            h.append(self.Lambda.step(h[-1], Bx))
-        return torch.stack(h, dim=2)
+        return recur(elman(identity), self.B(x), self.Lambda.weight)

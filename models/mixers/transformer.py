@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from models.architecture import Architecture
-from models.invariant import sigmoid
+from models.kernels.activations import sigmoid
 from models.layers import Linear
 from models.mixer import Mixer
 from models.mixers.attention_kernels import dot_pairs, softmax, softmax_by_rows, weighted_sum

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -111,10 +112,15 @@ def run(
         from study.cli.dry_run import preview
 
         return preview(study, out, display(), tracking_uri, storage)
-    from study.running.run import run_study
+    from study.scheduling.preparation import preparing_early
 
-    if run_study(study, out, address, tracking_uri, storage, display()).failed:
-        raise typer.Exit(FAILED)
+    # A new study is sure to need workers, so their imports can run beside ours.
+    is_new = not address and not os.path.exists(out / study.name)
+    with preparing_early(study.has_user_code) if is_new else nullcontext():
+        from study.running.run import run_study
+
+        if run_study(study, out, address, tracking_uri, storage, display()).failed:
+            raise typer.Exit(FAILED)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from study.report import labels
 from study.report.analysis import Analysis
+from study.report.views import rows_of
 from study.results.by_cell.cells import group_cells
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.verdicts import COUNTEREXAMPLES, VERDICTS
@@ -74,9 +75,12 @@ class RunSummary(Model):
 def _count_table(analysis: Analysis, column: str, names: Iterable[str]) -> list[list[str]]:
     """Count the learners by family and by their value in a column, if any has a value."""
     key, cells = analysis.by_family.panel or "learner.family", analysis.cells
-    present = [name for name in names if any(cell.counts(column)[name] for cell in cells)]
+    counts = {
+        value: Counter(row.get(column) for row in rows_of(group))
+        for (value,), group in group_cells(cells, [key]).items()
+    }
+    present = [name for name in names if any(found[name] for found in counts.values())]
     rows = [[f"{column.capitalize()} by {labels.short_label(key)}", *present]]
-    for (value,), group in group_cells(cells, [key]).items():
-        counts = sum((cell.counts(column) for cell in group), Counter[str]())
-        rows.append([labels.value(key, value), *(str(counts[name]) for name in present)])
+    for value, found in counts.items():
+        rows.append([labels.value(key, value), *(str(found[name]) for name in present)])
     return rows if present else []

@@ -20,6 +20,7 @@ from study.results.index import Index
 from study.results.results import Results
 from study.settings.trials import digest
 from study.store import migrate
+from study.store.cache import Cache
 from study.store.formats import Manifest
 from study.store.output_files import Files, OutputFiles
 from study.support.display import Display
@@ -71,12 +72,14 @@ def write_report(
     runs: RunsPage | None = None,
     source: str = "",
     warn: Warn = warnings.warn,
+    anew: bool = False,
 ) -> None:
-    from study.report.figures.catalog import figure_files, render
+    from study.report.figures.cached import render_changed
+    from study.report.figures.catalog import figure_files
     from study.report.figures.common.theme import Theme
     from study.report.web.page import render_page
 
-    figures = render(analysis, theme or Theme())
+    figures = render_changed(analysis, theme or Theme(), Cache(path, "figures", anew))
     files: Files = {
         **dict.fromkeys(migrate.figures_without_checksums(path)),
         **figure_files(figures),
@@ -113,7 +116,8 @@ def update_outputs(
         runs = tracker.page()
         source = f"{results.digest} {digest(repr((request, theme, runs)))}"
         if anew or not OutputFiles(path, "report").holds(source):
-            write_report(view or whole(), path, theme, runs, source, display.warn)
+            write_report(view or whole(), path, theme, runs, source, display.warn, anew)
+        results.records.save_caches()
     note_stale_outputs(path, results.digest, display)
     summary = RunSummary.model_validate_json((path / _SUMMARY).read_bytes())
     with display.console.status("Updating MLflow"):

@@ -12,8 +12,7 @@ from typing import Any, cast
 from study.settings.estimates import Profile
 from study.settings.trials import Trial
 from study.store.formats import Finished
-from study.support.imports import ROOT
-from study.support.processes.environment import search_path
+from study.support.processes.environment import python_path, search_path
 from study.support.processes.scratch import scratch_folder, scratch_variables
 
 SHOWN_BYTES = 4000  # of what the user's code has printed
@@ -85,7 +84,7 @@ class _Process:
         scratch = self._cleaning.enter_context(scratch_folder())
         self._log = self._cleaning.enter_context((scratch / "printed").open("a+b", buffering=0))
         variables = {
-            "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
+            "PYTHONPATH": python_path(),
             **scratch_variables(scratch),
             "PYTHONHASHSEED": str(self.hash_seed),
             "CUDA_VISIBLE_DEVICES": "",

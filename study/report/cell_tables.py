@@ -10,7 +10,7 @@ from study.report.views import one_seed
 from study.results.by_cell.cells import Cell, T, any_searched
 from study.results.by_cell.comparisons import Neighbours, default_measure
 from study.results.by_cell.frontiers import Frontier
-from study.results.by_cell.statistics import mean_and_sd, wilson_interval
+from study.results.by_cell.statistics import mean_and_sd, median_interval, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.tables import as_text, rows_frame, to_csv
@@ -70,17 +70,18 @@ def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
     for cell in cells:
         row = cell.select(keys) | {"seeds": len(cell.rows), "measured": cell.measured}
         row |= {verdict: cell.verdicts[verdict] for verdict in VERDICTS} | _share(cell)
+        values = {name: cell.values(name) for name in (*_WITH_INTERVAL, *summarized)}
         for name in _WITH_INTERVAL:
-            value, low, high, coverage = cell.median(name)
+            value, low, high, coverage = median_interval(values[name])
             row |= {name: value, f"{name}_low": low, f"{name}_high": high}
         row["coverage"] = coverage
-        row |= {name: float(cell.median(name).value) for name in summarized}
+        row |= {name: float(median_interval(values[name]).value) for name in summarized}
         converged, causes = cell.counts("convergence"), cell.counts("cause")
         row |= {x: converged[x] for x in CONVERGENCES} | {x: causes[x] for x in CAUSES}
         found = cell.counts("counterexample")
         row |= {f"counterexample_{x}": found[x] for x in COUNTEREXAMPLES}
-        for name in (*_WITH_INTERVAL, *summarized):
-            row[f"{name}_mean"], row[f"{name}_sd"] = map(float, mean_and_sd(cell.values(name)))
+        for name, by_seed in values.items():
+            row[f"{name}_mean"], row[f"{name}_sd"] = map(float, mean_and_sd(by_seed))
         rows.append(row)
     return rows_frame(rows)
 

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,6 +44,10 @@ def rows_of(cells: Iterable[Cell]) -> list[Row]:
 def rows_with(cells: Iterable[Cell], column: str) -> list[Row]:
     """Return the rows that have a value in that column."""
     return [row for row in rows_of(cells) if row.get(column) is not None]
+
+
+def any_row_has(cells: Iterable[Cell], column: str) -> bool:
+    return any(row.get(column) is not None for cell in cells for row in cell.rows)
 
 
 def one_seed(cells: Iterable[Cell]) -> bool:
@@ -81,6 +86,18 @@ class View:
     def panel_titles(self) -> list[str]:
         key = self.panel
         return [labels.title(key, x) if key else "" for x in levels(self.cells, key)]
+
+    @cached_property
+    def weight(self) -> float:
+        """Return what each of the view's cells is worth. Full maps of size by T weigh the most."""
+        cells = self.cells
+        places = math.prod(len(levels(cells, key)) for key in (self.x, self.y, self.panel))
+        classic = self.x == T and self.y in SIZE_KEYS[:3]
+        realizable = sum(cell.realizable for cell in cells)
+        ties = (realizable / 1000 + sum(bool(cell.rows) for cell in cells) / 100) / len(cells)
+        joint = len(levels(cells, STUDY)) > 1  # That is the point of a joint report.
+        density = len(cells) / places
+        return density**2 * (2 if classic else 1) * (100 if joint else 1) * (1 + ties)
 
     def along(self, key: str | None) -> "View":
         """Return the view with `key` on x, and with families in panels of their own."""
@@ -180,7 +197,7 @@ def _why_no_axis(key: str, cells: list[Cell], declared: list[str]) -> str:
 
 def choose_views(views: list[View]) -> list[View]:
     """Choose a few full views that between them show as many cells as they can."""
-    weights = list(map(_weight, views))
+    weights = [view.weight for view in views]
     chosen, shown = list[View](), set[Cell]()
     while len(chosen) < MAX_VIEWS:
         gains = [len(set(v.cells) - shown) * w for v, w in zip(views, weights, strict=True)]
@@ -195,17 +212,5 @@ def fullest_view_along(views: list[View], keys: Sequence[str]) -> View | None:
     """Return the fullest view along the first of `keys` that has one."""
     for key in keys:
         if fitting := [view for view in views if key in (view.x, view.y)]:
-            return max(fitting, key=lambda view: len(view.cells) * _weight(view)).along(key)
+            return max(fitting, key=lambda view: len(view.cells) * view.weight).along(key)
     return None
-
-
-def _weight(view: View) -> float:
-    """Return what each of the view's cells is worth. Full maps of size by T weigh the most."""
-    places = math.prod(len(levels(view.cells, key)) for key in (view.x, view.y, view.panel))
-    density = len(view.cells) / places
-    classic = view.x == T and view.y in SIZE_KEYS[:3]
-    realizable = sum(any(row["realizable"] for row in cell.rows) for cell in view.cells)
-    started = sum(bool(cell.rows) for cell in view.cells)
-    ties = (realizable / 1000 + started / 100) / len(view.cells)
-    joint = len(levels(view.cells, STUDY)) > 1  # That is the point of a joint report.
-    return density**2 * (2 if classic else 1) * (100 if joint else 1) * (1 + ties)

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from study.results.by_cell.cells import Cell
 from study.results.by_cell.finite_classes import listed_classes
 from study.results.by_trial.columns import Row
+from study.results.extracts import OUTLINE
 from study.results.records import Records
 from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.splits import fits_on_training
 from study.settings.dotted import comparison_key
 from study.settings.sections.train import MAX_FINISHED, mixed_recipe_warnings, skips_finish_for_grid
-from study.store.formats import NUMERICS, Manifest, Record
+from study.store.formats import NUMERICS, Manifest
 
 
 def caveats(
@@ -19,15 +20,15 @@ def caveats(
     """Return the caveats on `rows`, which are the study's `own` or come from a new test of them."""
     stored = {row["id"]: row for row in own if row["id"] in records}
     with_arguments = (x for x in manifest.entries if any(".args." in key for key in x.settings))
-    unused = _unused_arguments(records[i] for x in with_arguments for i in x.ids if i in stored)
+    unused = _unused_arguments(records, (i for x in with_arguments for i in x.ids if i in stored))
     undecided = [row for row in rows if row.get("decided") is False]
     on_files = sum("data.file" in row for row in undecided)
     sampled = len(undecided) - on_files
     classes = listed_classes(cells)
     cut_off = any(listed.compared_length in listed.sufficient_lengths for listed in classes)
     on_grid = sum(map(skips_finish_for_grid, rows))
-    finishes = (records[i].finish for i in stored if stored[i].get("train.finish_steps"))
-    too_large = sum(finish.ending == "skipped" for finish in finishes if finish)
+    finishing = (i for i in stored if stored[i].get("train.finish_steps"))
+    too_large = sum(OUTLINE.of(records, i).finish_skipped for i in finishing)
     crowded = sum(
         "r2" in row and row.get("learner.state_dim", 0) > row["eval.sequences"] / 10 for row in rows
     )
@@ -73,14 +74,14 @@ def _was_chosen_on_clean_data(row: Row, tuned: bool) -> bool:
     return limited and chosen and not fits_on_training(row)
 
 
-def _unused_arguments(records: Iterable[Record]) -> list[str]:
+def _unused_arguments(records: Records, ids: Iterable[str]) -> list[str]:
     """Return the arguments in which two trials differ that have the very same numbers."""
-    first: dict[object, Record] = {}
+    first: dict[str, str] = {}  # the id of the first trial, by the digest of its numbers
     unused = set[str]()
-    for record in records:
-        if measured := record.measurements:
-            numbers = record.seed, record.loss.tobytes(), measured.test["error"].tobytes()
-            ours, theirs = record.settings, first.setdefault(numbers, record).settings
+    for trial_id in ids:
+        numbers = OUTLINE.of(records, trial_id).numbers
+        if numbers and (twin := first.setdefault(numbers, trial_id)) != trial_id:
+            ours, theirs = records[trial_id].settings, records[twin].settings
             unused.update(
                 k
                 for k in ours

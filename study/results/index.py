@@ -48,14 +48,13 @@ class IndexEntry:
 class Index:
     def __init__(self, folder: Folder, anew: bool = False) -> None:
         """Open a folder's index, or if `anew` start an empty one, so that every record is read."""
-        self.folder, self._anew, self._changed = folder, anew, False
-        self._records = os.path.join(folder.path, "records", "")  # Text is quicker than a Path.
+        self.folder, self.anew, self._changed = folder, anew, False
         self._last: tuple[str, Record] | None = None  # A row is mostly asked for right after it.
 
     @cached_property
     def _entries(self) -> dict[str, IndexEntry]:
         with suppress(OSError):
-            body = None if self._anew else strip_checksum((self.folder.path / INDEX).read_bytes())
+            body = None if self.anew else strip_checksum((self.folder.path / INDEX).read_bytes())
             code, _, entries = (body or b"").partition(b"\n")
             if code.decode() == package_digest():
                 return {i: IndexEntry(*fields) for i, fields in from_json(entries).items()}
@@ -73,7 +72,7 @@ class Index:
 
     def get(self, trial_id: str) -> IndexEntry | None:
         """Return a trial's entry, or None if its record is missing or damaged."""
-        entry, path = self._entries.get(trial_id), f"{self._records}{trial_id}.json"
+        entry, path = self._entries.get(trial_id), self.folder.record_file(trial_id)
         try:
             stamp = _stamp(path)
             if entry and stamp and entry.stamp == stamp:
@@ -113,7 +112,7 @@ class Index:
         if (entry := self.get(trial_id)) is None:
             return None
         try:
-            stamp = _stamp(f"{self._records}{trial_id}.safetensors")
+            stamp = _stamp(self.folder.weights_file(trial_id))
             if not stamp or entry.weights_stamp != stamp:
                 self.folder.weights(trial_id, entry.weights_sha256)
         except (FileNotFoundError, Damaged):

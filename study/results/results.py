@@ -15,6 +15,7 @@ from study.results.by_trial.causes import revise_causes
 from study.results.by_trial.columns import Row
 from study.results.by_trial.outcomes import derive_row
 from study.results.caveats import caveats
+from study.results.curves import curves_frame
 from study.results.index import Index
 from study.results.records import Records
 from study.results.search import Candidate, SearchSummary, candidates_frame
@@ -65,7 +66,7 @@ class Results:
             _EntryRows(entry, settings, list(self._rows_of(entry, index, checksums)))
             for entry, settings in zip(entries, shown, strict=True)
         ]
-        self.records = Records(folder, checksums)
+        self.records = Records(folder, checksums, index.anew)
         self.missing = sum(len(x.entry.ids) - len(x.rows) for x in self._read)  # have not run
         absent = {i for entry in entries for i in entry.ids if i not in checksums}
         self.damaged = [path for i, path in folder.damaged.items() if i in absent]  # records
@@ -161,8 +162,7 @@ class Results:
     @cached_property
     def curves(self) -> pd.DataFrame:
         """Return a row for each trial and position: the contents of curves.parquet."""
-        ids = self.table["id"].unique()
-        return tables.curves_frame(self.records[i] for i in ids if i in self.records)
+        return curves_frame(self.records, self.table["id"].unique().tolist())
 
     @cached_property
     def members(self) -> pd.DataFrame:

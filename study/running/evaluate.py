@@ -13,7 +13,8 @@ from study.report.scope import Scope
 from study.results.by_cell.cells import Cell
 from study.results.by_trial.causes import revise_causes
 from study.results.by_trial.columns import Row
-from study.results.by_trial.tables import curves_frame, final_error, to_csv, trial_row, trials_frame
+from study.results.by_trial.tables import final_error, to_csv, trial_row, trials_frame
+from study.results.curves import curves_frame
 from study.results.results import Results
 from study.running.progress import Progress
 from study.running.trained_learners import trained_learners, with_weights
@@ -111,7 +112,7 @@ def evaluate(
     suffix += f"_{changes['eval.sequences']}_sequences" if sequences else ""
     tables: Files = {
         f"results{suffix}.csv": to_csv(table),
-        f"curves{suffix}.parquet": curves_frame(records.values()).to_parquet(index=False),
+        f"curves{suffix}.parquet": curves_frame(records, records).to_parquet(index=False),
     }
     outputs = OutputFiles(results.path, f"tables{suffix}")
     outputs.replace(tables, display.warn, results.trials_digest)

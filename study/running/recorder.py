@@ -1,5 +1,6 @@
 """Passing what the scheduler reports on to the study's folder, to MLflow and to the terminal."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from study.preflight.costs import Costs
@@ -10,6 +11,7 @@ from study.settings.estimates import Cost, search_cost
 from study.settings.study_file.concealment import without_private_text
 from study.settings.trials import Trial
 from study.store.formats import Checkpoint, Failure, Finished, Record, Start
+from study.support import machine
 from study.support.wording import counted
 from study.tracking.tracker import Tracker
 
@@ -17,14 +19,18 @@ from study.tracking.tracker import Tracker
 class Recorder:
     """The driver's side of a run, which hands trials to the scheduler and stores what comes back.
 
-    `Listener`, in scheduling/tuner.py, describes the methods.
+    `Listener`, in scheduling/stack_queue.py, describes the methods.
     """
 
     def __init__(self, planner: Planner, costs: Costs, tracker: Tracker) -> None:
         self.planner, self.costs, self.tracker = planner, costs, tracker
         self.folder, self.display = planner.finished.folder, planner.display
         self.starting_points = StartingPoints(planner.finished, self.display.warn)
+        self.user_code = planner.study.has_user_code
         self.began = False  # whether any trial has started
+        # It is called once, when fewer trials are left than this machine has cores.
+        self.near_end: Callable[[], object] | None = None
+        self._cores = machine.cores()
         self._progress = Progress(self.display)
         self._stages: list[Stage] = []  # of this run's trials, when they became due
         self._released: list[Trial] = []  # that waited for another's learner, or for their test
@@ -129,6 +135,9 @@ class Recorder:
             self._end_test(trial)
         self._progress.end_search(trial.id, ran=trial.id in self._searching)
         self.tracker.ended(self.planner.end(trial.id))
+        if self.near_end and len(self.planner.pending) < self._cores:
+            self.near_end()
+            self.near_end = None
 
 
 def _describe_work(stages: list[Stage], unplanned: int) -> str:

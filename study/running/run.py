@@ -21,15 +21,18 @@ from study.store.folder import Folder
 from study.store.s3_mirror import S3Mirror
 from study.support.display import Display
 from study.support.machine import check_platform
+from study.support.processes.environment import switching_threads_often
 from study.support.processes.scratch import delete_abandoned_scratch
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 
-# These are imported while the driver waits for its workers. An error shows where they are needed.
+# These are imported while the last trials leave cores idle. An error shows where they are needed.
 _REPORT_MODULES = (
     "study.report.figures.catalog",
     "study.report.web.page",
     "matplotlib.backends.backend_pdf",
+    "study.outputs.update",
+    "scipy.special",
 )
 
 
@@ -104,8 +107,12 @@ def schedule(trials: list[Trial], study: Study, address: str | None, recorder: R
     from study.scheduling.runtime import connected
     from study.scheduling.tuner import run_trials
 
-    recorder.tracker.warm_up()
-    with connected(address), ThreadPoolExecutor(1, "imports") as importer:
-        for module in _REPORT_MODULES:
-            importer.submit(importlib.import_module, module)
+    with (
+        ThreadPoolExecutor(1, "imports") as importer,
+        connected(address, recorder.user_code),
+        switching_threads_often(),
+    ):
+        recorder.near_end = lambda: importer.map(importlib.import_module, _REPORT_MODULES)
+        if address:  # Its workers may take minutes to start. Local ones would be held up.
+            recorder.tracker.warm_up()
         run_trials(trials, study.resources, recorder)

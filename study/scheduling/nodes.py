@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
-from ray.autoscaler.v2.sdk import get_cluster_status
 from ruamel.yaml import YAML
 
-from study.scheduling.runtime import LABEL, LAUNCHER_FILE, LOCAL
+from study.scheduling.preparation import LAUNCHER_FILE
+from study.scheduling.runtime import LABEL, LOCAL
 from study.scheduling.stacks import DRIVER_GIGABYTES
 from study.settings.study_file.resources import Resources
 from study.support import wording
@@ -159,6 +159,8 @@ class NodeMonitor:
 
 
 def _autoscaler_status() -> str:
+    from ray.autoscaler.v2.sdk import get_cluster_status  # Slow to import, for a local study.
+
     status = get_cluster_status(ray.get_runtime_context().gcs_address)
     if starting := len(status.pending_nodes) + sum(x.count for x in status.pending_launches):
         return f"The cluster is starting {wording.counted(starting, 'node')}"

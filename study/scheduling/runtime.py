@@ -2,15 +2,13 @@
 
 import logging
 import os
-import secrets
 import shutil
 import signal
-import site
 import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import Mock, patch
@@ -22,19 +20,19 @@ from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
+from study.scheduling.preparation import LOOPBACK_ONLY, Preparation, prepare
+from study.scheduling.raylet import JOB_VARIABLE, lean_raylet
 from study.support import machine
 from study.support.errors import StudyError
 from study.support.imports import INTERNAL, ROOT
 from study.support.privacy.secrets import one_line, redact
 from study.support.processes.environment import environment
-from study.support.processes.scratch import scratch_folder, scratch_variables
+from study.support.processes.scratch import scratch_folder
 
 REQUEST_FILE = "request.json.gz"  # beside the code of a submitted job: what it is asked to do
 OBJECT_STORE_BYTES = 200 * 2**20  # only records and small weights pass through it
 CONNECT_SECONDS = 5
-START_TRIES = 3  # Ray gives its agent a fixed 15 s to start, which a busy machine can miss
-LAUNCHER_FILE = "ray_bootstrap_config.yaml"  # in the head's home folder
-USERS_HOME = "CAPACITY_STUDY_HOME"  # A local Ray runs with a home folder of its own.
+START_TRIES = 3  # Ray gives its processes a fixed time to start, which a busy machine can miss
 LABEL = "capacity-study"  # of a node
 LOCAL = "local"  # its value on the node of a Ray that we started
 TOKEN_HELP = (
@@ -44,20 +42,27 @@ TOKEN_HELP = (
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """Join or start a Ray. One that the caller has started is used instead, and left running."""
+def connected(address: str | None, user_code: bool = True) -> Iterator[None]:
+    """Join or start a Ray. One that the caller has started is used instead, and left running.
+
+    `user_code` says whether its workers may have to run any.
+    """
     if ray.is_initialized():
         yield
         return
-    with scratch_folder() as folder, ExitStack() as stack:
-        stack.callback(ray.shutdown)
+    with ExitStack() as stack:
         if address:
+            folder = stack.enter_context(scratch_folder())
+            stack.callback(ray.shutdown)
             _join(address, folder)
         else:
-            # Ray would use the machine's outward address. It reads this switch on import.
-            stack.enter_context(environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}))
+            prepared = stack.enter_context(closing(prepare(user_code)))
+            stack.callback(_shut_down_local)
+            stack.enter_context(environment(LOOPBACK_ONLY))
             stack.enter_context(patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False))
-            _start_local(folder)
+            _start_local(prepared)
+            if any("GPU" in node["Resources"] for node in ray.nodes()):
+                prepared.stop_forking()  # A fork cannot use CUDA if any import has touched it.
             # To set a worker's variables, Ray starts Python twice. Local workers inherit ours.
             stack.enter_context(patch("ray.tune.execution.class_cache.DEFAULT_ENV_VARS", {}))
             stack.enter_context(patch("ray.tune.execution.class_cache.ENV_VARS_TO_PROPAGATE", ()))
@@ -76,23 +81,7 @@ def _init(**options: Any) -> None:
             signal.signal(signal.SIGTERM, handler)  # Ray replaces it
 
 
-def _start_local(folder: Path) -> None:
-    # Ray's head asks cloud metadata addresses who hosts it, unless HOME holds this file.
-    (folder / LAUNCHER_FILE).write_text("provider: {type: local}\n")
-    inherited = {
-        "HOME": str(folder),
-        USERS_HOME: str(Path.home()),
-        **scratch_variables(folder),
-        # These two would otherwise move with HOME.
-        "PYTHONUSERBASE": site.getuserbase(),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
-        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)])),
-        # Tune runs each trial on a new thread, whose arena would keep its freed memory.
-        "MALLOC_ARENA_MAX": "1",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # this Ray's own, never written to disk
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "off",
-    }
+def _start_local(prepared: Preparation) -> None:
     options: dict[str, Any] = {
         "include_dashboard": False,
         "labels": {LABEL: LOCAL},
@@ -101,17 +90,27 @@ def _start_local(folder: Path) -> None:
         "num_cpus": machine.cores(),
         "_memory": int(machine.gigabytes() * 1e9),
         "num_gpus": 0 if sys.platform == "darwin" else None,  # Ray would count Apple's.
-        # Ray would start a worker for each core in advance, and wait for them.
-        "_system_config": {"prestart_worker_first_driver": False, "enable_worker_prestart": False},
+        "_system_config": {
+            # Ray would start a worker for each core in advance, and wait for them.
+            "prestart_worker_first_driver": False,
+            "enable_worker_prestart": False,
+            # The raylet would wait a second for its own object store, which is ready at once.
+            "raylet_client_connect_timeout_milliseconds": 20,
+            "raylet_client_num_connect_attempts": 1000,
+            # Only the dashboard reads these.
+            "enable_metrics_collection": False,
+            "task_events_report_interval_ms": 0,
+        },
         # Ray opens its own folder to all users. Ours holds the copies of the user's files.
-        "_temp_dir": str(folder / "ray"),
+        "_temp_dir": str(prepared.folder / "ray"),
     }
     skip = Mock(return_value=None)
     with (
-        environment(inherited),
+        environment(prepared.variables),
         # Only a cluster needs these services, and they would take seconds to start.
         patch.multiple(Node, start_monitor=skip, start_api_server=skip, start_log_monitor=skip),
-        # Without the dashboard's libraries, the agent that every node must have runs no services.
+        lean_raylet(prepared.launcher()),
+        # Ray would import the dashboard's libraries, to learn whether it has them.
         patch.multiple(utils, get_dashboard_dependency_error=lambda: ImportError("not wanted")),
     ):
         for _ in range(START_TRIES):
@@ -122,6 +121,13 @@ def _start_local(folder: Path) -> None:
                     raise
                 ray.shutdown()
     raise TimeoutError(f"Ray did not start in {START_TRIES} tries; the machine may be too busy")
+
+
+def _shut_down_local() -> None:
+    """Kill Ray's processes, which would take a second to end tidily. Their files go anyway."""
+    kill = Node.kill_all_processes
+    with patch.object(Node, "kill_all_processes", lambda node, **_: kill(node, check_alive=False)):
+        ray.shutdown()
 
 
 def check_address(address: str) -> None:
@@ -137,7 +143,7 @@ def check_address(address: str) -> None:
 def _join(address: str, folder: Path) -> None:
     copy_code(folder / "code")
     # A job has brought the code with it, and may not name a second folder.
-    in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    in_job = JOB_VARIABLE in os.environ
     brought = in_job and ((ROOT / REQUEST_FILE).exists() or ROOT.samefile(Path.cwd()))
     try:
         _init(address=address, runtime_env={} if brought else {"working_dir": str(folder / "code")})

@@ -10,9 +10,9 @@ from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
 
 # The most values in one layer of a whole stack, and the most learners in it. On a CPU, a larger
-# stack would not fit in the cache.
+# stack would not fit in the cache. On a GPU, the queue splits it further by the free memory.
 _CPU_LIMITS = (300_000, 16)
-_GPU_LIMITS = (50_000_000, 512)
+_GPU_LIMITS = (50_000_000, 4096)
 # What the libraries take, in the driver together with Ray's own processes, and in each worker.
 DRIVER_GIGABYTES, WORKER_GIGABYTES = 0.8, 0.5
 
@@ -22,12 +22,17 @@ def fit_in_memory(needs: list[float], slots: int, gigabytes: float) -> bool:
     return sum(need + WORKER_GIGABYTES for need in heapq.nlargest(slots, needs)) <= gigabytes
 
 
+def learners_within(gigabytes: float, cost: estimates.Cost) -> int:
+    """Return the most learners whose stack fits in that memory, or 1 if not even one does."""
+    return max(1, int((gigabytes - cost.stack_gigabytes) / cost.gigabytes))
+
+
 def stack_size(trial: Trial, resources: Resources, on_gpu: bool, cost: estimates.Cost) -> int:
     if resources.cpus >= 2 and not on_gpu:
         return 1  # Threads split a sum by the stack's size, which would change its rounding.
     values, most = _GPU_LIMITS if on_gpu else _CPU_LIMITS
     size = resources.stack or min(most, values // estimates.activations(trial.settings))
-    return max(1, min(size, int((resources.memory_gb - cost.stack_gigabytes) / cost.gigabytes)))
+    return max(1, min(size, learners_within(resources.memory_gb, cost)))
 
 
 def group_into_stacks(
@@ -47,7 +52,7 @@ def group_into_stacks(
         each = cost(group[0])
         trial_seconds |= {trial.id: each.seconds for trial in group}
         size = stack_size(group[0], resources, on_gpu, each)
-        stacks += _split(group, math.ceil(len(group) / size))
+        stacks += split(group, math.ceil(len(group) / size))
 
     def seconds(stack: list[Trial]) -> float:
         return len(stack) * trial_seconds[stack[0].id]
@@ -56,9 +61,9 @@ def group_into_stacks(
     while len(stacks) < min(slots, len(trials)) and not resources.stack:
         longest = max((stack for stack in stacks if len(stack) > 1), key=seconds)
         stacks.remove(longest)
-        stacks += _split(longest, 2)
+        stacks += split(longest, 2)
     return sorted(stacks, key=seconds, reverse=True)
 
 
-def _split(group: list[Trial], parts: int) -> list[list[Trial]]:
+def split(group: list[Trial], parts: int) -> list[list[Trial]]:
     return [group[len(group) * i // parts : len(group) * (i + 1) // parts] for i in range(parts)]

@@ -16,10 +16,12 @@ from typing import Any, Self
 import ray
 from ray import tune
 
-from study.scheduling.runtime import USERS_HOME, make_job_folder_private
+from study.scheduling.preparation import USERS_HOME
+from study.scheduling.runtime import make_job_folder_private
+from study.scheduling.worker_imports import import_trial_package
 from study.settings.trials import Trial
 from study.store.formats import Checkpoint, Finished, Start
-from study.support.imports import postponed_import
+from study.support.errors import is_out_of_gpu_memory
 from study.support.paths import with_original_paths
 from study.support.privacy.secrets import one_line, redact
 from study.support.processes.environment import collect_garbage_rarely, extend_search_path
@@ -41,6 +43,8 @@ class Assignment:
     on_gpu: bool
     checkpoint_seconds: float
     path: list[str]  # where the driver finds modules
+    user_code: bool  # whether any trial of the study has some
+    only_measures: bool = False  # the GPU's free memory, by which the driver then sizes stacks
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -73,7 +77,7 @@ def _send(kind: str, *details: Any) -> None:
 def train(config: dict[str, Assignment]) -> None:
     """Run a stack, and report "started", each call of its observer, and "finished" or "crashed".
 
-    A worker that was granted a GPU that torch cannot use reports only "unusable".
+    On a GPU it may instead end with "out_of_memory", or report only "measured" or "unusable".
     """
     assignment = config["assignment"]
     collect_garbage_rarely()
@@ -87,23 +91,31 @@ def train(config: dict[str, Assignment]) -> None:
     except _Stopped:
         sys.exit()
     except Exception as error:  # Caught, as a trial that raises loses its warm worker.
-        _send("crashed", *map(with_original_paths, (one_line(error), redact(format_exc()))))
-        if assignment.on_gpu:  # After a failed CUDA assert, every later call in the process fails.
+        kind = "out_of_memory" if assignment.on_gpu and is_out_of_gpu_memory(error) else "crashed"
+        _send(kind, *map(with_original_paths, (one_line(error), redact(format_exc()))))
+        # A new process has all its memory back, and is not spoilt by a failed CUDA assert.
+        if assignment.on_gpu:
             raise
 
 
 def _train(assignment: Assignment) -> None:
     trials, starts = assignment.take()  # Otherwise each report would carry them back.
-    # Only workers pay for importing torch. Lightning imports torchmetrics, which would spend a
-    # second on each of these modules, for metrics that no trial uses.
-    with (
-        postponed_import("scipy.signal", hamming=None),
-        postponed_import("transformers", AutoModel=None, AutoTokenizer=None),
-    ):
-        from study.trial import CPU, GPU, Observer, refusing_unknown_reads, run_stack, why_no_gpu
+    import_trial_package(assignment.user_code)  # Only workers pay for importing torch.
+    from study.trial import (
+        CPU,
+        GPU,
+        Observer,
+        free_gpu_gigabytes,
+        refusing_unknown_reads,
+        run_stack,
+        why_no_gpu,
+    )
+
     extend_search_path(assignment.path)
     if assignment.on_gpu and (cause := why_no_gpu()):
         return _send("unusable", cause)
+    if assignment.only_measures:
+        return _send("measured", free_gpu_gigabytes())
 
     class Reporter(Observer):
         checkpoint_seconds, sent = assignment.checkpoint_seconds, ""

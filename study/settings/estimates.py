@@ -19,6 +19,7 @@ _SECONDS_PER_STEP = 2.1e-4
 _SECONDS_PER_WEIGHT_AND_TOKEN = 2.4e-10
 _SECONDS_PER_STREAM_UNIT, _SECONDS_PER_CLASS = 4e-8, 1e-8  # for each token, in a residual model
 _SECONDS_PER_BLOCK = 2e-3  # of a residual model, in each step, whatever its size
+_COMPILED = 0.4  # a step's time with compiled kernels. The times above are with torch's.
 _UNPADDED = 0.65  # of a token task's step, once its examples are grouped by length
 _BY_LENGTH = 6  # the time of a test by length, against one at its last length alone
 _SECONDS_PER_FINISH_STEP = 5e-3
@@ -107,7 +108,9 @@ def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
     step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
     if cell.get("learner.backbone") == "residual":
         step += _SECONDS_PER_BLOCK * cell["learner.blocks"]
-    return float(cell.get("train.steps", 0) * (profile.step_seconds if profile else step))
+    return float(
+        cell.get("train.steps", 0) * (profile.step_seconds if profile else step * _COMPILED)
+    )
 
 
 def _finish_cost(cell: Settings, counted: int | None) -> tuple[float, float]:

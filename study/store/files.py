@@ -8,12 +8,14 @@ from pathlib import Path
 _PARTIAL = ".partial"
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str | list[bytes]) -> None:
+    """Write a file, whose content may come in parts."""
+    content = content.encode() if isinstance(content, str) else content
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.writelines(content if isinstance(content, list) else [content])
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

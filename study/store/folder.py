@@ -33,6 +33,7 @@ _STORED = re.compile(r"(records|failures|logs)/[0-9a-f]{16}\.(json|safetensors|l
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._records = os.path.join(path, "records", "")
         self.damaged: dict[str, Path] = {}  # by trial id, as found so far
         self.on_write: Callable[[str], object] = lambda name: None
 
@@ -120,14 +121,15 @@ class Folder:
 
     def _ids(self, folder: str, suffix: str) -> list[str]:
         with suppress(FileNotFoundError, NotADirectoryError):
-            names = map(os.path.splitext, os.listdir(self.path / folder))
-            return sorted(stem for stem, end in names if end == suffix and _ID.fullmatch(stem))
+            names = os.listdir(self.path / folder)
+            stems = [name.removesuffix(suffix) for name in names if name.endswith(suffix)]
+            return sorted(filter(_ID.fullmatch, stems))
         return []
 
     def weights(self, trial_id: str, sha256: str | None) -> bytes:
         """Return a trial's weights, or raise `Damaged` if they are missing or have changed."""
-        with suppress(FileNotFoundError):
-            content = self.weights_path(trial_id).read_bytes()
+        with suppress(FileNotFoundError), open(self.weights_file(trial_id), "rb") as file:
+            content = file.read()
             if migrate.lacks_checksum(sha256):
                 sound = migrate.are_complete_weights(content)
             else:
@@ -156,11 +158,18 @@ class Folder:
             return Failure.parse(path.read_bytes(), str(path))
         return None
 
+    def record_file(self, trial_id: str) -> str:
+        """Return the record's path as text, which is far quicker to make than a `Path`."""
+        return f"{self._records}{trial_id}.json"
+
+    def weights_file(self, trial_id: str) -> str:
+        return f"{self._records}{trial_id}.safetensors"
+
     def record_path(self, trial_id: str) -> Path:
-        return self.path / "records" / f"{trial_id}.json"
+        return Path(self.record_file(trial_id))
 
     def weights_path(self, trial_id: str) -> Path:
-        return self.record_path(trial_id).with_suffix(".safetensors")
+        return Path(self.weights_file(trial_id))
 
     def checkpoint_path(self, training_id: str) -> Path:
         return self.path / "checkpoints" / f"{training_id}.checkpoint"

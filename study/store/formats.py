@@ -166,6 +166,8 @@ class Record(Stored):
     steps: list[int]
     loss: Array  # the mean training loss since the previous entry of `steps`
     schedule: list[float] = []  # the share of the learning rate at each of `steps`
+    # Of the weights after the first round of a descent. It tells whether other code rounds alike.
+    early_checksum: int | None = Field(default=None, exclude_if=lambda checksum: checksum is None)
     validation_nmse: float
     train_nmse: float | None = None  # on a finite training set itself
     rungs: list[float] = []  # a tuning candidate's validation errors

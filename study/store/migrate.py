@@ -88,8 +88,3 @@ def user_lines_of_old_note(note: str, is_ours: Callable[[str], bool]) -> list[st
 def lacks_checksum(weights_sha256: str | None) -> bool:
     """Return whether a record notes no checksum of its weights, as those of release 5354fe0 do."""
     return not weights_sha256
-
-
-def lacks_schedule(schedule: list[float]) -> bool:
-    """Return whether a descent's record is of a release up to 896f0dc, which rounded by stack."""
-    return not schedule

@@ -10,7 +10,8 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.machinery import PathFinder
+from functools import cache
+from importlib.machinery import ExtensionFileLoader, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -76,6 +77,9 @@ def postponed_import(name: str, **known: object) -> Iterator[None]:
     def real(attribute: str) -> object:
         if attribute.startswith("__") and attribute not in ("__all__", "__path__"):
             raise AttributeError(attribute)  # `inspect` asks every module for its file.
+        # Each `from module import name` asks for the path too, but only to look for submodules.
+        if attribute == "__path__" and sys._getframe(1).f_code.co_name != "_find_and_load_unlocked":
+            return []
         withdraw()
         return getattr(importlib.import_module(name), attribute)
 
@@ -85,6 +89,18 @@ def postponed_import(name: str, **known: object) -> Iterator[None]:
         yield
     finally:
         withdraw()
+
+
+@cache
+def import_alone(package: str, compiled: str) -> ModuleType:
+    """Import a compiled module without its slow package, or else the package, which exports it."""
+    parent = None if package in sys.modules else importlib.util.find_spec(package)
+    folders = parent.submodule_search_locations if parent else None
+    spec = PathFinder.find_spec(f"{package}.{compiled}", folders) if folders else None
+    if not (spec and isinstance(spec.loader, ExtensionFileLoader)):
+        return importlib.import_module(package)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
 
 
 def import_internal(reference: str) -> Any:

@@ -35,3 +35,8 @@ def versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("torch", "pytorch-lightning", "numpy")}
     ours = {"capacity-study": VERSION, "code": code_digest()}
     return ours | {"python": platform.python_version()} | libraries
+
+
+# The source is read as it is imported. After an edit during a run, it is not the code that runs.
+code_digest()
+package_digest()

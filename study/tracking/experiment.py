@@ -18,6 +18,7 @@ from study.tracking.annotations import FINGERPRINT, REPLACED_BY
 from study.tracking.content import SUMMARY, RunContent
 from study.tracking.database import Database
 from study.tracking.run import Run
+from study.tracking.schema import create_tables
 from study.tracking.sync_errors import diagnose
 from study.tracking.target import PROXIED, Target, sqlite_uri
 
@@ -31,7 +32,7 @@ def create_database(target: Target) -> None:
     if target.database.exists():
         return
     with scratch_folder(target.root) as scratch:
-        fresh = scratch / "mlflow.db"
+        create_tables(fresh := scratch / "mlflow.db")
         # The client would store the current folder, as the place of the default experiment's files.
         SqlAlchemyStore(sqlite_uri(fresh), PROXIED).search_experiments(max_results=1)
         try:

@@ -5,15 +5,19 @@ Every update may be repeated, or cut short at any point: the next one finds what
 
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from study.results.by_trial.columns import Row
 from study.results.results import Results
 from study.settings.trials import digest
+from study.store.cache import Cache
+from study.store.files import checksum
 from study.store.folder import DAMAGED, Folder
 from study.store.formats import Record
 from study.tracking.annotations import COUNTS, FINGERPRINT, JUDGEMENTS, NO_ARTIFACTS, as_removed
 from study.tracking.content import SUMMARY, RunContent, live_metrics, summary_content, trial_content
 from study.tracking.experiment import PAGE, Experiment
-from study.tracking.run import FAILED, FINISHED, KILLED, RUNNING, Artifacts, Run
+from study.tracking.run import FAILED, FINISHED, KILLED, RUNNING, Artifacts, Run, link_stamp
 from study.tracking.sync_errors import ArtifactsRefused
 from study.tracking.target import Target
 
@@ -79,15 +83,45 @@ class Mirror:
         rows = dict[str, Row]()
         for row in results.rows:
             rows.setdefault(row["id"], row)
-        added = self._add_in_bulk(rows, results)
-        for trial_id, row in rows.items():
-            if trial_id not in added and not (unchanged and self._restore_files(trial_id)):
-                self.complete(row, results.records.get(trial_id))
+        self._write_trials(rows, results, unchanged)
         self._hide_others(rows, results)
         self._summarize(summary_content(results, findings), files)
         if self.artifacts.refusal:
             raise ArtifactsRefused(self.artifacts.refusal)
         self.experiment.mark_synced(source)
+
+    def _write_trials(self, rows: dict[str, Row], results: Results, unchanged: bool) -> None:
+        """Write the runs that are not known to hold their trial, and check the others' files.
+
+        A cache has each run's state after it was last written, with the stamp of its files if they
+        were hard links. While that stamp holds, the run's folder need not be opened, which is slow.
+        """
+        added, written = self._add_in_bulk(rows, results), Cache(results.path, "runs")
+        runs, checksums = self.experiment.runs, results.records.checksums
+        with_folder = self.artifacts.runs_with_folders()
+
+        def state(trial_id: str) -> str:
+            """Return a digest of all that `complete` reads, but for the files and the status."""
+            run = runs.get(trial_id)
+            found = run and (run.id, sorted(run.tags.items()))
+            return checksum(to_json([rows[trial_id], checksums.get(trial_id), self.axes, found]))
+
+        for trial_id, row in rows.items():
+            files = self._files(trial_id)
+            if trial_id not in added:
+                stamp = None if self.thorough else written.get(trial_id, state(trial_id))
+                run = runs.get(trial_id)
+                if run and _is_whole(run) and (unchanged or stamp is not None):
+                    if stamp and run.id in with_folder and stamp == link_stamp(files):
+                        continue
+                    self.artifacts.store(run, files, only_missing=True)
+                    if stamp is None:  # Its tags have not been checked.
+                        continue
+                else:
+                    self.complete(row, results.records.get(trial_id))
+            linked = self.artifacts.are_linked(runs[trial_id], files)
+            written.put(trial_id, state(trial_id), (linked and link_stamp(files)) or b"")
+        written.save(rows)
 
     def _add_in_bulk(self, rows: dict[str, Row], results: Results) -> set[str]:
         """Add the finished trials that have no run, if the database allows. Return their ids."""
@@ -104,14 +138,6 @@ class Mirror:
                     runs[trial_id].log({NO_ARTIFACTS: "true"})
         return set(new)
 
-    def _restore_files(self, trial_id: str) -> bool:
-        """Give a finished run the files that it lacks. Return False if it needs more than that."""
-        run = self.experiment.runs.get(trial_id)
-        if not run or run.deleted or run.status != FINISHED or NO_ARTIFACTS in run.tags:
-            return False
-        self.artifacts.store(run, self._files(trial_id), only_missing=True)
-        return True
-
     def _hide_others(self, rows: dict[str, Row], results: Results) -> None:
         """End or hide the runs of trials that have no result. A run comes back with its trial."""
         planned = {trial_id for _, _, trial_id in results.manifest.trials()}
@@ -126,14 +152,19 @@ class Mirror:
 
     def _summarize(self, content: RunContent, files: list[Path]) -> None:
         run, _ = self.experiment.run_for(SUMMARY, content)
-        self.artifacts.store(run, files)
+        self.artifacts.store(run, list(map(str, files)))
         if run.tags.get(COUNTS) != content.fingerprint:
             run.log({COUNTS: content.fingerprint}, content.metrics)
         run.log(run.changed_tags(content.tags_keeping_edits))
         run.set_status(FINISHED)
 
-    def _files(self, trial_id: str) -> list[Path]:
-        return [self.folder.weights_path(trial_id), self.folder.record_path(trial_id)]
+    def _files(self, trial_id: str) -> list[str]:
+        return [self.folder.weights_file(trial_id), self.folder.record_file(trial_id)]
+
+
+def _is_whole(run: Run) -> bool:
+    """Return whether a run is visible and finished, and has been given its files."""
+    return not run.deleted and run.status == FINISHED and NO_ARTIFACTS not in run.tags
 
 
 def _abandon(run: Run) -> None:

@@ -9,7 +9,9 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -131,19 +133,44 @@ class Artifacts:
     ask_server: bool  # which files a run lacks, at the cost of a request for each run
     refusal: str | None = None  # why files cannot be stored; none is tried while it is set
 
-    def store(self, run: Run, files: list[Path], only_missing: bool = False) -> bool:
+    @cached_property
+    def _root(self) -> str:
+        return str(self.target.artifacts)  # Text is quicker than a Path.
+
+    def _folder(self, run: Run) -> str | None:
+        """Return the folder of a run's files, or None unless we write them ourselves."""
+        # MLflow writes a proxied location only through a server, and none need be running.
+        if self.target.remote or not run.artifact_uri.startswith(PROXIED):
+            return None
+        return os.path.join(self._root, run.artifact_uri.removeprefix(PROXIED))
+
+    def runs_with_folders(self) -> set[str]:
+        """Return the ids of the runs that have a folder in the results folder."""
+        found = set[str]()
+        for experiment in self.target.artifacts.glob("*"):
+            with suppress(OSError):
+                found.update(os.listdir(experiment))
+        return found
+
+    def are_linked(self, run: Run, files: list[str]) -> bool:
+        """Return whether the run's copies of the files are hard links to them."""
+        if folder := self._folder(run):
+            with suppress(OSError):
+                return all(os.path.samefile(x, f"{folder}/{os.path.basename(x)}") for x in files)
+        return False
+
+    def store(self, run: Run, files: list[str], only_missing: bool = False) -> bool:
         """Store a run's files. Return False if their folder or bucket cannot be written to."""
         if self.refusal:
             return False
         try:
-            # MLflow writes a proxied location only through a server, and none need be running.
-            if self.target.remote or not run.artifact_uri.startswith(PROXIED):
-                self._upload(run, files, only_missing)
+            if (folder := self._folder(run)) is None:
+                self._upload(run, list(map(Path, files)), only_missing)
             else:
-                folder = self.target.artifacts / run.artifact_uri.removeprefix(PROXIED)
                 for path in files:
-                    if not (only_missing and _is_stored(path, folder / path.name)):
-                        _copy(path, folder / path.name)
+                    copy = f"{folder}/{os.path.basename(path)}"
+                    if not (only_missing and _is_stored(path, copy)):
+                        _copy(Path(path), Path(copy))
         except Exception as error:  # Each kind of storage has errors of its own.
             self.refusal = one_line(error)
         return not self.refusal
@@ -159,8 +186,18 @@ class Artifacts:
                 run.client.log_artifact(run.id, str(path))
 
 
-def _is_stored(source: Path, copy: Path) -> bool:
-    return not source.exists() or (copy.exists() and filecmp.cmp(copy, source))
+def link_stamp(files: list[str]) -> bytes | None:
+    """Return bytes that change when a file is replaced or loses a hard link, or None if gone."""
+    with suppress(OSError):
+        return repr([(x.st_ino, x.st_nlink, x.st_ctime_ns) for x in map(os.stat, files)]).encode()
+    return None
+
+
+def _is_stored(source: str, copy: str) -> bool:
+    try:
+        return filecmp.cmp(copy, source)
+    except (FileNotFoundError, NotADirectoryError):
+        return not os.path.exists(source)
 
 
 def _copy(source: Path, copy: Path) -> None:

@@ -55,7 +55,7 @@ class Tracker:
         return RunsPage(address, mirror.experiment.id) if mirror and address else None
 
     def warm_up(self) -> None:
-        """Open the experiment while Ray starts, when the cores are idle."""
+        """Open the experiment while a cluster's workers start."""
         self._submit(lambda mirror: None)
 
     def started(self, trial: Trial, role: str) -> None:

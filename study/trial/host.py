@@ -5,11 +5,12 @@ import logging
 import platform
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import torch
 from threadpoolctl import threadpool_limits
 
+from models.compiler.kernel import compiled_kernels
 from models.user_model.adapter import preserve_torch_defaults
 from study.settings.trials import Trial
 from study.support.machine import processor_name
@@ -20,6 +21,11 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 CPU = torch.device("cpu")
 GPU = torch.device("cuda", 0)  # Ray shows a worker only the GPU that its trial was granted.
+_GPU_SWITCHES = (
+    (torch.backends.cudnn, "deterministic", True),
+    (torch.backends.cudnn, "benchmark", False),  # It would choose kernels by their timing.
+    (torch.utils.deterministic, "fill_uninitialized_memory", False),  # a pass over each new tensor
+)
 
 
 def describe(device: torch.device) -> dict[str, str]:
@@ -51,14 +57,38 @@ def tuned_process(threads: int) -> Iterator[None]:
         torch.set_flush_denormal(True)  # A converged learner's squared gradients are subnormal.
         torch.set_default_dtype(torch.float32)  # A notebook may have other defaults.
         torch.set_grad_enabled(True)
+        undo.enter_context(compiled_kernels())
         yield
 
 
 @contextmanager
-def trial_environment(trial: Trial, threads: int = 1) -> Iterator[None]:
-    """Tune the process, and set what the trial's user code sees."""
-    with tuned_process(threads), user_environment(trial):
+def trial_environment(trial: Trial, threads: int = 1, device: torch.device = CPU) -> Iterator[None]:
+    """Tune the process and the device, and set what the trial's user code sees."""
+    on_device = tuned_gpu() if device.type == "cuda" else nullcontext()
+    with tuned_process(threads), on_device, user_environment(trial):
         yield
+
+
+@contextmanager
+def tuned_gpu() -> Iterator[None]:
+    """Ask for deterministic kernels, and afterwards return unused memory to the GPU.
+
+    An operation that has no such kernel runs as usual, with a warning.
+    """
+    asked = torch.are_deterministic_algorithms_enabled()
+    warns = torch.is_deterministic_algorithms_warn_only_enabled()
+    with ExitStack() as undo:
+        undo.callback(torch.cuda.empty_cache)  # Other workers may share the GPU.
+        undo.callback(torch.use_deterministic_algorithms, asked, warn_only=warns)
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        for holder, name, value in _GPU_SWITCHES:
+            undo.callback(setattr, holder, name, getattr(holder, name))
+            setattr(holder, name, value)
+        yield
+
+
+def free_gpu_gigabytes() -> float:
+    return torch.cuda.mem_get_info(GPU)[0] / 1e9
 
 
 def why_no_gpu() -> str | None:

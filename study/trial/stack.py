@@ -10,6 +10,7 @@ from models.user_model.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
 from study.store.formats import Checkpoint, Finished, Measurements, Start, Unsearched
+from study.support.errors import is_out_of_gpu_memory
 from study.support.privacy.secrets import one_line
 from study.trial.checks.trained import check_and_test, check_trained
 from study.trial.evaluations.measure import measure
@@ -36,7 +37,7 @@ def run_stack(
     starts, observer = starts or {}, observer or Observer()
     finished: dict[str, Finished] = {}
     by_place: dict[tuple[int, int, int] | None, list[Trial]] = defaultdict(list)
-    with trial_environment(trials[0], threads):
+    with trial_environment(trials[0], threads, device):
         for trial in trials:
             if isinstance(start := starts.get(trial.id), Unsearched):
                 finished[trial.id] = with_worst_fit(trial, start, observer, device)
@@ -86,7 +87,7 @@ def _train(
     except Exception as error:
         # A checkpoint may not load, as when a GPU's comes to a CPU, or may lack something that a
         # user's model keeps. It would then fail its trial in every later run too.
-        if not checkpoints or isinstance(error, BrokenRule):
+        if not checkpoints or isinstance(error, BrokenRule) or is_out_of_gpu_memory(error):
             raise
         observer.warn(f"a trial failed after resuming, and starts again: {one_line(error)}")
     return _train(trials, [], observer, device)

@@ -54,6 +54,7 @@ class History:
         self.last_steps = torch.full((size,), torch.iinfo(torch.int64).max)
         self.reasons = torch.full((size,), Stop.RUNNING)
         self.scalars: dict[str, Tensor] = {}  # further columns of the results, each by member
+        self.early_checksums: Tensor | None = None  # see `Record.early_checksum`
 
     @property
     def step(self) -> int:
@@ -88,6 +89,8 @@ class History:
         series = {"losses": self.by_member(self.losses), "rungs": self.by_member(self.rungs)}
         stops = {"last_steps": self.last_steps, "reasons": self.reasons}
         steps = {"steps": as_rows(self.steps, self.size)}
+        if self.early_checksums is not None:
+            series["early_checksums"] = self.early_checksums
         return series | stops | steps | prefixed("scalars", self.scalars)
 
     def load_state_dict(self, state: Tensors) -> None:
@@ -95,6 +98,7 @@ class History:
         self.losses, self.rungs = list(state["losses"].T), list(state["rungs"].T)
         self.last_steps, self.reasons = state["last_steps"], state["reasons"]
         self.scalars = unprefixed("scalars", state)
+        self.early_checksums = state.get("early_checksums")
 
 
 def trained_parameters(learner: Learner, probe: Linear | None) -> list[nn.Parameter]:
@@ -187,6 +191,11 @@ class State(Parts):
         """Return views of all the weights that training moves, each (stack, ...)."""
         weights = trained_parameters(self.learner, self.probe)
         return [p.data if self.learner.stackable else as_real(p.data)[None] for p in weights]
+
+    def checksums(self) -> Tensor:
+        """Return a sum of the bits of each member's trained weights."""
+        rows = (x.float().reshape(self.size, -1).contiguous() for x in self.trained_weights())
+        return torch.stack([x.view(torch.int32).sum(1) for x in rows]).sum(0).cpu()
 
     def members(self, part: slice) -> tuple[Task, Learner, Learner]:
         """Return the task, the trained learner and the untrained one, of some members."""

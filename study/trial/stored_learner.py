@@ -20,7 +20,7 @@ from study.settings.spec import EvalSpec, Spec
 from study.settings.trials import Trial
 from study.store.formats import Finished, Measurements, OtherFit, Record, WorstFit
 from study.store.migrate import complete_settings, lacks_checksum
-from study.support.errors import StudyError
+from study.support.errors import StudyError, is_out_of_gpu_memory
 from study.support.versions import code_digest
 from study.trial.checks.outputs import scored_mask
 from study.trial.checks.trained import check_and_test
@@ -88,7 +88,9 @@ def _is_intact(state: State, stored: Finished) -> bool:
         return _gives_recorded_validation(state, record)
     try:
         return note.matches_outputs(state) and gives_recorded_test(state, record)
-    except Exception:  # It may be unable to run without what was lost.
+    except Exception as error:  # It may be unable to run without what was lost.
+        if is_out_of_gpu_memory(error):
+            raise
         return False
 
 
@@ -96,7 +98,9 @@ def load_if_intact(trial: Trial, stored: Finished, device: torch.device) -> Stat
     """Return a state with the stored weights, or None if they are not their record's learner."""
     try:
         state = load_trained(trial, stored, device)
-    except (SafetensorError, RuntimeError):  # torch's error is for other names or shapes.
+    except (SafetensorError, RuntimeError) as error:  # torch's is for other names or shapes.
+        if is_out_of_gpu_memory(error):
+            raise
         return None
     return state if _is_intact(state, stored) else None
 
@@ -149,16 +153,16 @@ def _device_of(record: Record) -> torch.device:
 
 def retest(trial: Trial, stored: Finished) -> Measurements:
     """Test a stored learner as `trial` asks, on a GPU only if it was trained on one."""
-    with trial_environment(trial):
-        return check_and_test(_load_or_refuse(trial, stored, _device_of(stored.record)), trial)
+    with trial_environment(trial, device=(device := _device_of(stored.record))):
+        return check_and_test(_load_or_refuse(trial, stored, device), trial)
 
 
 def retest_worst_fit(trial: Trial, stored: Finished) -> WorstFit | None:
     """Return a stored learner's search, with any fit that it kept tested as `trial` asks."""
     if not ((search := stored.record.worst_fit) and search.best):
         return search
-    with trial_environment(trial):
-        best = measure_other_fit(trial, stored, search.best, _device_of(stored.record))
+    with trial_environment(trial, device=(device := _device_of(stored.record))):
+        best = measure_other_fit(trial, stored, search.best, device)
     return search.model_copy(update={"best": best})
 
 

@@ -84,7 +84,7 @@ def schedule_at(spec: Spec, steps: list[int]) -> list[float]:
 def attempts_of(trials: list[Trial], state: State) -> list[Attempt]:
     """Return the attempts of a stack that has been through its phases, still without times."""
     validation, on_training_set = validation_nmse(state), train_nmse(state)
-    history, attempts = state.history, []
+    history, checksums, attempts = state.history, state.history.early_checksums, []
     all_losses, rungs = history.by_member(history.losses).numpy(), history.by_member(history.rungs)
     for i, trial in enumerate(trials):
         last_step = int(history.last_steps[i])
@@ -106,6 +106,7 @@ def attempts_of(trials: list[Trial], state: State) -> list[Attempt]:
             steps=steps,
             schedule=schedule_at(state.spec, steps),
             loss=np.array([losses[span].mean() for span in spans]),
+            early_checksum=None if checksums is None else int(checksums[i]),
             validation_nmse=float(validation[i]),
             train_nmse=None if on_training_set is None else float(on_training_set[i]),
             rungs=rungs[i, ~rungs[i].isnan()].tolist(),

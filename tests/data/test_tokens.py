@@ -51,16 +51,18 @@ def made(name, **options):
 
 def read(task, batch, member=0):
     """Each example's prompt and scored words, without the tokens that all tasks share."""
-    examples = []
-    for tokens, labels in zip(*(x[member, 0].T.tolist() for x in batch[:2]), strict=True):
+    examples, spread = [], batch.labels
+    if batch.places is not None:
+        spread = torch.full_like(batch.tokens, PAD).scatter(2, batch.places, batch.labels)
+    for tokens, labels in zip(
+        *(x[member, 0].T.tolist() for x in (batch.tokens, spread)), strict=True
+    ):
         own, scored = ([x for x in row if x != PAD] for row in (tokens, labels))
         assert tokens[0] == START and tokens[: len(own)] == own
         if SEPARATOR in own:
             cut = own.index(SEPARATOR)
             assert scored == [*own[cut + 1 :], END]
-            assert [PAD] * cut + scored == ([PAD] * (len(tokens) - len(labels)) + labels)[
-                : len(own)
-            ]
+            assert [PAD] * cut + scored == labels[: len(own)]
             own, scored = own[:cut], scored[:-1]
         examples.append(([task.words[x] for x in own[1:]], [task.words[x] for x in scored]))
     return examples

@@ -36,10 +36,15 @@ def test_at_the_teachers_size_every_seed_generalizes_with_no_recipe_named(tmp_pa
 
 
 def test_a_plateau_on_parity_is_unsettled(tmp_path):
+    """With three units, rounding decides which seeds stall. One unit soon has nothing to gain."""
     source = {"data": {"task": "parity", "train_length": 10}, "eval.length": 30, "seeds": 6}
-    table = trained(tmp_path, source | {"learner": {"family": "rnn", "capacity": 3}})
-    stuck = table.query("verdict == 'underfit'")
-    assert "stalled" in set(stuck.convergence) and set(stuck.cause) == {"unsettled"}
+    one, three = (
+        trained(tmp_path / str(units), source | {"learner": {"family": "rnn", "capacity": units}})
+        for units in (1, 3)
+    )
+    assert one.convergence.tolist() == ["stalled"] * 6
+    for table in (one, three):
+        assert set(table.query("verdict == 'underfit'").cause) == {"unsettled"}
 
 
 def test_a_fit_on_two_examples_settles_nothing(written, tmp_path):
@@ -113,7 +118,7 @@ def test_an_edited_model_in_a_checkout_trains_again_and_its_neighbour_does_not(s
     )
     sandbox.start(command, where).finish()
     source = checkout / "models" / "mixers" / "ssm.py"
-    source.write_text(source.read_text().replace("step(h[-1], Bx)", "step(0.5 * h[-1], Bx)"))
+    source.write_text(source.read_text().replace("Lambda.weight)", "Lambda.weight / 2)"))
     output = sandbox.start(command, where).finish()
     assert "other numbers than those of 1 stored trial" in output
     assert "Training 1 learner" in output

@@ -20,7 +20,7 @@ COUNTED_GPU = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}
 NOTES_EACH_STACK = """
 import json, os, sys, time
 
-if "default_worker.py" in " ".join(sys.orig_argv):
+if "default_worker.py" in (command := " ".join(sys.orig_argv)) or "fork_server" in command:
     import study.scheduling.worker as worker
 
     def noting(kind, *details, send=worker._send):

@@ -8,6 +8,8 @@ import pytest
 import study
 from tests.end_to_end.harness import mlflow_runs, recorded, records, write_study
 
+# A local Ray has agents only in a job, whose runtime environment they install.
+IN_A_JOB = {"RAY_JOB_CONFIG_JSON_ENV_VAR": '{"runtime_env": {"env_vars": {"SET_BY_JOB": "1"}}}'}
 # The first start of Ray then times out, as it can on a busy machine.
 AGENT_FAILS_ONCE = """
 import os, pathlib, sys
@@ -24,8 +26,9 @@ def search(sandbox):
     space = {"train.lr": {"low": 1e-5, "high": 0.1, "log": True}, "budget": 8, "batch": 2}
     file = write_study(sandbox.path, search=space, seeds=2, grid={"train.steps": [320]})
     folder = sandbox.path / "results" / "tiny"
-    run = sandbox.cli("run", file, env=sandbox.at_startup(AGENT_FAILS_ONCE))
+    run = sandbox.cli("run", file, env=sandbox.at_startup(AGENT_FAILS_ONCE) | IN_A_JOB)
     run.wait_until(lambda: len(recorded(folder)) >= 3, "three candidates")
+    assert (sandbox.path / "failed").exists()
     run.process.kill()
     run.finish(-signal.SIGKILL)
     kept = records(folder)

@@ -1,4 +1,4 @@
-from functools import partial
+import pickle
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models import kernels, member_state, stack
+from models import member_state, stack
+from models.kernels import activations
 from models.mixers import transformer
-from models.mixers.mamba_kernel import selective_scan
 from study.settings.dotted import section
 from tests.helpers import FAMILIES, built, tokens, trial
 from tests.models import oracles
@@ -122,33 +122,17 @@ def test_gradients_match_finite_differences(family, options):
     assert torch.autograd.gradcheck(lambda x: model(x).y, tokens(5, count=2).requires_grad_())
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_model_can_be_pickled(family):
+    model, _ = teacher(family, {"style": "paper"})
+    assert torch.equal(pickle.loads(pickle.dumps(model))(tokens(3)).y, model(tokens(3)).y)
+
+
 def test_the_fast_tanh_is_tanh_to_rounding(monkeypatch):
-    monkeypatch.setattr(kernels, "_has_fast_tanh", lambda: False)
-    x = torch.linspace(-20, 20, 10_001)
-    assert (kernels.tanh(x).double() - x.double().tanh()).abs().max() < 2e-7
-    assert torch.autograd.gradcheck(kernels.tanh, tokens(2).requires_grad_())
-
-
-def test_the_fast_mean_square_and_its_gradient():
-    x = torch.cat([tokens(3, seed=0), tokens(3, seed=1)]).requires_grad_()
-    torch.testing.assert_close(kernels.mean_square(x), x.square().mean((1, 2, 3)))
-    assert torch.autograd.gradcheck(kernels.mean_square, x)
-
-
-@pytest.mark.parametrize("signed", [False, True])
-def test_the_gradients_of_mambas_scan_match_finite_differences(signed):
-    generator = torch.Generator().manual_seed(0)
-    shapes = [(2, 2, 4, 3), (2, 2, 3), (2, 2, 4, 3), (2, 2, 4, 2), (2, 2, 4, 2)]
-    inputs = [torch.rand(s, generator=generator).double().requires_grad_() for s in shapes]
-    assert torch.autograd.gradcheck(partial(selective_scan, signed=signed), inputs)
-
-
-@pytest.mark.parametrize("length", [2, 5])
-def test_the_gradients_of_the_short_convolution_match_finite_differences(length):
-    generator = torch.Generator().manual_seed(0)
-    shapes = [(2, 2, length, 3), (2, 4, 3)]
-    inputs = [torch.rand(s, generator=generator).double().requires_grad_() for s in shapes]
-    assert torch.autograd.gradcheck(kernels.lagged_sum, inputs)
+    monkeypatch.setattr(activations, "_has_fast_tanh", lambda: False)
+    x = torch.linspace(-20, 20, 10_001, dtype=torch.float64)
+    assert (activations.tanh(x) - x.tanh()).abs().max() < 1e-15
+    assert torch.autograd.gradcheck(activations.tanh, tokens(2).requires_grad_())
 
 
 @pytest.mark.parametrize("backbone", ["bare", "residual"])

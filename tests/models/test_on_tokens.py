@@ -85,10 +85,12 @@ def test_padding_changes_no_score(family, changes, training):
 
 
 @pytest.mark.parametrize("backbone", ["bare", "residual"])
-def test_the_last_outputs_alone_are_those_of_the_whole_sequence(backbone):
+def test_the_outputs_at_some_places_are_those_of_the_whole_sequence(backbone):
     task, learner = made("transformer", {"learner.backbone": backbone})
     tokens = task.sample(Streams([0], "test"), 6, 3).tokens
-    torch.testing.assert_close(learner.at_last(tokens, 5).y, learner(tokens).y[:, :, -5:])
+    places = torch.tensor([[0, 4, 7], [1, 5, 13]])
+    found, whole = learner.at(tokens, places[None, None]).y, learner(tokens).y
+    torch.testing.assert_close(found, whole[:, :, places, range(3)])
 
 
 def test_learned_positions_start_at_any_offset_that_fits_in_training_and_at_0_in_a_test():

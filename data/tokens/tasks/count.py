@@ -15,9 +15,6 @@ class Count(Answering):
         super().__init__(numbers(symbols))
         self.symbols = symbols
 
-    def unscored(self, n: int) -> int:
-        return 3
-
     def ask(self, draws: Draws) -> tuple[Tensor, Tensor]:
         first = draws.below(self.symbols - draws.n + 1)
         return torch.cat([first, first + draws.n - 1], 2), draws.cut(first + draws.place)

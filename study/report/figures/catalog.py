@@ -1,7 +1,7 @@
 """The list of a study's figures, and their rendering to files."""
 
 import io
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
@@ -22,7 +22,8 @@ from study.support.processes.forks import forked_map
 _LAYOUT_TABLES = ("GSUB", "GPOS", "GDEF")
 _RULE_SIZES = ("learner.rules", "learner.slot_dim", "learner.rule_dim")
 # The name of each figure's files, and a call that draws it, or gives None if it would be empty.
-Drawings = Iterator[tuple[str, Callable[[], PanelFigure | None]]]
+Drawing = tuple[str, Callable[[], PanelFigure | None]]
+Drawings = Iterator[Drawing]
 Named = tuple[str, PanelFigure]
 
 
@@ -35,7 +36,7 @@ class Rendered(NamedTuple):
     pdf: bytes
 
 
-def _drawings(analysis: Analysis) -> Drawings:
+def list_drawings(analysis: Analysis) -> Drawings:
     """List the figures that a study may have, in the page's order. A new figure goes here."""
     summaries, most = analysis.search_summaries, searches.MAX_SEARCHES
     shown = [s for s in summaries if any(c.state == "complete" for c in s.candidates)][:most]
@@ -83,7 +84,11 @@ def _line_drawings(analysis: Analysis) -> Drawings:
 
 def draw_figures(analysis: Analysis, only: Container[str] | None = None) -> Iterator[Named]:
     """Draw a study's figures one by one, and yield each after its name."""
-    for name, draw in _drawings(analysis):
+    return _drawn(list_drawings(analysis), only)
+
+
+def _drawn(drawings: Iterable[Drawing], only: Container[str] | None) -> Iterator[Named]:
+    for name, draw in drawings:
         if (only is None or name in only) and (drawn := draw()):
             yield name, drawn
 
@@ -101,7 +106,9 @@ def render(analysis: Analysis, theme: Theme, only: Container[str] | None = None)
     """Render a study's figures as PNG and PDF, on all cores."""
     dropped = [*Options().drop_tables, *_LAYOUT_TABLES]
     with theme.applied(), patch.multiple(Options, _drop_tables_default=dropped):
-        return forked_map(_render, draw_figures(analysis, only))
+        # The page's last figures take longest, and would leave cores idle at the end.
+        backwards = reversed(list(list_drawings(analysis)))
+        return forked_map(_render, _drawn(backwards, only))[::-1]
 
 
 def figure_files(figures: list[Rendered], suffix: str = "") -> dict[str, bytes]:

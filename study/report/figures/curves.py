@@ -26,8 +26,8 @@ def position_figure(view: View) -> PanelFigure:
     groups = group_cells(view.cells, panel_keys)
     ordered = sorted(groups, key=lambda values: list(map(list.index, orders, values)))
     panels = [groups[values] for values in evenly_spaced(ordered, MAX_PANELS)]
-    measured = (r.measurements for cell in view.cells for r in cell.records)
-    axis = " or ".join(sorted({m.axis for m in measured if m})) or "position"
+    axes = {outline.axis for cell in view.cells for outline in cell.outlines}
+    axis = " or ".join(sorted(axes - {""})) or "position"
     titles = [labels.describe(cells[0].settings, panel_keys) for cells in panels]
     figure = titled_panels(titles, axis.capitalize(), "Normalized error")
     lines = Lines(view.cells, key)

@@ -13,6 +13,7 @@ from study.report.figures.trends import EXTRAPOLATION
 from study.report.views import View, median_row, rows_with
 from study.results.by_cell.cells import Cell, RecordsById, T
 from study.results.by_trial.verdicts import VERDICTS
+from study.results.extracts import OUTLINE
 from study.settings.catalog import task
 from study.store.formats import Measurements
 
@@ -78,8 +79,7 @@ def sequence_figure(view: View, records: RecordsById, keys: list[str]) -> PanelF
 def _has_example(cell: Cell) -> bool:
     """Return whether the cell's task stores a test sequence, which one record tells."""
     rows = rows_with([cell], "horizon")
-    measured = cell.stored[rows[0]["id"]].measurements if rows else None
-    return measured is not None and "label" in measured.example
+    return bool(rows) and OUTLINE.of(cell.stored, rows[0]["id"]).has_example
 
 
 def _draw_sequence(ax: Axes, measured: Measurements, train_length: int) -> None:

@@ -67,7 +67,7 @@ def parameters_figure(view: View) -> PanelFigure:
     trend = _ParameterTrend(view)
     for ax, cells in zip(figure.panels, view.panels, strict=True):
         trend.draw(ax, cells, "extrapolation_nmse")
-        for size in {r.teacher_parameters for c in cells for r in c.records} - {None}:
+        for size in {x.teacher_parameters for c in cells for x in c.outlines} - {None}:
             ax.axvline(size or 0, color="black", lw=0.8, zorder=1, label="teacher's size")
         controls = scales.clipped([cell.median("control_nmse").value for cell in cells])
         if not np.isnan(controls).all():

@@ -73,7 +73,7 @@ def verdict_phrases(rows: list[Row]) -> list[str]:
 
 
 def _teachers(cells: list[Cell]) -> str:
-    counts = {r.teacher_parameters for cell in cells for r in cell.records}
+    counts = {x.teacher_parameters for cell in cells for x in cell.outlines}
     if not (taught := [cell for cell in cells if "teacher.family" in cell.settings]):
         return ""
 

@@ -1,29 +1,23 @@
 """The data behind the page's interactive map. Every number and word is worked out here."""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
-from numpy.typing import NDArray
 
 from study.report import labels
 from study.report.analysis import Analysis
-from study.report.figures.common.scales import LOWEST, ErrorScale
+from study.report.figures.common.scales import ErrorScale
 from study.report.findings.overview import verdict_phrases
-from study.report.views import MAX_PANELS, rows_of, rows_with
+from study.report.views import MAX_PANELS, any_row_has, rows_of
+from study.report.web.packed_curves import HIGHEST, PackedCurves
 from study.results.by_cell.cells import Cell, T, all_on_tokens, any_searched, levels
 from study.results.by_cell.comparisons import default_measure
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import VERDICTS
-from study.scores.normalized import nmse
-from study.store.formats import Record
 
-HIGHEST = 1e12  # Errors and losses above it are drawn at it.
-# A curve keeps its share of this many points, within the two bounds, so that the page stays small.
-ALL_POINTS, FEWEST_POINTS, MOST_POINTS = 300_000, 30, 300
 # Green, purple, cyan, brown and lime. No verdict has a colour near one of them.
 SEED_COLOURS = ("#009E73", "#7B2FBE", "#1FC8DE", "#7A4A1E", "#6FB800")
 _ERRORS = ("extrapolation_nmse", "fit_nmse", "worst_nmse")
@@ -36,11 +30,11 @@ Json = dict[str, Any]
 def explorer_data(analysis: Analysis) -> Json:
     cells, keys, records = analysis.cells, analysis.axes.keys, analysis.scope.records
     places = [{value: i for i, value in enumerate(levels(cells, key))} for key in keys]
-    measures = [name for name in (*_ERRORS, "horizon", *_SCORES) if rows_with(cells, name)]
+    measures = [name for name in (*_ERRORS, "horizon", *_SCORES) if any_row_has(cells, name)]
     searched = any_searched(cells)
     colourings = ["generalizes", *(["every_fit"] if searched else []), *measures]
     error_scale, learners = ErrorScale(cells), max(1, len(rows_of(cells)))
-    curves = _Curves(min(MOST_POINTS, max(FEWEST_POINTS, ALL_POINTS // learners)))
+    curves = PackedCurves(learners)
 
     def describe(cell: Cell) -> Json:
         shown = [_generalizing(cell), *([_every_fit(cell)] if searched else [])]
@@ -54,7 +48,7 @@ def explorer_data(analysis: Analysis) -> Json:
             "T": cell.settings[T],
             "tolerance": cell.settings["eval.tolerance"],
             "waiting": cell.planned - len(cell.rows),
-            "seeds": [_seed(row) | curves.of(records.get(row["id"]), row) for row in cell.rows],
+            "seeds": [_seed(row) | curves.of(records, row) for row in cell.rows],
         }
 
     # Few learners of a token task generalize all the way, so their accuracy tells more.
@@ -150,51 +144,3 @@ def _seed(row: Row) -> Json:
         if row.get(name) is not None:
             seed[short] = labels.measurement(name, row[name])
     return seed
-
-
-class _Curves:
-    """The seeds' curves, each packed as the number of its grid of x, and whole values.
-
-    Those are thousandths of an accuracy, or hundredths of the log10 of an error or a loss. Where a
-    curve is thinned, each point is the worst of those since the point before, so no spike is lost.
-    """
-
-    def __init__(self, points: int) -> None:
-        self.points = points
-        self.grids: dict[tuple[int, ...], int] = {}
-
-    def of(self, record: Record | None, row: Row) -> Json:
-        if record is None:
-            return {}
-        curves: Json = {"loss": self._pack(np.array(record.steps), _decades(record.loss))}
-        if record.finish and (errors := record.finish.errors):
-            curves["finish"] = self._pack(np.arange(len(errors)), _decades(errors))
-        if measured := record.measurements:
-            x, curves["axis"] = measured.points, measured.axis
-            up_to_T = int(np.searchsorted(x, row[T])) + 1
-            if "accuracy" in measured.test:
-                thousandths = 1000 * measured.test["accuracy"]
-                curves["accuracy"] = self._pack(x, thousandths, up_to_T, worst=np.fmin)
-            else:
-                curves["nmse"] = self._pack(x, _decades(nmse(measured)), up_to_T)
-            if row.get("counterexample") == "found" and (other := record.other_test):
-                curves["other"] = self._pack(other.points, _decades(nmse(other)), up_to_T)
-        return curves
-
-    def _pack(self, x: Any, y: Any, up_to_T: int = 0, worst: np.ufunc = np.fmax) -> list[Any]:
-        if len(x) > self.points:
-            ends = _kept_points(len(x), self.points, up_to_T)
-            x, y = x[ends - 1], worst.reduceat(y, np.r_[0, ends[:-1]])
-        grid = self.grids.setdefault(tuple(x.tolist()), len(self.grids))
-        return [grid, [None if math.isnan(v) else round(v) for v in y.tolist()]]
-
-
-@cache
-def _kept_points(count: int, kept: int, up_to_T: int) -> NDArray[np.int64]:
-    """Choose points, counting from 1. A test keeps T and the next, and more of the first ones."""
-    spread = (np.geomspace if up_to_T else np.linspace)(1, count, kept)
-    return np.unique(np.r_[spread.round(), up_to_T, up_to_T + 1].clip(1, count)).astype(np.int64)
-
-
-def _decades(errors: Any) -> NDArray[np.float64]:
-    return np.asarray(100 * np.log10(np.clip(errors, LOWEST, HIGHEST)))

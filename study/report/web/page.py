@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from study.report import labels
 from study.report.analysis import Analysis
 from study.report.figures.catalog import Rendered
-from study.report.views import one_seed, rows_of, rows_with
+from study.report.views import any_row_has, one_seed, rows_of
 from study.report.web.explorer import explorer_data
 from study.results.by_cell.cells import Cell, T, any_searched
 from study.results.by_cell.comparisons import default_measure
@@ -18,6 +18,7 @@ from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
 from study.results.by_trial.columns import COLUMNS
 from study.results.by_trial.verdicts import COUNTEREXAMPLES, FOUND_COLOUR, VERDICTS
+from study.results.extracts import OUTLINE
 from study.scores.normalized import mean
 from study.store.formats import WrongAnswer
 from study.support.wording import counted
@@ -47,7 +48,9 @@ _JINJA.globals.update(
 def render_page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | None = None) -> str:
     scope, cells = analysis.scope, analysis.cells
     data = explorer_data(analysis) | {"mlflow": runs and runs._asdict()} if rows_of(cells) else None
-    versions = {item for record in scope.records.values() for item in record.versions.items()}
+    versions = {
+        item for i in scope.records for item in OUTLINE.of(scope.records, i).versions.items()
+    }
     return _JINJA.get_template("page.html").render(
         analysis=analysis,
         scope=scope,
@@ -56,7 +59,7 @@ def render_page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | No
         figures=[figure for figure in figures if not figure.name.startswith(_FIRST)],
         mistakes=_typical_mistakes(cells),
         frontier_keys=[key for key in analysis.axes.keys if key != T],
-        extras=[x.name for x in COLUMNS.values() if x.shown and rows_with(cells, x.name)],
+        extras=[x.name for x in COLUMNS.values() if x.shown and any_row_has(cells, x.name)],
         usual=default_measure(cells),
         one_seed=one_seed(cells),
         T=T,
@@ -78,6 +81,8 @@ def _typical_mistakes(cells: list[Cell]) -> list[tuple[Cell, int, WrongAnswer]]:
     """Return each cell's mistakes with their seed, the median one among those that made any."""
     shown = []
     for cell in cells[:MAX_MISTAKE_CELLS]:
+        if not any(outline.has_mistakes for outline in cell.outlines):
+            continue
         # Seeds rank by their accuracy on the unseen, and then by all their errors. The error at
         # the last length would not do, as most seeds get every example wrong there.
         erring = [

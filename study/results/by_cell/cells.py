@@ -4,11 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from study.results.by_cell.statistics import Median, median_interval
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import JUDGED
+from study.results.extracts import OUTLINE, Outline
 from study.settings.catalog import task
 from study.settings.dotted import STUDY, Settings
 from study.store.formats import Record
@@ -27,7 +29,7 @@ class Cell:
     stored: RecordsById = field(default_factory=dict, repr=False)  # the records of its study
 
     def at(self, keys: Iterable[str]) -> tuple[Any, ...]:
-        return tuple(self.settings.get(key) for key in keys)
+        return tuple(map(self.settings.get, keys))
 
     def select(self, keys: Iterable[str]) -> Settings:
         return {key: self.settings.get(key) for key in keys}
@@ -38,12 +40,22 @@ class Cell:
         return [self.stored[row["id"]] for row in self.rows if row["id"] in self.stored]
 
     @property
+    def outlines(self) -> list[Outline]:
+        """Return the outlines of those records, which are far quicker to get."""
+        return [OUTLINE.of(self.stored, row["id"]) for row in self.rows if row["id"] in self.stored]
+
+    @cached_property
     def verdicts(self) -> Counter[str]:
-        return Counter(row.get("verdict", "") for row in self.rows)
+        return Counter([row.get("verdict", "") for row in self.rows])
+
+    @cached_property
+    def realizable(self) -> bool:
+        """Return whether any seed has run, and is sure to be able to represent the labels."""
+        return any(row["realizable"] for row in self.rows)
 
     def counts(self, column: str) -> Counter[str]:
         """Count the seeds by their value in a column, such as `cause`, if they have one."""
-        return Counter(row[column] for row in self.rows if row.get(column))
+        return Counter([row[column] for row in self.rows if row.get(column)])
 
     @property
     def passed(self) -> int:
@@ -75,11 +87,16 @@ class Cell:
 
     def values(self, column: str) -> list[float]:
         """Return a column by seed. A diverged learner scores the worst, as a gap would flatter."""
-        found = [(row.get(column), row.get("verdict") == "diverged") for row in self.rows]
+        found: list[Any] = [row.get(column) for row in self.rows]
+        if None not in found:
+            return found
+        if not self.verdicts["diverged"]:
+            return [math.nan if x is None else x for x in found]
         # That holds only for a column in which it would have had a value.
-        applies = any(x is not None for x, _ in found) or COLUMNS[column].expected(self.settings)
+        applies = any(x is not None for x in found) or COLUMNS[column].expected(self.settings)
         worst = COLUMNS[column].worst if applies else math.nan
-        return [x if x is not None else worst if diverged else math.nan for x, diverged in found]
+        gaps = (worst if row.get("verdict") == "diverged" else math.nan for row in self.rows)
+        return [gap if x is None else x for x, gap in zip(found, gaps, strict=True)]
 
     @property
     def measured(self) -> int:
@@ -136,7 +153,8 @@ def any_searched(cells: Iterable[Cell]) -> bool:
 
 def levels(cells: Iterable[Cell], key: str | None) -> list[Any]:
     """Return a key's values: numbers in order, names as they came, and "not set" last."""
-    values = list(dict.fromkeys(cell.settings.get(key or "") for cell in cells))
+    key = key or ""
+    values = list({cell.settings.get(key): None for cell in cells})
     present = [value for value in values if value is not None]
     if all(isinstance(value, int | float) for value in present):
         present.sort()

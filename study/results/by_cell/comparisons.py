@@ -89,8 +89,8 @@ def comparable_values(cells: Sequence[Cell], measure: str) -> list[list[float]]:
     The unseen lengths start after T, so a shorter T would be scored on easier ones. Where T
     differs, the accuracy is therefore taken again, on the unseen lengths that all were tested at.
     """
-    values, lengths = [cell.values(measure) for cell in cells], levels(cells, T)
-    if measure != "unseen_accuracy" or len(lengths) == 1:
+    values = [cell.values(measure) for cell in cells]
+    if measure != "unseen_accuracy" or len(lengths := levels(cells, T)) == 1:
         return values
     tests = {r.id: r.measurements for c in cells for r in c.records if r.measurements}
     if not tests or all(test.pooled for test in tests.values()):

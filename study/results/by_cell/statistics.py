@@ -5,6 +5,8 @@ The intervals of shares and medians assume no distribution, as errors span decad
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import filterfalse
 from statistics import NormalDist, median
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ CONFIDENCE = 0.95
 ROUNDING = 1e-12  # A spread below this share of the mean is no spread.
 
 
+@cache
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:
     """Return Wilson's score interval for a share."""
     if not count:
@@ -35,20 +38,27 @@ def median_interval(values: Iterable[float]) -> Median:
 
     Below six values there is none, so it is their range, with the lower coverage that it has.
     """
-    ordered = sorted(value for value in values if not math.isnan(value))
+    ordered = sorted(filterfalse(math.isnan, values))
     n = len(ordered)
     if not n:
         return Median(math.nan, math.nan, math.nan, math.nan)
+    skipped, coverage = _order_statistics(n)
+    return Median(median(ordered), ordered[skipped], ordered[-1 - skipped], coverage)
+
+
+@cache
+def _order_statistics(n: int) -> tuple[int, float]:
+    """Return how many of n values the interval leaves out at each end, and its coverage."""
     skipped, tail = 0, 1  # tail / 2^n is the chance that the median lies below the low end
     while 1 - 2 * (tail + math.comb(n, skipped + 1)) / 2**n >= CONFIDENCE:
         skipped += 1
         tail += math.comb(n, skipped)
-    return Median(median(ordered), ordered[skipped], ordered[-1 - skipped], 1 - 2 * tail / 2**n)
+    return skipped, 1 - 2 * tail / 2**n
 
 
 def mean_and_sd(values: Iterable[float]) -> tuple[float, float]:
     """Return the mean and the sample's deviation, which is NaN for one value or an infinite one."""
-    present = [value for value in values if not math.isnan(value)]
+    present = list(filterfalse(math.isnan, values))
     if not (n := len(present)):
         return math.nan, math.nan
     if not all(map(math.isfinite, present)):

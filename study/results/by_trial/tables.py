@@ -1,15 +1,16 @@
-"""The tables with a row for each trial, and with a row for each trial and position."""
+"""The table with a row for each trial, and the CSV text of any table."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+import math
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from study.results.by_trial.columns import COLUMNS, CURVES, Row
+from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.outcomes import derive_row
-from study.scores.normalized import nmse
 from study.settings.dotted import Settings, has_indistinct_values
 from study.settings.schema import SETTINGS
 from study.store.formats import Failure, Record
@@ -24,7 +25,7 @@ JUDGEMENTS = (
     "searched",
 )
 _LAST = ("control_nmse", "role", "numerics", "code", "processor", "error")
-_CURVES = ("position", "mse", "label_variance", "nmse", *CURVES)
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
 def trial_row(role: str, settings: Settings, seed: int, stored: Record | Failure) -> Row:
@@ -106,34 +107,34 @@ def _column(values: Sequence[Any]) -> "pd.Series[Any]":
     return pd.Series(list(values))
 
 
-def curves_frame(records: Iterable[Record]) -> pd.DataFrame:
-    """Return the test's curves. A task that is tested by length leaves `position` empty."""
-    ids, parts = [], list[Mapping[str, np.ndarray]]()
-    for record in records:
-        if measured := record.measurements:
-            test = dict(measured.test)
-            error, baseline = test.pop("error"), test.pop("baseline")
-            test.pop("weight", None)
-            if measured.metric == "mse":
-                test |= {"mse": error, "label_variance": baseline}
-            ids.append(record.id)
-            parts.append(test | {"nmse": nmse(measured), measured.axis: measured.points})
-    lengths = [len(part["nmse"]) for part in parts]
-    blank = np.full(max(lengths, default=0), np.nan)
-    columns: dict[str, Any] = {"id": pd.Series(ids, dtype="str").repeat(lengths).array}
-    for name in dict.fromkeys((*_CURVES, *(name for part in parts for name in part))):
-        pieces = [part.get(name, blank[:n]) for part, n in zip(parts, lengths, strict=True)]
-        columns[name] = np.concatenate(pieces) if pieces else np.empty(0)
-    return pd.DataFrame(columns, copy=False)
-
-
 def to_csv(table: pd.DataFrame) -> str:
-    """Return CSV text, with an apostrophe before what a spreadsheet would run as a formula."""
+    """Return CSV text, with an apostrophe before what a spreadsheet would run as a formula.
 
-    def escape(value: Any) -> Any:
-        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if risky else value
+    Otherwise it is the text of pandas, which takes several times as long.
+    """
+    columns = [_fields(table[name]) for name in table]
+    lines = map(",".join, zip(*columns, strict=True))
+    return "\n".join([",".join(_quoted(str(name)) for name in table), *lines, ""])
 
-    text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    safe = table.assign(**{str(name): table[name].map(escape) for name in text})
-    return str(safe.to_csv(index=False, lineterminator="\n"))
+
+def _fields(column: "pd.Series[Any]") -> list[str]:
+    """Return a column's fields, spelling each distinct value once."""
+    if column.dtype == object:  # Its values may be equal and yet be spelt differently.
+        return ["" if gap else _field(x) for x, gap in zip(column, column.isna(), strict=True)]
+    if column.dtype == np.float64:  # By their bits, as -0.0 equals 0.0.
+        places, bits = pd.factorize(column.to_numpy().view(np.int64))
+        texts = ["" if math.isnan(x) else repr(x) for x in bits.view(np.float64).tolist()]
+    else:
+        places, distinct = pd.factorize(column)
+        texts = [*map(_field, distinct.tolist()), ""]  # A missing value has the place -1.
+    fields: list[str] = np.array(texts, dtype=object)[places].tolist()
+    return fields
+
+
+def _field(value: object) -> str:
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return _quoted(f"'{value}" if risky else str(value))
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

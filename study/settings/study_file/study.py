@@ -58,6 +58,10 @@ class Study:
         return [with_changes(cell, change, self.context).settings for change in changes]
 
     @property
+    def has_user_code(self) -> bool:
+        return any(attachment.module for attachment in self.context.attachments.values())
+
+    @property
     def size(self) -> int:
         """Return the number of trials. For a search it is an estimate."""
         cells = [cell.settings for cell in self.cells]

@@ -5,6 +5,9 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
+
+from study.support.imports import ROOT
 
 
 def collect_garbage_rarely() -> None:
@@ -24,9 +27,27 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def switching_threads_often() -> Iterator[None]:
+    """Let a waiting thread run sooner. Beside a busy one, each system call would cost it 5 ms."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(2e-4)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)
+
+
 def search_path() -> list[str]:
     """Return the folders in which this process finds modules. A notebook may have added some."""
     return [os.path.abspath(folder) for folder in sys.path]
+
+
+def python_path() -> str:
+    """Return a child's PYTHONPATH, with our folder last unless the user's holds another `study`."""
+    given = [folder for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
+    other = PathFinder.find_spec("study", given)
+    return os.pathsep.join([str(ROOT), *given] if other and other.origin else [*given, str(ROOT)])
 
 
 def extend_search_path(folders: Iterable[str]) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from study.support.imports import import_alone
+
 # Added to a correlation matrix. It silences directions that hold only float32 rounding.
 RIDGE = 1e-12
 POSITIONS_AT_ONCE = 8  # keeps the float64 copies in a CPU's cache
@@ -85,10 +87,9 @@ def matched_correlation(learner: Tensor, teacher: Tensor) -> float:
 
     The sign is dropped as units come back flipped: σ(-a) = 1 - σ(a). An unmatched unit scores 0.
     """
-    from scipy.optimize import linear_sum_assignment  # Slow to import, and few families need it.
-
+    assign = import_alone("scipy.optimize", "_lsap").linear_sum_assignment
     (x, x_new), (y, y_new) = _halves(learner), _halves(teacher)
-    rows, columns = linear_sum_assignment(_correlations(y, x), maximize=True)
+    rows, columns = assign(_correlations(y, x), maximize=True)
     return float(_correlations(y_new, x_new)[rows, columns].sum() / len(teacher))
 
 

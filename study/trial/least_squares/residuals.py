@@ -82,10 +82,11 @@ class Residuals(nn.Module):
             for name, x in self.state_dict(keep_vars=True).items()
         }
         apart = Batch._make(None if x is None else x.transpose(0, 3).contiguous() for x in batch)
-        residuals = functional_call(self, copies, (apart,))
+        residuals = functional_call(self, copies, (apart,), tie_weights=False)
         weights = [copies[name] for name, p in self.named_parameters() if p.requires_grad]
-        along = directions.transpose(0, 3)
-        parts = torch.autograd.grad(residuals, weights, along, materialize_grads=True)
+        # Given the directions as `grad_outputs`, torch would import SymPy to check their shape.
+        along = torch.sum(residuals * directions.transpose(0, 3))
+        parts = torch.autograd.grad(along, weights, materialize_grads=True)
         return torch.cat([x.reshape(count, -1) for x in parts], 1)
 
     def _pass_by_pass(self, batch: Batch, directions: Tensor) -> Tensor:

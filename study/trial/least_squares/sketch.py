@@ -37,11 +37,14 @@ class Sketch:
 
 
 class LinearModel:
-    """A sketch's equations r, to first order around the present weights."""
+    """A sketch's equations r, to first order around the present weights.
 
-    def __init__(self, sketch: Sketch) -> None:
-        self.sketch, self.weights = sketch, sketch.weights
-        self.origin, self.at_origin = sketch.weights.clone(), sketch.values()
+    `values` are those of r at these weights, if they are known.
+    """
+
+    def __init__(self, sketch: Sketch, values: Tensor | None = None) -> None:
+        self.sketch, self.weights, self.origin = sketch, sketch.weights, sketch.weights.clone()
+        self.at_origin = sketch.values() if values is None else values
         self.J = J = sketch.jacobian()
         # NumPy computes only half of JᵀJ, and so takes half of torch's time.
         self.gram = torch.from_numpy(J.numpy().T @ J.numpy()) if J.is_cpu else J.mT @ J
@@ -64,6 +67,7 @@ class LinearModel:
         weights, self._values = self.weights.copy_(self.origin), self.at_origin
         L, failed = self._factor(mu + decay)
         lowest, best = math.inf, self.origin
+        at_best: Tensor | None = self.at_origin
         for _ in range(0 if failed else CORRECTIONS):
             gradient = self.values() @ self.J + mu * (weights - self.origin) + decay * weights
             half = torch.linalg.solve_triangular(L, gradient.unsqueeze(1), upper=False)
@@ -71,10 +75,11 @@ class LinearModel:
             self._values = None
             before, found = lowest, error()
             if found < lowest:
-                lowest, best = found, weights.clone()
+                lowest, best, at_best = found, weights.clone(), self._values
             if not found < min(before, WORTH_ANOTHER * before):
                 break
         weights.copy_(best)
+        self._values = at_best
         return lowest
 
     def _factor(self, mu: float) -> tuple[Tensor, bool]:

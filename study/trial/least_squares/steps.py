@@ -59,13 +59,14 @@ def minimize(sketch: Sketch, variance: float, rules: Rules, size: float) -> floa
     `variance` normalizes the error, and `size` is the usual norm of the weights.
     """
     weights, count = sketch.weights, sum(sketch.sizes)
-    error = float(sketch.values().square().sum().nan_to_num(math.inf, math.inf))
+    values = sketch.values()
+    error = float(values.square().sum().nan_to_num(math.inf, math.inf))
     lowest, best, damping = [error], weights.clone(), rules.damping
     while rules.target * count * variance < lowest[-1] < math.inf and len(lowest) <= rules.steps:
         share = 0.9 if lowest[-1] > rules.plateau * count * variance else 0.5
         if len(lowest) > rules.patience and lowest[-1] > share * lowest[-1 - rules.patience]:
             break
-        model = LinearModel(sketch)
+        model = LinearModel(sketch, values)
         decay = rules.decay * min(error, rules.decay_limit * count * variance) / size**2
         damping = max(damping, rules.least_damping * model.largest * count / error)
 
@@ -79,7 +80,8 @@ def minimize(sketch: Sketch, variance: float, rules: Rules, size: float) -> floa
                 error, min(rules.uphill * lowest[-1], HIGHEST_UPHILL * count * variance)
             ):
                 damping *= 1 / rules.ease if found < error else math.sqrt(STIFFEN)
-                error = float(sketch.values().square().sum())
+                values = model.values()
+                error = float(values.square().sum())
                 break
             damping *= STIFFEN
         else:

@@ -58,7 +58,8 @@ class Descent(Phase):
         self.parts |= {**self.training_data.streams, **self.callbacks}
 
         self.replayer = Replayer(self.descend, self.outcome, self, warn)
-        if not (state.learner.replayable and state.task.replayable):
+        is_short = train.steps <= ROUND  # Recording would take longer than it saves.
+        if is_short or not (state.learner.replayable and state.task.replayable):
             self.replayer.stop()
 
     def run(self, between_rounds: Callable[[], None]) -> None:
@@ -72,17 +73,18 @@ class Descent(Phase):
 
     def round(self, steps: int) -> bool:
         """Take some steps, call the callbacks, and return whether training goes on."""
-        if self.optimizer.steps_taken > ROUND and self.replayer.needs_recording():
+        if self.optimizer.steps_taken and self.replayer.needs_recording():
             self._record_on_spare_steps()
         # A member that has stopped takes the steps too, as a tape has one shape. They are undone.
         restore_stopped = self.state.save_stopped()
         self.round_loss.zero_()
         for _ in range(steps):
-            # The first round is not recorded, as SOAP's first step is unlike the rest.
-            self.step(replaying=self.optimizer.steps_taken >= ROUND)
+            self.step(replaying=self.optimizer.steps_taken > 0)  # SOAP's first is unlike the rest.
         if self.replayer.is_stale():
             raise RuntimeError("a step changed within a round; change it in `Callback.after_round`")
         restore_stopped()
+        if not self.state.history.steps:
+            self.state.history.early_checksums = self.state.checksums()
         self.state.history.add_round(steps, self.round_loss / steps)
         done = self.optimizer.steps_taken / self.train.steps
         for callback in self.callbacks.values():
@@ -93,8 +95,8 @@ class Descent(Phase):
     def _record_on_spare_steps(self) -> None:
         """Record and check a tape on steps that are undone, after a change or a checkpoint.
 
-        A replayed step rounds otherwise than a plain one. This way no number depends on when the
-        tape was made.
+        This way no number depends on when the tape was made, even where a replay rounds otherwise
+        than a plain step.
         """
         before = snapshot(self)
         for _ in range(2):
@@ -147,7 +149,7 @@ class Descent(Phase):
     def objective(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the task's loss and the whole objective, each (stack,)."""
         learner, probe = self.state.learner, self.state.probe
-        output = learner.at_last(batch.tokens, batch.labels.shape[2])
+        output = learner.at(batch.tokens, batch.places)
         total = task_loss = self.state.task.loss(output.y, batch)
         if output.penalty is not None:
             total = total + output.penalty

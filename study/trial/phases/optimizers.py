@@ -11,12 +11,18 @@ so that it can be recorded.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from models.invariant import product, product_into
+from models.compiler.kernel import is_compiled
+from models.kernels.pointwise import update
+from models.kernels.product import product, product_into
+from models.kernels.qr import orthogonal_factor
 from study.settings.spec import TrainSpec
+from study.trial.replay.tape import Tape
 from study.trial.tensors import Parts, Tensors, as_real, as_rows, from_rows, viewed_like
 
 Stacked = Sequence[tuple[nn.Parameter, tuple[int, ...]]]  # each with one member's shape
@@ -34,6 +40,21 @@ _DECAYS: dict[str, Callable[[float], float]] = {
 def lr_share(train: TrainSpec, step: int) -> float:
     warm = min(1.0, (step + 1) / max(1, train.warmup))
     return warm * _DECAYS[train.schedule](step / train.steps)
+
+
+def _averaged(mean: Any, new: Any, gain: Any) -> Any:
+    """Return a moving average, whose gain is 1 - β."""
+    return mean + gain * (new - mean)
+
+
+def _moments(grad: Any, m: Any, v: Any, gain1: Any, gain2: Any, floor: Any) -> tuple[Any, ...]:
+    """Return Adam's two moments and its direction."""
+    m, v = _averaged(m, grad, gain1), _averaged(v, grad * grad, gain2)
+    return m, v, m / (v.sqrt() + floor)
+
+
+def _moved(weights: Any, direction: Any, lr: Any, factor: Any) -> Any:
+    return weights - direction * (lr * factor)
 
 
 class AdamW(torch.optim.Optimizer):
@@ -118,7 +139,7 @@ class AdamW(torch.optim.Optimizer):
     def _update_buffer(self) -> None:
         self._decay()
         self._adam(self.grad)
-        self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
+        self._move()
 
     def conclude(self) -> None:
         self.steps_taken += 1
@@ -129,14 +150,17 @@ class AdamW(torch.optim.Optimizer):
         self.debias.fill_(math.sqrt(1 - beta2**updates) / (1 - beta1**updates))
 
     def _adam(self, grad: Tensor) -> None:
-        beta1, beta2 = self.train.beta1, self.train.beta2
-        self.m.lerp_(grad, 1 - beta1)
-        self.v.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
-        torch.div(self.m, self.v.sqrt().add_(self.floor), out=self.direction)
+        moments, gains = (self.m, self.v), (1.0 - self.train.beta1, 1.0 - self.train.beta2)
+        update([*moments, self.direction], _moments, grad, *moments, *gains, self.floor)
+
+    def _move(self) -> None:
+        weights = self.weights
+        update([weights], _moved, weights, self.direction, self.lr, self.rate * self.debias)
 
     def _decay(self) -> None:
         if decay := self.train.weight_decay:
-            self.weights.addcmul_(self.weights, self.decay_lr * self.rate, value=-decay)
+            weights = self.weights
+            update([weights], _moved, weights, weights, self.decay_lr, self.rate * decay)
 
 
 class Soap(AdamW):
@@ -152,7 +176,7 @@ class Soap(AdamW):
     ) -> None:
         super().__init__(parameters, train, rates, exempt)
         self.floor.fill_(self.eps)
-        self.rotated = torch.zeros_like(self.grad)
+        self.rotated, self._refreshing = torch.zeros_like(self.grad), Tape()
         self.groups = [_Group(self, span, shape) for span, shape in self.matrices]
         for i, group in enumerate(self.groups):
             for name, sides in (("GG", group.GG), ("Q", group.Q)):
@@ -171,16 +195,26 @@ class Soap(AdamW):
             self._adam(self.rotated)
             for group in self.groups:
                 group.rotate_back(group.direction, out=group.direction)
-            self.weights.addcmul_(self.direction, self.lr * (self.rate * self.debias), value=-1)
+            self._move()
             self._decay()
         for group in self.groups:
             group.observe(self.train.beta2)
 
     def conclude(self) -> None:
-        if self.steps_taken % REFRESH_EVERY == 0:
+        if not self.steps_taken:
             for group in self.groups:
-                group.refresh() if self.steps_taken else group.set_first_bases()
+                group.set_first_bases()
+        elif self.steps_taken % REFRESH_EVERY == 0:
+            self._refresh()
         self.steps_taken += 1
+
+    def _refresh(self) -> None:
+        """Refresh all bases. With compiled kernels the calls cost most, so they go on a tape."""
+        if self._refreshing.calls:
+            return self._refreshing.play()
+        with self._refreshing if is_compiled(self.grad) else nullcontext():
+            for group in self.groups:
+                group.refresh()
 
 
 class _Group:
@@ -205,10 +239,7 @@ class _Group:
     def observe(self, beta: float) -> None:
         for dim, GG in self.GG.items():
             G = self.grad if dim == 1 else self.grad.mT
-            if 1 in G.shape[1:]:  # Only `product` rounds this alike in every stack.
-                GG.lerp_(product(G, G.mT), 1 - beta)
-            else:
-                GG.baddbmm_(G, G.mT, beta=beta, alpha=1 - beta)
+            update([GG], _averaged, GG, product(G, G.mT), 1.0 - beta)
 
     def set_first_bases(self) -> None:
         for dim, GG in self.GG.items():
@@ -220,25 +251,12 @@ class _Group:
         """Take one round of power iteration, and move both moments to the new bases."""
         self.rotate_back(self.m, out=self.m)
         for dim, GG in self.GG.items():
-            power = torch.bmm(GG, self.Q[dim])
+            power = product(GG, self.Q[dim])
             order = (self.Q[dim] * power).sum(1).argsort(descending=True)
             self.v.copy_(self.v.take_along_dim(order.unsqueeze(3 - dim), dim))
             power = power.take_along_dim(order.unsqueeze(1), 2)
-            self.Q[dim].copy_(torch.linalg.qr(power).Q if power.is_cpu else batched_q(power))
+            self.Q[dim].copy_(orthogonal_factor(power))
         self.rotate(self.m, out=self.m)
-
-
-def batched_q(a: Tensor) -> Tensor:
-    """Return the Q of each square matrix. On a GPU, torch's QR would form them one at a time.
-
-    The product of the reflections I - τ v vᵀ is I - V (I + diag(τ) triu(Vᵀ V, 1))⁻¹ diag(τ) Vᵀ.
-    """
-    packed, tau = torch.geqrf(a)
-    eye = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
-    V = packed.tril(-1) + eye
-    scaled = tau.unsqueeze(-1) * V.mT
-    W: Tensor = torch.linalg.solve_triangular(scaled @ V, scaled, upper=True, unitriangular=True)
-    return eye - V @ W
 
 
 OPTIMIZERS: dict[str, type[AdamW]] = {"adamw": AdamW, "soap": Soap}

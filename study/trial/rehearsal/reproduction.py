@@ -3,7 +3,6 @@
 Rounding may differ, as it does between processors. Anything more counts as a change.
 """
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +16,6 @@ from models.weight_decay import exempt_from_decay
 from study.settings.spec import Spec
 from study.settings.trials import Trial, has_user_model
 from study.store.formats import Finished, Record
-from study.store.migrate import lacks_schedule
 from study.support.errors import StudyError
 from study.trial.checks.trained import check_trained
 from study.trial.host import CPU, trial_environment
@@ -56,9 +54,11 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
     """
     record = stored.record
     with trial_environment(trial), suppress(BrokenRule):
-        if record.measurements and not lacks_schedule(record.schedule):  # A listing has none.
-            first = _first_loss(Spec.of(trial, record.kept_attempt), record.steps[0], replay=0)
-            if math.isclose(first, record.loss[0], rel_tol=1e-12):
+        if record.measurements and record.early_checksum is not None:
+            # An equal loss would not do: it is one number, which often hides other rounding.
+            start = _start(Spec.of(trial, record.kept_attempt), min(ROUND, record.steps[0]), 0)
+            checksums = start.history.early_checksums
+            if checksums is not None and int(checksums) == record.early_checksum:
                 (training := Training([trial], [], Observer(), CPU)).run()
                 again = training.best[trial.id].finished.weights
                 # The weights count, and not the note beside them.
@@ -84,7 +84,8 @@ def _starts_alike(trial: Trial, record: Record) -> bool:
     # where the loss differs, replays from nudged weights measure how much rounding can explain.
     losses: list[float] = []
     for replay in range(REPLAYS):
-        losses.append(_first_loss(spec, record.steps[0], replay))
+        rounds = _start(spec, record.steps[0], replay).history.losses
+        losses.append(float(torch.stack(rounds).mean()))
         if not np.isfinite([recorded, losses[-1]]).all():
             return bool(np.isfinite(recorded) == np.isfinite(losses[-1]))
         if abs(recorded - np.median(losses)) <= CLOSE * abs(recorded) + 2.5 * np.ptp(losses):
@@ -92,7 +93,8 @@ def _starts_alike(trial: Trial, record: Record) -> bool:
     return False
 
 
-def _first_loss(spec: Spec, steps: int, replay: int) -> float:
+def _start(spec: Spec, steps: int, replay: int) -> State:
+    """Take a trial's first steps. Every replay but number 0 starts from nudged weights."""
     state, draws = State([spec], CPU), generator(replay, "nudge")
     for weights in state.trained_weights() if replay else ():
         weights.mul_(1 + NUDGE * torch.randn(weights.shape, generator=draws))
@@ -100,7 +102,7 @@ def _first_loss(spec: Spec, steps: int, replay: int) -> float:
         descent = Descent(state, warn=lambda text: None)  # The trial itself has given its warnings.
         for start in range(0, steps, ROUND):
             descent.round(min(ROUND, steps - start))
-    return float(torch.stack(state.history.losses).mean())
+    return state
 
 
 def _tests_alike(trial: Trial, stored: Finished) -> bool:

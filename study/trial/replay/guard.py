@@ -22,11 +22,12 @@ from torch import Tensor
 Trace = list[tuple[CodeType, dict[str, Any]]]  # the functions that ran, each with its globals
 
 PACKAGES = ("study", "data", "models")  # No other code is ever replayed.
+_STATELESS = ("models.compiler", "models.kernels")  # These read only their arguments.
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")  # where a torch module keeps attributes
 
 
 def _is_watched(module: str) -> bool:
-    return module.partition(".")[0] in PACKAGES
+    return module.partition(".")[0] in PACKAGES and not module.startswith(_STATELESS)
 
 
 def run_traced(step: Callable[[], object]) -> Trace:

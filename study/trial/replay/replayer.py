@@ -1,13 +1,11 @@
 """Taking steps from a tape, once the tape has been shown to give what the step itself gives."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from data import Streams
 from study.trial.replay.guard import Guard, run_traced
 from study.trial.replay.tape import Tape, Unrecordable
 from study.trial.tensors import Parts, Tensors, snapshot
@@ -46,15 +44,11 @@ class Replayer:
         self.tape, self.step = Tape(), self.plain
 
     def _record(self) -> None:
-        before, self.tape = snapshot(self.state), Tape(members=len(self.outcome()[0]))
-        self.streams = [part for part in self.state.parts.values() if isinstance(part, Streams)]
+        before, self.tape = snapshot(self.state), Tape()
         trace = run_traced(self.plain)  # Tracing the recording itself would take twice as long.
         self.state.load_state_dict(before)
         try:
-            with ExitStack() as recording:
-                for streams in self.streams:
-                    recording.enter_context(streams.record_draws())
-                recording.enter_context(self.tape)
+            with self.tape:
                 self.plain()
             self.guard, self.step = Guard(self.plain, trace), self._check
         except Unrecordable as refusal:
@@ -74,8 +68,6 @@ class Replayer:
         self.step = self._replay
 
     def _replay(self) -> None:
-        for streams in self.streams:
-            streams.redraw()
         self.tape.play()
 
     def _give_up(self, cause: str, before: Tensors) -> None:

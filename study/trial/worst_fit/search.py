@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from data import Batch
 from study.settings.sections.train import NEAR_NMSE, SOLVED_NMSE
 from study.store.formats import WorstFit
 from study.trial.least_squares.sketch import Sketch
@@ -44,12 +43,17 @@ _WIDENING = _TRY._replace(steps=40, decay=1.0)
 _APPROACH = _TRY._replace(steps=20, decay=0.0, target=NEAR_NMSE / 10)
 
 
-def disagreements(fit: ExactFit, probe: Batch) -> Tensor:
-    """Return the normalized distance of the present outputs from the probe's, by position."""
-    change = fit.state.learner(probe.tokens).y - probe.labels
-    variances = probe.labels.var(3).mean((0, 1)).clamp(min=fit.variance)
-    squares: Tensor = change.square().mean((0, 1, 3))
-    return squares / variances
+class Probe:
+    """Sequences beyond T, with the trained learner's outputs."""
+
+    def __init__(self, fit: ExactFit, name: str, length: int) -> None:
+        self.learner, self.batch = fit.state.learner, fit.unlabelled(name, length, SEQUENCES)
+        self.variances = self.batch.labels.var(3).mean((0, 1)).clamp(min=fit.variance)
+
+    def disagreements(self) -> Tensor:
+        """Return the normalized distance of the present outputs from those, by position."""
+        change: Tensor = self.learner(self.batch.tokens).y - self.batch.labels
+        return change.square().mean((0, 1, 3)) / self.variances
 
 
 class Disagreeing(Sketch):
@@ -58,11 +62,11 @@ class Disagreeing(Sketch):
     def __init__(self, fit: ExactFit, name: str, position: int, wanted: float) -> None:
         count = math.ceil(ROWS_PER_WEIGHT * len(fit.weights))
         super().__init__(fit.residuals, fit.samples.rows(name, count, fit.features))
-        self.fit, self.wanted, self.scale = fit, wanted, math.sqrt(WEIGHT * count * fit.variance)
-        self.probe = fit.unlabelled("the disagreement", position, SEQUENCES)
+        self.wanted, self.scale = wanted, math.sqrt(WEIGHT * count * fit.variance)
+        self.probe = Probe(fit, "the disagreement", position)
 
     def _last(self) -> Tensor:
-        disagreement = disagreements(self.fit, self.probe)[-1]
+        disagreement = self.probe.disagreements()[-1]
         return self.scale * (disagreement.sqrt() - math.sqrt(self.wanted))
 
     @torch.no_grad()
@@ -102,10 +106,10 @@ class Search:
         """Widen an exact fit's disagreement. Keep any other only if it can come near to exact."""
         log, lowest = self.log, min(self.log.tries)
         if lowest <= SOLVED_NMSE:
-            probe = self.fit.unlabelled("widening", log.directions.length, SEQUENCES)
+            probe = Probe(self.fit, "widening", log.directions.length)
             best = self._best()
             wide = max(WIDE, 2 * tolerance)
-            narrow = (disagreements(self.fit, probe) < wide).all()
+            narrow = (probe.disagreements() < wide).all()
             if narrow and self._solve("widening", best, wide, _WIDENING) <= SOLVED_NMSE:
                 log.best = self.fit.present()
         elif lowest > UNMOVED / 2:

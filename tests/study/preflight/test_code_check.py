@@ -116,6 +116,18 @@ def test_an_edit_that_keeps_the_numbers_trains_nothing(run, checks, monkeypatch,
     assert len(tried) == 1
 
 
+def test_rounding_that_leaves_the_first_loss_as_it_was_trains_nothing(run, checks, monkeypatch):
+    first, conclude = run(TWO), optimizers.Soap.conclude
+
+    def rounds_otherwise(self):  # only after the last loss of the first round
+        self.weights.mul_(1 + 2e-7 * (self.steps_taken == 19))
+        conclude(self)
+
+    monkeypatch.setattr(optimizers.Soap, "conclude", rounds_otherwise)
+    checks()
+    assert run(TWO).records.checksums == first.records.checksums
+
+
 def test_only_the_kinds_that_an_edit_touches_train_again(run, checks, monkeypatch):
     grid = {"teacher.family": ["rnn", "ssm"], "train.lr": [0.01, 0.02]}
     run(grid)

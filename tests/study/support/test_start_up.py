@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from study.support.imports import postponed_import
+from study.support.imports import import_alone, postponed_import
 from study.support.processes.forks import forked_map
 
 
@@ -41,3 +41,25 @@ def test_a_postponed_module_is_imported_as_soon_as_more_is_asked_of_it(tmp_path,
     assert "slow_module" not in sys.modules
     assert slow_module.other == "real"
     assert sys.modules.pop("slow_module").known == "real"
+
+
+def test_a_postponed_package_gives_known_names_and_loads_for_a_submodule(tmp_path, monkeypatch):
+    (package := tmp_path / "slow_package").mkdir()
+    (package / "__init__.py").write_text("known = 'real'")
+    (package / "part.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    with postponed_import("slow_package", known="stand-in"):
+        from slow_package import known
+
+        assert known == sys.modules["slow_package"].known == "stand-in"
+        import slow_package.part
+    assert slow_package.known == "real"
+    del sys.modules["slow_package"], sys.modules["slow_package.part"]
+
+
+def test_a_package_stands_in_for_a_compiled_module_that_it_lacks(tmp_path, monkeypatch):
+    (package := tmp_path / "plain_package").mkdir()
+    (package / "__init__.py").write_text("name = 'exported'")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert import_alone("plain_package", "_gone").name == "exported"
+    del sys.modules["plain_package"]

@@ -29,7 +29,7 @@ def test_a_study_has_the_same_experiment_in_a_database_rebuilt_in_another_order(
 @pytest.fixture
 def reported(root, monkeypatch):
     """Write a report that links to experiment 1 at an address, and return its path."""
-    monkeypatch.setattr("study.report.figures.catalog.render", lambda *_: [])
+    monkeypatch.setattr("study.report.figures.catalog.render", lambda *_, only: [])
 
     def reported(address="http://127.0.0.1:5000"):
         results = made_up_study(root, {"teacher.family": "ssm", "seeds": 1}, lambda *_: "underfit")

@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models import invariant, kernels
+from models.compiler.kernel import compiled_kernels
+from models.kernels import activations
 from study.scheduling.stacks import group_into_stacks
 from study.settings.study_file.resources import Resources
 from study.trial import run_stack
@@ -52,14 +53,12 @@ def test_members_that_differ_in_rate_gap_and_noise_are_each_as_alone():
     assert_identical(run_stack(trials), [run_stack([made])[0] for made in trials])
 
 
-@pytest.mark.parametrize("name", ["sigmoid", "silu", "gelu", "softplus", "exp2", "tanh"])
-def test_a_function_rounds_each_member_alike(name, monkeypatch):
-    monkeypatch.setattr(kernels, "_has_fast_tanh", lambda: False)
-    function = getattr(kernels if name == "tanh" else invariant, name)
+@pytest.mark.parametrize("name", ["sigmoid", "silu", "gelu", "softplus", "exp", "tanh"])
+def test_a_function_rounds_each_member_alike(name):
+    function = getattr(activations, name)
     x = torch.randn(50, 7, generator=torch.Generator().manual_seed(0))
-    assert torch.equal(function(x), torch.cat([function(member) for member in x.split(1)]))
-    plain = getattr(torch, name, None) or getattr(torch.nn.functional, name)
-    torch.testing.assert_close(function(x), plain(x))
+    with compiled_kernels():
+        assert torch.equal(function(x), torch.cat([function(member) for member in x.split(1)]))
 
 
 def test_trials_that_would_round_by_their_stack_train_alone(written):

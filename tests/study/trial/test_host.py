@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from study.settings.spec import Spec
-from study.trial.host import CPU, why_no_gpu
+from study.support.errors import is_out_of_gpu_memory
+from study.trial.host import CPU, GPU, trial_environment, why_no_gpu
 from study.trial.phases.optimizers import AdamW, Soap
 from study.trial.state import State
 from tests.helpers import trial
@@ -13,6 +14,26 @@ from tests.study.trial.phases.test_optimizers import STEADY, take_step
 
 def test_a_gpu_that_torch_does_not_list_has_a_reason():
     assert torch.cuda.is_available() or why_no_gpu()
+
+
+def test_a_gpu_is_asked_for_deterministic_kernels_only_during_a_trial():
+    def asked():
+        return torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.deterministic
+
+    with trial_environment(trial(), device=GPU):
+        assert asked() == (True, True)
+        with pytest.warns(UserWarning, match="does not have a deterministic"):
+            assert torch.zeros(2).put_(torch.tensor([0]), torch.ones(1)).tolist() == [1, 0]
+    assert asked() == (False, False)
+
+
+def test_a_full_gpu_is_told_from_other_errors():
+    wrapped = ValueError("the learner failed")
+    wrapped.__cause__ = torch.OutOfMemoryError()
+    cublas = RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`")
+    driver = torch.AcceleratorError("CUDA error: out of memory")
+    assert all(map(is_out_of_gpu_memory, (wrapped, cublas, driver)))
+    assert not any(map(is_out_of_gpu_memory, (MemoryError(), RuntimeError("CUDA error: assert"))))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from study.report.web import explorer
+from study.report.web import explorer, packed_curves
 from tests.helpers import analysed, made_up_study
 
 SOURCE = {"teacher.family": "ssm", "data.train_length": 7, "eval.length": 5000, "seeds": 1}
@@ -15,14 +15,20 @@ def curve(data, name):
 
 
 def test_a_thinned_curve_keeps_a_spike_its_end_and_the_step_after_T(tmp_path, monkeypatch):
-    monkeypatch.setattr(explorer, "ALL_POINTS", 1)
+    monkeypatch.setattr(packed_curves, "ALL_POINTS", 1)
     results = made_up_study(tmp_path, SOURCE, lambda *_: "fits_only")
     (record,) = results.records.values()
     record.measurements.test["error"][3210] = 900
     errors = curve(explorer.explorer_data(analysed(results)), "nmse")
-    assert len(errors) <= explorer.FEWEST_POINTS + 2
+    assert len(errors) <= packed_curves.FEWEST_POINTS + 2
     found = [errors[7], errors[8], errors[5000], max(errors.values())]
     assert found == pytest.approx([1e-30, 0.5, 0.5, 900], rel=0.02, abs=0)
+
+
+def test_curves_stay_within_the_pages_points_and_are_seldom_thinned_anew():
+    points = {n: packed_curves.PackedCurves(n).points for n in range(1, 10_001)}
+    assert all(n * each <= 300_000 for n, each in points.items())
+    assert (points[1000], points[10_000], len(set(points.values()))) == (300, 30, 7)
 
 
 def test_a_cell_that_failed_and_missing_seeds_could_tip_has_no_colour(tmp_path):

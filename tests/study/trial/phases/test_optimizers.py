@@ -2,8 +2,9 @@ import pytest
 import torch
 from pytorch_optimizer import SOAP
 
+from models.kernels.qr import batched_q
 from study.settings.spec import TrainSpec
-from study.trial.phases.optimizers import AdamW, Soap, batched_q, lr_share
+from study.trial.phases.optimizers import AdamW, Soap, lr_share
 
 RATES = [0.01, 0.003, 0.02]
 BETAS = (0.95, 0.99)

@@ -76,7 +76,6 @@ def changed_at_step_9(monkeypatch):
 def played(monkeypatch):
     """The tapes that were played. They use the kernels of plain steps, and so round alike."""
     tapes, play = set(), Tape.play
-    monkeypatch.setattr("study.trial.replay.tape.SMALL_MATRIX", 0)
     monkeypatch.setattr(Tape, "play", lambda tape: tapes.add(tape) or play(tape))
     return tapes
 

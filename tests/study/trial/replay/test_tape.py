@@ -1,3 +1,4 @@
+import operator
 from itertools import zip_longest
 
 import pytest
@@ -5,6 +6,8 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from data import Task
+from models.compiler.kernel import compiled_kernels
+from models.kernels.pointwise import update
 from models.mixers.ssm import StateSpace
 from study.settings.catalog.tasks import TOKEN_TASKS
 from study.trial import Observer, run_stack
@@ -50,13 +53,12 @@ def test_a_replayed_stack_follows_a_learner_trained_alone_and_afresh(family, cha
     together = run_stack(trials)[1].record
     monkeypatch.setattr(Task, "replayable", False)
     alone = run_stack(trials[1:])[0].record
-    assert len(played) == 5
+    assert len(played) == 7
     assert together.loss == pytest.approx(alone.loss, rel=1e-4)
     assert together.validation_nmse == pytest.approx(alone.validation_nmse, rel=1e-3)
 
 
 def test_soap_replays_exactly_across_its_refreshes(monkeypatch):
-    monkeypatch.setattr("study.trial.replay.tape.SMALL_MATRIX", 0)  # NumPy's BLAS rounds otherwise
     trials = [trial("rnn", seed, {"train.steps": 3 * ROUND}) for seed in (0, 1)]
     replayed = [finished.weights for finished in run_stack(trials)]
     monkeypatch.setattr(Task, "replayable", False)
@@ -77,6 +79,27 @@ def test_a_buffer_is_reused_only_once_no_view_of_it_is_left():
         tape.play()
         step(theirs)
     assert torch.equal(ours, theirs)
+
+
+def test_what_depends_on_no_input_is_computed_once_unless_it_is_written_to():
+    def step(state):
+        ramp = torch.arange(4.0).cos() * 2
+        state += ramp
+        ramp[1:] *= state[:-1]
+        update([ones := torch.ones_like(state)], operator.add, ones, ramp)
+        state -= ones
+
+    ours, theirs = torch.arange(4.0), torch.arange(4.0)
+    with compiled_kernels(), Tape() as tape:
+        step(ours)
+    step(theirs)
+    for _ in range(3):
+        tape.play()
+        step(theirs)
+    assert torch.equal(ours, theirs)
+    with Tape() as tape:
+        ours += torch.arange(4.0).cos() * 2
+    assert len(tape.calls) == 1
 
 
 @pytest.mark.parametrize(

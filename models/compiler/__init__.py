@@ -1,0 +1,1 @@
+"""Compiling kernels that are written in Python, for this machine's processor."""

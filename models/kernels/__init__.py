@@ -1,0 +1,1 @@
+"""Operations that have a compiled kernel, each beside its plain equation in torch."""

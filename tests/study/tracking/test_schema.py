@@ -1,0 +1,29 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from study.tracking import schema
+from study.tracking.experiment import check_database
+from study.tracking.target import Target
+
+
+def lines(dump):
+    """A migration may list a table's constraints in any order."""
+    return sorted(line.rstrip(",") for line in dump.splitlines())
+
+
+def test_the_dump_is_what_mlflows_migrations_make(tmp_path):
+    schema.create_tables(tmp_path / "mlflow.db")
+    if not (tmp_path / "mlflow.db").exists():
+        pytest.skip("this MLflow has another schema; run `python -m study.tracking.schema`")
+    assert lines(schema.DUMP.read_text()) == lines(schema.migrated_dump())
+
+
+def test_a_dump_of_another_schema_is_not_used(tmp_path, monkeypatch):
+    (other := tmp_path / "other.sql").write_text("CREATE TABLE stale (x);")
+    monkeypatch.setattr(schema, "DUMP", other)
+    check_database(Target(tmp_path))
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as connection:
+        tables = {name for (name,) in connection.execute("select name from sqlite_master")}
+    assert "runs" in tables and "stale" not in tables
