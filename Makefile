@@ -33,5 +33,9 @@ lint: tools
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: tools  ## On an idle machine. For some only: make bench BENCH="training study"
+.venv/bench: .venv/tools
+	$(BIN)/python -m pip install --quiet -r requirements.txt --editable '.[bench]'
+	touch $@
+
+bench: .venv/bench  ## On an idle machine. For some only: make bench BENCH="jax release --only mamba"
 	$(BIN)/python -m benchmarks $(BENCH)

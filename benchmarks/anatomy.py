@@ -1,24 +1,35 @@
-"""The time of a training step by kind of work, from a clock around each call of the tape."""
+"""A step's share of the core's peak, and its time by kind of work, from a clock at each call."""
 
-import warnings
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 from unittest.mock import patch
 
-from benchmarks.throughput import FAMILIES, ours, trials
-from data import Streams
+from benchmarks.cases import ROUND, Case, flops_per_step, our_round
+from benchmarks.peak import peak_rate
+from benchmarks.timing import best_of_turns, cpu_seconds, print_header, print_row
+from models.compiler.kernel import Launch
+from study.support.machine import processor_name
+from study.trial.host import tuned_process
 from study.trial.phases.optimizers import Soap
-from study.trial.replay import tape
-from study.trial.replay.tape import bind_call
+from study.trial.replay import calls
 
-STEPS = 2000
-KINDS = ("Matrix products", "Other kernels", "Random bits", "SOAP's bases")
+# Each kind of work, with words in the names of its kernels' modules. The first that fits counts.
+KINDS = {
+    "Products": ("product",),
+    "Mixing over time": ("mixers", "recurrence", "convolution"),
+    "Softmax and norms": ("softmax", "norms"),
+    "Random bits and integers": ("random_bits", "scalars"),
+    "Elementwise": ("",),
+}
+TORCH, BASES = "torch's calls", "SOAP's bases"
+ROUNDS = 3
 
 
-def row(family: str, T: int) -> str:
-    spent = defaultdict[str, float](float)
+def shares(case: Case) -> list[float]:
+    spent, bind, by_torch = Counter[str](), Launch.bind, calls._by_torch
 
     def clocked(kind: str, work: Callable[..., object]) -> Callable[..., None]:
         def call(*arguments: object) -> None:
@@ -28,24 +39,30 @@ def row(family: str, T: int) -> str:
 
         return call
 
-    def prepared_with_clock(op: Any, *rest: Any) -> Callable[..., None]:
-        return clocked(KINDS[0] if "mm" in op.name() else KINDS[1], bind_call(op, *rest))
+    def bind_with_clock(launch: Launch, *rest: Any) -> Callable[..., None]:
+        fitting = (k for k, words in KINDS.items() if any(x in launch.module for x in words))
+        return clocked(next(fitting), bind(launch, *rest))
 
     with (
-        patch.object(tape, "bind_call", prepared_with_clock),
-        patch.object(Streams, "redraw", clocked(KINDS[2], Streams.redraw)),
-        patch.object(Soap, "conclude", clocked(KINDS[3], Soap.conclude)),
+        patch.object(Launch, "bind", bind_with_clock),
+        patch.object(calls, "_by_torch", lambda *x: clocked(TORCH, by_torch(*x))),
+        patch.object(Soap, "conclude", clocked(BASES, Soap.conclude)),
     ):
-        clocked("all", ours)(trials(family, T, STEPS))
-    shares = [spent[kind] / spent["all"] for kind in KINDS]
-    return f"| {family} | {T} | " + " ".join(f"{s:.0%} |" for s in (*shares, 1 - sum(shares)))
+        run = clocked("all", our_round(case))
+        spent.clear()
+        for _ in range(ROUNDS):
+            run()
+    found = [spent[kind] / spent["all"] for kind in (*KINDS, TORCH, BASES)]
+    return [*found, 1 - sum(found)]
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
-    ours(trials("ssm", 2, 25))  # so that no row pays for imports
-    print(f"| Family | T | {' | '.join(KINDS)} | The rest |")
-    print("|---" * 7 + "|")
-    for family in FAMILIES:
-        for T in (2, 10):
-            print(row(family, T), flush=True)
+def main(cases: list[Case]) -> None:
+    peak = peak_rate()
+    print(f"One core of {processor_name()} reaches {peak}.\n")
+    print_header("Case", "GFLOP/s", "Share of the peak", *KINDS, TORCH, BASES, "Python")
+    with tuned_process(threads=1):
+        for case in cases:
+            (seconds,) = best_of_turns(partial(cpu_seconds, our_round(case)))
+            rate = flops_per_step(case) * ROUND * case.seeds / seconds
+            parts = (f"{x:.0%}" for x in (rate / peak.flops, *shares(case)))
+            print_row(case.name, f"{rate / 1e9:.0f}", *parts)

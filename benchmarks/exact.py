@@ -2,7 +2,9 @@
 
 from statistics import median
 
-from benchmarks.throughput import FAMILIES, cpu_seconds, ours
+from benchmarks.cases import FAMILIES
+from benchmarks.throughput import ours
+from benchmarks.timing import cpu_seconds
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial import parameter_count

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import study
+from benchmarks.cases import FAMILIES
 from benchmarks.search import T, show
-from benchmarks.throughput import FAMILIES
 
 FAMILY, CAPACITY = "teacher.family", "learner.capacity"
 

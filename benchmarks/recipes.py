@@ -4,7 +4,7 @@ import time
 from multiprocessing import get_context
 from statistics import geometric_mean
 
-from benchmarks.throughput import CPU, FAMILIES
+from benchmarks.cases import CPU, FAMILIES
 from study.results.by_trial.outcomes import outcome
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial

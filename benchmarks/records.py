@@ -1,4 +1,4 @@
-"""Large finished studies of made-up records: loading the table, and a run with nothing due."""
+"""Large finished studies of made-up records: five more trials, an idle run, and the table."""
 
 import hashlib
 import os
@@ -7,20 +7,23 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.studies import write_study
+from study.results.index import Index
+from study.settings.study_file.grid import PlannedCell
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
 from study.support.imports import ROOT
+from study.support.versions import code_digest
 from tests.helpers import OUTCOMES, made_up_record
 
 SEEDS, WEIGHT_BYTES = 5, 16_000  # A learner and a teacher of the default size take as much.
-GRID = {
-    "train.recipe": ["long"],
+SHARED = {"train.recipe": "long", "train.steps": 200, "seeds": SEEDS}
+GRID: dict[str, list[Any]] = {
     "teacher.family": ["deepset", "transformer", "ssm", "rnn"],
     "learner.capacity": list(range(8, 58, 2)),
     "data.train_length": list(range(2, 12)),
@@ -30,32 +33,57 @@ LOAD = "import sys, study; assert len(study.load(sys.argv[1]).table) == int(sys.
 PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e9)
 """
 
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float  # of the process, and of the children that it waited for
     gigabytes: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU, {self.gigabytes:.2f} GB"
 
 
-def make_up(root: Path, count: int) -> Path:
-    """Write a study file and its records, with numbers of full length, and return the file.
+def study_file(root: Path, count: int, last_cell: bool = True) -> Path:
+    """Write the file of a study of `count` trials, or of that study without its last cell."""
+    grid = GRID | {"train.lr": [(i + 1) / 1000 for i in range(count // (1000 * SEEDS))]}
+    last = {key: values[-1:] for key, values in grid.items()}
+    blocks, rest = [], grid
+    for key, values in grid.items():
+        blocks.append(rest | {key: values[:-1]})
+        rest = rest | {key: last[key]}
+    return write_study(root, "large", SHARED | {"grid": [*blocks, last] if last_cell else blocks})
 
-    Records that an earlier call has left stay as they are.
+
+def make_up(root: Path, count: int) -> None:
+    """Give each cell but the last its records, as if today's code had computed them.
+
+    Made-up records that an earlier call has left stay as they are.
     """
-    root.mkdir(exist_ok=True)
-    rates = [(i + 1) / 1000 for i in range(count // (1000 * SEEDS))]
-    file = write_study(root, "large", {"grid": GRID | {"train.lr": rates}, "seeds": SEEDS})
-    if (root / "large").exists():
-        return file
-    (root / "large" / "records").mkdir(parents=True)
-    folder, rng = Folder(root / "large"), np.random.default_rng(0)
+    (root / "large" / "records").mkdir(parents=True, exist_ok=True)
+    folder = Folder(root / "large")
+    *cells, last = read_study(study_file(root, count)).cells
+    for trial_id in (Trial(last.settings, seed).id for seed in range(SEEDS)):
+        folder.record_path(trial_id).unlink(missing_ok=True)
+        folder.weights_path(trial_id).unlink(missing_ok=True)
+    if not folder.recorded_ids():
+        return _write_records(folder, cells)
+    index = Index(folder)  # A run would train them again, as no code gives their numbers.
+    for trial in (Trial(cell.settings, seed) for cell in cells for seed in range(SEEDS)):
+        if entry := index.get_if_sound(trial.id):
+            index.confirm(entry, code_digest())
+            index.row(trial.id, entry, trial.settings, trial.seed)
+    index.save()
+
+
+def _write_records(folder: Folder, cells: list[PlannedCell]) -> None:
+    """Write records whose numbers have full length."""
+    rng = np.random.default_rng(0)
     kinds = [OUTCOMES[name] for name in ("generalizes", "fits_only", "underfit")]
-    for cell in read_study(file).cells:
+    for cell in cells:
         for seed in range(SEEDS):
             weights = rng.bytes(WEIGHT_BYTES)
             record = made_up_record(
@@ -67,25 +95,32 @@ def make_up(root: Path, count: int) -> Path:
                 curves |= {name: x * rng.uniform(0.9, 1.1, len(x)) for name, x in curves.items()}
             folder.weights_path(record.id).write_bytes(weights)
             folder.record_path(record.id).write_bytes(record.dump())
-    return file
 
 
 def cost(*arguments: object, times: int = 1) -> Cost:
     """Return the median time and the peak memory of a whole Python process."""
     command = [sys.executable, "-c", PEAK, sys.executable, *map(str, arguments)]
-    walls, peaks = [], []
+    walls, used = [], []
     for _ in range(times):
         began = time.perf_counter()
         env = os.environ | {"PYTHONPATH": str(ROOT)}
-        peaks.append(float(subprocess.check_output(command, cwd=ROOT, env=env)))
+        used.append([*map(float, subprocess.check_output(command, cwd=ROOT, env=env).split())])
         walls.append(time.perf_counter() - began)
-    return Cost(median(walls), max(peaks))
+    cpus, peaks = zip(*used, strict=True)
+    return Cost(median(walls), median(cpus), max(peaks))
+
+
+def run(root: Path, count: int, last_cell: bool = True, times: int = 1) -> Cost:
+    file = study_file(root, count, last_cell)
+    return cost("run_study.py", "run", file, "--out", root, times=times)
 
 
 def measure(root: Path, count: int) -> tuple[Cost, Cost]:
-    run = ("run_study.py", "run", make_up(root, count), "--out", root)
-    print(f"{root.name}: the first run, for the outputs: {cost(*run)}", flush=True)
-    idle = cost(*run, times=3)
+    make_up(root, count)
+    first = run(root, count, last_cell=False)
+    print(f"{root.name}: the first run, for the outputs: {first}", flush=True)
+    idle = run(root, count, last_cell=False, times=3)
+    print(f"{root.name}: a run that trains five more trials: {run(root, count)}", flush=True)
     table = cost("-c", LOAD, root / "large", count, times=3)
     print(f"{root.name}: the table: {table}. A run with nothing due: {idle}", flush=True)
     return table, idle

@@ -82,10 +82,6 @@ def seconds(*command: object) -> float:
     return time.perf_counter() - start
 
 
-def import_seconds(modules: str) -> float:
-    return min(seconds(sys.executable, "-c", f"import {modules}") for _ in range(3))
-
-
 def write_study(root: Path, name: str, study: dict[str, Any]) -> Path:
     path = root / f"{name}.json"
     path.write_text(json.dumps(study))
@@ -104,8 +100,8 @@ def commands(root: Path) -> None:
 
 
 def start(root: Path) -> None:
-    """Time `run smoke` in a new folder, which is nearly all start-up and report."""
-    command = *COMMAND, "run", "smoke", "eval.worst_fit=false"
+    """Time `run smoke` in a new folder, which is more than half start-up and report."""
+    command = *COMMAND, "run", "smoke"
     walls = [seconds(*command, "--out", root / f"start_{i}") for i in range(5)]
     assert all((root / f"start_{i}" / "smoke" / "report.html").exists() for i in range(5))
     print(f"run smoke: {median(walls):.1f} s")
@@ -117,7 +113,7 @@ def study(root: Path) -> None:
     walls = {
         "ours": measure_usage(*COMMAND, "run", file, "--out", root).wall,
         "theirs": measure_usage(
-            sys.executable, "-m", "benchmarks.baseline", file, root / "theirs"
+            sys.executable, "-m", "benchmarks.rivals.baseline", file, root / "theirs"
         ).wall,
     }
     for side, wall in walls.items():
@@ -128,11 +124,10 @@ def study(root: Path) -> None:
 
 
 def cores(root: Path) -> None:
-    """Measure the share of capacity_map's core time that trials use, less importing torch."""
-    imports = import_seconds("ray.tune, study.trial") - import_seconds("ray.tune")
+    """Measure the share of capacity_map's core time that trials use."""
     usage = measure_usage(*COMMAND, "run", "capacity_map", "eval.worst_fit=false", "--out", root)
     available = usage.wall * len(os.sched_getaffinity(0))
-    working = sum(max(0, cpu - imports) for cpu in usage.trial_cpu)
+    working = sum(usage.trial_cpu)
     print(
         f"capacity_map took {usage.wall:.0f} s. Of the core time, {working / available:.1%} went "
         f"to training and evaluation, and {usage.driver_cpu / available:.1%} to the driver."

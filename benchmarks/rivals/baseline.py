@@ -5,7 +5,7 @@ It takes a study's settings, and does the same steps, batches, sizes and evaluat
 style without a gap. To be fair to it, it logs nothing during training and draws no report.
 Tune's default loggers and experiment checkpoints stay on, as they do in most people's code.
 
-    python -m benchmarks.baseline STUDY ROOT
+    python -m benchmarks.rivals.baseline STUDY ROOT
 """
 
 import copy
@@ -90,13 +90,16 @@ class Student(pl.LightningModule):
         return nn.functional.mse_loss(self.learner(x), self.teacher(x))
 
     def configure_optimizers(self) -> Any:
-        steps, warmup = self.settings["train.steps"], self.settings["train.warmup"]
         options = {"betas": (0.95, 0.99), "weight_decay": 0, "precondition_frequency": 20}
         soap = SOAP(self.learner.parameters(), self.settings["train.lr"], eps=1e-12, **options)
-        decay = torch.optim.lr_scheduler.LambdaLR(
-            soap, lambda step: min(1, (step + 1) / warmup) * min(1, 2 * (1 - step / steps))
-        )
-        return [soap], [{"scheduler": decay, "interval": "step"}]
+        return [soap], [{"scheduler": schedule(soap, self.settings), "interval": "step"}]
+
+
+def schedule(soap: SOAP, settings: Settings) -> torch.optim.lr_scheduler.LambdaLR:
+    steps, warmup = settings["train.steps"], settings["train.warmup"]
+    return torch.optim.lr_scheduler.LambdaLR(
+        soap, lambda step: min(1, (step + 1) / warmup) * min(1, 2 * (1 - step / steps))
+    )
 
 
 def train(settings: Settings, seed: int) -> Student:
