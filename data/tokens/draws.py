@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from data.streams import Streams
+from models.kernels.ranking import largest
 
 ABSENT = -1
 
@@ -39,7 +40,7 @@ class Draws:
 
     def distinct(self, alphabet: int, count: int) -> Tensor:
         """Draw symbols without replacement, in random order."""
-        return self.uniform(alphabet).topk(count).indices
+        return largest(self.uniform(alphabet), count)
 
     def chosen(self, count: int | Tensor) -> Tensor:
         """Draw a mask that is true at `count` of the first n places, uniformly among such masks."""

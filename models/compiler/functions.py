@@ -74,6 +74,12 @@ def log1p(x: Vector) -> Vector:
     return s * _fitted(_log_ratio, s * s, 4, 0, 1 / 9)
 
 
+def log(x: Vector) -> Vector:
+    """Return ln x, for a finite x of at least 1. A NaN stays."""
+    fraction = x.low_bits(_MANTISSA) * 2.0**-_MANTISSA
+    return (x.high_bits(_MANTISSA) - _BIAS) * _LN2 + log1p(fraction) + (x - x)
+
+
 def softplus(x: Vector) -> Vector:
     return x.at_least(0) + log1p(exp(-abs(x)))
 

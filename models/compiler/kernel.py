@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -67,13 +67,25 @@ class Launch(NamedTuple):
 
     def bind(
         self, storage_of: Callable[[Tensor], UntypedStorage] = Tensor.untyped_storage
-    ) -> Callable[[], None]:
-        """Return the same call, perhaps on other memory, which it keeps alive."""
-        words: Any = (ctypes.c_int64 * len(self.words))(*self.words)
-        words.storages = list(map(storage_of, self.tensors.values()))
-        for (place, x), storage in zip(self.tensors.items(), words.storages, strict=True):
+    ) -> "BoundLaunch":
+        """Return the same call, perhaps on other memory."""
+        words = (ctypes.c_int64 * len(self.words))(*self.words)
+        storages = list(map(storage_of, self.tensors.values()))
+        for (place, x), storage in zip(self.tensors.items(), storages, strict=True):
             words[place] = storage.data_ptr() + x.storage_offset() * x.itemsize
-        return partial(self.function, words)
+        return BoundLaunch(self.module, self.function, words, storages)
+
+
+class BoundLaunch(NamedTuple):
+    """A call of a kernel that can be repeated, as it keeps alive all that it refers to."""
+
+    module: str
+    function: Any
+    words: Any
+    owned: Sequence[object]
+
+    def __call__(self) -> None:
+        self.function(self.words)
 
 
 # A recording sets this to hear of each launch, as torch does not see them.

@@ -74,6 +74,11 @@ class Lanes(NamedTuple):
         """Return x in the lanes that exist."""
         return x if self.mask is None else self.mask.choose(x, elsewhere)
 
+    def places(self) -> Vector:
+        """Return each lane's place in the row."""
+        numbers = f"{code().integers} {constants(range(code().lanes))}"
+        return Vector(emit(f"sitofp {numbers} to {code().floats}")) + vector(self.start)
+
     def at(self, place: Index) -> Mask:
         """Return which lane, if any, has that place in the row."""
         return _lane_numbers("eq", place - self.start)

@@ -177,17 +177,26 @@ class Vector:
 
     def shifted_left(self, places: int) -> "Vector":
         """Return the floats that these become when their bits are shifted."""
-        integers = code().integers
-        bits = emit(f"bitcast {vector(self)} to {integers}")
-        shifted = emit(f"shl {integers} {bits}, splat (i32 {places})")
-        return Vector(emit(f"bitcast {integers} {shifted} to {code().floats}"))
+        return self._on_bits("shl", places, then="bitcast")
 
     def low_bits(self, count: int) -> "Vector":
         """Return the integers that the lowest bits of these floats spell."""
+        return self._on_bits("and", 2**count - 1, then="sitofp")
+
+    def high_bits(self, without: int) -> "Vector":
+        """Return the integers that the bits of these floats spell without their lowest ones."""
+        return self._on_bits("lshr", without, then="sitofp")
+
+    def _on_bits(self, instruction: str, operand: int, then: str) -> "Vector":
         integers = code().integers
         bits = emit(f"bitcast {vector(self)} to {integers}")
-        low = emit(f"and {integers} {bits}, splat (i32 {2**count - 1})")
-        return Vector(emit(f"sitofp {integers} {low} to {code().floats}"))
+        result = emit(f"{instruction} {integers} {bits}, splat (i32 {operand})")
+        return Vector(emit(f"{then} {integers} {result} to {code().floats}"))
+
+    def as_index(self) -> Index:
+        """Return the first lane's value, which must be a whole number."""
+        first = emit(f"extractelement {vector(self)}, i32 0")
+        return Index(emit(f"fptosi float {first} to i64"))
 
     def shuffled(self, other: "Vector", order: Iterable[int]) -> "Vector":
         """Pick lanes by number, where the other vector's follow this one's."""

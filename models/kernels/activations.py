@@ -18,7 +18,12 @@ from models.compiler import functions
 from models.compiler.derivatives import Dual
 from models.compiler.kernel import is_compiled
 from models.compiler.values import Vector
-from models.kernels.pointwise import Formula, differentiable, differentiable_by_result
+from models.kernels.pointwise import (
+    Formula,
+    differentiable,
+    differentiable_by_result,
+    differentiable_by_slope,
+)
 
 X = TypeVar("X")
 
@@ -36,6 +41,8 @@ class Activation:
             y = self.plain(x)
         elif isinstance(x, Tensor) and self.by_result:
             y = differentiable_by_result(self, self.by_result, x)
+        elif isinstance(x, Tensor) and x.requires_grad:
+            y = differentiable_by_slope(self.compiled, x)
         elif isinstance(x, Tensor):
             y = differentiable(self, x)
         elif isinstance(x, Dual):

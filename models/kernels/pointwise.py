@@ -140,5 +140,21 @@ class _ByResult(torch.autograd.Function):
         return None, None, to_x
 
 
+class _BySlope(torch.autograd.Function):
+    """A function of one tensor, whose formula also gives the slope that its gradient needs."""
+
+    @staticmethod
+    def forward(ctx: Any, formula: Formula, x: Tensor) -> Tensor:
+        prepare([y := torch.empty_like(x), slope := torch.empty_like(x)], formula, x).run()
+        ctx.save_for_backward(slope)
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, to_y: Tensor) -> Any:
+        return None, ctx.saved_tensors[0] * to_y
+
+
+differentiable_by_slope: Callable[..., Tensor] = _BySlope.apply
 differentiable: Callable[..., Tensor] = _Pointwise.apply
 differentiable_by_result: Callable[..., Tensor] = _ByResult.apply

@@ -5,7 +5,7 @@ pair of matrices, and never on how many pairs there are.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -31,6 +31,10 @@ TILES = {16: ((6, 4), (5, 4), (8, 3), (10, 2), (8, 2), (8, 1)), 8: ((6, 2), (4, 
 LONG_SUM = 4  # A long sum has this many terms for each row or column of the result.
 SMALL_SIDE = 32  # Up to this many rows and terms, b can be read where it lies.
 
+# Work that causal attention can skip: the result is needed only in its lower triangle, or a is zero
+# outside one. The diagonal ends in the matrix's last entry.
+Triangle = Literal["lower result", "lower a", "upper a", None]
+
 
 def product(a: Tensor, b: Tensor, plus: Tensor | None = None) -> Tensor:
     """Return `plus` + a @ b, for batches of matrices. With `plus`, there is one batch dimension."""
@@ -40,7 +44,9 @@ def product(a: Tensor, b: Tensor, plus: Tensor | None = None) -> Tensor:
     return a @ b if plus is None else torch.baddbmm(plus, a, b)
 
 
-def product_into(out: Tensor, a: Tensor, b: Tensor, plus: Tensor | None = None) -> Tensor:
+def product_into(
+    out: Tensor, a: Tensor, b: Tensor, plus: Tensor | None = None, triangle: Triangle = None
+) -> Tensor:
     """Write `plus` + a @ b into `out`, without a gradient. `out` must overlap no other."""
     if not _is_compiled(out, a, b, plus):
         return out.copy_(product(a, b, plus))
@@ -51,7 +57,7 @@ def product_into(out: Tensor, a: Tensor, b: Tensor, plus: Tensor | None = None) 
     c, plus = out, None if plus is None else plus.expand(out.shape)
     if c.stride(-1) != 1 and c.stride(-2) == 1:
         a, b, c, plus = b.mT, a.mT, c.mT, None if plus is None else plus.mT
-        rows, columns = columns, rows
+        rows, columns, triangle = columns, rows, None
     lanes = lane_count()
     is_long = terms >= LONG_SUM * max(rows, columns, lanes)
     if is_long and plus is None and a.stride(-1) == b.stride(-2) == 1:
@@ -64,7 +70,7 @@ def product_into(out: Tensor, a: Tensor, b: Tensor, plus: Tensor | None = None) 
     panel = None if in_place else workspace(width, terms + -terms % lanes)
     # Kernels are compiled apart for each kind of last stride. Unsqueezed, every a is of one kind.
     operands = c, a.unsqueeze(-1), b.mT if turned else b, plus, panel
-    _by_tiles(*operands, height=height, width=width, turned=turned)
+    _by_tiles(*operands, height=height, width=width, turned=turned, triangle=triangle)
     return out
 
 
@@ -119,6 +125,7 @@ def _by_tiles(
     height: int,
     width: int,
     turned: bool,
+    triangle: Triangle,
 ) -> None:
     """Copy `width` vectors of each row of b into any panel, and run down c with a tile of sums."""
     (*batch, rows, columns), terms, lanes = c.shape, a.shape[-2], code().lanes
@@ -132,11 +139,14 @@ def _by_tiles(
                 for k in loop(terms):
                     for j, part in enumerate(parts):
                         panel[j, k] = b[*pair, k, part]
-            for top in loop(rows, step=height):
+            highest = (first + rows - columns).at_least(0) if triangle == "lower result" else 0
+            for top in loop(rows, highest, height):
                 # Past the end, a tile repeats the last row.
                 own = [(top + i).at_most(rows - 1) for i in range(height)]
                 tile = [[Variable(plus[*pair, i, j] if plus else 0) for j in parts] for i in own]
-                for k in loop(terms):
+                start = (top + terms - rows).at_least(0) if triangle == "upper a" else 0
+                end = own[-1] + 1 + terms - rows if triangle == "lower a" else terms
+                for k in loop(end, start):
                     right = [panel[j, k] if panel else b[*pair, k, x] for j, x in enumerate(parts)]
                     for i, totals in zip(own, tile, strict=True):
                         left = a[*pair, i, k, 0]

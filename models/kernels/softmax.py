@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from models.compiler.arrays import Array
-from models.compiler.functions import exp
+from models.compiler.functions import exp, log
 from models.compiler.kernel import Kernel, is_compiled, lane_count
 from models.compiler.loops import Lanes, across, loop, masked_vectors, nested, vectors
 from models.compiler.values import Index, Variable, Vector, code, vector
-from models.kernels.product import product_into
+from models.kernels.pointwise import update
+from models.kernels.product import Triangle, product_into
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, shift: Tensor) -> Tensor:
@@ -40,29 +41,31 @@ class _Attention(torch.autograd.Function):
         a, padded = _scores(q, k)
         _softmax(padded, shift.expand(a.shape), q.shape[-1] ** -0.5)
         ctx.save_for_backward(q, k, v, a)
-        return product_into(_by_tokens(q), a, v)
+        return _weighted(a, v)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, to_h: Tensor) -> Any:
         q, k, v, a = ctx.saved_tensors
-        to_v, scale = product_into(_by_tokens(v), a.mT, to_h), q.shape[-1] ** -0.5
+        to_v, scale = _weighted(a.mT, to_h, "upper a"), q.shape[-1] ** -0.5
         to_s, padded = _scores(to_h, v)
         _softmax_backward(padded, a, scale)
-        to_q, to_k = product_into(_by_tokens(q), to_s, k), product_into(_by_tokens(k), to_s.mT, q)
+        to_q, to_k = _weighted(to_s, k), _weighted(to_s.mT, q, "upper a")
         return to_q, to_k, to_v, to_s / scale if ctx.needs_input_grad[3] else None
 
 
 def _scores(q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
-    """Return q @ kᵀ, and its memory with whole vectors in each row, which is faster to update."""
+    """Return q @ kᵀ at the visible keys, and its memory, whose rows are whole vectors."""
     keys = k.shape[-2]
     padded = q.new_empty(*q.shape[:-1], keys + -keys % lane_count())
-    return product_into(padded[..., :keys], q, k.mT), padded
+    return product_into(padded[..., :keys], q, k.mT, triangle="lower result"), padded
 
 
-def _by_tokens(x: Tensor) -> Tensor:
-    """Return an empty (..., heads, time, d) in which a token's heads lie side by side."""
-    return x.new_empty(x.transpose(-2, -3).shape).transpose(-2, -3)
+def _weighted(a: Tensor, x: Tensor, triangle: Triangle = "lower a") -> Tensor:
+    """Return a @ x as (..., heads, time, d), with each token's heads side by side in memory."""
+    *outer, heads, length, _ = a.shape
+    out = x.new_empty(*outer, length, heads, x.shape[-1]).transpose(-2, -3)
+    return product_into(out, a, x, triangle=triangle)
 
 
 def _whole_vectors(end: Index, start: Index | int = 0) -> Iterator[Lanes]:
@@ -116,7 +119,8 @@ class _LogLikelihood(torch.autograd.Function):
         greatest, totals, chosen = (logits.new_empty(labels.shape) for _ in range(3))
         _normalizers(greatest, totals, chosen, logits, labels)
         ctx.save_for_backward(greatest, totals, logits, labels)
-        return chosen - totals.log()
+        update([chosen], _normalized, chosen, totals)
+        return chosen
 
     @staticmethod
     @once_differentiable
@@ -125,6 +129,10 @@ class _LogLikelihood(torch.autograd.Function):
         to_logits = logits.new_empty(logits.shape)
         _likelihood_backward(to_logits, to_log, greatest, totals, logits, labels)
         return to_logits, None
+
+
+def _normalized(logit: Vector, total: Vector) -> Vector:
+    return logit - log(total)
 
 
 @Kernel

@@ -17,6 +17,7 @@ from models.kernels.norms import layer_norm, with_length
 from models.kernels.pointwise import pointwise, update
 from models.kernels.product import TILES, product, product_into
 from models.kernels.qr import orthogonal_factor
+from models.kernels.ranking import largest
 from models.kernels.recurrence import Cell, elman, prefix_sum, recur
 from models.kernels.softmax import attention, log_likelihood
 from models.kernels.sums import member_mean
@@ -170,7 +171,7 @@ def test_the_prefix_sum(target):
     assert_follows_plain(prefix_sum, normal(2, 3, 20, 19))
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 19), (19, 19)])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (5, 19), (19, 19), (101, 101), (70, 150)])
 def test_attention_by_rows(queries, keys, target):
     seen = torch.ones(keys, keys).tril().log()[-queries:]
     q, k, v = (normal(2, 3, 2, n, 5, seed=i) for i, n in enumerate([queries, keys, keys]))
@@ -187,6 +188,24 @@ def test_attention_along_the_batch(target):
 def test_the_log_likelihood(classes, target):
     labels = torch.arange(2 * 37).view(2, 37, 1) % classes
     assert_follows_plain(partial(log_likelihood, labels=labels), 30 * normal(2, 37, classes))
+
+
+def test_the_log_likelihood_is_right_to_a_few_roundings_and_keeps_a_nan(target):
+    logits = torch.linspace(0, 20, 500)[:, None] * normal(500, 300)
+    logits[7, 5], labels = torch.nan, logits.argmax(1, keepdim=True)
+    found, expected = (log_likelihood(x, labels).double() for x in (logits, logits.double()))
+    torch.testing.assert_close(found, expected, rtol=5e-7, atol=5e-7, equal_nan=True)
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 1), (5, 0), (16, 16), (150, 41)])
+def test_the_largest_values_come_in_order_and_the_earlier_of_two_equals_first(size, count, target):
+    x = (5 * normal(2, 3, size)).round()
+    expected = [
+        [sorted(range(size), key=lambda i: -row[i])[:count] for row in m] for m in x.tolist()
+    ]
+    assert largest(x, count).tolist() == largest(x.double(), count).tolist() == expected
+    with pytest.raises(ValueError, match="cannot pick"):
+        largest(x, size + 1)
 
 
 @pytest.mark.parametrize("signed", [False, True])

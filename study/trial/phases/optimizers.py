@@ -18,9 +18,11 @@ import torch
 from torch import Tensor, nn
 
 from models.compiler.kernel import is_compiled
+from models.kernels.activations import clamp
 from models.kernels.pointwise import update
 from models.kernels.product import product, product_into
 from models.kernels.qr import orthogonal_factor
+from models.kernels.sums import member_mean
 from study.settings.spec import TrainSpec
 from study.trial.replay.tape import Tape
 from study.trial.tensors import Parts, Tensors, as_real, as_rows, from_rows, viewed_like
@@ -55,6 +57,14 @@ def _moments(grad: Any, m: Any, v: Any, gain1: Any, gain2: Any, floor: Any) -> t
 
 def _moved(weights: Any, direction: Any, lr: Any, factor: Any) -> Any:
     return weights - direction * (lr * factor)
+
+
+_at_least_one = clamp(1, math.inf)
+
+
+def _clipped_share(mean_square: Any, scale: Any) -> Any:
+    """Return min(1, limit / norm), where `scale` is √(the count of values) / limit."""
+    return 1 / _at_least_one(mean_square.sqrt() * scale)
 
 
 class AdamW(torch.optim.Optimizer):
@@ -128,13 +138,18 @@ class AdamW(torch.optim.Optimizer):
         for weights, home in moved:
             home.copy_(weights)
         if limit := self.train.clip_norm:
-            norms = torch.linalg.vector_norm(self.gradients(), dim=1, keepdim=True)
-            shrink = limit / norms.clamp(min=limit)
-            for _, grad in self.grads:
-                grad.view(self.size, -1).mul_(shrink)
+            self._clip(limit)
         self._update_buffer()
         for weights, home in moved:
             weights.copy_(home)
+
+    def _clip(self, limit: float) -> None:
+        gradients = self.gradients()
+        mean_square = member_mean(gradients, squared=True).unsqueeze(1)
+        shrink = torch.empty_like(mean_square)
+        update([shrink], _clipped_share, mean_square, gradients.shape[1] ** 0.5 / limit)
+        for _, grad in self.grads:
+            grad.view(self.size, -1).mul_(shrink)
 
     def _update_buffer(self) -> None:
         self._decay()
@@ -253,8 +268,8 @@ class _Group:
         for dim, GG in self.GG.items():
             power = product(GG, self.Q[dim])
             order = (self.Q[dim] * power).sum(1).argsort(descending=True)
-            self.v.copy_(self.v.take_along_dim(order.unsqueeze(3 - dim), dim))
-            power = power.take_along_dim(order.unsqueeze(1), 2)
+            self.v.copy_(self.v.gather(dim, order.unsqueeze(3 - dim).expand_as(self.v)))
+            power = power.gather(2, order.unsqueeze(1).expand_as(power))
             self.Q[dim].copy_(orthogonal_factor(power))
         self.rotate(self.m, out=self.m)
 

@@ -78,6 +78,8 @@ def _as_steps(op: OpOverload, args: Any, out: Tensor) -> list[_Step]:
         case "cat", parts, *given if all(x.numel() for x in parts):
             dim = given[0] if given else 0
             return list(map(_copy, out.split([x.shape[dim] for x in parts], dim), parts))
+        case "stack", parts, *given:
+            return list(map(_copy, out.unbind(*given), parts))
         case "slice_backward", gradient, _, *where:
             return [_copy(out, 0), _copy(aten.slice(out, *where), gradient)]
         # Only a sum of integers is the same in any order.

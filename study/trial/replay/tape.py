@@ -18,6 +18,7 @@ from torch import Tensor, UntypedStorage
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from models.compiler.chain import chained
 from models.compiler.kernel import LISTENER, Launch
 from study.trial.replay.calls import Call, bind_calls, bind_copy
 
@@ -76,6 +77,7 @@ class Tape(TorchDispatchMode):
     def __exit__(self, *error: Any) -> None:
         LISTENER.reset(self._listening)
         super().__exit__(*error)
+        self.calls = chained(self.calls)
 
     def play(self) -> None:
         with torch.inference_mode():
