@@ -28,7 +28,8 @@ def _chain(launches: list[Any]) -> BoundLaunch:
         for x in launches
     ]
     chain = _call_each.prepare(torch.tensor(addresses, device="cpu")).bind()
-    return chain._replace(owned=[*chain.owned, *launches])
+    chain.owned += launches
+    return chain
 
 
 @Kernel

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -69,20 +70,21 @@ class Launch(NamedTuple):
         self, storage_of: Callable[[Tensor], UntypedStorage] = Tensor.untyped_storage
     ) -> "BoundLaunch":
         """Return the same call, perhaps on other memory."""
-        words = (ctypes.c_int64 * len(self.words))(*self.words)
+        words: Any = (ctypes.c_int64 * len(self.words))(*self.words)
         storages = list(map(storage_of, self.tensors.values()))
         for (place, x), storage in zip(self.tensors.items(), storages, strict=True):
             words[place] = storage.data_ptr() + x.storage_offset() * x.itemsize
         return BoundLaunch(self.module, self.function, words, storages)
 
 
-class BoundLaunch(NamedTuple):
+@dataclass
+class BoundLaunch:
     """A call of a kernel that can be repeated, as it keeps alive all that it refers to."""
 
     module: str
     function: Any
     words: Any
-    owned: Sequence[object]
+    owned: list[Any]
 
     def __call__(self) -> None:
         self.function(self.words)

@@ -124,7 +124,7 @@ class Descent(Phase):
             # Only a user's learner may read the count of steps, which a tape could not follow.
             with self._check_if_last() if is_users and batch is batches[0] else nullcontext():
                 task_loss, objective = (x * share for x in self.objective(batch))
-            objective.backward(torch.ones_like(objective))
+            objective.sum().backward()
             self.round_loss += task_loss.detach()
         self.optimizer.update()
         for callback in self.callbacks.values():

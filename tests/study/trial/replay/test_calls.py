@@ -63,6 +63,7 @@ def test_casts():
         lambda x, n: n.sum(-1, keepdim=True) + (x > 0).sum((0, 1)) + n.T.sum(1),
         lambda x, n: n.cumsum(0) + (x.T > 0).cumsum(0).T + n[:1].cumsum(0),
         lambda x, n: x.cumsum(1) + x.sum(0),
+        lambda x, n: x[1:2, 9:10].sum() + (n[2, 9:10] > 0).sum() + n.sum(),
         lambda x, n: torch.cat([x, n]),
         lambda x, n: torch.stack([x, n]) + torch.stack([n.T, x.T], -1).permute(2, 1, 0),
         lambda x, n: torch.cat([x.T, n[:1].T, x.new_empty(0)], -1),
