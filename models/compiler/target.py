@@ -58,13 +58,16 @@ def _machine(target: Target) -> llvm.TargetMachine:
     return architecture.create_target_machine(target.processor, target.features, opt=2, jit=True)
 
 
+_shared_machine = cache(_machine)  # An engine takes its machine for itself, so it gets another.
+
+
 @cache
 def _engine(target: Target) -> llvm.ExecutionEngine:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
 
 
 def _compile(text: str, target: Target) -> bytes:
-    machine, module = _machine(target), llvm.parse_assembly(text)
+    machine, module = _shared_machine(target), llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)

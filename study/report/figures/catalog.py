@@ -6,7 +6,8 @@ from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
 
-from fontTools.subset import Options
+from fontTools import subset
+from fontTools.ttLib import TTFont
 
 from study.report.analysis import Analysis
 from study.report.figures import accuracy, curves, learners, maps, searches, trends
@@ -102,10 +103,17 @@ def _render(named: Named) -> Rendered:
     return Rendered(name, drawn.heading, drawn.caption, drawn.width, png.getvalue(), pdf.getvalue())
 
 
+def _without_layout_tables(load: Callable[..., TTFont], *arguments: object) -> TTFont:
+    font = load(*arguments)
+    for tag in set(_LAYOUT_TABLES) & set(font.keys()):
+        del font[tag]
+    return font
+
+
 def render(analysis: Analysis, theme: Theme, only: Container[str] | None = None) -> list[Rendered]:
     """Render a study's figures as PNG and PDF, on all cores."""
-    dropped = [*Options().drop_tables, *_LAYOUT_TABLES]
-    with theme.applied(), patch.multiple(Options, _drop_tables_default=dropped):
+    load_font = partial(_without_layout_tables, subset.load_font)
+    with theme.applied(), patch.object(subset, "load_font", load_font):
         # The page's last figures take longest, and would leave cores idle at the end.
         backwards = reversed(list(list_drawings(analysis)))
         return forked_map(_render, _drawn(backwards, only))[::-1]
