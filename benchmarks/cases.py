@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from study.scheduling.stacks import group_into_stacks
 from study.settings.spec import Spec
@@ -101,17 +100,3 @@ def our_round(case: Case) -> Round:
             assert descent.round(ROUND), "training has ended or diverged"
 
     return run
-
-
-def flops_per_step(case: Case) -> int:
-    """Count the FLOPs in the matrix products of one learner's step, with its teacher and SOAP.
-
-    The step is taken in float64, where every product is one of torch's, which the counter can see.
-    """
-    state = state_of(case.trials()[:1])
-    state.cast(torch.float64)
-    descent = Descent(state, warnings.warn)
-    descent.step(replaying=False)  # SOAP's first step only sets its bases.
-    with FlopCounterMode(display=False) as counter:
-        descent.step(replaying=False)
-    return counter.get_total_flops()

@@ -3,7 +3,8 @@
 import warnings
 from functools import partial
 
-from benchmarks.cases import CPU, Case, flops_per_step, stacks_of
+from benchmarks.cases import CPU, Case, stacks_of
+from benchmarks.flops import flops_per_step
 from benchmarks.peak import peak_rate
 from benchmarks.rivals import baseline
 from benchmarks.timing import best_of_turns, cpu_seconds, print_header, print_means, print_row

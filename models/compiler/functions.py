@@ -75,7 +75,7 @@ def log1p(x: Vector) -> Vector:
 
 
 def log(x: Vector) -> Vector:
-    """Return ln x, for a finite x of at least 1. A NaN stays."""
+    """Return ln x, for a finite x of at least 1. The term x - x keeps a NaN."""
     fraction = x.low_bits(_MANTISSA) * 2.0**-_MANTISSA
     return (x.high_bits(_MANTISSA) - _BIAS) * _LN2 + log1p(fraction) + (x - x)
 

@@ -58,7 +58,7 @@ def _machine(target: Target) -> llvm.TargetMachine:
     return architecture.create_target_machine(target.processor, target.features, opt=2, jit=True)
 
 
-_shared_machine = cache(_machine)  # An engine takes its machine for itself, so it gets another.
+_shared_machine = cache(_machine)  # An engine owns its machine, so `_engine` makes another.
 
 
 @cache

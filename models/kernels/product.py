@@ -31,9 +31,13 @@ TILES = {16: ((6, 4), (5, 4), (8, 3), (10, 2), (8, 2), (8, 1)), 8: ((6, 2), (4, 
 LONG_SUM = 4  # A long sum has this many terms for each row or column of the result.
 SMALL_SIDE = 32  # Up to this many rows and terms, b can be read where it lies.
 
-# Work that causal attention can skip: the result is needed only in its lower triangle, or a is zero
-# outside one. The diagonal ends in the matrix's last entry.
-Triangle = Literal["lower result", "lower a", "upper a", None]
+# The work that a product of causal attention may skip. A diagonal ends in its matrix's last entry.
+Triangle = Literal[
+    "lower result",  # The result may stay unwritten above its diagonal.
+    "lower a",  # a is zero above its diagonal.
+    "upper a",  # a is zero below its diagonal.
+    None,
+]
 
 
 def product(a: Tensor, b: Tensor, plus: Tensor | None = None) -> Tensor:
@@ -57,7 +61,8 @@ def product_into(
     c, plus = out, None if plus is None else plus.expand(out.shape)
     if c.stride(-1) != 1 and c.stride(-2) == 1:
         a, b, c, plus = b.mT, a.mT, c.mT, None if plus is None else plus.mT
-        rows, columns, triangle = columns, rows, None
+        rows, columns = columns, rows
+        triangle = None  # The kernel has no triangles of b, so it does all the work.
     lanes = lane_count()
     is_long = terms >= LONG_SUM * max(rows, columns, lanes)
     if is_long and plus is None and a.stride(-1) == b.stride(-2) == 1:
@@ -139,8 +144,8 @@ def _by_tiles(
                 for k in loop(terms):
                     for j, part in enumerate(parts):
                         panel[j, k] = b[*pair, k, part]
-            highest = (first + rows - columns).at_least(0) if triangle == "lower result" else 0
-            for top in loop(rows, highest, height):
+            first_row = (first + rows - columns).at_least(0) if triangle == "lower result" else 0
+            for top in loop(rows, first_row, height):
                 # Past the end, a tile repeats the last row.
                 own = [(top + i).at_most(rows - 1) for i in range(height)]
                 tile = [[Variable(plus[*pair, i, j] if plus else 0) for j in parts] for i in own]

@@ -8,16 +8,16 @@ from models.compiler.kernel import Kernel, is_compiled
 from models.compiler.loops import across, loop, nested, vectors
 from models.compiler.values import Variable, Vector
 
+MOST_PICKS = 128  # Each is a pass over the row, so torch is faster for many more.
+
 
 def largest(x: Tensor, count: int) -> Tensor:
-    """Return the places of the largest finite values along the last dimension, in falling order.
+    """Return the places of the largest values along the last dimension, in falling order.
 
-    Of two equal values the earlier comes first, so that every device gives the same places.
+    All values must be finite. Equal ones may come in any order.
     """
-    if count > x.shape[-1]:
-        raise ValueError(f"cannot pick {count} of {x.shape[-1]} values")
-    if not is_compiled(x):
-        return x.argsort(dim=-1, descending=True, stable=True)[..., :count]
+    if not is_compiled(x) or count > min(MOST_PICKS, x.shape[-1]):
+        return x.topk(count).indices
     _pick(places := x.new_empty(*x.shape[:-1], count, dtype=torch.int64), x.clone())
     return places
 
@@ -35,5 +35,5 @@ def _pick(places: Array, x: Array) -> None:
                 best.set(best.at_least(value))
             is_less = best < across(best, Vector.at_least)
             place = across(is_less.choose(torch.inf, at), Vector.at_most).as_index()
-            places[*row, rank] = place = place.at_most(size - 1)
-            x[*row, place] = -torch.inf
+            place = place.at_most(size - 1)  # Past 2²⁴, a float32 could round up beyond the row.
+            places[*row, rank], x[*row, place] = place, -torch.inf

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from benchmarks.cases import CASES, Case, flops_per_step, select
+from benchmarks.cases import CASES, Case, select
+from benchmarks.flops import flops_per_step
 from benchmarks.rivals.reference import Reference, Rows
 from benchmarks.rivals.torch_residual import Model
 

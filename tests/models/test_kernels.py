@@ -197,14 +197,13 @@ def test_the_log_likelihood_is_right_to_a_few_roundings_and_keeps_a_nan(target):
     torch.testing.assert_close(found, expected, rtol=5e-7, atol=5e-7, equal_nan=True)
 
 
-@pytest.mark.parametrize(("size", "count"), [(1, 1), (5, 0), (16, 16), (150, 41)])
-def test_the_largest_values_come_in_order_and_the_earlier_of_two_equals_first(size, count, target):
-    x = (5 * normal(2, 3, size)).round()
-    expected = [
-        [sorted(range(size), key=lambda i: -row[i])[:count] for row in m] for m in x.tolist()
-    ]
-    assert largest(x, count).tolist() == largest(x.double(), count).tolist() == expected
-    with pytest.raises(ValueError, match="cannot pick"):
+@pytest.mark.parametrize(("size", "count"), [(1, 1), (5, 0), (16, 16), (150, 41), (150, 150)])
+def test_the_largest_values_come_in_order_and_no_place_twice(size, count, target):
+    x = (5 * normal(2, 3, size)).round()  # so that some are equal
+    places = largest(x, count)
+    assert torch.equal(x.gather(2, places), x.sort(descending=True).values[..., :count])
+    assert all(len(set(row)) == count for row in places.flatten(0, 1).tolist())
+    with pytest.raises(RuntimeError, match="out of range"):
         largest(x, size + 1)
 
 

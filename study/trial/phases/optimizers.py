@@ -62,9 +62,9 @@ def _moved(weights: Any, direction: Any, lr: Any, factor: Any) -> Any:
 _at_least_one = clamp(1, math.inf)
 
 
-def _clipped_share(mean_square: Any, scale: Any) -> Any:
-    """Return min(1, limit / norm), where `scale` is √(the count of values) / limit."""
-    return 1 / _at_least_one(mean_square.sqrt() * scale)
+def _clipped_share(mean_square: Any, count: Any, limit: Any) -> Any:
+    norm = (mean_square * count).sqrt()
+    return 1 / _at_least_one(norm / limit)
 
 
 class AdamW(torch.optim.Optimizer):
@@ -147,7 +147,7 @@ class AdamW(torch.optim.Optimizer):
         gradients = self.gradients()
         mean_square = member_mean(gradients, squared=True).unsqueeze(1)
         shrink = torch.empty_like(mean_square)
-        update([shrink], _clipped_share, mean_square, gradients.shape[1] ** 0.5 / limit)
+        update([shrink], _clipped_share, mean_square, float(gradients.shape[1]), float(limit))
         for _, grad in self.grads:
             grad.view(self.size, -1).mul_(shrink)
 

@@ -83,7 +83,7 @@ def _as_steps(op: OpOverload, args: Any, out: Tensor) -> list[_Step]:
         case "slice_backward", gradient, _, *where:
             return [_copy(out, 0), _copy(aten.slice(out, *where), gradient)]
         case "sum", x if x.numel() == 1:
-            return [_Step(out, "add", [x.view(()), 0], out.dtype)]
+            return [_Step(out, "add", [x.view(()), 0], out.dtype)]  # A copy would keep a -0.
         # A longer sum is the same in any order only if it is of integers.
         case "sum", x, [_, *_] as dims, *_ if out.dtype == torch.int64 and x.ndim:
             kept = [1 if i in dims or i - x.ndim in dims else n for i, n in enumerate(x.shape)]
