@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from study.trial.replay.calls import Call
+from study.trial.replay.graph import as_graph
 from study.trial.replay.guard import Guard, run_traced
 from study.trial.replay.tape import Tape, Unrecordable
 from study.trial.tensors import Parts, Tensors, snapshot
@@ -28,6 +30,7 @@ class Replayer:
 
     def __post_init__(self) -> None:
         self.tape = Tape()
+        self.graph: Call | None = None  # It points at the tape's memory, and must not outlive it.
         self.step: Callable[[], None] = self._record
 
     def is_stale(self) -> bool:
@@ -36,12 +39,12 @@ class Replayer:
     def needs_recording(self) -> bool:
         """Drop the tape if its step has changed, and return whether the next step will record."""
         if self.is_stale():
-            self.tape, self.step = Tape(), self._record
+            self.tape, self.graph, self.step = Tape(), None, self._record
         return self.step == self._record
 
     def stop(self) -> None:
         """Take plain steps from here on, and free the tape without waiting for the collector."""
-        self.tape, self.step = Tape(), self.plain
+        self.tape, self.graph, self.step = Tape(), None, self.plain
 
     def _record(self) -> None:
         before, self.tape = snapshot(self.state), Tape()
@@ -66,9 +69,23 @@ class Replayer:
         if not all(map(_agree, self.outcome(), expected)):
             return self._give_up("its replay gave other numbers than the step itself", before)
         self.step = self._replay
+        if self.tape.is_on_gpu():
+            self._try_graph(before)
+
+    def _try_graph(self, before: Tensors) -> None:
+        """Take the step again from a graph, and keep the graph only if it changes no bit."""
+        expected = snapshot(self.state)
+        self.state.load_state_dict(before)
+        if graph := as_graph(self.tape):
+            self.state.load_state_dict(before)
+            graph()
+            found = self.state.state_dict()
+            if all(_is_same(found[name], x) for name, x in expected.items()):
+                self.graph = graph
+        self.state.load_state_dict(expected)
 
     def _replay(self) -> None:
-        self.tape.play()
+        (self.graph or self.tape.play)()
 
     def _give_up(self, cause: str, before: Tensors) -> None:
         self.warn(
@@ -78,6 +95,10 @@ class Replayer:
         self.stop()
         self.state.load_state_dict(before)
         self.plain()
+
+
+def _is_same(a: Tensor, b: Tensor) -> bool:
+    return bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
 def _agree(found: Tensor, expected: Tensor) -> bool:

@@ -63,6 +63,9 @@ class Tape(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[Call] = []
+        # Where the calls' tensors lie, and what they draw from. A graph must know both.
+        self.devices: set[torch.device] = set()
+        self.generators: list[torch.Generator] = []
         # Each temporary has a buffer, which is free for another once the temporary is gone.
         self._buffers = weakref.WeakKeyDictionary[UntypedStorage, UntypedStorage]()
         self._free: list[UntypedStorage] = []
@@ -78,6 +81,10 @@ class Tape(TorchDispatchMode):
         LISTENER.reset(self._listening)
         super().__exit__(*error)
         self.calls = chained(self.calls)
+
+    def is_on_gpu(self) -> bool:
+        """Return whether the calls use a GPU, and no memory of the CPU's."""
+        return {device.type for device in self.devices} == {"cuda"}
 
     def play(self) -> None:
         with torch.inference_mode():
@@ -105,11 +112,20 @@ class Tape(TorchDispatchMode):
         if (new or writes) and not is_empty:  # A view needs no call.
             twins = tree_map_only(Tensor, self._twin, (args, kwargs, outputs if new else []))
             self.calls += bind_calls(op, *twins)
+            self._note(tree_leaves(twins))
         return result
+
+    def _note(self, arguments: Iterable[object]) -> None:
+        for x in arguments:
+            if isinstance(x, Tensor):
+                self.devices.add(x.device)
+            elif isinstance(x, torch.Generator):
+                self.generators.append(x)
 
     def _add_launch(self, launch: Launch) -> None:
         self._may_change(launch.tensors.values())
         self.calls.append(launch.bind(self._memory))
+        self._note(launch.tensors.values())
 
     def _is_constant(self, op: Any, inputs: list[UntypedStorage]) -> bool:
         if torch.Tag.nondeterministic_seeded in op.tags:
