@@ -39,6 +39,11 @@ def is_compiled(*tensors: Tensor | None) -> bool:
     )
 
 
+def is_learning_on_gpu(x: Tensor) -> bool:
+    """Return whether a GPU will take x's gradient, for which some equations have a faster form."""
+    return x.is_cuda and x.requires_grad and torch.is_grad_enabled()
+
+
 def lane_count() -> int:
     return (_TARGET.get() or host()).lanes
 

@@ -7,9 +7,14 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from models.compiler.arrays import Array
-from models.compiler.kernel import Kernel, is_compiled
+from models.compiler.kernel import Kernel, is_compiled, is_learning_on_gpu
 from models.compiler.loops import nested, vectors
 from models.compiler.values import Index, vector
+from models.kernels.product import product
+
+# A GPU repeats the gradient of `gather` only by sorting the index, and adding equal entries' rows
+# one at a time. Up to this many entries, a product with one-hot rows takes its place.
+MOST_ONE_HOT = 1024
 
 
 def look_up(tables: Tensor, index: Tensor) -> Tensor:
@@ -17,10 +22,13 @@ def look_up(tables: Tensor, index: Tensor) -> Tensor:
 
     The index is cut into as many runs as there are tables, and each run reads its own.
     """
-    count, _, features = tables.shape
+    count, entries, features = tables.shape
     runs = index.reshape(count, -1).long()
     if is_compiled(tables):
         found: Tensor = _LookUp.apply(tables, runs)
+    elif is_learning_on_gpu(tables) and entries <= MOST_ONE_HOT:
+        one_hot = tables.new_zeros(*runs.shape, entries).scatter_(2, runs.unsqueeze(2), 1)
+        found = product(one_hot, tables)
     else:
         found = tables.gather(1, runs.unsqueeze(2).expand(-1, -1, features))
     return found.view(*index.shape[:-1], features)

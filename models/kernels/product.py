@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from models.compiler.arrays import Array, Scratch
-from models.compiler.kernel import Kernel, is_compiled, lane_count, workspace
+from models.compiler.kernel import Kernel, is_compiled, is_learning_on_gpu, lane_count, workspace
 from models.compiler.loops import (
     Lanes,
     loop,
@@ -30,6 +30,7 @@ from models.kernels.sums import sum_like
 TILES = {16: ((6, 4), (5, 4), (8, 3), (10, 2), (8, 2), (8, 1)), 8: ((6, 2), (4, 3), (8, 1))}
 LONG_SUM = 4  # A long sum has this many terms for each row or column of the result.
 SMALL_SIDE = 32  # Up to this many rows and terms, b can be read where it lies.
+MOST_PIECES, SHORTEST_PIECE = 32, 128  # of a's rows, in `product_in_pieces`
 
 # The work that a product of causal attention may skip. A diagonal ends in its matrix's last entry.
 Triangle = Literal[
@@ -45,7 +46,26 @@ def product(a: Tensor, b: Tensor, plus: Tensor | None = None) -> Tensor:
     if _is_compiled(a, b, plus):
         c: Tensor = _Product.apply(a, b, plus)
         return c
+    if is_learning_on_gpu(b) and a.ndim == b.ndim == 3 and (pieces := count_pieces(a)) > 1:
+        return product_in_pieces(a, b, plus, pieces)
     return a @ b if plus is None else torch.baddbmm(plus, a, b)
+
+
+def count_pieces(a: Tensor) -> int:
+    """Choose equal pieces, so few that the copies of b are no larger than the product."""
+    rows, terms = a.shape[-2:]
+    most = min(MOST_PIECES, rows // max(terms, SHORTEST_PIECE))
+    return next((pieces for pieces in range(most, 1, -1) if rows % pieces == 0), 1)
+
+
+def product_in_pieces(a: Tensor, b: Tensor, plus: Tensor | None, pieces: int) -> Tensor:
+    """Return the product, with each piece of a's rows as a matrix of its own.
+
+    The gradient of b is a sum over all of a's rows. cuBLAS does not split that sum in a batch of
+    matrices, and so leaves most of a GPU idle.
+    """
+    c = (torch.unflatten(a, 1, (pieces, -1)) @ b.unsqueeze(1)).flatten(1, 2)
+    return c if plus is None else c + plus
 
 
 def product_into(

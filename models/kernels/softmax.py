@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from models.compiler.arrays import Array
 from models.compiler.functions import exp, log
-from models.compiler.kernel import Kernel, is_compiled, lane_count
+from models.compiler.kernel import Kernel, is_compiled, is_learning_on_gpu, lane_count
 from models.compiler.loops import Lanes, across, loop, masked_vectors, nested, vectors
 from models.compiler.values import Index, Variable, Vector, code, vector
 from models.kernels.pointwise import update
@@ -32,6 +32,9 @@ def log_likelihood(logits: Tensor, labels: Tensor) -> Tensor:
     if is_compiled(logits):
         fused: Tensor = _LogLikelihood.apply(logits, labels.expand(*logits.shape[:-1], 1))
         return fused
+    if is_learning_on_gpu(logits):  # There the gradient of `gather` would sort the labels.
+        is_label = labels == torch.arange(logits.shape[-1], device=logits.device)
+        return logits.log_softmax(-1).where(is_label, 0).sum(-1, keepdim=True)
     return logits.log_softmax(-1).gather(-1, labels)
 
 
