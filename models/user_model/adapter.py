@@ -3,12 +3,13 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Generator, Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from models.learner import Learner, Output
 from models.user_model.prefixes import outputs_by_prefix, reads_width
@@ -43,9 +44,20 @@ def _without_fast_paths(function: Callable[[Tensor], Any], x: Tensor) -> Any:
     enabled = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        return function(x)
+        with _lean_attention(x):
+            return function(x)
     finally:
         torch.backends.mha.set_fastpath_enabled(enabled)
+
+
+def _lean_attention(x: Tensor) -> AbstractContextManager[object]:
+    """Allow a GPU's fused attention where it has no gradient, as a long test needs its memory.
+
+    A trial otherwise forbids it, since its gradient's sums come in any order.
+    """
+    if not x.is_cuda or torch.is_grad_enabled():
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def _tensor_in(output: Any) -> Tensor:

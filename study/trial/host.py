@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 
 import torch
 from threadpoolctl import threadpool_limits
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from models.compiler.kernel import compiled_kernels
 from models.user_model.adapter import preserve_torch_defaults
@@ -75,12 +76,15 @@ def tuned_gpu() -> Iterator[None]:
 
     An operation that has no such kernel runs as usual, with a warning.
     """
-    asked = torch.are_deterministic_algorithms_enabled()
-    warns = torch.is_deterministic_algorithms_warn_only_enabled()
-    with ExitStack() as undo:
+    with ExitStack() as undo, warnings.catch_warnings():
+        # An RNN's weights lie in the optimizer's buffer, which its author can do nothing about.
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         undo.callback(torch.cuda.empty_cache)  # Other workers may share the GPU.
-        undo.callback(torch.use_deterministic_algorithms, asked, warn_only=warns)
-        torch.use_deterministic_algorithms(True, warn_only=True)
+        # `use_deterministic_algorithms` does the same, but takes seconds to import torch.compile.
+        undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+        torch.set_deterministic_debug_mode("warn")
+        # In that mode, fused attention would keep a gradient that does not repeat.
+        undo.enter_context(sdpa_kernel(SDPBackend.MATH))
         for holder, name, value in _GPU_SWITCHES:
             undo.callback(setattr, holder, name, getattr(holder, name))
             setattr(holder, name, value)

@@ -1,10 +1,14 @@
 """What a GPU would upset, as far as a CPU can show it."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
 from study.settings.spec import Spec
 from study.support.errors import is_out_of_gpu_memory
+from study.support.imports import ROOT
 from study.trial.host import CPU, GPU, trial_environment, why_no_gpu
 from study.trial.phases.optimizers import AdamW, Soap
 from study.trial.state import State
@@ -25,6 +29,24 @@ def test_a_gpu_is_asked_for_deterministic_kernels_only_during_a_trial():
         with pytest.warns(UserWarning, match="does not have a deterministic"):
             assert torch.zeros(2).put_(torch.tensor([0]), torch.ones(1)).tolist() == [1, 0]
     assert asked() == (False, False)
+
+
+def test_fused_attention_is_off_only_during_a_trial_on_a_gpu():
+    with trial_environment(trial(), device=GPU):
+        assert not torch.backends.cuda.mem_efficient_sdp_enabled()
+    assert torch.backends.cuda.mem_efficient_sdp_enabled()
+
+
+def test_tuning_a_gpu_does_not_import_the_compiler():
+    code = """
+import sys
+from study.scheduling.worker_imports import import_trial_package
+import_trial_package(user_code=False)
+from study.trial.host import tuned_gpu
+with tuned_gpu():
+    assert not {"sympy", "torch._inductor"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
 def test_a_full_gpu_is_told_from_other_errors():
