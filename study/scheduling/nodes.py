@@ -97,6 +97,11 @@ class Allocation(NamedTuple):
     gigabytes: float  # for all running stacks together; only a single machine has a limit
     autoscales: bool
 
+    @property
+    def parallel(self) -> int:
+        """The stacks that compute at the same moment. Those that share a GPU take turns on it."""
+        return math.ceil(self.slots * self.gpus - 1e-9) if self.gpus else self.slots
+
     def __str__(self) -> str:
         asked = (("CPU", self.cpus), ("GPU", self.gpus))
         return " and ".join(f"{x:g} {name}{'' if x == 1 else 's'}" for name, x in asked if x)

@@ -100,7 +100,7 @@ class StackQueue(TuneHook, Searcher):
         self._add(trials)
 
     def _add(self, trials: list[Trial]) -> None:
-        slots, stage, cost = self.allocation.slots, self.listener.stage, self.listener.cost
+        slots, stage, cost = self.allocation.parallel, self.listener.stage, self.listener.cost
         stacks = group_into_stacks(trials, self.resources, self.on_gpu, slots, stage, cost)
         self.waiting += map(Stack, stacks)
 

@@ -68,3 +68,9 @@ def test_a_study_gives_up_waiting_only_where_no_autoscaler_works(monkeypatch, au
         with pytest.raises(StudyError, match="no node with 1 CPU"):
             monitor.poll()
     assert said[0] == "Waiting for a worker with 1 CPU"
+
+
+@pytest.mark.parametrize(("gpus", "slots", "parallel"), [(0, 16, 16), (1, 2, 2), (0.2, 10, 2)])
+def test_stacks_are_split_to_fill_cores_and_whole_gpus_but_not_shares_of_one(gpus, slots, parallel):
+    given = allocate(Resources(gpus=gpus), NodePool([Node(16, 2)], [], autoscales=False))
+    assert (given.slots, given.parallel) == (slots, parallel)
