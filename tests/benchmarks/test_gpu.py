@@ -12,12 +12,15 @@ def short(monkeypatch):
     monkeypatch.setattr(gpu, "checks", lambda: wanted)
     monkeypatch.setattr(gpu, "RATED", [Case("ssm", 2)])
     monkeypatch.setattr(gpu, "STACK_SIZES", (2,))
+    monkeypatch.setattr(gpu, "TIMED", Case("transformer", 4, 8))
+    monkeypatch.setattr(gpu, "STEPS", {"Small": (2, {})})
 
 
 def test_it_checks_and_rates_a_device(short, capsys):
     gpu.main(CPU)
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()]
     assert ["ssm, bare", "0e+00", "0e+00", "passes"] in rows
+    assert any(row[0] == "Small" and float(row[-1]) > 0 for row in rows)
     assert rows[-1][0] == "ssm-teacher-T2" and float(rows[-1][1].replace(",", "")) > 0
 
 
