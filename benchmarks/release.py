@@ -19,7 +19,7 @@ RELEASE = "896f0dc"
 PACKAGES = ("study", "models", "data")
 # The release gives `smoke` neither a finish nor a search, so only the second does the same work.
 SMOKE = {"smoke": 5, "smoke train.finish_steps=0": 5}  # with the number of runs
-ATLAS = {"atlas": 1}
+ATLAS = {"atlas train.steps=800 train.lr=0.01": 1}  # The release cannot train until it fits.
 
 
 @contextmanager

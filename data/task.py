@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 from data.batch import Batch
@@ -31,6 +32,7 @@ class Task(nn.Module):
     padding: int | None = None  # see `Shape.padding`
     teacher_parameters: int | None = None
     meter: type[Meter] = SquaredError
+    shortest = 1  # of the lengths that it has
     finite: bool = False  # whether `sample` draws from a fixed set of training examples
     replayable: bool = True  # whether `sample` and `loss` make the same calls every time
 
@@ -48,6 +50,13 @@ class Task(nn.Module):
     def sample_fresh(self, streams: Streams, length: int, count: int, region: Region) -> Batch:
         """Draw as `sample` does, but not from a fixed set of training sequences."""
         return self.sample(streams, length, count, region)
+
+    def sample_longest(self, streams: Streams, length: int, count: int, region: Region) -> Batch:
+        """Draw as `sample_fresh` does, but score the greatest length alone."""
+        batch = self.sample_fresh(streams, length, count, region)
+        mask = torch.zeros_like(batch.labels[:, :1], dtype=torch.bool)
+        mask[:, :, -1] = True
+        return batch._replace(mask=mask)
 
     def sample_step(self, streams: Streams, length: int, count: int, region: Region) -> list[Batch]:
         """Draw the sequences of a training step, in several batches if that saves padding.

@@ -72,15 +72,21 @@ class TrainingSet:
     """
 
     def __init__(
-        self, source: TrainingStream, size: int, seeds: Sequence[int], device: torch.device
+        self,
+        source: TrainingStream,
+        size: int,
+        seeds: Sequence[int],
+        device: torch.device,
+        draw: str = "",
     ) -> None:
+        """Draw the set. Sets that differ in `draw` give their sequences in another order."""
         parts = [source.next(PART) for _ in range(0, size, PART)]
         self.size = size
         self.all = Batch._make(
             None if tensors[0] is None else _concatenate_padded(tensors)[..., :size]
             for tensors in zip(*parts, strict=True)
         )
-        self.picks = Streams(seeds, "minibatches", device, on_device=True)
+        self.picks = Streams(seeds, f"minibatches{draw}", device, on_device=True)
         self.streams = {"picks": self.picks}
 
     def next(self, count: int) -> Batch:

@@ -8,8 +8,6 @@ grid:
     learner.positions: none
   - data.task: sort
     learner.heads: 2
-    # After 3,000 steps it still errs on 2% of the training lengths' examples.
-    train: {steps: 6000, lr: [0.001, 0.003]}
   - data.task: unique_copy
     learner.blocks: [1, 2, 4]
   - data.task: unique_copy

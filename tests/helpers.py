@@ -28,9 +28,9 @@ from study.store.formats import (
     Measurements,
     OtherFit,
     Record,
-    Unsearched,
     WorstFit,
 )
+from study.store.starts import Unsearched
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.versions import code_digest

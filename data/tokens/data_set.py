@@ -104,6 +104,9 @@ class DataSet(Ragged):
     def sample_fresh(self, streams: Streams, length: int, count: int, region: Region) -> Batch:
         return self.fit.draw(streams, count)
 
+    def sample_longest(self, streams: Streams, length: int, count: int, region: Region) -> Batch:
+        return self.fit.draw(streams, count)  # A single length may have too few examples.
+
     def widest(self, streams: Streams, T: int, test_length: int, count: int) -> list[Batch]:
         def of(part: Examples) -> Batch:
             widths = part.sizes[part.sizes[:, 0] <= max(T, test_length)].sum(1)

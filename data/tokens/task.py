@@ -31,7 +31,6 @@ class TokenTask(Task):
 
     meter = ExactMatch
     padding = PAD
-    shortest = 1  # of the lengths that it has
 
     def __init__(self, symbols: Sequence[str]) -> None:
         """Build the vocabulary. `symbols` names the task's own tokens, which it counts from 0."""
@@ -71,6 +70,9 @@ class TokenTask(Task):
         """Draw examples that all have one length."""
         n = torch.full((streams.size, count, 1), length, device=streams.device)
         return as_batch(*self.sequences(Draws(streams, n, length)))
+
+    def sample_longest(self, streams: Streams, length: int, count: int, region: Region) -> Batch:
+        return self.sample_at(streams, length, count)
 
     def _between(self, streams: Streams, length: int, count: int, low: float, high: float) -> Draws:
         """Draw lengths that lie between two quantiles of the uniform distribution."""

@@ -28,7 +28,7 @@ from study.settings.trials import Trial, control_of, controls, digest, has_user_
 from study.store.folder import Folder
 from study.store.s3_mirror import check_uri
 from study.support import machine
-from study.support.display import Display, duration
+from study.support.display import Display, duration, duration_range
 from study.support.wording import counted
 from study.tracking.target import Target
 
@@ -150,11 +150,22 @@ def _print_estimate(study: Study, work: list[_Work], known: Costs, display: Disp
     def at_once(cost: estimates.Cost) -> int:
         return max(1, min(slots, int(memory / (cost.peak() + WORKER_GIGABYTES))))
 
-    total, peak = sum(seconds for _, seconds in shares), max(cost.peak() for cost in costs)
-    longest = max(min(cost.seconds, seconds) for cost, seconds in shares)
-    wall = max(longest, sum(seconds / at_once(cost) for cost, seconds in shares)) + OVERHEAD_SECONDS
+    def times(parts: list[tuple[estimates.Cost, float]]) -> tuple[float, float]:
+        """Return the core time and the wall time."""
+        longest = max(min(cost.seconds, seconds) for cost, seconds in parts)
+        shared = sum(seconds / at_once(cost) for cost, seconds in parts)
+        return sum(seconds for _, seconds in parts), max(longest, shared) + OVERHEAD_SECONDS
+
+    soonest = [(x, seconds * (1 - x.spared_seconds / x.seconds)) for x, seconds in shares]
+    total, wall = map(duration_range, times(soonest), times(shares))
+    peak = max(cost.peak() for cost in costs)
     busy = counted(min(cores, math.ceil(max(map(at_once, costs)) * max(1, cpus))), "core")
-    display.say(f"Estimate: {duration(total)} of core time, or {duration(wall)} on {busy}.")
+    display.say(f"Estimate: {total} of core time, or {wall} on {busy}.")
+    if soonest != shares:
+        display.say(
+            "The shorter time holds if every learner fits at once, and the longer if each takes "
+            "all of train.max_steps."
+        )
     if searching:
         display.say(
             f"Of the core time, {duration(searching)} is the search for the worst exact fit, if "

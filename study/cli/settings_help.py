@@ -80,7 +80,7 @@ def _table(heading: str, keys: list[Key]) -> str:
     lines = [f"## {heading}\n", "| Key | Default | Meaning | Values |", "|---|---|---|---|"]
     for key in keys:
         values = re.sub(r"^(one of|a whole number from|a number in) ", "", str(key.kind))
-        values = "true, false" if isinstance(key.kind, Flag) else values
+        values = values.replace(" or ", ", ") if isinstance(key.kind, Flag) else values
         default = key.default.removesuffix(BY_RECIPE)
         lines.append(f"| `{key.name}` | {default} | {key.meaning} | {values} |")
     return "\n".join(lines) + "\n"

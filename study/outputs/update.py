@@ -45,6 +45,7 @@ def write_tables(
         "flips.csv": rows_frame([a.flips_row() for a in results.search_summaries])
         if mode == "frontier"
         else None,
+        "snapshots.csv": results.snapshots if len(results.snapshots) else None,
         "members.csv": results.members if len(results.members) else None,
     }
     files: Files = {

@@ -15,7 +15,12 @@ from study.reuse.resume import StartingPoints
 from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.files import PARTS
 from study.settings.dotted import Settings, section
-from study.settings.sections.train import MAX_FINISHED, is_listing, mixed_recipe_warnings
+from study.settings.sections.train import (
+    MAX_FINISHED,
+    is_listing,
+    mixed_recipe_warnings,
+    tolerance_warnings,
+)
 from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial, controls, digest, has_user_code
@@ -31,6 +36,7 @@ _DECISIVE = (
     *("data.dim", "data.train_length", "data.vocabulary", "data.split", "teacher.gap_family"),
     *("learner.max_positions", "learner.random_at_test", "eval.length", "train.batch_size"),
     *("train.optimizer", "train.hidden_weight", "train.finish_steps", "train.keep_best"),
+    "train.curriculum",
 )
 # A cell with any of these settings has code or data from outside the project.
 _OUTSIDE = ("teacher.digest", "learner.digest", "data.digest", "data.digits")
@@ -51,7 +57,8 @@ def check_study(
         study = _with_possible_recipes(files.add_to(study), preflight, finished)
         cells = [settings for cell in study.cells for settings in _with_ends(study, cell)]
         cells, attachments = cells + controls(cells), study.context.attachments
-        for warning in data_set_warnings(cells, attachments) + mixed_recipe_warnings(cells):
+        on_training = mixed_recipe_warnings(cells) + tolerance_warnings(cells)
+        for warning in data_set_warnings(cells, attachments) + on_training:
             display.warn(warning)
         distinct: dict[str, tuple[Trial, bool]] = {}
         starts = StartingPoints(finished, display.warn) if finished else None

@@ -11,7 +11,10 @@ from study.settings.trials import Trial, digest, has_user_model, identifying_set
 from study.support.display import Display
 
 # These settings, and those that may differ within a stack, do not change what a step costs.
-_FREE = ("train.steps", "train.warmup", "train.schedule", "train.weight_decay", "eval.control")
+_FREE = (
+    *("train.steps", "train.max_steps", "train.fit_tolerance", "train.overtrain", "train.warmup"),
+    *("train.schedule", "train.weight_decay", "eval.control", "eval.snapshots"),
+)
 
 
 class Costs:

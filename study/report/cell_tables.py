@@ -64,12 +64,22 @@ def _share(cell: Cell | None) -> Row:
     return {"share": successes / count, "share_low": low, "share_high": high}
 
 
+def _shares_by_fit(cell: Cell) -> Row:
+    """Return the share of the seeds that fit, and the share of those that generalize."""
+    return {
+        "fitted": cell.fitted,
+        "fit_share": cell.fitted / cell.measured if cell.measured else None,
+        "share_of_fitted": cell.verdicts["generalizes"] / cell.fitted if cell.fitted else None,
+    }
+
+
 def summary_frame(cells: list[Cell], keys: list[str]) -> pd.DataFrame:
     summarized = [x.name for x in COLUMNS.values() if x.summarized and x.kind != "text"]
     rows = []
     for cell in cells:
         row = cell.select(keys) | {"seeds": len(cell.rows), "measured": cell.measured}
         row |= {verdict: cell.verdicts[verdict] for verdict in VERDICTS} | _share(cell)
+        row |= _shares_by_fit(cell)
         values = {name: cell.values(name) for name in (*_WITH_INTERVAL, *summarized)}
         for name in _WITH_INTERVAL:
             value, low, high, coverage = median_interval(values[name])
@@ -133,7 +143,7 @@ def _latex_summary(name: str, cells: list[Cell], keys: list[str]) -> str:
             r"Seeds that generalize, with 95\% Wilson intervals, and median normalized errors, "
             r"with 95\% order-statistic intervals (the range, below six seeds)."
         )
-    rows = [[*header, "cause"]]
+    rows = [[*header, "fit", "of those, generalize", "cause"]]
     for cell in cells:
         good, count, causes = cell.verdicts["generalizes"], cell.measured, cell.counts("cause")
         fields = [escape_latex(labels.value(key, cell.settings.get(key))) for key in keys]
@@ -144,6 +154,7 @@ def _latex_summary(name: str, cells: list[Cell], keys: list[str]) -> str:
         if several_seeds:
             mean, sd = map(_latex_number, mean_and_sd(cell.values(measure)))
             fields.append(mean if sd == "--" else rf"{mean} $\pm$ {sd}")
+        fields += [f"{cell.fitted}/{count}", f"{good}/{cell.fitted}" if cell.fitted else "--"]
         rows.append([*fields, ", ".join(f"{causes[x]} {x}" for x in CAUSES if causes[x])])
     head, *body = (" & ".join(row) + " \\\\\n" for row in rows)
     return _LONGTABLE % ("l" * len(rows[0]), escape_latex(name), caption, head, "".join(body))

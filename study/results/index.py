@@ -39,6 +39,7 @@ class IndexEntry:
     user_code: bool
     code: str  # the digest of the source that computed it
     kind: str  # shared by the records for which one check of that source can stand
+    any_budget_id: str | None = None  # of a learner that trained until it fitted, or tried to
     rows: dict[str, Row] = field(default_factory=dict)  # by the settings that the id leaves open
     stamp: str = ""  # that the record's file had when it was last read
     weights_stamp: str = ""  # that the weights' file had when it was last found sound
@@ -163,6 +164,6 @@ def _indexed(record: Record, digest: str) -> IndexEntry:
     extent = {"diverged": record.diverged, "untested": not record.measurements}
     training_id, user_code = training_id_of(record), has_user_code(record.settings)
     kind = code_path_digest(record.settings | extent)
-    return IndexEntry(
-        digest, record.numerics, training_id, record.weights_sha256, user_code, record.code, kind
-    )
+    any_budget_id = training_id and Trial(record.settings, record.seed).any_budget_id
+    fields = record.weights_sha256, user_code, record.code, kind, any_budget_id
+    return IndexEntry(digest, record.numerics, training_id, *fields)

@@ -19,6 +19,7 @@ from study.results.curves import curves_frame
 from study.results.index import Index
 from study.results.records import Records
 from study.results.search import Candidate, SearchSummary, candidates_frame
+from study.results.snapshots import snapshots_frame
 from study.settings.dotted import Settings
 from study.settings.trials import Trial, control_of, digest
 from study.store import migrate
@@ -165,21 +166,33 @@ class Results:
         return curves_frame(self.records, self.table["id"].unique().tolist())
 
     @cached_property
+    def snapshots(self) -> pd.DataFrame:
+        """Return a row for each trial and snapshot: the contents of snapshots.csv."""
+        asking = (x for x in self._read if x.settings.get("eval.snapshots"))
+        return snapshots_frame(self.records, (x.shared | row for x in asking for row in x.rows))
+
+    @cached_property
     def members(self) -> pd.DataFrame:
         """Return a row for each member of each listed finite class: the contents of members.csv."""
         return tables.rows_frame([row for x in listed_classes(self.cells) for row in x.rows()])
 
     def compare(
-        self, a: Mapping[str, Any], b: Mapping[str, Any], measure: str | None = None
+        self,
+        a: Mapping[str, Any],
+        b: Mapping[str, Any],
+        measure: str | None = None,
+        *,
+        fitted: bool = False,
     ) -> Comparison:
         """Return the difference a − b of two cells, seed by seed, with a 95% interval.
 
         Each cell is a dict with enough settings to tell it from all others. `measure` is a measured
-        column: by default extrapolation_nmse, and on token tasks unseen_accuracy.
+        column: by default extrapolation_nmse, and on token tasks unseen_accuracy. With `fitted`,
+        only the seeds in which both learners fit are compared.
         """
         first = one_cell(self.cells, self.manifest.map_axes, a, "compare: a")
         second = one_cell(self.cells, self.manifest.map_axes, b, "compare: b")
-        return compare_chosen(first, second, measure)
+        return compare_chosen(first, second, measure, fitted)
 
     @property
     def failed(self) -> list[Row]:

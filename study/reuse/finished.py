@@ -11,8 +11,9 @@ from study.settings.catalog import task
 from study.settings.dotted import Settings
 from study.settings.trials import Trial
 from study.store.folder import DAMAGED, OUTDATED, Folder, studies_in
-from study.store.formats import NUMERICS, Damaged, Finished, Unsearched
+from study.store.formats import NUMERICS, Damaged, Finished
 from study.store.migrate import lacks_checksum
+from study.store.starts import Unsearched
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.wording import counted
@@ -154,6 +155,14 @@ class FinishedTrials:
         found = (self._read(folder, trial_id) for folder, trial_id in self._sources(training_id))
         return next(filter(None, found), None)
 
+    def under_any_budget(self, trial: Trial) -> Iterator[Finished]:
+        """Yield the stored learners whose training differs at most in `train.max_steps`."""
+        for index, trial_id in self._by_training.get(trial.any_budget_id or "", ()):
+            if self._usable_entry(index, trial_id) and (
+                found := self._read(index.folder, trial_id)
+            ):
+                yield found
+
     def save(self) -> None:
         """Save every index, or each run would read all the other studies' records."""
         for index in (self.index, *self._others):
@@ -187,11 +196,13 @@ class FinishedTrials:
 
     @cached_property
     def _by_training(self) -> dict[str | None, list[tuple[Index, str]]]:
+        """Return the records under their training ids, and also under their `any_budget_id`."""
         found = defaultdict(list)
         for index in (self.index, *self._others):
             with suppress(OSError):  # It may be someone else's study.
                 for trial_id, entry in index.all_entries():
-                    found[entry.training_id].append((index, trial_id))
+                    for key in {entry.training_id, entry.any_budget_id} - {None}:
+                        found[key].append((index, trial_id))
         return found
 
 

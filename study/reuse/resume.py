@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from study.reuse.budgets import furthest_start
 from study.reuse.finished import FinishedTrials
 from study.settings import estimates
 from study.settings.trials import Trial
-from study.store.formats import Checkpoint, Damaged, Start
+from study.store.formats import Damaged
+from study.store.starts import Checkpoint, Start
 from study.support.versions import code_digest
 
 
@@ -28,7 +30,8 @@ class Stage(NamedTuple):
 class StartingPoints:
     """The learners that are partly trained in a checkpoint, or wholly trained in a record.
 
-    Either kind serves any trial that differs from its own only in the test.
+    Either kind serves any trial that differs from its own only in the test, or in a budget of
+    steps that has room for it.
     """
 
     def __init__(self, finished: FinishedTrials, warn: Callable[[str], None]) -> None:
@@ -59,14 +62,21 @@ class StartingPoints:
     def stage(self, trial: Trial) -> Stage:
         if self.finished.lacks_search(trial):
             return Stage(trained=True, search=trial.id)
-        if checkpoint := self._checkpoint(trial):
-            return Stage(checkpoint.step, attempt=checkpoint.attempt)
-        return Stage(trained=self.finished.has_learner(trial.training_id))
+        start: Start | None = self._checkpoint(trial)
+        if not start and self.finished.has_learner(trial.training_id):
+            return Stage(trained=True)
+        if isinstance(start := start or self._under_other_budget(trial), Checkpoint):
+            return Stage(start.step, attempt=start.attempt)
+        return Stage(trained=start is not None)
 
     def load(self, trial: Trial) -> Start | None:
         if unsearched := self.finished.unsearched(trial):
             return unsearched
-        return self._checkpoint(trial) or self.finished.learner(trial.training_id)
+        own = self._checkpoint(trial) or self.finished.learner(trial.training_id)
+        return own or self._under_other_budget(trial)
+
+    def _under_other_budget(self, trial: Trial) -> Start | None:
+        return furthest_start(trial, self.finished.under_any_budget(trial))
 
     def _checkpoint(self, trial: Trial) -> Checkpoint | None:
         try:

@@ -7,10 +7,11 @@ from study.preflight.costs import Costs
 from study.reuse.resume import Stage, StartingPoints
 from study.running.planner import Planner
 from study.running.progress import Progress
-from study.settings.estimates import Cost, search_cost
+from study.settings.estimates import Cost, search_cost, unused_share
 from study.settings.study_file.concealment import without_private_text
 from study.settings.trials import Trial
-from study.store.formats import Checkpoint, Failure, Finished, Record, Start
+from study.store.formats import Failure, Finished, Record
+from study.store.starts import Checkpoint, Start
 from study.support import machine
 from study.support.wording import counted
 from study.tracking.tracker import Tracker
@@ -59,7 +60,7 @@ class Recorder:
                 self._queue_search(trial)
             else:
                 cost = self.costs.of(trial.settings, trains=not stage.trained)
-                self._progress.add(trial.id, cost.seconds, stage.share(trial))
+                self._progress.add(trial.id, cost.seconds, stage.share(trial), cost.spared_seconds)
         return due
 
     def _queue_search(self, trial: Trial) -> None:
@@ -106,7 +107,7 @@ class Recorder:
         trial = self.planner.pending[record.id].trial
         self.planner.finished.store(Finished(record, weights), trial.training_id)
         if trial.id in self._searching or not self.planner.finished.lacks_search(trial):
-            return self._end(trial)
+            return self._end(trial, unused_share(trial.settings, record.steps_taken))
         self._end_test(trial)
         self._queue_search(trial)
         self._released.append(trial)
@@ -125,14 +126,15 @@ class Recorder:
         self.folder.write_failure(Failure(id=trial.id, cause=cause, details=details))
         self._end(trial)
 
-    def _end_test(self, trial: Trial) -> None:
+    def _end_test(self, trial: Trial, unused: float = 0.0) -> None:
         self._untested.pop(trial.id, None)
         self._released += self.starting_points.release(trial)
-        self._progress.finish(trial.id)
+        self._progress.finish(trial.id, unused)
 
-    def _end(self, trial: Trial) -> None:
+    def _end(self, trial: Trial, unused: float = 1.0) -> None:
+        """End a trial. If a fit can spare it time, `unused` is the share that was spared."""
         if trial.id not in self._searching:
-            self._end_test(trial)
+            self._end_test(trial, unused)
         self._progress.end_search(trial.id, ran=trial.id in self._searching)
         self.tracker.ended(self.planner.end(trial.id))
         if self.near_end and len(self.planner.pending) < self._cores:

@@ -18,6 +18,8 @@ from study.results.optuna_study import optuna_distributions, optuna_study, quiet
 from study.results.search import Candidate, as_sought, pareto_front
 from study.running.planner import Plan, map_entries, stored_row
 from study.settings.dotted import Settings
+from study.settings.resolve import resolve
+from study.settings.sections.train import trains_until_fit
 from study.settings.study_file.grid import PlannedCell, with_changes
 from study.settings.study_file.search import Search
 from study.settings.study_file.study import Study
@@ -125,9 +127,16 @@ class CellSearch:
             yield propose(asked, self.candidates, [salt, number, attempt])
 
     def _candidate(self, params: Settings, cutoffs: list[float]) -> Entry:
-        settings = self._settings(params) | {"eval.worst_fit": False}  # No objective reads it.
-        seeds = self.search.candidate_seeds
+        settings, seeds = self._settings(params), self.search.candidate_seeds
         origin, tuning = self._origin(len(self.candidates), params), self.search.mode == "tune"
+        if tuning and trains_until_fit(settings):
+            # Rungs compare candidates at equal steps, and a remedy would change the tuned rate.
+            given = {key: x for key, x in settings.items() if key != "train.steps"}
+            curriculum = settings["train.curriculum"] is True
+            settings = resolve(given | {"train.recipe": "quick", "train.curriculum": curriculum})
+        # No objective reads these.
+        settings = settings | {"eval.worst_fit": False}
+        settings |= {"eval.snapshots": 0} if settings.get("eval.snapshots") else {}
         return Entry.of("candidate", settings, seeds, origin=origin, tuning=tuning, cutoffs=cutoffs)
 
     def _bisect(self) -> Plan:

@@ -20,7 +20,8 @@ from study.scheduling.stacks import (
 from study.settings.estimates import Cost
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
-from study.store.formats import Checkpoint, Failure, Finished, Record, Start
+from study.store.formats import Failure, Finished, Record
+from study.store.starts import Checkpoint, Start
 from study.support.display import Display
 from study.support.processes.environment import search_path
 

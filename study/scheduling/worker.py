@@ -20,7 +20,8 @@ from study.scheduling.preparation import USERS_HOME
 from study.scheduling.runtime import make_job_folder_private
 from study.scheduling.worker_imports import import_trial_package
 from study.settings.trials import Trial
-from study.store.formats import Checkpoint, Finished, Start
+from study.store.formats import Finished
+from study.store.starts import Checkpoint, Start
 from study.support.errors import is_out_of_gpu_memory
 from study.support.paths import with_original_paths
 from study.support.privacy.secrets import one_line, redact

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from study.settings.catalog import family, task
 from study.settings.catalog.parameter_count import GUESSED, parameters, position_rows, token_size
 from study.settings.dotted import Settings
-from study.settings.sections.train import MAX_FINISHED, is_listing
+from study.settings.sections.train import MAX_FINISHED, is_listing, trains_until_fit
 
 EVAL_CHUNK = 64  # test sequences evaluated at a time
 FINISH_CHUNK = 512  # sequences that the exact finish works on at a time
@@ -29,6 +29,8 @@ _SECONDS_PER_LOOPED_ROW = 5e-4  # A model of the user's gives the Jacobian one r
 _USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
 _SEARCH_STEPS, _STEPS_PER_REFIT = 60, 30  # of Levenberg-Marquardt, on average
 _SEARCH_MEMORY = 2  # against the finish's, as singular values need copies of the Jacobian
+_FEWEST_STEPS_TO_FIT = 200  # up to the first check of the fit, and the shortest anneal
+_FIT_CHECKS = 1.15  # the time of training with its checks of the fit, against that without
 _COPIES_OF_WEIGHTS = 32  # in the optimizer, the checkpoints and the test
 _ONE_HOT_SEQUENCES = 512  # that a bare backbone holds at once, while its weights are drawn
 _SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
@@ -103,14 +105,21 @@ def seconds_to_test(cell: Settings, profile: Profile | None = None) -> float:
     return float(passes * tokens * _seconds_per_token(cell) * _precision(cell))
 
 
-def _descent_seconds(cell: Settings, profile: Profile | None = None) -> float:
+def step_range(cell: Settings) -> tuple[int, int]:
+    """Return the fewest and the most steps of a learner. They differ if it trains until it fits."""
+    if not trains_until_fit(cell):
+        return cell.get("train.steps", 0), cell.get("train.steps", 0)
+    most, multiple = cell["train.max_steps"], cell["train.overtrain"]
+    return round(multiple * min(_FEWEST_STEPS_TO_FIT, most)), round(multiple * most)
+
+
+def _step_seconds(cell: Settings, profile: Profile | None = None) -> float:
     tokens = _step_tokens(cell) * (_UNPADDED if task(cell).token_lengths else 1)
     step = _SECONDS_PER_STEP + tokens * _seconds_per_token(cell)
     if cell.get("learner.backbone") == "residual":
         step += _SECONDS_PER_BLOCK * cell["learner.blocks"]
-    return float(
-        cell.get("train.steps", 0) * (profile.step_seconds if profile else step * _COMPILED)
-    )
+    step = profile.step_seconds if profile else step * _COMPILED
+    return float(step * (_FIT_CHECKS if trains_until_fit(cell) else 1))
 
 
 def _finish_cost(cell: Settings, counted: int | None) -> tuple[float, float]:
@@ -129,9 +138,20 @@ def _finish_cost(cell: Settings, counted: int | None) -> tuple[float, float]:
 
 
 def share_done(cell: Settings, step: int, attempt: int = 0) -> float:
-    """Return the share of a trial's expected time that has passed at a step of a descent."""
-    descended = 1.0 if attempt else min(1.0, step / cell.get("train.steps", 1))
-    return descended * _descent_seconds(cell) / cost(cell).seconds
+    """Return the share of a trial's `Cost.seconds` that has passed at a step of a descent.
+
+    Where it trains until it fits, the steps count on through its attempts.
+    """
+    _, most = step_range(cell)
+    descended = most if attempt and not trains_until_fit(cell) else min(step, most)
+    return descended * _step_seconds(cell) / cost(cell).seconds
+
+
+def unused_share(cell: Settings, steps: int) -> float:
+    """Return the share of a trial's `Cost.seconds` that it spared, by fitting in so many steps."""
+    if not trains_until_fit(cell):
+        return 0.0
+    return share_done(cell, step_range(cell)[1]) - share_done(cell, steps)
 
 
 def gigabytes(cell: Settings) -> float:
@@ -166,9 +186,10 @@ def _vocabulary_values(cell: Settings, T: int, length: int) -> int:
 
 
 class Cost(NamedTuple):
-    seconds: float
+    seconds: float  # if it takes the most steps that it may
     gigabytes: float  # for each learner of a stack
     stack_gigabytes: float  # once for the stack: to list a class, or to finish each in turn
+    spared_seconds: float = 0.0  # that it would not need, if it fitted at once
 
     def peak(self, learners: int = 1) -> float:
         """Return the gigabytes of a stack of that many learners."""
@@ -182,17 +203,20 @@ def cost(
 
     `counted` is the learner's true number of parameters, where that is known.
     """
+    (fewest, most), each = step_range(cell), _step_seconds(cell, profile) if trains else 0.0
     if is_listing(cell):
         training, once = _SECONDS_PER_LISTING, _LISTING_GIGABYTES
     else:
         step, once = _finish_cost(cell, counted)
         finish = step * min(cell["train.finish_steps"], _USUAL_FINISH_STEPS)
         attempts = _USUAL_ATTEMPTS if finish and cell["train.restarts"] else 1
-        training = attempts * (_descent_seconds(cell, profile) + finish)
+        training = attempts * (most * each + finish)
         training += step * _STEPS_PER_REFIT * cell.get("train.refits", 0)
     # A profile leaves out a finite training set and the kept hidden states, which the formula has.
     memory = max(gigabytes(cell), profile.gigabytes if profile else 0)
-    return Cost((training if trains else 0) + seconds_to_test(cell, profile), memory, once)
+    tests = max(1, cell.get("eval.snapshots", 0)) if trains else 1
+    seconds = (training if trains else 0) + tests * seconds_to_test(cell, profile)
+    return Cost(seconds, memory, once, (most - fewest) * each)
 
 
 def search_cost(cell: Settings, counted: int | None = None) -> Cost:

@@ -11,6 +11,7 @@ from study.support.errors import suggest
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 _INVISIBLE = "\N{NO-BREAK SPACE}\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"  # yet ordinary
+AUTO = "auto"  # as a value: training decides
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -142,6 +143,21 @@ class Flag(Kind):
         if text.lower() not in _FLAGS:
             raise ValueError
         return _FLAGS[text.lower()]
+
+
+class IntegerOrAuto(Integer):
+    def parse(self, text: str) -> Any:
+        return AUTO if text.lower() == AUTO else super().parse(text)
+
+    def __str__(self) -> str:
+        return f"{AUTO}, or {super().__str__()}"
+
+
+class FlagOrAuto(Flag):
+    expected = f"{AUTO}, true or false"
+
+    def parse(self, text: str) -> Any:
+        return AUTO if text.lower() == AUTO else super().parse(text)
 
 
 class Text(Kind):

@@ -10,7 +10,15 @@ from study.settings.dotted import Settings, SettingsConflict, section
 from study.settings.realizability import realizable
 from study.settings.schema import SETTINGS, USER_CODE
 from study.settings.sections.eval import why_no_worst_fit
-from study.settings.sections.train import RECIPES, check_listing, is_listing, why_no_finish
+from study.settings.sections.train import (
+    RECIPES,
+    check_curriculum,
+    check_listing,
+    check_until_fit,
+    is_listing,
+    trains_until_fit,
+    why_no_finish,
+)
 from study.settings.setting import REQUIRED
 
 MIN_SHARE = 0.01  # below it, rejection sampling would dominate a step
@@ -81,6 +89,10 @@ def check(cell: Settings) -> None:
         raise SettingsConflict(obstacle, "train.finish_steps", "train.recipe")
     if cell["eval.worst_fit"] and (obstacle := why_no_worst_fit(cell)):
         raise SettingsConflict(f"the search needs an exact fit: {obstacle}", "eval.worst_fit")
+    if trains_until_fit(cell):
+        check_until_fit(cell)
+    if cell.get("train.curriculum") is True:
+        check_curriculum(cell)
     if is_listing(cell):
         check_listing(cell, realizable(cell))
 

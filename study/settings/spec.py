@@ -4,8 +4,9 @@
 setting that is in a trial's id must find a place in one of them, or reading it fails.
 """
 
+import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from study.settings.catalog import family, task
 from study.settings.catalog.entries import Option, builder_arguments
@@ -17,11 +18,46 @@ from study.settings.schema import SETTINGS
 from study.settings.sections.data import DataSpec
 from study.settings.sections.eval import EvalSettings
 from study.settings.sections.models import GridSpec, LearnerSpec, ModelSpec, TeacherSpec
-from study.settings.sections.train import TrainSpec
+from study.settings.sections.train import TrainSpec, trains_until_fit
 from study.settings.setting import DECLARED, Section
 from study.settings.trials import Trial, has_user_model
 from study.settings.user_files.attachments import Attachment, is_reference
 from study.support.privacy.placeholders import learn, reveal
+
+# Each restart of a whole number of steps doubles the learning rate, up to this factor. A higher
+# rate leaves more local minima.
+MAX_BOOST = 4
+ATTEMPT_STEPS = 2000  # where a learner trains until it fits, unless its warm-up needs more
+
+
+class Plan(NamedTuple):
+    """How one attempt trains."""
+
+    steps: int  # at most
+    draw: int = 0  # the attempt that drew its weights. If that is an earlier one, it trains on.
+    rate: float = 1.0  # as a factor of `train.lr`
+    curriculum: bool = False
+    seeks_fit: bool = False  # whether it anneals once it fits, and not by `train.schedule`
+    remedy: str = "none"  # that it tries, or goes on with
+
+
+def attempt_steps(warmup: int) -> int:
+    """Return the steps of an attempt that seeks a fit and finds none, if the budget has room."""
+    return ATTEMPT_STEPS * max(1, math.ceil(4 * warmup / ATTEMPT_STEPS))
+
+
+def curriculum_steps(steps: int) -> int:
+    """Return how many of an attempt's steps a curriculum spends on short examples."""
+    return math.ceil(steps / 2)
+
+
+def plan_from_scratch(cell: Settings, attempt: int) -> Plan:
+    """Return the plan of a first attempt, or of a restart of a whole number of steps."""
+    curriculum = cell.get("train.curriculum") is True
+    if trains_until_fit(cell):
+        steps = min(attempt_steps(cell["train.warmup"]), cell["train.max_steps"])
+        return Plan(steps, attempt, curriculum=curriculum, seeks_fit=True)
+    return Plan(cell.get("train.steps", 0), attempt, min(2**attempt, MAX_BOOST), curriculum)
 
 
 @dataclass(frozen=True)
@@ -63,19 +99,26 @@ class Spec:
     tuning: bool
     cutoffs: list[float]
     has_user_model: bool  # as its learner or its teacher. Such a trial trains alone.
-    attempt: int = 0  # which start this is, counted from 0
+    attempt: int  # which one this is, counted from 0
+    plan: Plan
 
     @staticmethod
-    def of(trial: Trial, attempt: int = 0) -> "Spec":
-        reader = _Reader(trial)
+    def of(trial: Trial, attempt: int = 0, plan: Plan | None = None) -> "Spec":
+        reader, plan = _Reader(trial), plan or plan_from_scratch(trial.settings, attempt)
         task, data = reader.task(), reader.build(DataSpec)
         learner = reader.build(LearnerSpec, **vars(reader.model("learner")))
-        parts = task, data, learner, reader.build(TrainSpec)
+        train = replace(reader.build(TrainSpec), steps=plan.steps)
+        parts = (
+            task,
+            data,
+            learner,
+            replace(train, schedule="constant") if plan.seeks_fit else train,
+        )
         reader.build(EvalSettings)
         if unread := [key for key in reader.unread if SETTINGS[key].in_id]:
             raise TypeError(f"no field of the trial's spec takes {', '.join(unread)}")
         users = has_user_model(trial.settings)
-        return Spec(trial.seed, *parts, trial.tuning, trial.cutoffs, users, attempt)
+        return Spec(trial.seed, *parts, trial.tuning, trial.cutoffs, users, attempt, plan)
 
 
 class _Reader:

@@ -87,7 +87,21 @@ class Trial:
     @cached_property
     def training_id(self) -> str:
         """Return an id that trials share if they differ at most in their test."""
-        return self.id if self.tuning else digest([_without_test(self._identity), self.seed])
+        return self.id if self.tuning else self._training_digest(self._identity)
+
+    @property
+    def any_budget_id(self) -> str | None:
+        """Return an id that trials share if their training differs at most in `train.max_steps`."""
+        if "train.max_steps" not in self.settings:
+            return None
+        return self._training_digest(self._identity | {"train.max_steps": None})
+
+    def _training_digest(self, identity: Settings) -> str:
+        if (
+            "eval.snapshots" in identity
+        ):  # Their weights are not stored, so no other test can serve.
+            return digest([identity, self.seed, "training"])
+        return digest([_without_test(identity), self.seed])
 
     @property
     def shape(self) -> str:

@@ -1,9 +1,8 @@
-"""The formats of records, failures, manifests and checkpoints. JSON has inf and NaN as strings."""
+"""The formats of records, failures and manifests. JSON has inf and NaN as strings."""
 
 import itertools
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from study.settings.dotted import Settings
+from study.settings.spec import Plan
 from study.settings.study_file.search import Search
 from study.settings.trials import Trial
 from study.settings.user_files.attachments import Attachment
 from study.store import migrate
-from study.store.files import checksum, prepend_checksum, strip_checksum
+from study.store.files import checksum
 from study.support.errors import StudyError
 
 # Raise it when an earlier release could not read what is written, and extend migrate.py.
@@ -107,6 +107,31 @@ class DiscardedAttempt(Model):
     validation_nmse: float
 
 
+class AttemptLog(Model):
+    """One attempt of a learner that trains until it fits. The first five fields are a `Plan`'s."""
+
+    steps: int  # that it took
+    draw: int
+    rate: float
+    curriculum: bool
+    remedy: str
+    loss: float  # the mean training loss of its last steps
+    # It is "cut" if `train.max_steps` came before its end, and "trained_on" if it followed the fit.
+    ending: Literal["fitted", "unfitted", "diverged", "cut", "trained_on"]
+    kept: bool = True  # whether its weights took the place of the best so far
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.steps, self.draw, self.rate, self.curriculum, remedy=self.remedy)
+
+
+class Snapshot(Model):
+    """The curves of the test, for the weights at a step before the end of training."""
+
+    step: int  # counted over all attempts
+    measurements: Measurements
+
+
 class ClassListing(Model):
     """A finite class, listed whole. Members that compute the same function are one `kind`.
 
@@ -181,12 +206,30 @@ class Record(Stored):
     kept_attempt: int = 0  # from 0: the one whose weights, training curve and finish these are
     finish: FinishLog | None = None
     discarded: list[DiscardedAttempt] = []  # the other attempts
+    # Of a learner that trains until it fits. Its training curve runs through all these attempts.
+    attempt_logs: list[AttemptLog] = Field(default=[], exclude_if=lambda logs: not logs)
+    snapshots: list[Snapshot] = Field(default=[], exclude_if=lambda snapshots: not snapshots)
     census: ClassListing | None = None  # of its class, if that was listed
     teacher_kind: int | None = None  # in that listing
     # Further figures of its training, each a column of the results.
     scalars: dict[str, int | float] = Field(default={}, exclude_if=lambda scalars: not scalars)
     # It is added after the test, and changes no other field.
     worst_fit: WorstFit | None = Field(default=None, exclude_if=lambda search: search is None)
+
+    @property
+    def steps_taken(self) -> int:
+        """Return the steps of gradient descent, over all attempts."""
+        if self.attempt_logs:
+            return sum(log.steps for log in self.attempt_logs)
+        each = int(self.settings.get("train.steps", 0))
+        return (self.attempts - 1) * each + min([each, *self.steps[-1:]])
+
+    @property
+    def steps_to_fit(self) -> int | None:
+        """Return the steps after which training found that the learner fits, if it ever did."""
+        ends = itertools.accumulate(log.steps for log in self.attempt_logs)
+        logs = zip(ends, self.attempt_logs, strict=True)
+        return next((end for end, log in logs if log.ending == "fitted"), None)
 
     @property
     def other_test(self) -> Measurements | None:
@@ -282,60 +325,3 @@ class Manifest(Stored):
         for entry in self.entries:
             for seed, trial_id in zip(entry.seeds, entry.ids, strict=True):
                 yield entry, seed, trial_id
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """The saved state of a trial that is still training.
-
-    Its file has a line with the SHA-256 of the rest, a line of JSON, and the state's tensors in the
-    safetensors format. After a restart, the record and the weights of the best earlier attempt
-    follow. The JSON's `cuts` are the offsets at which those two begin.
-    """
-
-    training_id: str  # so it serves any trial that trains this learner, whatever its test
-    code: str  # the digest of the code that saved it; other code may lay the state out otherwise
-    phase: int
-    step: int  # of this attempt's training curve
-    seconds: float  # of training so far
-    state: bytes = field(repr=False)
-    attempt: int = 0
-    best: Finished | None = field(default=None, repr=False)  # of the earlier attempts; untested
-
-    @property
-    def place(self) -> tuple[int, int, int]:
-        """Return a position that grows as training goes on."""
-        return self.attempt, self.phase, self.step
-
-    def dump(self) -> bytes:
-        parts = [self.state, *([self.best.record.dump(), self.best.weights] if self.best else [])]
-        header = {name: x for name, x in vars(self).items() if name not in ("state", "best")}
-        header["cuts"] = list(itertools.accumulate(map(len, parts[:-1])))
-        return prepend_checksum(json.dumps(header).encode() + b"\n" + b"".join(parts))
-
-    @staticmethod
-    def parse(content: bytes) -> "Checkpoint":
-        """Read a checkpoint, or raise `Damaged` if any byte has changed."""
-        if (body := strip_checksum(content)) is None:
-            raise Damaged
-        line, _, rest = body.partition(b"\n")
-        try:
-            header = json.loads(line)
-            cuts = [0, *header.pop("cuts"), len(rest)]
-            state, *more = (rest[start:end] for start, end in itertools.pairwise(cuts))
-            best = Finished(Record.parse(more[0], "a checkpoint"), more[1]) if more else None
-            return Checkpoint(**header, state=state, best=best)
-        except (ValueError, TypeError, KeyError) as error:  # Other code may write another header.
-            raise Damaged from error
-
-
-@dataclass(frozen=True)
-class Unsearched:
-    """A tested learner with an exact fit, which lacks only the search for the worst one."""
-
-    learner: Finished = field(repr=False)
-    generalizes: bool  # If not, its own fit is a failing one, and only the directions are counted.
-
-
-# What a trial can go on from: its checkpoint, its learner as another trial trained it, or its test.
-Start = Checkpoint | Finished | Unsearched

@@ -38,3 +38,8 @@ class Display:
         if text not in self._warned:
             self._warned.add(text)
             self.errors.print(f"warning: {text}", style="yellow", soft_wrap=True)
+
+
+def duration_range(least: float, most: float) -> str:
+    """Return two durations, or one if they read the same."""
+    return " to ".join(dict.fromkeys(map(duration, (least, most))))

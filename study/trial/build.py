@@ -87,7 +87,7 @@ def _teachers(spec: TeacherSpec, tokens: Tokens, seed: int) -> Teachers:
 
 def build_learner(spec: Spec, task: Task) -> Learner:
     """Draw an untrained learner on training tokens, so that no test token shapes it."""
-    purpose = f"learner, attempt {spec.attempt}" if spec.attempt else "learner"
+    purpose = f"learner, attempt {spec.plan.draw}" if spec.plan.draw else "learner"
     streams, region = Streams([spec.seed], "learner probe"), training_region(spec.data)
     probe = task.sample(streams, spec.data.train_length, PROBE_SEQUENCES // 2, region)
     first = probe.tokens[..., : spec.train.batch_size]

@@ -59,14 +59,21 @@ def load_weights(spec: Spec, weights: bytes, dtype: torch.dtype, device: torch.d
     """Return a new stack of one with any saved weights of the spec's shape."""
     state = State([spec], device)
     state.cast(dtype)
-    restore(_stored_modules(state), from_bytes(weights))
-    if state.changes:
+    load_members(state, [weights])
+    return state
+
+
+def load_members(state: State, files: Sequence[bytes]) -> None:
+    """Give each member of a stack the weights of one file."""
+    first, *others = map(from_bytes, files)
+    joined = {k: torch.cat([x, *(m[k] for m in others)]) if others else x for k, x in first.items()}
+    restore(_stored_modules(state), joined)
+    if state.changes:  # A learner of the user's is alone in its stack.
         try:
-            state.changes.load(Metadata.parse(weights).changes)
+            state.changes.load(Metadata.parse(files[0]).changes)
         except (LookupError, AttributeError, ValueError) as error:
             cause = f"the stored state does not fit the model as it is built today: {error!r}"
             raise RuntimeError(cause) from error
-    return state
 
 
 def trained_arrays(state: State) -> dict[str, np.ndarray]:

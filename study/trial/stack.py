@@ -9,15 +9,18 @@ import torch
 from models.user_model.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
-from study.store.formats import Checkpoint, Finished, Measurements, Start, Unsearched
+from study.store.formats import Finished, Measurements
+from study.store.starts import Checkpoint, Start, Unsearched
 from study.support.errors import is_out_of_gpu_memory
 from study.support.privacy.secrets import one_line
+from study.trial.attempts import Attempt, with_fields
 from study.trial.checks.trained import check_and_test, check_trained
 from study.trial.evaluations.measure import measure
 from study.trial.host import CPU, trial_environment
+from study.trial.snapshot_tests import measure_snapshots
 from study.trial.state import State
 from study.trial.stored_learner import load_if_intact, mismatch_message
-from study.trial.training import Attempt, Observer, Training, with_fields
+from study.trial.training import Member, Observer, Training
 from study.trial.worst_fit.record import with_worst_fit
 
 
@@ -42,7 +45,7 @@ def run_stack(
             if isinstance(start := starts.get(trial.id), Unsearched):
                 finished[trial.id] = with_worst_fit(trial, start, observer, device)
                 continue
-            if isinstance(start, Finished):
+            if isinstance(start, Finished) and not _lacks_snapshots(trial, start):
                 if reused := _reuse_learner(trial, start, device):
                     finished[trial.id] = reused
                     continue
@@ -50,8 +53,30 @@ def run_stack(
             by_place[start.place if isinstance(start, Checkpoint) else None].append(trial)
         for group in by_place.values():
             checkpoints = [x for t in group if isinstance(x := starts.get(t.id), Checkpoint)]
-            finished |= _test(group, _train(group, checkpoints, observer, device), observer)
+            members, best = _train(group, checkpoints, observer, device)
+            finished |= _test(group, best, observer)
+            for member in (member for member in members if member.snapshots):
+                finished[member.trial.id] = _with_snapshots(
+                    member, finished[member.trial.id], device
+                )
     return [finished[trial.id] for trial in trials]
+
+
+def _lacks_snapshots(trial: Trial, source: Finished) -> bool:
+    """Return whether a learner's test failed, and took the weights of its snapshots with it."""
+    record = source.record
+    return bool(trial.settings.get("eval.snapshots")) and not (
+        record.measurements or record.diverged
+    )
+
+
+def _with_snapshots(member: Member, tested: Finished, device: torch.device) -> Finished:
+    if not (record := tested.record).measurements:
+        return tested
+    began = time.perf_counter()
+    snapshots = measure_snapshots(member.trial, record, member.snapshots, device)
+    seconds = record.test_seconds + time.perf_counter() - began
+    return with_fields(tested, snapshots=snapshots, test_seconds=seconds)
 
 
 def _reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Finished | None:
@@ -77,13 +102,13 @@ def _reuse_learner(trial: Trial, source: Finished, device: torch.device) -> Fini
 
 def _train(
     trials: list[Trial], checkpoints: list[Checkpoint], observer: Observer, device: torch.device
-) -> list[Attempt]:
-    """Return each trial's best attempt, with its record as it stands before the test."""
+) -> tuple[list[Member], list[Attempt]]:
+    """Return the trained members, and the best attempt of each as it stands before the test."""
     try:
         training = Training(trials, checkpoints, observer, device)
         training.run()
         resumed_at = checkpoints[0].step if checkpoints else None
-        return [_ready_for_test(trial, training, resumed_at) for trial in trials]
+        return training.members, [_ready_for_test(x, resumed_at, device) for x in training.members]
     except Exception as error:
         # A checkpoint may not load, as when a GPU's comes to a CPU, or may lack something that a
         # user's model keeps. It would then fail its trial in every later run too.
@@ -93,18 +118,18 @@ def _train(
     return _train(trials, [], observer, device)
 
 
-def _ready_for_test(trial: Trial, training: Training, resumed_at: int | None) -> Attempt:
+def _ready_for_test(trained: Member, resumed_at: int | None, device: torch.device) -> Attempt:
     """Return the trial's best attempt, which has a state only if it is to be tested."""
-    finished, state, member, restore_user_code = training.best[trial.id]
+    assert trained.best
+    trial, (finished, state, member, restore_user_code) = trained.trial, trained.best
     restore_user_code()
     if trial.tuning and state and not finished.record.diverged:
         check_trained(state, trial)
     if trial.tuning or finished.record.diverged:
         state = None
-    elif not (state := state or load_if_intact(trial, finished, training.device)):
+    elif not (state := state or load_if_intact(trial, finished, device)):
         raise ValueError(mismatch_message(finished.record))
-    seconds = training.seconds[trial.id]
-    finished = with_fields(finished, train_seconds=seconds, resumed_at=resumed_at)
+    finished = with_fields(finished, train_seconds=trained.seconds, resumed_at=resumed_at)
     # A checkpoint may come from a trial with another test.
     return Attempt(with_fields(finished, id=trial.id, settings=trial.settings), state, member)
 

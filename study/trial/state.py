@@ -40,6 +40,8 @@ class Stop(IntEnum):
     RUNNING = 0
     DIVERGED = auto()
     PRUNED = auto()
+    FITTED = auto()  # It has annealed, and is safely within the tolerance.
+    UNFITTED = auto()  # It has annealed, and is not.
 
 
 class History:
@@ -110,7 +112,7 @@ class State(Parts):
 
     def __init__(self, specs: list[Spec], device: torch.device) -> None:
         self.specs, self.device, self.dtype = specs, device, torch.float32
-        self.spec = specs[0]  # Members differ only in seeds, learning rates, gaps and label noise.
+        self.spec = specs[0]  # Members differ only in seeds, draws, rates, gaps and label noise.
         self.seeds, self.size = [spec.seed for spec in specs], len(specs)
         if self.spec.has_user_model:
             reset_code()
@@ -175,8 +177,13 @@ class State(Parts):
     @cached_property
     def training_data(self) -> TrainingStream | TrainingSet:
         """The training data, which are made once in each precision, as a finite set is slow."""
-        source, size = self.training_stream(self.task, self.specs), self.spec.data.train_size
-        return TrainingSet(source, size, self.seeds, self.device) if size else source
+        # An attempt that trains on must not meet the batches of the one before it.
+        later = self.spec.train.max_steps and self.spec.attempt
+        draw = f", attempt {self.spec.attempt}" if later else ""
+        if size := self.spec.data.train_size:
+            source = self.training_stream(self.task, self.specs)
+            return TrainingSet(source, size, self.seeds, self.device, draw)
+        return self.training_stream(self.task, self.specs, draw)
 
     def release_training_data(self) -> None:
         vars(self).pop("training_data", None)

@@ -40,7 +40,8 @@ ROUNDING = {torch.float32: 1e-8, torch.float64: 1e-16}  # a normalized error tha
 
 def load_trained(trial: Trial, finished: Finished, device: torch.device) -> State:
     """Return the state in which training ended, unchecked. The teacher is the stored one too."""
-    spec = Spec.of(trial, finished.record.kept_attempt)
+    kept, logs = finished.record.kept_attempt, finished.record.attempt_logs
+    spec = Spec.of(trial, kept, logs[kept].plan if logs else None)
     return load_weights(spec, finished.weights, phases_of(spec)[-1].precision, device)
 
 

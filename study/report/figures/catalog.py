@@ -10,7 +10,7 @@ from fontTools import subset
 from fontTools.ttLib import TTFont
 
 from study.report.analysis import Analysis
-from study.report.figures import accuracy, curves, learners, maps, searches, trends
+from study.report.figures import accuracy, curves, learners, maps, searches, snapshots, trends
 from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.theme import Theme
 from study.report.views import fullest_view_along, rows_of
@@ -59,6 +59,7 @@ def list_drawings(analysis: Analysis) -> Drawings:
         return  # Nothing was measured.
     if analysis.views:
         yield from _line_drawings(analysis)
+    yield "snapshots", partial(snapshots.snapshots_figure, cells, keys)
     yield "counterexample", partial(curves.counterexample_figure, analysis.by_family, keys)
     yield "identification", partial(learners.identification_figure, analysis.by_family)
     yield "sequence", partial(learners.sequence_figure, analysis.by_family, records, keys)
@@ -76,6 +77,7 @@ def _line_drawings(analysis: Analysis) -> Drawings:
         yield "parameters", partial(trends.parameters_figure, by_size.for_lines())
     elif main.x and trends.GAP not in (main.x, main.y):
         yield "errors", partial(trends.errors_figure, main)
+    yield "steps_to_fit", partial(trends.steps_figure, by_size.for_lines() if by_size else main)
     by_length = fullest_view_along(analysis.options, [T, *sizes])
     yield "horizon", partial(trends.horizon_figure, by_length.for_lines() if by_length else main)
     yield "position", partial(curves.position_figure, main)

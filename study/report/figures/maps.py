@@ -17,13 +17,14 @@ from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.lines import GREY
 from study.report.figures.common.scales import COLOUR_BAR, ErrorScale
 from study.report.views import View, rows_of
-from study.results.by_cell.cells import Cell, all_on_tokens, any_searched, levels
-from study.results.by_trial.causes import CAUSES
+from study.results.by_cell.cells import Cell, all_on_tokens, any_searched, any_unfitted, levels
+from study.results.by_trial.causes import CAUSES, OPEN_CAUSES
 from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import FOUND_COLOUR, JUDGED, VERDICTS
 
 CELL_WIDTH, CELL_HEIGHT = 0.54, 0.29  # inches
 ERROR_WIDTH, COUNT_WIDTH = 0.4, 0.22  # that a cell needs for its text
+TWO_LINES_HEIGHT = 0.36
 UNJUDGED_HATCH = "xxxx"
 # How the stripe of a seed that generalizes shows what the search for a failing exact fit gave.
 _SEARCHED: dict[str, dict[str, Any]] = {
@@ -63,11 +64,15 @@ def every_fit_figure(view: View) -> PanelFigure | None:
 
 def _stripes_caption(view: View) -> str:
     text = "one stripe for each seed, and how many seeds generalize."
+    if any_unfitted(view.cells):
+        text = (
+            "one stripe for each seed, how many seeds fit, and below how many of those generalize."
+        )
     if any_searched(view.cells):
         text += " Light blue proves that an exact fit fails, and dark blue proves nothing."
     return (
         f"{text} A failure in solid colour is proven, a dotted one is probable, and a pale, "
-        "hatched one is unsettled. A cross-hatched seed could not be judged."
+        "hatched one is unsettled or unlearned. A cross-hatched seed could not be judged."
     )
 
 
@@ -78,7 +83,9 @@ def _draw_map(view: View, with_errors: bool) -> PanelFigure:
     y_names = [layout.wrap(labels.value(y, value), 2) for value in ys] if y else []
     names_width = 0.07 * max(map(len, y_names), default=0)
     height = CELL_HEIGHT * max([1, *(0.6 * len(name.split("\n")) for name in y_names)]) * len(ys)
-    if theme.page_width():  # A paper's page is short too.
+    if two_shares := any_unfitted(view.cells):
+        height = max(height, TWO_LINES_HEIGHT * layout.enlargement() * len(ys))
+    elif theme.page_width():  # A paper's page is short too.
         height *= 0.75
     error_width = max(ERROR_WIDTH, 0.35 * layout.enlargement())
     usual, least = (CELL_WIDTH, error_width) if with_errors else (ERROR_WIDTH, COUNT_WIDTH)
@@ -92,7 +99,11 @@ def _draw_map(view: View, with_errors: bool) -> PanelFigure:
     searched = any_searched(view.cells)
     for cells, (first, *others) in zip(panels, figure.grid.reshape(len(panels), -1), strict=True):
         placed = [(xs.index(c.settings.get(x)), ys.index(c.settings.get(y)), c) for c in cells]
-        _draw_verdicts(first, placed, searched, with_text=each >= COUNT_WIDTH)
+        _draw_verdicts(first, placed, searched)
+        for column_at, row_at, cell in placed if each >= COUNT_WIDTH else ():
+            _write_shares(
+                first, column_at, row_at, cell, two_shares, named=each >= CELL_WIDTH * 0.9
+            )
         for ax, column in zip(others, ("fit_nmse", "extrapolation_nmse"), strict=False):
             _draw_errors(ax, placed, column, scale, with_text=each >= error_width)
     repeat_names = names_width < 0.3 and theme.page_width() is None
@@ -145,7 +156,7 @@ def _count_seeds(cells: list[Cell], searched: bool) -> dict[Stripe, int]:
 
 def _stripe_style(stripe: Stripe) -> dict[str, Any]:
     verdict, cause, search = stripe
-    pale = verdict not in JUDGED or cause == "unsettled"
+    pale = verdict not in JUDGED or cause in OPEN_CAUSES
     hatch = CAUSES[cause].hatch if cause else ""
     style = {
         "label": f"{VERDICTS[verdict].label} ({cause})" if cause else VERDICTS[verdict].label,
@@ -163,7 +174,7 @@ def _box(x: float, y: float, start: float = 0, end: float = 1) -> list[tuple[flo
     return [(left, y - 0.47), (right, y - 0.47), (right, y + 0.47), (left, y + 0.47)]
 
 
-def _draw_verdicts(ax: Axes, placed: Placed, searched: bool, with_text: bool) -> None:
+def _draw_verdicts(ax: Axes, placed: Placed, searched: bool) -> None:
     boxes, waiting = defaultdict(list), []
     for x, y, cell in placed:
         done = 0
@@ -172,13 +183,23 @@ def _draw_verdicts(ax: Axes, placed: Placed, searched: bool, with_text: bool) ->
             done += count
         if done < cell.planned:
             waiting.append(_box(x, y, done / cell.planned))
-        if done and with_text:
-            box = {"boxstyle": "square,pad=0.12", "facecolor": "white", "alpha": 0.9, "lw": 0}
-            text = f"{cell.verdicts['generalizes']}/{done}" if cell.judged else "?"
-            layout.write_in_cell(ax, x, y, text, color="black", bbox=box)
     for kind, alike in boxes.items():
         ax.add_collection(PolyCollection(alike, **_stripe_style(kind)))
     ax.add_collection(PolyCollection(waiting, facecolors="none", edgecolors=GREY, lw=0.5))
+
+
+def _write_shares(ax: Axes, x: int, y: int, cell: Cell, two_shares: bool, named: bool) -> None:
+    """Write how many seeds generalize, or how many fit above how many of those generalize."""
+    if not (done := len(cell.rows)):
+        return
+    good, (fit, gen) = cell.verdicts["generalizes"], ("fit ", "gen ") if named else ("", "")
+    text = f"{good}/{done}"
+    if two_shares:
+        text = f"{fit}{cell.fitted}/{done}\n" + (
+            f"{gen}{good}/{cell.fitted}" if cell.fitted else "–"
+        )
+    box = {"boxstyle": "square,pad=0.12", "facecolor": "white", "alpha": 0.9, "lw": 0}
+    layout.write_in_cell(ax, x, y, text if cell.judged else "?", color="black", bbox=box)
 
 
 def _draw_errors(ax: Axes, placed: Placed, column: str, scale: ErrorScale, with_text: bool) -> None:

@@ -1,7 +1,11 @@
 """Figures of a measurement against one setting. Dots are seeds, and lines join their medians."""
 
+import math
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from study.report import labels
 from study.report.figures.common import scales
@@ -33,8 +37,11 @@ class _Trend(Lines):
         rank = self.values.index(cell.settings.get(self.key))
         return self.place(cell) + 0.4 * ((rank + 0.5) / len(self.values) - 0.5)
 
+    def clip(self, column: str, values: ArrayLike) -> ArrayLike:
+        return scales.clipped(values) if column.endswith("mse") else values
+
     def draw(self, ax: Axes, cells: list[Cell], column: str, marks: Style | None = None) -> None:
-        clip = scales.clipped if column.endswith("mse") else np.asarray
+        clip = partial(self.clip, column)
         for style, line in self.split(cells):
             line = sorted(line, key=self.x)
             if dots := [(self.x(cell), value) for cell in line for value in cell.values(column)]:
@@ -77,6 +84,38 @@ def parameters_figure(view: View) -> PanelFigure:
     finish_errors(figure, view, trend.entries())
     caption = f"As {labels.short_label(trend.x_key)} grows. Dots are seeds; lines join medians."
     return figure.with_caption("Error against parameter count", caption)
+
+
+class _StepsTrend(_Trend):
+    """A trend that draws the seeds that never fitted above the largest budget."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.never = 2 * max(filter(None, levels(view.cells, "train.max_steps")))
+
+    def clip(self, column: str, values: ArrayLike) -> ArrayLike:
+        return np.minimum(values, self.never)
+
+
+def steps_figure(view: View) -> PanelFigure | None:
+    if not view.x or not any(
+        map(math.isfinite, (x["steps_to_fit"] for x in rows_with(view.cells, "steps_to_fit")))
+    ):
+        return None
+    figure, trend = titled_panels(view.panel_titles, y="Steps to fit"), _StepsTrend(view)
+    for ax, cells in zip(figure.panels, view.panels, strict=True):
+        trend.draw(ax, cells, "steps_to_fit", {"marker": "s", "ms": 4, "zorder": 3})
+        for budget in filter(None, levels(cells, "train.max_steps")):
+            ax.axhline(budget, zorder=0, label="train.max_steps", **DASHED)
+    scales.steps_scale(figure.panels[0], trend.never)
+    trend.label_x(figure)
+    figure.add_legend([*trend.entries(), *figure.labelled_lines()])
+    figure.add_title(view.title)
+    caption = (
+        "The steps, over all attempts, until a learner was safely within the tolerance. Dots are "
+        "seeds, and the larger marks are their medians, in which the seeds that never fitted count."
+    )
+    return figure.with_caption(f"Steps to fit against {labels.short_label(view.x)}", caption)
 
 
 def errors_figure(view: View) -> PanelFigure:

@@ -9,7 +9,7 @@ from study.results.by_trial.causes import CAUSES, short_of_data
 from study.results.by_trial.columns import Row
 from study.settings.catalog import task
 from study.settings.datasets.splits import fits_on_training
-from study.settings.sections.train import MAX_FINISHED
+from study.settings.sections.train import MAX_FINISHED, trains_until_fit
 from study.settings.trials import has_user_code
 from study.support import wording
 
@@ -36,10 +36,13 @@ def _remedy(row: Row) -> str:
         return _UNJUDGED[row["verdict"]]
     if row.get("eval.overlap"):
         return "run the study again, which tests only inputs that are not in training"
+    more = "raise train.steps or tune train.lr"
+    if trains_until_fit(row):  # It has stopped at a fit, or close to one.
+        more = "lower train.fit_tolerance" if row.get("remedy") else "raise train.max_steps"
     if fits_on_training(row):
         if row["verdict"] == "fits_only":
             return "measure the fit on unseen examples, with data.validation_file or data.held_out"
-        return "raise train.steps or tune train.lr"
+        return more
     if row.get("learner.weight_step"):
         return "list the class, if it is small, with train.recipe=listed"
     if row.get("data.validation_file") and row["decided"] is False:
@@ -47,9 +50,13 @@ def _remedy(row: Row) -> str:
     if "data.file" in row and row["decided"] is False:
         return "give the data set more examples, or raise data.held_out"
     if row.get("fit_accuracy") is not None and row["verdict"] == "fits_only":
-        return "raise eval.sequences or train.steps"
+        return (
+            f"raise eval.sequences, or {more}"
+            if trains_until_fit(row)
+            else "raise eval.sequences or train.steps"
+        )
     if not task(row).least_squares:
-        return "raise train.steps or tune train.lr"
+        return more
     if row.get("data.label_noise"):
         return "set data.label_noise=0, as no fit to noisy labels is exact"
     if row["parameters"] > MAX_FINISHED:

@@ -7,12 +7,14 @@ from study.report import labels
 from study.report.findings.causes import cause_findings
 from study.report.findings.effects import describe_effect
 from study.report.findings.every_fit import counterexample_findings, every_fit_frontiers
+from study.report.findings.fitting import share_findings, until_fit_findings
 from study.report.findings.leader import RankingText
 from study.report.findings.outcomes import length_findings, task_findings
 from study.report.views import View, one_seed, rows_of
 from study.results.by_cell.cells import Axes, Cell, T, all_on_tokens, levels
 from study.results.by_cell.confounders import names_task
 from study.results.by_cell.ranking import rank_learners
+from study.results.by_trial.causes import OPEN_CAUSES
 from study.results.by_trial.columns import Row
 from study.results.by_trial.verdicts import JUDGED, TRIED, VERDICTS
 from study.settings.datasets.splits import fits_on_training
@@ -30,10 +32,11 @@ def findings(cells: list[Cell], main: View | None, axes: Axes | None = None) -> 
     sentences = RankingText(ranked).findings(cells) if ranked else []
     sentences += [verdicts, f"{_teachers(cells)} {_seeds(cells)}".strip()]
     counting = _by_realizability, counterexample_findings, cause_findings, _attempts, _controls
-    for describe in (*counting, rules_findings):
+    for describe in (*counting, until_fit_findings, rules_findings):
         sentences += describe(rows)
     if not (main and axes):
         return sentences
+    sentences += share_findings(cells, axes.keys)
     main, on_tokens = main.along(T), all_on_tokens(cells)
     if main.x == T and (not on_tokens or any(cell.generalizes for cell in main.cells)):
         # These sentences leave out the accuracy, so on tokens each axis still gets its own.
@@ -103,7 +106,7 @@ def _by_realizability(rows: list[Row]) -> Iterator[str]:
     for kind, verb in ((True, " generalize"), (False, "")):
         if tried := [row for row in rows if row["realizable"] == kind and row["verdict"] in TRIED]:
             good = sum(row["verdict"] == "generalizes" for row in tried)
-            unsettled = labels.with_unsettled(sum(row["cause"] == "unsettled" for row in tried))
+            unsettled = labels.with_unsettled(sum(row["cause"] in OPEN_CAUSES for row in tried))
             parts.append(f"{good:,} of {len(tried):,}{verb}{unsettled}")
     if len(parts) == 2:
         realizable = "the learners that are sure to be able to represent the labels"
@@ -111,7 +114,8 @@ def _by_realizability(rows: list[Row]) -> Iterator[str]:
 
 
 def _attempts(rows: list[Row]) -> Iterator[str]:
-    if counts := {row["id"]: row["attempts"] for row in rows if row.get("attempts", 1) > 1}:
+    restarted = (row for row in rows if row.get("attempts", 1) > 1 and "steps_to_fit" not in row)
+    if counts := {row["id"]: row["attempts"] for row in restarted}:
         learners, most = wording.counted(len(counts), "learner"), max(counts.values())
         kept = "Each kept the one that fitted its training data best."
         yield f"{learners} stalled and started again, with up to {most} attempts. {kept}"

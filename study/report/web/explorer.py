@@ -13,7 +13,7 @@ from study.report.figures.common.scales import ErrorScale
 from study.report.findings.overview import verdict_phrases
 from study.report.views import MAX_PANELS, any_row_has, rows_of
 from study.report.web.packed_curves import HIGHEST, PackedCurves
-from study.results.by_cell.cells import Cell, T, all_on_tokens, any_searched, levels
+from study.results.by_cell.cells import Cell, T, all_on_tokens, any_searched, any_unfitted, levels
 from study.results.by_cell.comparisons import default_measure
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import VERDICTS
@@ -32,12 +32,15 @@ def explorer_data(analysis: Analysis) -> Json:
     places = [{value: i for i, value in enumerate(levels(cells, key))} for key in keys]
     measures = [name for name in (*_ERRORS, "horizon", *_SCORES) if any_row_has(cells, name)]
     searched = any_searched(cells)
-    colourings = ["generalizes", *(["every_fit"] if searched else []), *measures]
+    shares = {"generalizes": _generalizing} | ({"every_fit": _every_fit} if searched else {})
+    if any_unfitted(cells):
+        shares |= {"fits": _fitting, "generalizes_if_fit": _generalizing_of_fitted}
+    colourings = [*shares, *measures]
     error_scale, learners = ErrorScale(cells), max(1, len(rows_of(cells)))
     curves = PackedCurves(learners)
 
     def describe(cell: Cell) -> Json:
-        shown = [_generalizing(cell), *([_every_fit(cell)] if searched else [])]
+        shown = [share(cell) for share in shares.values()]
         shown += [_median(cell, name, error_scale) for name in measures]
         named = {key: cell.settings[key] for key in analysis.keys if key in cell.settings}
         return {
@@ -89,6 +92,16 @@ def _colouring(name: str, error_scale: ErrorScale) -> Json:
     if name == "generalizes":
         label, ticks, high = "Seeds that generalize", ["none", "half", "all"], True
         note = "A ? marks a cell that is unsettled or lacks verdicts. It is grey if it has too few."
+    elif name == "fits":
+        label, ticks, high = "Seeds that fit", ["none", "half", "all"], True
+        note = "These seeds are within the tolerance up to T."
+    elif name == "generalizes_if_fit":
+        label, ticks, high = (
+            "Seeds that generalize, of those that fit",
+            ["none", "half", "all"],
+            True,
+        )
+        note = "A cell is grey if no seed fits, as it then says nothing about generalization."
     elif name == "every_fit":
         label, ticks, high = "Every exact fit", ["training fails", "one exists", "none found"], True
         note = (
@@ -111,6 +124,18 @@ def _generalizing(cell: Cell) -> tuple[float, str]:
     decided = cell.generalizes or 2 * (judged - good) >= cell.planned
     doubt = "?" if cell.unsettled or judged < cell.planned else ""
     return good / judged if decided else math.nan, f"{good}/{cell.planned}{doubt}"
+
+
+def _fitting(cell: Cell) -> tuple[float, str]:
+    return _share(cell.fitted, cell.measured)
+
+
+def _generalizing_of_fitted(cell: Cell) -> tuple[float, str]:
+    return _share(cell.verdicts["generalizes"], cell.fitted)
+
+
+def _share(count: int, total: int) -> tuple[float, str]:
+    return (count / total, f"{count}/{total}") if total else (math.nan, "–")
 
 
 def _every_fit(cell: Cell) -> tuple[float, str]:

@@ -12,7 +12,7 @@ from study.report.analysis import Analysis
 from study.report.figures.catalog import Rendered
 from study.report.views import any_row_has, one_seed, rows_of
 from study.report.web.explorer import explorer_data
-from study.results.by_cell.cells import Cell, T, any_searched
+from study.results.by_cell.cells import Cell, T, any_searched, any_unfitted
 from study.results.by_cell.comparisons import default_measure
 from study.results.by_cell.statistics import mean_and_sd, wilson_interval
 from study.results.by_trial.causes import CAUSES, CONVERGENCES
@@ -68,6 +68,7 @@ def render_page(analysis: Analysis, figures: list[Rendered], runs: RunsPage | No
         verdicts=VERDICTS.values(),
         causes=CAUSES,
         searched=any_searched(cells),
+        unfitted=any_unfitted(cells),
         counterexamples=COUNTEREXAMPLES,
         found_colour=FOUND_COLOUR,
         convergences=CONVERGENCES,

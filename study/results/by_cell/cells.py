@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from study.results.by_cell.statistics import Median, median_interval
+from study.results.by_trial.causes import OPEN_CAUSES
 from study.results.by_trial.columns import COLUMNS, Row
-from study.results.by_trial.verdicts import JUDGED
+from study.results.by_trial.verdicts import FITTED, JUDGED
 from study.results.extracts import OUTLINE, Outline
 from study.settings.catalog import task
 from study.settings.dotted import STUDY, Settings
@@ -63,9 +64,19 @@ class Cell:
         return self.verdicts["generalizes"]
 
     @property
+    def fitted(self) -> int:
+        """Return the number of seeds that fit, whether or not they generalize."""
+        return sum(self.verdicts[verdict] for verdict in FITTED)
+
+    @property
     def open_seeds(self) -> int:
         """Return the number of seeds that are unsettled or have not run."""
-        return self.counts("cause")["unsettled"] + self.planned - len(self.rows)
+        return self.unsettled_seeds + self.planned - len(self.rows)
+
+    @property
+    def unsettled_seeds(self) -> int:
+        """Return the number of seeds in which the optimizer or its budget may be to blame."""
+        return sum(row.get("cause") in OPEN_CAUSES for row in self.rows)
 
     @property
     def generalizes(self) -> bool:
@@ -83,7 +94,7 @@ class Cell:
     @property
     def unsettled(self) -> bool:
         """Return whether the cell hinges on seeds in which the optimizer may be to blame."""
-        return self.hinges_on(self.counts("cause")["unsettled"])
+        return self.hinges_on(self.unsettled_seeds)
 
     def values(self, column: str) -> list[float]:
         """Return a column by seed. A diverged learner scores the worst, as a gap would flatter."""
@@ -144,6 +155,11 @@ class EveryFit(Cell):
 
     def hinges_on(self, seeds: int) -> bool:
         return not self.refuted and super().hinges_on(seeds)
+
+
+def any_unfitted(cells: Iterable[Cell]) -> bool:
+    """Return whether any seed was measured and does not fit, so that fits need their own share."""
+    return any(cell.fitted < cell.measured for cell in cells)
 
 
 def any_searched(cells: Iterable[Cell]) -> bool:

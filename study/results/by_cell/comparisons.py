@@ -46,6 +46,7 @@ class Comparison:
     p_value: float
     same_test: bool  # whether the cells have one task and one test length
     both_fit: int  # the seeds in which both learners fit
+    left_out: int = 0  # the other seeds, where only the fitted ones were asked for
 
     @property
     def seeds(self) -> pd.DataFrame:
@@ -66,10 +67,12 @@ class Comparison:
         interval = f"95% interval [{self.low:.3g}, {self.high:.3g}], p = {self.p_value:.2g}"
         if math.isnan(self.low):
             interval = "no interval" if self.same_test else "no interval across tasks or tests"
+        fit = f"both fit in {self.both_fit}"
+        if self.left_out:
+            fit = f"these are the {self.both_fit} of {self.both_fit + self.left_out} where both fit"
         return (
             f"<Comparison of {name}: a − b = {self.difference:.3g}, {interval}; a is higher in "
-            f"{self.a_higher} and b in {self.b_higher} of {len(self.by_seed)} seeds, and both fit "
-            f"in {self.both_fit}>"
+            f"{self.a_higher} and b in {self.b_higher} of {len(self.by_seed)} seeds, and {fit}>"
         )
 
 
@@ -107,8 +110,12 @@ def comparable_values(cells: Sequence[Cell], measure: str) -> list[list[float]]:
     return [list(map(on_shared, cell.rows, x)) for cell, x in zip(cells, values, strict=True)]
 
 
-def compare(a: Cell, b: Cell, measure: str) -> Comparison | None:
-    """Compare two cells, or return None if no seed has the measure in both."""
+def compare(a: Cell, b: Cell, measure: str, fitted: bool = False) -> Comparison | None:
+    """Compare two cells, or return None if no seed has the measure in both.
+
+    With `fitted`, only the seeds in which both learners fit count.
+    """
+    fit_a, fit_b = ({r["seed"] for r in x.rows if r.get("verdict") in FITTED} for x in (a, b))
     logarithmic = is_logarithmic([a, b], measure)
     first, second = (
         {row["seed"]: x for row, x in zip(cell.rows, values, strict=True) if not math.isnan(x)}
@@ -124,17 +131,18 @@ def compare(a: Cell, b: Cell, measure: str) -> Comparison | None:
         for seed, x in first.items()
         if (y := second.get(seed)) is not None
     }
+    left_out = by_seed.keys() - (fit_a & fit_b) if fitted else set()
+    by_seed = {seed: values for seed, values in by_seed.items() if seed not in left_out}
     if not by_seed:
         return None
     difference, *test = paired_test([x for _, _, x in by_seed.values()])
     low, high, p_value = test if (testable := confounders.same_test([a, b])) else [math.nan] * 3
-    fitted = ({row["seed"] for row in x.rows if row.get("verdict") in FITTED} for x in (a, b))
-    both_fit = len(set(by_seed).intersection(*fitted))
+    counts = len(by_seed.keys() & fit_a & fit_b), len(left_out)
     scale = "log10" if logarithmic else "linear"
-    return Comparison(measure, scale, by_seed, difference, low, high, p_value, testable, both_fit)
+    return Comparison(measure, scale, by_seed, difference, low, high, p_value, testable, *counts)
 
 
-def compare_chosen(a: Cell, b: Cell, measure: str | None) -> Comparison:
+def compare_chosen(a: Cell, b: Cell, measure: str | None, fitted: bool = False) -> Comparison:
     """Compare the two cells that a user has asked for, or raise `StudyError` with the reason."""
     measure = measure or default_measure([a, b])
     if measure not in (numeric := [x.name for x in COLUMNS.values() if x.kind != "text"]):
@@ -142,8 +150,10 @@ def compare_chosen(a: Cell, b: Cell, measure: str | None) -> Comparison:
         raise StudyError(f"compare: {measure} is not a measurement{hint}")
     if a is b:
         raise StudyError("compare: a and b are the same cell")
-    if not (found := compare(a, b, measure)):
-        raise StudyError(f"compare: no seed has {measure} in both cells")
+    if not (found := compare(a, b, measure, fitted)):
+        raise StudyError(
+            f"compare: no seed {'fits and has' if fitted else 'has'} {measure} in both cells"
+        )
     return found
 
 

@@ -57,6 +57,13 @@ _TABLE = (
         meaning="The verdict is `overfit`. It had too few training sequences",
     ),
     Cause(
+        "unlearned",
+        says="no remedy gave a fit, which says nothing of what the learner can represent",
+        meaning="It trained until `train.max_steps`, and no attempt or remedy gave a fit. That "
+        "says nothing of what it can represent",
+        hatch="\\\\\\",
+    ),
+    Cause(
         "unsettled",
         says="nothing follows, as the optimizer or too small a sample may be to blame",
         meaning="Any other case, and any learner that cannot be judged. The optimizer or too small "
@@ -65,6 +72,7 @@ _TABLE = (
     ),
 )
 CAUSES = {cause.name: cause for cause in _TABLE}
+OPEN_CAUSES = ("unlearned", "unsettled")  # They leave open whether the learner could generalize.
 
 
 def convergence(record: Record, fit_nmse: float, tolerance: float) -> str:
@@ -103,6 +111,8 @@ def cause(row: Row, settings: Settings, record: Record) -> str | None:
         return None
     if verdict not in JUDGED or not record.measurements:
         return "unsettled"
+    if verdict == "underfit" and record.attempt_logs and record.steps_to_fit is None:
+        return "unlearned"
     # A fit to the training examples alone may be memory, and a test that repeats them is no test.
     if fits_on_training(settings) or settings.get("eval.overlap"):
         return "unsettled"

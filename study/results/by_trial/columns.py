@@ -15,6 +15,7 @@ from study.scores.normalized import final_points, mean
 from study.settings.catalog import FAMILIES, TASKS, family, task
 from study.settings.catalog.entries import Measure
 from study.settings.dotted import Settings
+from study.settings.spec import attempt_steps, curriculum_steps
 from study.store.formats import Measurements, Record
 
 Row = dict[str, Any]
@@ -63,6 +64,19 @@ def _sufficient_length(record: Record) -> int | None:
     if record.census is None or record.teacher_kind is None:
         return None
     return len(record.census.worst[record.teacher_kind]) + 1
+
+
+def _remedy(record: Record) -> str | None:
+    return next((log.remedy for log in record.attempt_logs if log.ending == "fitted"), None)
+
+
+def _curriculum_steps(record: Record) -> int | None:
+    if not (logs := record.attempt_logs):
+        has_one = record.settings.get("train.curriculum") is True
+        return curriculum_steps(record.settings["train.steps"]) if has_one else None
+    draw, whole = logs[record.kept_attempt].draw, attempt_steps(record.settings["train.warmup"])
+    short = (log for log in logs if log.curriculum and log.kept and log.draw == draw)
+    return sum(min(log.steps, curriculum_steps(whole)) for log in short)
 
 
 _error = partial(Column, worst=math.inf, expected=lambda cell: True, summarized=False)
@@ -138,6 +152,33 @@ _COLUMNS = (
     ),
     *_from_catalog(FAMILIES),
     _count("attempts", "Attempts", meaning="The starts that the trial used"),
+    _count(
+        "steps_taken",
+        "Steps taken",
+        meaning="The steps of gradient descent, over all attempts",
+        from_record=lambda record: record.steps_taken or None,
+    ),
+    _count(
+        "steps_to_fit",
+        "Steps to fit",
+        meaning="With `train.steps: auto`, the steps after which it was safely within "
+        "`train.fit_tolerance`, or infinity if it never was",
+        from_record=lambda x: (x.steps_to_fit or math.inf) if x.attempt_logs else None,
+        worst=math.inf,
+        shown=True,
+    ),
+    _detail(
+        "remedy",
+        kind="text",
+        meaning="The remedy that gave that fit, or `none` if the first attempt did",
+        from_record=_remedy,
+    ),
+    _detail(
+        "curriculum_steps",
+        kind="count",
+        meaning="The steps that its kept weights trained on short examples only",
+        from_record=_curriculum_steps,
+    ),
     _detail("refits", "Refits", kind="count", meaning="The starts from small weights that it used"),
     Column(
         "worst_nmse",

@@ -86,7 +86,7 @@ def _judged(measured: Measurements, settings: Settings, train_nmse: float | None
     """Return the columns that a test gives, with the horizon and the verdict."""
     T, tolerance = settings["data.train_length"], settings["eval.tolerance"]
     curves = measured.test | {"baseline": baseline(measured)}
-    row = _test_columns(measured, curves, settings) | {"train_nmse": train_nmse}
+    row = test_columns(measured, settings) | {"train_nmse": train_nmse}
     if counts_mistakes(measured):
         row["decided"] = not undecided(measured, T, [tolerance])
     row["horizon"] = None if measured.pooled else _horizon(measured, curves, settings)
@@ -97,8 +97,12 @@ def _judged(measured: Measurements, settings: Settings, train_nmse: float | None
     return row | {"verdict": verdict}
 
 
-def _test_columns(measured: Measurements, curves: dict[str, Curve], settings: Settings) -> Row:
-    tested = MeasuredCurves(measured, settings)
+def test_columns(measured: Measurements, settings: Settings) -> Row:
+    """Return the columns that a test gives, whatever the tolerance."""
+    tested, curves = (
+        MeasuredCurves(measured, settings),
+        measured.test | {"baseline": baseline(measured)},
+    )
     at_end = ratio(mean(curves, "error", tested.end), mean(curves, "baseline", tested.end))
     row: Row = {"fit_nmse": fit_nmse(measured), "extrapolation_nmse": float(at_end)}
     for column in COLUMNS.values():

@@ -128,6 +128,7 @@ class TaskKind:
     # `data.label_noise` and the composition split apply, and the builder also gets `tokens`.
     vectors: bool = False
     least_squares: bool = True  # whether its loss is the squared error, as the exact finish needs
+    accuracy: bool = False  # whether it is scored by counting right answers
     state: bool = False  # whether its batches hold a hidden state, for `train.hidden_weight`
     teacher: bool = False  # whether `teacher.*` applies, and the builder also gets `teachers`
     operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code

@@ -77,6 +77,7 @@ def _entry(
         defaults=_ON_TOKENS | ({"data.symbols": symbols} if symbols else {}),
         measures=(_ACCURACY,),
         least_squares=False,
+        accuracy=True,
         token_lengths=lengths,
         **more,
     )
@@ -165,7 +166,8 @@ def _cumulative(name: str, **maps: str) -> TaskKind:
 
 def _automaton(name: str) -> TaskKind:
     defaults = {"data.train_length": 40, "eval.length": 500}
-    return TaskKind(f"data.automata:{name}", defaults=defaults, least_squares=False, state=True)
+    builder = f"data.automata:{name}"
+    return TaskKind(builder, defaults=defaults, least_squares=False, accuracy=True, state=True)
 
 
 _AUTOMATA = ("parity", "even_pairs", "cycle_navigation", "modular_arithmetic")

@@ -12,6 +12,7 @@ from study.settings.sections.train import MAX_FINISHED, is_listing, why_no_finis
 from study.settings.setting import When, declares, setting
 
 Region = Literal["outside", "corners"]
+_TRAINED = When(lambda cell: not is_listing(cell), "outside listings", strict=False)
 _SAMPLED = When(lambda cell: not DATA_SET.holds(cell), "outside data sets, which are tested whole")
 
 
@@ -53,6 +54,8 @@ class EvalSettings:
     worst_fit = setting(Flag(), "Search for the worst exact fit", _default_worst_fit, in_id=False)
     """Whether an exact fit is followed by a search for another that fails. Changing it trains
     nothing. Default: true wherever a fit can be exact."""
+    snapshots: int = setting(Integer(0, 100), "Snapshots", 0, _TRAINED, neutral=0)
+    """How many times the test is taken, at about even steps up to the end of training."""
     # These two count the test examples whose input is not new: left out, or tested all the same.
     left_out = setting(Integer(), "Test examples left out", 0, TEST_FILE, neutral=0, derived=True)
     overlap = setting(

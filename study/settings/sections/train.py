@@ -6,7 +6,16 @@ from typing import Literal, get_args
 from study.settings.catalog import family, task
 from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Settings, SettingsConflict
-from study.settings.kinds import Choice, Flag, Integer, Real, positive
+from study.settings.kinds import (
+    AUTO,
+    Choice,
+    Flag,
+    FlagOrAuto,
+    Integer,
+    IntegerOrAuto,
+    Real,
+    positive,
+)
 from study.settings.setting import When, above_zero, declares, for_tasks, setting, where
 
 EXACT_NMSE = 1e-16  # a fit up to this is exact; float32 cannot reach it
@@ -28,6 +37,11 @@ _DESCENT = When(lambda x: not is_listing(x), "where train.optimizer is soap or a
 _FINISH = above_zero("train.finish_steps") & _DESCENT
 _STATEFUL = for_tasks(lambda kind: kind.state) & _DESCENT
 _LISTING = where("train.optimizer", "listing")
+_BY_ACCURACY = When(
+    lambda cell: task(cell).accuracy and _DESCENT.holds(cell), "on tasks scored by accuracy"
+)
+# A study that sets these can still be run with a whole number of steps, as for a quick look.
+_UNTIL_FIT = When(lambda cell: trains_until_fit(cell), "where train.steps is auto", strict=False)
 
 _ON_TOKENS = {"steps": 3000, "batch_size": 64, "lr": 0.003, "weight_decay": 0.01, "clip_norm": 1.0}
 _ADAMW = {"optimizer": "adamw", "lr": 0.001, "beta1": 0.9, "weight_decay": 0.01, "warmup": 0}
@@ -41,18 +55,66 @@ def is_listing(cell: Settings) -> bool:
     return bool(cell["train.optimizer"] == "listing")
 
 
+def trains_until_fit(cell: Settings) -> bool:
+    return bool(cell.get("train.steps") == AUTO)
+
+
 def skips_finish_for_grid(cell: Settings) -> bool:
     """Return whether the exact recipe skips its finish, to keep the weights on their grid."""
     return cell["train.recipe"] == "exact" and bool(cell.get("learner.weight_step"))
 
 
 def default_recipe(cell: Settings, given: Settings) -> str:
-    """Return "exact" wherever the settings allow its finish, so that a study shows the model."""
+    """Return the recipe that fits best among those that the settings allow."""
+    if task(cell).accuracy:
+        is_fixed = given.get("train.steps", AUTO) != AUTO or _needs_fixed_steps(cell | given)
+        return "quick" if is_fixed else "until_fit"
     declined = given.get("train.finish_steps") == 0 or given.get("train.optimizer") == "listing"
     declined |= bool(given.get("train.weight_decay"))  # The finish would undo it.
     # A model of the user's is counted when it is built, before the study starts.
     too_large = "learner.digest" not in cell and parameters(cell) > MAX_FINISHED
     return "quick" if declined or why_no_finish(cell) or too_large else "exact"
+
+
+def _needs_fixed_steps(cell: Settings) -> str | None:
+    """Return a setting that acts at shares of the steps, and so must know their number."""
+    if cell.get("train.schedule", "linear") != "linear":
+        return "train.schedule"
+    return next((key for key in ("train.keep_best", "learner.weight_step") if cell.get(key)), None)
+
+
+def check_until_fit(cell: Settings) -> None:
+    keys = ("train.steps", "train.recipe")
+    if not task(cell).accuracy:
+        cause = f"training until it fits needs a task scored by accuracy, not {cell['data.task']}"
+        raise SettingsConflict(cause, *keys)
+    if key := _needs_fixed_steps(cell):
+        raise SettingsConflict(f"{key} needs a whole number as train.steps, not auto", key, *keys)
+    if (most := cell["train.max_steps"]) < (warmup := cell["train.warmup"]):
+        cause = f"training would end within the warm-up: train.max_steps is {most:,}"
+        cause += f", and train.warmup is {warmup:,}"
+        raise SettingsConflict(cause, "train.max_steps", "train.warmup")
+
+
+def check_curriculum(cell: Settings) -> None:
+    lengths, T = task(cell).token_lengths, cell["data.train_length"]
+    limit = lengths.shortest(cell) if lengths else None
+    if task(cell).data_set or cell["data.train_size"]:
+        cause = "a curriculum draws fresh short examples, and this task trains on a fixed set"
+        raise SettingsConflict(cause, "train.curriculum")
+    if (limit.length if limit else 1) >= T:
+        cause = f"a curriculum needs several training lengths, and {cell['data.task']} has only {T}"
+        raise SettingsConflict(cause + (f", as {limit.cause}" if limit else ""), "train.curriculum")
+
+
+def tolerance_warnings(cells: Iterable[Settings]) -> list[str]:
+    """Return a warning if learners stop at a fit that their verdict would not accept."""
+    if any(cell["eval.tolerance"] < cell.get("train.fit_tolerance", 0) for cell in cells):
+        return [
+            "eval.tolerance is below train.fit_tolerance, so a learner may stop before it fits "
+            "well enough for its verdict. Lower train.fit_tolerance too."
+        ]
+    return []
 
 
 def mixed_recipe_warnings(cells: Iterable[Settings]) -> list[str]:
@@ -114,6 +176,7 @@ def _needs_refits(cell: Settings) -> bool:
 
 RECIPES: dict[str, Callable[[Settings], Settings]] = {
     "quick": _quick,
+    "until_fit": lambda cell: _quick(cell) | {"steps": AUTO},
     "long": lambda cell: _quick(cell) | {"steps": 10_000},
     "longer": lambda cell: _quick(cell) | {"steps": 20_000},
     "exact": _exact,
@@ -123,16 +186,33 @@ RECIPES: dict[str, Callable[[Settings], Settings]] = {
 }
 
 
+def _default_curriculum(cell: Settings, given: Settings) -> bool | str:
+    return AUTO if trains_until_fit(cell) else False
+
+
 @declares("train.")
 class TrainSpec:
     recipe = setting(Choice((DEFAULT_RECIPE, *RECIPES)), "Recipe", default_recipe, in_id=False)
     """A set of defaults for the other train keys. With exact, fits reach float64 precision where
-    they can. With quick, there is only a descent.
-    Default: exact where it can serve, or else quick."""
+    they can. With until_fit, train.steps is auto. With quick, there is one descent of fixed length.
+    Default: exact or until_fit where it can serve, or else quick."""
     optimizer: Optimizer = setting(Choice(get_args(Optimizer)), "Optimizer", "soap")
     """The optimizer. With listing, a finite class is listed and nothing trains."""
-    steps: int = setting(Integer(1, 10**7), "Training steps", 2000, _DESCENT)
-    """The number of training steps."""
+    # In a `Spec`, it is the most steps of the present attempt.
+    steps: int = setting(IntegerOrAuto(1, 10**7), "Training steps", 2000, _DESCENT)
+    """The number of training steps. With auto, a learner trains until it fits."""
+    max_steps: int = setting(Integer(1, 10**7), "Most steps", 16_000, _UNTIL_FIT)
+    """The most steps that a learner gets to fit, over all its attempts."""
+    fit_tolerance: float = setting(Real(1e-4, 1), "Tolerance of the fit", 0.01, _UNTIL_FIT)
+    """The normalized error on the training lengths that a learner must be safely within to stop."""
+    overtrain: float = setting(Real(1, 100), "Multiple of the steps to fit", 1.0, _UNTIL_FIT)
+    """How long a learner trains in all, as a multiple of the steps that its fit took. The steps
+    after the fit do not count towards train.max_steps."""
+    curriculum: bool | Literal["auto"] = setting(
+        FlagOrAuto(), "Curriculum", _default_curriculum, _BY_ACCURACY, neutral=False
+    )
+    """Whether training starts on short examples. With auto, only a remedy does.
+    Default: auto where train.steps is auto, or else false."""
     batch_size: int = setting(Integer(1, 10**6), "Batch size", 128, _DESCENT)
     """The number of sequences in each training step."""
     lr: float = setting(positive(1e30), "Learning rate", 0.01, _DESCENT, per_member=True)

@@ -19,6 +19,11 @@ _EXPONENT = {"type": "string", "pattern": r"^[-+]?[0-9.]+[eE][-+]?[0-9]+$"}
 
 def _forms(kind: kinds.Kind) -> list[Schema]:
     """Return the forms that a value can take."""
+    takes_auto = isinstance(kind, kinds.IntegerOrAuto | kinds.FlagOrAuto)
+    return _plain_forms(kind) + ([{"enum": [kinds.AUTO]}] if takes_auto else [])
+
+
+def _plain_forms(kind: kinds.Kind) -> list[Schema]:
     if isinstance(kind, kinds.Real):
         low = "exclusiveMinimum" if kind.excluded == kind.low else "minimum"
         high = "exclusiveMaximum" if kind.excluded == kind.high else "maximum"

@@ -35,8 +35,22 @@ def validation_nmse(state: State) -> Tensor:
     return _nmse(state, _drawn(state, state.task.sample_fresh, VALIDATION_SEQUENCES))
 
 
-def _drawn(state: State, sample: Callable[..., Batch], count: int) -> Iterator[Batch]:
-    streams = state.streams("validation")
+def fit_check_nmse(state: State, count: int) -> Tensor:
+    """Return the worse of each member's errors over all training lengths, and at T alone.
+
+    Each is on `count` sequences that no other check has. A mean alone could hide a failure at T,
+    from where the horizon counts.
+    """
+    purpose = f"check of {count} in attempt {state.spec.attempt}, step {state.history.step}"
+    samples = {"all": state.task.sample_fresh, "longest": state.task.sample_longest}
+    errors = (_nmse(state, _drawn(state, x, count, f"{purpose}, {k}")) for k, x in samples.items())
+    return torch.maximum(*errors).cpu()
+
+
+def _drawn(
+    state: State, sample: Callable[..., Batch], count: int, purpose: str = "validation"
+) -> Iterator[Batch]:
+    streams = state.streams(purpose)
     length, region = state.spec.data.train_length, training_region(state.spec.data)
     for _ in range(0, count, 2 * EVAL_CHUNK):
         yield sample(streams, length, 2 * EVAL_CHUNK, region)

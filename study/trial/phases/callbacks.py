@@ -1,9 +1,13 @@
 """The callbacks that act between the steps of a descent. None sees the test distribution."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from data.training_data import TrainingStream
 from models.weight_grid import WeightGrid
+from study.settings.spec import Spec, attempt_steps, curriculum_steps
 from study.settings.trials import RUNGS
 from study.trial.build import weight_grid
 from study.trial.evaluations.validation import validation_nmse
@@ -19,6 +23,9 @@ class Callback(Parts):
     def __init__(self, state: State) -> None:
         super().__init__({})
         self.state = state
+
+    def before_round(self) -> None:
+        """Set what the next steps read, such as a length. It also runs after a checkpoint."""
 
     def after_update(self) -> None:
         """Act within the recorded step, and so with the same calls every time."""
@@ -129,9 +136,31 @@ class PinToGrid(Callback):
         self.after_update()
 
 
+class Curriculum(Callback):
+    """A callback that starts on short examples, and reaches T halfway through the attempt."""
+
+    STAGES = (1 / 8, 1 / 4, 1 / 2, 3 / 4)  # of the way from the shortest length to T
+
+    def before_round(self) -> None:
+        state, data = self.state, self.state.training_data
+        assert isinstance(data, TrainingStream)
+        stage = len(self.STAGES) * state.history.step // short_steps(state.spec)
+        share = self.STAGES[stage] if stage < len(self.STAGES) else 1
+        shortest, T = state.task.shortest, state.spec.data.train_length
+        data.length = shortest + math.ceil(share * (T - shortest))
+
+
+def short_steps(spec: Spec) -> int:
+    """Return the steps that an attempt takes before it trains on all lengths."""
+    whole = attempt_steps(spec.train.warmup) if spec.plan.seeks_fit else spec.train.steps
+    return curriculum_steps(whole) if spec.plan.curriculum else 0
+
+
 def callbacks_for(state: State) -> dict[str, Callback]:
     """Return the callbacks that the spec calls for, in the order in which they act."""
     spec, callbacks = state.spec, dict[str, Callback]()
+    if spec.plan.curriculum:
+        callbacks["curriculum"] = Curriculum(state)
     if spec.tuning:
         callbacks["rungs"] = Rungs(state)
     if grid := spec.learner.grid:

@@ -1,5 +1,6 @@
 """The phase that descends the gradient, under Lightning."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
@@ -18,6 +19,7 @@ from study.trial.checks.objective import checking_objective
 from study.trial.phases.callbacks import callbacks_for
 from study.trial.phases.optimizers import OPTIMIZERS
 from study.trial.phases.phase import Phase
+from study.trial.phases.until_fit import UntilFit
 from study.trial.replay.replayer import Replayer
 from study.trial.state import State
 from study.trial.tensors import snapshot
@@ -26,8 +28,8 @@ from study.trial.user_code.environment import GlobalGenerators
 # Lightning spends about as long on a batch as a small learner does on a step, so each of its
 # batches is a round of steps.
 ROUND = 20
-# Each restart doubles the learning rate, up to this factor. A higher rate leaves more local minima.
-MAX_BOOST = 4
+# Members that stop at their fit leave the stack once they are this share of it.
+IDLE_SHARE = 1 / 4
 
 
 class Descent(Phase):
@@ -43,12 +45,13 @@ class Descent(Phase):
         parameters = state.learner.stacked_parameters()
         if state.probe is not None:
             parameters += [(p, tuple(p.shape[1:])) for p in state.probe.parameters()]
-        boost = min(2**state.spec.attempt, MAX_BOOST)
-        rates = [spec.train.lr * boost for spec in state.specs]
+        rates = [spec.train.lr * spec.plan.rate for spec in state.specs]
         exempt = exempt_from_decay(state.learner)
         self.optimizer = OPTIMIZERS[train.optimizer](parameters, train, rates, exempt)
         # After the optimizer, which has moved the weights into its buffer.
         self.callbacks = callbacks_for(state)
+        if state.spec.plan.seeks_fit:
+            self.callbacks["fit"] = UntilFit(state, self.optimizer)
 
         self.training_data = state.training_data
         draws = Streams(state.seeds, "learner draws", state.device, True, state.dtype)
@@ -73,6 +76,8 @@ class Descent(Phase):
 
     def round(self, steps: int) -> bool:
         """Take some steps, call the callbacks, and return whether training goes on."""
+        for callback in self.callbacks.values():
+            callback.before_round()
         if self.optimizer.steps_taken and self.replayer.needs_recording():
             self._record_on_spare_steps()
         # A member that has stopped takes the steps too, as a tape has one shape. They are undone.
@@ -90,7 +95,10 @@ class Descent(Phase):
         for callback in self.callbacks.values():
             callback.after_round(done)
             restore_stopped()  # A callback may have moved their weights.
-        return done < 1 and bool(self.state.history.running.any())
+        running = int(self.state.history.running.sum())
+        goes_on, idle = done < 1 and running > 0, 1 - running / self.state.size
+        self.paused = goes_on and self.state.spec.plan.seeks_fit and idle >= IDLE_SHARE
+        return goes_on and not self.paused
 
     def _record_on_spare_steps(self) -> None:
         """Record and check a tape on steps that are undone, after a change or a checkpoint.
@@ -132,8 +140,9 @@ class Descent(Phase):
 
     def _check_if_last(self) -> AbstractContextManager[None]:
         """Check the last step of a user's learner, which may have gained a weight or a loss."""
-        learner, last = self.state.learner, self.optimizer.steps_taken == self.train.steps - 1
-        if last and isinstance(learner, Adapter):
+        learner, fit = self.state.learner, self.callbacks.get("fit")
+        end = min(self.train.steps, int(fit.ends) if isinstance(fit, UntilFit) else math.inf)
+        if self.optimizer.steps_taken == end - 1 and isinstance(learner, Adapter):
             return checking_objective(learner, [p for p, _ in self.optimizer.buffer_views])
         return nullcontext()
 

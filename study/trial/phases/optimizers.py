@@ -93,7 +93,9 @@ class AdamW(torch.optim.Optimizer):
         self.buffer_views: list[tuple[Tensor, Tensor]] = []  # a parameter, its part of `weights`
         self.size = len(rates)
         self.kept: Tensors = {}  # views of all that lasts from step to step, by member
-        lr, end, undecayed = self.weights.new_tensor(rates), 0, set(exempt)
+        self.rates = self.weights.new_tensor(rates)
+        self._rate_views: list[Tensor] = []  # of `lr` and `decay_lr`, with a row for each member
+        end, undecayed = 0, set(exempt)
         for (matrix, _), group in by_shape.items():
             first = end
             for p in group:
@@ -101,13 +103,19 @@ class AdamW(torch.optim.Optimizer):
                 p.data = home = viewed_like(self.weights[span], p)
                 self.buffer_views.append((p, home))
                 self.grads.append((p, viewed_like(self.grad[span], p)))
-                self.lr[span] = lr.repeat_interleave((end - span.start) // self.size)
-                if p not in undecayed:
-                    self.decay_lr[span] = self.lr[span]
+                for lr in (self.lr,) if p in undecayed else (self.lr, self.decay_lr):
+                    self._rate_views.append(lr[span].view(self.size, -1))
                 for name, moment in (("m", self.m), ("v", self.v)):
                     self.kept[f"{name}{len(self.grads)}"] = moment[span].view(self.size, -1)
             if matrix:
                 self.matrices.append((slice(first, end), matrix))
+        self.scale_rates(torch.ones(self.size))
+
+    def scale_rates(self, shares: Tensor) -> None:
+        """Give each member that share of its learning rate, beside the schedule that all share."""
+        rates = (self.rates * shares.to(self.rates)).unsqueeze(1)
+        for view in self._rate_views:
+            view.copy_(rates)
 
     def state_dict(self) -> Tensors:
         return self.kept | {"steps": as_rows(self.steps_taken, self.size)}

@@ -21,6 +21,8 @@ class Phase(Parts):
     def __init__(self, state: State, warn: Callable[[str], None]) -> None:
         super().__init__({"state": state})
         self.state = state
+        # Whether `run` has returned early, so that the running members go on as a smaller stack.
+        self.paused = False
 
     @staticmethod
     def applies_to(spec: Spec) -> bool:

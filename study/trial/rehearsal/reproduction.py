@@ -17,6 +17,7 @@ from study.settings.spec import Spec
 from study.settings.trials import Trial, has_user_model
 from study.store.formats import Finished, Record
 from study.support.errors import StudyError
+from study.trial.attempts import schedule_at
 from study.trial.checks.trained import check_trained
 from study.trial.host import CPU, trial_environment
 from study.trial.phases.descent import ROUND, Descent
@@ -24,7 +25,7 @@ from study.trial.rehearsal.short_trial import rehearse
 from study.trial.state import State
 from study.trial.stored_learner import gives_recorded_test, load_trained
 from study.trial.tensors import from_bytes, to_bytes
-from study.trial.training import Observer, Training, schedule_at
+from study.trial.training import Observer, Training
 from study.trial.user_code.environment import seeded
 
 REPLAYS = 8  # at most, of the first steps
@@ -56,13 +57,16 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
     with trial_environment(trial), suppress(BrokenRule):
         if record.measurements and record.early_checksum is not None:
             # An equal loss would not do: it is one number, which often hides other rounding.
-            start = _start(Spec.of(trial, record.kept_attempt), min(ROUND, record.steps[0]), 0)
+            start = _start(_first_spec(trial, record), min(ROUND, record.steps[0]), 0)
             checksums = start.history.early_checksums
             if checksums is not None and int(checksums) == record.early_checksum:
                 (training := Training([trial], [], Observer(), CPU)).run()
-                again = training.best[trial.id].finished.weights
+                best = training.members[0].best
+                assert best
                 # The weights count, and not the note beside them.
-                return to_bytes(from_bytes(stored.weights)) == to_bytes(from_bytes(again))
+                return to_bytes(from_bytes(stored.weights)) == to_bytes(
+                    from_bytes(best.finished.weights)
+                )
         if "learner.digest" not in trial.settings:
             return None
         learner = State([spec := Spec.of(trial)], CPU).learner
@@ -72,9 +76,14 @@ def trains_the_same(trial: Trial, stored: Finished) -> bool | None:
     return False
 
 
+def _first_spec(trial: Trial, record: Record) -> Spec:
+    """Return the spec of the attempt with which the record's training curve begins."""
+    return Spec.of(trial, 0 if record.attempt_logs else record.kept_attempt)
+
+
 def _starts_alike(trial: Trial, record: Record) -> bool:
     """Compare the schedule, and the first point of the training curve."""
-    spec, recorded = Spec.of(trial, record.kept_attempt), record.loss[0]
+    spec, recorded = _first_spec(trial, record), record.loss[0]
     if record.schedule and not np.allclose(record.schedule, schedule_at(spec, record.steps)):
         return False
     # A listing takes no steps, and a GPU draws other batches.

@@ -147,6 +147,8 @@ class _Rehearsal(Observer):
         if self.spec.task.teacher:
             check_constructor(self.spec.task.teacher.model, task.shape)
         tasks.check_task(task, self.T, length, elsewhere)
+        if self.spec.plan.curriculum and task.shortest == self.T:
+            raise BrokenRule(f"train.curriculum needs several lengths, and it has only {self.T}")
         if tasks.looks_like_classes(task, length):
             self.warn(
                 f"the labels of {self.settings['data.task']} are whole numbers, and are scored by "
@@ -189,7 +191,7 @@ class _Rehearsal(Observer):
         changes = {"train.steps": STEPS, "train.finish_steps": int(finishes), "train.restarts": 0}
         if size := self.settings["data.train_size"]:
             changes["data.train_size"] = min(size, MOST_SAMPLED)
-        changes["eval.sequences"] = SEQUENCES
+        changes |= {"eval.sequences": SEQUENCES, "eval.snapshots": 0, "train.max_steps": 0}
         short = replace(self.trial, settings=self.settings | changes)
         (finished,) = run_stack([short], observer=self)
         with trial_environment(short):

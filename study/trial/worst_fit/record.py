@@ -7,9 +7,11 @@ import torch
 from models.user_model.adapter import BrokenRule
 from study.settings.spec import EvalSpec
 from study.settings.trials import Trial
-from study.store.formats import Finished, Unsearched, WorstFit
+from study.store.formats import Finished, WorstFit
+from study.store.starts import Unsearched
+from study.trial.attempts import with_fields
 from study.trial.stored_learner import load_if_intact, measure_other_fit, mismatch_message
-from study.trial.training import Observer, with_fields
+from study.trial.training import Observer
 from study.trial.user_code.python_state.changes import with_few_rollbacks
 from study.trial.worst_fit.directions import count_directions
 from study.trial.worst_fit.exact_fit import ExactFit

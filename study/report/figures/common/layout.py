@@ -181,8 +181,8 @@ def set_up_cells(ax: Axes, columns: int, rows: int) -> None:
 
 
 def write_in_cell(ax: Axes, x: float, y: float, text: str, **style: Any) -> None:
-    size = _font_size(CELL_TEXT)
-    ax.text(x, y, text, ha="center", va="center_baseline", size=size, in_layout=False, **style)
+    size, centre = _font_size(CELL_TEXT), "center" if "\n" in text else "center_baseline"
+    ax.text(x, y, text, ha="center", va=centre, size=size, in_layout=False, **style)
 
 
 def name_ticks(ax: Axes, names: list[str], inches_each: float) -> None:

@@ -11,7 +11,7 @@ from study import StudyError
 from study.results.by_trial.tables import trial_row
 from study.results.results import Results
 from study.settings.study_file.study import read_study
-from study.store.formats import Checkpoint
+from study.store.starts import Checkpoint
 from study.trial import Observer, retest, run_stack
 from tests.helpers import SMALL, built, checked_trials, computed_by, made_up_study, trial
 

@@ -5,9 +5,9 @@ import torch
 from study.settings.spec import EvalSpec, Spec
 from study.store.formats import FinishLog
 from study.trial import CPU
+from study.trial.attempts import attempts_of, with_fields
 from study.trial.evaluations.measure import measure
 from study.trial.state import State
-from study.trial.training import attempts_of, with_fields
 from tests.helpers import trial
 
 

@@ -1,0 +1,62 @@
+"""The findings on which learners fit, and on what it took."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+
+from study.report import labels
+from study.results.by_cell.cells import Cell, any_unfitted, group_cells
+from study.results.by_trial.columns import Row
+from study.support import wording
+
+MAX_NAMED = 16  # cells, or values of an axis, that a sentence names
+_REMEDIES = {
+    "none": "in the first attempt",
+    "more_steps": "with more steps",
+    "lower_rate": "at a lower rate",
+    "higher_rate": "at a higher rate",
+    "curriculum": "with a curriculum",
+    "new_draw": "from a new draw",
+}
+
+
+def share_findings(cells: list[Cell], keys: list[str]) -> Iterator[str]:
+    """Give the seeds that fit, and of those the seeds that generalize, by cell or else by axis."""
+    if len(cells) < 2 or not any_unfitted(cells) or not any(cell.fitted for cell in cells):
+        return
+    for by in [keys] if len(cells) <= MAX_NAMED else [[key] for key in keys]:
+        groups = [x for at, x in group_cells(cells, by).items() if any(v is not None for v in at)]
+        if len(groups) <= MAX_NAMED:
+            parts = (f"{labels.name(x[0].settings, by)}, {_shares(x)}" for x in groups)
+            yield f"Seeds that fit, and how many of those generalize: {'; '.join(parts)}."
+
+
+def _shares(cells: list[Cell]) -> str:
+    fitted, good = sum(x.fitted for x in cells), sum(x.verdicts["generalizes"] for x in cells)
+    text = f"{fitted:,}/{sum(cell.measured for cell in cells):,}"
+    return f"{text} and {good:,}/{fitted:,}" if fitted else text
+
+
+def until_fit_findings(rows: list[Row]) -> Iterator[str]:
+    """Say how many steps the fits took, which remedies gave them, and which budget gave none."""
+    rows = list({row["id"]: row for row in rows if "steps_to_fit" in row}.values())
+    if fitted := [row for row in rows if row["steps_to_fit"] < math.inf]:
+        median = statistics.median_high(row["steps_to_fit"] for row in fitted)
+        used, learners = Counter(x["remedy"] for x in fitted), wording.counted(len(rows), "learner")
+        how = wording.listing(f"{used[x]:,} {text}" for x, text in _REMEDIES.items() if used[x])
+        yield (
+            f"Training reached a safe fit in {len(fitted):,} of {learners}, after a median of "
+            f"{median:,} steps among those: {how}."
+        )
+    if short := [x for x in rows if x["curriculum_steps"] and x["train.curriculum"] is not True]:
+        yield (
+            f"As a remedy, {wording.counted(len(short), 'learner')} started on short examples, "
+            "which can change what is learned. The column curriculum_steps marks them."
+        )
+    if unlearned := [row for row in rows if row["cause"] == "unlearned"]:
+        budget = labels.value_range(sorted({row["train.max_steps"] for row in unlearned}))
+        yield (
+            f"{wording.counted(len(unlearned), 'learner')} did not fit within {budget} steps. "
+            "Raising train.max_steps goes on from the stored work."
+        )
