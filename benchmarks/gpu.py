@@ -3,7 +3,6 @@
 import gc
 import math
 import multiprocessing
-import operator
 import time
 import traceback
 import warnings
@@ -24,7 +23,7 @@ from data import Batch
 from study.settings import catalog
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
-from study.store.formats import Checkpoint
+from study.store.starts import Checkpoint
 from study.support.privacy.secrets import one_line
 from study.trial import GPU, Observer, run_stack, why_no_gpu
 from study.trial.host import describe, tuned_gpu, tuned_process
@@ -33,9 +32,9 @@ from study.trial.replay import replayer
 
 Settings = dict[str, Any]
 
-# Of a member's norm, for the outputs and for the gradients. TF32 would miss the first. On a CPU,
-# float32 alone moves the gradient of a bare DeltaNet by 5e-5.
-TOLERANCES = 1e-4, 1e-3
+TOLERANCE = 1e-4  # of a member's norm. TF32 would miss it.
+# Even on a CPU, float32 moves a bare DeltaNet's gradient by 5e-5. So that one is taken in float64.
+FLOAT64_TOLERANCE = 1e-10
 # The last of the three rounds is replayed from end to end.
 SHORT = {"train.steps": 3 * ROUND, "train.batch_size": 16, "data.train_length": 4}
 SHORT |= {"eval.length": 8, "eval.sequences": 16}
@@ -73,15 +72,21 @@ def checks() -> Iterator[tuple[str, Settings]]:
         yield f"{scheme} positions", TOKENS | learner
     long = {"data.train_length": 30, "eval.length": 32, "learner.positions": "learned"}
     yield "long batches", TOKENS | long | {"learner.family": "transformer"}
+    until_fit = {"train.steps": "auto", "train.max_steps": 2100, "train.curriculum": True}
+    yield "until it fits", TOKENS | until_fit | {"learner.family": "transformer"}
     yield "rules", SHORT | {"data.task": "arithmetic", "learner.family": "rules"}
     exact = {"train.recipe": "exact", "train.steps": 400, "eval.worst_fit": False}
     for family in ("ssm", "transformer"):
         yield f"{family}, exact finish", VECTORS | exact | {"teacher.family": family}
 
 
-def outputs_and_gradients(trials: list[Trial], device: torch.device) -> list[Tensor]:
+def outputs_and_gradients(
+    trials: list[Trial], device: torch.device, dtype: torch.dtype
+) -> list[Tensor]:
     """Return both in a row for each member, from weights and a batch that are made on the CPU."""
     source, state = state_of(trials), state_of(trials, device)
+    for each in (source, state):
+        each.cast(dtype)
     drawn = source.task.sample(source.streams("check"), source.spec.data.train_length, 16)
     batch = Batch._make(None if x is None else x.to(device) for x in drawn)
     state.learner.uniform = state.streams("check").uniform
@@ -109,7 +114,9 @@ def check(settings: Settings, device: torch.device) -> tuple[list[float], list[s
     """Return how far the outputs and the gradients are from the CPU's, and all that is wrong."""
     (cell,) = read_study(settings).cells
     trials = [Trial(cell.settings, seed) for seed in range(2)]
-    pairs = zip(*(outputs_and_gradients(trials, x) for x in (CPU, device)), strict=True)
+    in_float64 = settings.get("teacher.family") == "deltanet"
+    dtype, limit = (torch.float64, FLOAT64_TOLERANCE) if in_float64 else (torch.float32, TOLERANCE)
+    pairs = zip(*(outputs_and_gradients(trials, x, dtype) for x in (CPU, device)), strict=True)
     distances = [float(((b - a).norm(dim=1) / a.norm(dim=1)).max()) for a, b in pairs]
     first = run_stack(trials, observer=(saver := Saver()), device=device)
     with patch.object(replayer, "as_graph", lambda tape: None):
@@ -119,7 +126,7 @@ def check(settings: Settings, device: torch.device) -> tuple[list[float], list[s
     weights = [[x.weights for x in run] for run in (first, second, resumed)]
     finishes = [x.record.finish for x in first if x.record.finish]
     faults = {
-        "differs from the CPU": not all(map(operator.le, distances, TOLERANCES)),
+        "differs from the CPU": not all(distance <= limit for distance in distances),
         "diverges": any(x.record.diverged for x in first),
         "does not repeat without its graph": weights[1] != weights[0],
         "does not resume": weights[2] != weights[0] or not resumed[0].record.resumed_at,

@@ -1,6 +1,7 @@
 question: How many pairs can each family recall, for the size of its state?
 data: {task: recall, train_length: 32}
 learner: {width: 32}
+train: {max_steps: 8000}
 eval: {length: 64}
 x-sizes: &sizes
   learner.state_dim: [8, 32]

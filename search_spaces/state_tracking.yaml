@@ -1,7 +1,7 @@
 question: Which recurrences can multiply in a group, and do they need negative eigenvalues?
 data: {task: group_product, train_length: 16}
 learner: {capacity: 32, blocks: 1}
-train: {batch_size: 32}
+train: {batch_size: 32, max_steps: 8000}
 eval: {length: 64}
 x-groups: &groups
   data.group: [Z2, S3, A5]

@@ -13,12 +13,14 @@ from study.results.results import Results
 from study.reuse.finished import FinishedTrials
 from study.running.planner import map_entries
 from study.settings import catalog
+from study.settings.sections.train import trains_until_fit
 from study.settings.spec import Spec
 from study.settings.study_file.concealment import hide_folders
 from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.store.folder import Folder
 from study.store.formats import (
+    AttemptLog,
     Directions,
     DiscardedAttempt,
     Failure,
@@ -167,6 +169,9 @@ def made_up_record(made, fit=1e-6, far=1e-6, variance=1.0, other=None, **fields)
         "validation_nmse": fit,
         "measurements": None if fields.get("diverged") else measurements,
     }
+    if trains_until_fit(made.settings):
+        plan = {"steps": 200, "draw": 0, "rate": 1, "curriculum": False, "remedy": "none"}
+        defaults["attempt_logs"] = [AttemptLog(**plan, loss=fit, ending="fitted")]
     return Record(**defaults | fields)
 
 

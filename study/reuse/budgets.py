@@ -15,7 +15,7 @@ from study.support.versions import code_digest
 
 def furthest_start(trial: Trial, stored: Iterable[Finished]) -> Finished | Checkpoint | None:
     """Return a learner that fitted within the trial's budget, or else the furthest checkpoint."""
-    budget, checkpoints = trial.settings.get("train.max_steps"), list[Checkpoint]()
+    budget, checkpoints = trial.settings.get("train.max_steps", 0), list[Checkpoint]()
     for learner in stored:
         if (steps := learner.record.steps_to_fit) is not None:
             if steps <= budget:

@@ -13,7 +13,9 @@ from study.store.formats import AttemptLog
 # In the order in which they are tried, again and again. docs/until-fit.md has the experiment.
 REMEDIES = ("more_steps", "lower_rate", "higher_rate", "curriculum", "new_draw")
 LOWER_RATE, HIGHER_RATE = 1 / 3, 3.0  # as factors of `train.lr`
-PROGRESS = 2 / 3  # An attempt has made progress if it cut the lowest loss to this share.
+# A remedy goes on while each attempt cuts the lowest loss to this share. More steps must do better,
+# as the lower rate that comes next loses nothing, and often gains more.
+PROGRESS, PROGRESS_OF_MORE_STEPS = 0.9, 2 / 3
 SETBACK = 1.25  # An attempt that trained on is dropped if its loss is this factor above the lowest.
 
 
@@ -31,7 +33,7 @@ def next_plan(spec: Spec, logs: Sequence[AttemptLog], has_short: bool) -> Plan |
     drawn = plan._replace(draw=len(logs), rate=1.0, curriculum=train.curriculum is True)
     if best.ending == "diverged":  # No weights are left to train on.
         return drawn._replace(rate=last.rate * LOWER_RATE, remedy="lower_rate")
-    if len(logs) > 1 and last.kept and last.loss <= PROGRESS * _lowest(logs[:-1]):
+    if len(logs) > 1 and _goes_on(logs, attempt_steps(train.warmup)):
         return plan
     plans = {
         "more_steps": plan._replace(rate=1.0),
@@ -43,6 +45,15 @@ def next_plan(spec: Spec, logs: Sequence[AttemptLog], has_short: bool) -> Plan |
     order = [x for x in REMEDIES if x != "curriculum" or (has_short and train.curriculum == AUTO)]
     remedy = order[(order.index(last.remedy) + 1) % len(order)] if len(logs) > 1 else order[0]
     return plans[remedy]._replace(remedy=remedy)
+
+
+def _goes_on(logs: Sequence[AttemptLog], whole: int) -> bool:
+    """Return whether the remedy of the last attempt gets another. `whole` is an attempt's steps."""
+    *earlier, last = logs
+    if last.remedy == "more_steps":
+        return last.kept and last.loss <= PROGRESS_OF_MORE_STEPS * _lowest(earlier)
+    nearly_fits = last.ending == "unfitted" and last.steps < whole  # It annealed early.
+    return nearly_fits or (last.kept and last.loss <= PROGRESS * _lowest(earlier))
 
 
 def is_kept(log: AttemptLog, earlier: Sequence[AttemptLog]) -> bool:

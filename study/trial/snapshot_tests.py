@@ -25,7 +25,7 @@ def measure_snapshots(
         state = load_weights(_spec_at(trial, record, step), weights, torch.float32, device)
         check_trained(state, trial)
         (measured,) = measure(state, test)
-        unused = {"scores": {}, "example": {}, "tables": {}, "mistakes": []}
+        unused: dict[str, object] = {"scores": {}, "example": {}, "tables": {}, "mistakes": []}
         snapshots.append(Snapshot(step=step, measurements=measured.model_copy(update=unused)))
     return snapshots
 

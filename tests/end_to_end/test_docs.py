@@ -104,7 +104,7 @@ def test_a_command_parses_and_its_study_reads(checkout, page, arguments):
         assert read_study(source, overrides).cells
 
 
-@pytest.mark.parametrize("name", ["studies.md", "search.md", "own-code.md"])
+@pytest.mark.parametrize("name", ["studies.md", "search.md", "own-code.md", "until-fit.md"])
 def test_the_study_files_of_a_page_read(checkout, name):
     studies = [x for x in save_files(ROOT / "docs" / name, checkout) if x.suffix == ".yaml"]
     assert studies and all(read_study(path).cells for path in studies)

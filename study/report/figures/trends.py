@@ -94,7 +94,7 @@ class _StepsTrend(_Trend):
         self.never = 2 * max(filter(None, levels(view.cells, "train.max_steps")))
 
     def clip(self, column: str, values: ArrayLike) -> ArrayLike:
-        return np.minimum(values, self.never)
+        return np.asarray(values).clip(max=self.never)
 
 
 def steps_figure(view: View) -> PanelFigure | None:
@@ -113,7 +113,7 @@ def steps_figure(view: View) -> PanelFigure | None:
     figure.add_title(view.title)
     caption = (
         "The steps, over all attempts, until a learner was safely within the tolerance. Dots are "
-        "seeds, and the larger marks are their medians, in which the seeds that never fitted count."
+        "seeds, and the larger marks are their medians, which count the seeds that never were."
     )
     return figure.with_caption(f"Steps to fit against {labels.short_label(view.x)}", caption)
 

@@ -2,15 +2,16 @@
 
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from study.report import labels
-from study.results.by_cell.cells import Cell, any_unfitted, group_cells
+from study.results.by_cell.cells import Cell, any_unfitted
 from study.results.by_trial.columns import Row
+from study.settings.catalog import task
 from study.support import wording
 
-MAX_NAMED = 16  # cells, or values of an axis, that a sentence names
+MAX_NAMED = 12  # cells that a finding names
 _REMEDIES = {
     "none": "in the first attempt",
     "more_steps": "with more steps",
@@ -22,20 +23,27 @@ _REMEDIES = {
 
 
 def share_findings(cells: list[Cell], keys: list[str]) -> Iterator[str]:
-    """Give the seeds that fit, and of those the seeds that generalize, by cell or else by axis."""
+    """Give the seeds that fit, and of those the seeds that generalize, where accuracy is scored."""
+    cells = [cell for cell in cells if task(cell.settings).accuracy and cell.measured]
     if len(cells) < 2 or not any_unfitted(cells) or not any(cell.fitted for cell in cells):
         return
-    for by in [keys] if len(cells) <= MAX_NAMED else [[key] for key in keys]:
-        groups = [x for at, x in group_cells(cells, by).items() if any(v is not None for v in at)]
-        if len(groups) <= MAX_NAMED:
-            parts = (f"{labels.name(x[0].settings, by)}, {_shares(x)}" for x in groups)
-            yield f"Seeds that fit, and how many of those generalize: {'; '.join(parts)}."
+    text = f"Over all cells, {_shares(cells)}."
+    if len(cells) > MAX_NAMED:
+        yield f"{text} The map and summary.csv give both shares for each cell."
+        return
+    names = defaultdict(list)
+    for cell in cells:
+        names[_shares([cell])].append(labels.name(cell.settings, keys))
+    yield " ".join([text, *(f"For {wording.listing(x)}, {shares}." for shares, x in names.items())])
 
 
 def _shares(cells: list[Cell]) -> str:
     fitted, good = sum(x.fitted for x in cells), sum(x.verdicts["generalizes"] for x in cells)
-    text = f"{fitted:,}/{sum(cell.measured for cell in cells):,}"
-    return f"{text} and {good:,}/{fitted:,}" if fitted else text
+    seeds = wording.counted(sum(cell.measured for cell in cells), "seed")
+    text = f"{fitted:,} of {seeds} {labels.conjugate('fit', fitted)}"
+    return (
+        f"{text}, and {good:,} of those {labels.conjugate('generalize', good)}" if fitted else text
+    )
 
 
 def until_fit_findings(rows: list[Row]) -> Iterator[str]:

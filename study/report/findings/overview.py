@@ -30,9 +30,12 @@ def findings(cells: list[Cell], main: View | None, axes: Axes | None = None) -> 
         return [verdicts, "None could be judged, so this study says nothing on generalization."]
     ranked = rank_learners(cells, axes.keys) if axes else None
     sentences = RankingText(ranked).findings(cells) if ranked else []
-    sentences += [verdicts, f"{_teachers(cells)} {_seeds(cells)}".strip()]
+    sentences += [
+        verdicts,
+        " ".join([_teachers(cells), _seeds(cells), *until_fit_findings(rows)]).strip(),
+    ]
     counting = _by_realizability, counterexample_findings, cause_findings, _attempts, _controls
-    for describe in (*counting, until_fit_findings, rules_findings):
+    for describe in (*counting, rules_findings):
         sentences += describe(rows)
     if not (main and axes):
         return sentences

@@ -32,7 +32,10 @@ class UntilFit(Callback):
     def __init__(self, state: State, optimizer: AdamW) -> None:
         super().__init__(state)
         self.optimizer, self.tolerance = optimizer, state.spec.train.fit_tolerance
-        whole = attempt_steps(state.spec.train.warmup)
+        spec, whole = state.spec, attempt_steps(state.spec.train.warmup)
+        # A later attempt may start close to a fit, and needs some steps to get any closer.
+        least = round(whole * ANNEAL) if spec.attempt else spec.train.warmup
+        self.earliest = max(least, short_steps(spec) + 1)  # the first step that may start an anneal
         # By member: the steps at which its anneal starts and ends.
         self.starts = torch.full((state.size,), round(whole * (1 - ANNEAL)))
         self.ends = torch.full((state.size,), whole)
@@ -44,15 +47,14 @@ class UntilFit(Callback):
 
     def after_round(self, done: float) -> None:
         history, spec = self.state.history, self.state.spec
-        holding = history.running & (history.step < self.starts)
+        holding = history.running & (history.step < self.starts) & (history.step >= self.earliest)
         ending = history.running & (history.step == self.ends)
-        is_early = history.step < spec.train.warmup or history.step <= short_steps(spec)
-        if history.step % CHECK_EVERY or is_early or not (holding | ending).any():
+        if history.step % CHECK_EVERY or not (holding | ending).any():
             return
         quick, is_first = self._error(QUICK), spec.attempt == 0
         passed, close = holding & (quick <= (NEAR if is_first else 1)), ending & (quick <= HOPELESS)
         history.stop(ending, Stop.UNFITTED)
-        # A later attempt may start close to a fit, and must not anneal again on a lucky sample.
+        # A later attempt must not anneal again on a lucky sample.
         if close.any() or (passed.any() and not is_first):
             thorough = self._error(THOROUGH)
             history.stop(close & (thorough <= MARGIN), Stop.FITTED)

@@ -34,8 +34,15 @@ def test_a_learner_on_a_plateau_gets_each_remedy_in_turn_and_then_again():
 
 
 def test_a_remedy_goes_on_for_as_long_as_it_makes_progress():
-    logs = attempts([1, 0.5, 0.45, 0.2, 0.1, 0.09, 0.09])
+    logs = attempts([1, 0.5, 0.45, 0.2, 0.17, 0.16, 0.16])
     assert [x.remedy for x in logs[1:]] == [*["more_steps"] * 2, *["lower_rate"] * 3, "higher_rate"]
+
+
+def test_a_learner_that_nearly_fits_at_the_lower_rate_is_not_drawn_again():
+    *logs, last = attempts([1, 1, 1])
+    early = last.model_copy(update={"steps": 700})
+    spec = Spec.of(*trials({"train.max_steps": 10**6}))
+    assert next_plan(spec, [*logs, early], has_short=True).remedy == "lower_rate"
 
 
 def test_a_new_draw_that_does_better_is_trained_on_without_its_curriculum():

@@ -110,7 +110,9 @@ def steps_scale(ax: Axes, never: int) -> None:
     """Make y logarithmic for counts of steps, with a tick at `never` for what took too many."""
     ax.set(yscale="log", ylim=(min(150, never / 4), 1.3 * never))
     ticks = [m * 10**e for e in range(2, 8) for m in (1, 3) if 150 < m * 10**e <= never / 2]
-    _fix_ticks(ax.yaxis, [*ticks, never], lambda x, _: "never" if x == never else f"{x:,.0f}")
+    _fix_ticks(
+        ax.yaxis, [*ticks, never], lambda x, _: "not\nreached" if x == never else f"{x:,.0f}"
+    )
 
 
 def _fix_ticks(axis: Axis, ticks: Sequence[float], formatter: Any) -> None:
