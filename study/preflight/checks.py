@@ -36,7 +36,7 @@ _DECISIVE = (
     *("data.dim", "data.train_length", "data.vocabulary", "data.split", "teacher.gap_family"),
     *("learner.max_positions", "learner.random_at_test", "eval.length", "train.batch_size"),
     *("train.optimizer", "train.hidden_weight", "train.finish_steps", "train.keep_best"),
-    "train.curriculum",
+    *("train.curriculum", "train.fit_tolerance", "eval.snapshots"),
 )
 # A cell with any of these settings has code or data from outside the project.
 _OUTSIDE = ("teacher.digest", "learner.digest", "data.digest", "data.digits")

@@ -5,15 +5,15 @@ from study.settings import estimates
 from study.settings.dotted import Settings
 from study.settings.estimates import Cost, Profile
 from study.settings.schema import SETTINGS
-from study.settings.sections.train import is_listing
+from study.settings.sections.train import UNTIL_FIT_KEYS, is_listing
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial, digest, has_user_model, identifying_settings
 from study.support.display import Display
 
 # These settings, and those that may differ within a stack, do not change what a step costs.
 _FREE = (
-    *("train.steps", "train.max_steps", "train.fit_tolerance", "train.overtrain", "train.warmup"),
-    *("train.schedule", "train.weight_decay", "eval.control", "eval.snapshots"),
+    *("train.steps", "train.warmup", "train.schedule", "train.weight_decay", *UNTIL_FIT_KEYS),
+    *("eval.control", "eval.snapshots"),
 )
 
 

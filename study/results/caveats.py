@@ -10,7 +10,12 @@ from study.results.records import Records
 from study.settings.datasets.caveats import data_set_warnings
 from study.settings.datasets.splits import fits_on_training
 from study.settings.dotted import comparison_key
-from study.settings.sections.train import MAX_FINISHED, mixed_recipe_warnings, skips_finish_for_grid
+from study.settings.sections.train import (
+    MAX_FINISHED,
+    mixed_recipe_warnings,
+    skips_finish_for_grid,
+    trains_until_fit,
+)
 from study.store.formats import NUMERICS, Manifest
 
 
@@ -57,8 +62,8 @@ def caveats(
         f"{MAX_FINISHED:,} parameters.": too_large,
         f"R² is underestimated for {crowded} learners, whose state is large for the number of "
         "test sequences; raise eval.sequences to ten times the state size.": crowded,
-        f"{helped} learners had finite or noisy training data, and yet their best weights or "
-        "settings were chosen on further sequences with clean labels.": helped,
+        f"{helped} learners had finite or noisy training data, and yet their best weights, steps "
+        "or settings were chosen on further sequences with clean labels.": helped,
         f"{missing} of {total} trials have not run yet.": missing,
         f"{crashed} of {total} trials ended in an error, and run again next time.": crashed,
         f"{outdated} records predate a correction to the numbers (column numerics below "
@@ -70,7 +75,8 @@ def caveats(
 
 def _was_chosen_on_clean_data(row: Row, tuned: bool) -> bool:
     limited = any(map(row.get, ("data.train_size", "data.label_noise", "data.file")))
-    chosen = row["role"] != "candidate" and bool(row.get("train.keep_best") or tuned)
+    validated = bool(row.get("train.keep_best") or tuned or trains_until_fit(row))
+    chosen = row["role"] != "candidate" and validated
     return limited and chosen and not fits_on_training(row)
 
 

@@ -14,11 +14,11 @@ _MEASURES = ("fit_nmse", "extrapolation_nmse", "fit_accuracy", "unseen_accuracy"
 
 
 def _encode(record: Record) -> bytes:
-    """Return the rows of a trial's snapshots. The last is its own test."""
+    """Return the rows of a trial's snapshots, in the order of their steps. One is its own test."""
     rows = []
     if record.measurements:
-        last = Snapshot(step=record.steps_taken, measurements=record.measurements)
-        for snapshot in (*record.snapshots, last):
+        own = Snapshot(step=record.kept_step, measurements=record.measurements)
+        for snapshot in sorted([*record.snapshots, own], key=lambda snapshot: snapshot.step):
             found = test_columns(snapshot.measurements, record.settings)
             rows.append({"step": snapshot.step} | {name: found.get(name) for name in _MEASURES})
     return to_json(rows)

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from study.support.display import Display, duration_range
 
 LINE_SECONDS = 20  # between lines of progress, where the output is a file or a job's log
+FIRST_ESTIMATE = 0.01  # the share of the work before which the start-up would swamp an estimate
 
 
 class Progress:
@@ -95,7 +96,7 @@ class Progress:
         if self._queued:
             parts.append(f"{self._searched}/{self._queued} searched for the worst exact fit")
         status = ", ".join(parts)
-        if self._began and done > 0:
+        if self._began and done >= FIRST_ESTIMATE:
             most = (now - self._began) * max(0, 1 / done - 1)
             least = most * max(0, 1 - self._all_spared / max(self._planned - self._done, 1e-9))
             status += f", {duration_range(least, most)} left"

@@ -130,10 +130,7 @@ class CellSearch:
         settings, seeds = self._settings(params), self.search.candidate_seeds
         origin, tuning = self._origin(len(self.candidates), params), self.search.mode == "tune"
         if tuning and trains_until_fit(settings):
-            # Rungs compare candidates at equal steps, and a remedy would change the tuned rate.
-            given = {key: x for key, x in settings.items() if key != "train.steps"}
-            curriculum = settings["train.curriculum"] is True
-            settings = resolve(given | {"train.recipe": "quick", "train.curriculum": curriculum})
+            settings = _with_fixed_steps(settings)
         # No objective reads these.
         settings = settings | {"eval.worst_fit": False}
         settings |= {"eval.snapshots": 0} if settings.get("eval.snapshots") else {}
@@ -151,6 +148,17 @@ class CellSearch:
             for i, (entry, *_) in entries.items():
                 cell = Cell(entry.settings, len(entry.ids), self._rows(entry))
                 passed[i] = as_sought(cell, self.search).generalizes
+
+
+def _with_fixed_steps(cell: Settings) -> Settings:
+    """Return a cell that trains until it fits as one descent, within its budget, for tuning.
+
+    Rungs compare candidates at equal steps, and a remedy would change the rate that is tuned.
+    """
+    fixed = resolve(
+        {k: x for k, x in cell.items() if k != "train.steps"} | {"train.recipe": "quick"}
+    )
+    return fixed | {"train.steps": min(fixed["train.steps"], cell["train.max_steps"])}
 
 
 def propose(search: Search, candidates: list[Candidate], salt: object) -> Settings:

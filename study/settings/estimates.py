@@ -4,6 +4,7 @@ They order the work, size the stacks, give the time left and refuse what could n
 constants were fitted on the machine that docs/performance.md describes.
 """
 
+import math
 from typing import NamedTuple
 
 from study.settings.catalog import family, task
@@ -30,7 +31,7 @@ _USUAL_FINISH_STEPS, _USUAL_ATTEMPTS = 10, 1.5
 _SEARCH_STEPS, _STEPS_PER_REFIT = 60, 30  # of Levenberg-Marquardt, on average
 _SEARCH_MEMORY = 2  # against the finish's, as singular values need copies of the Jacobian
 _FEWEST_STEPS_TO_FIT = 200  # up to the first check of the fit, and the shortest anneal
-_FIT_CHECKS = 1.15  # the time of training with its checks of the fit, against that without
+_FIT_CHECKS = 0.0015  # over train.fit_tolerance: the time of the fit's checks, against the steps'
 _COPIES_OF_WEIGHTS = 32  # in the optimizer, the checkpoints and the test
 _ONE_HOT_SEQUENCES = 512  # that a bare backbone holds at once, while its weights are drawn
 _SECONDS_PER_LISTING, _LISTING_GIGABYTES = 0.2, 0.5
@@ -119,7 +120,7 @@ def _step_seconds(cell: Settings, profile: Profile | None = None) -> float:
     if cell.get("learner.backbone") == "residual":
         step += _SECONDS_PER_BLOCK * cell["learner.blocks"]
     step = profile.step_seconds if profile else step * _COMPILED
-    return float(step * (_FIT_CHECKS if trains_until_fit(cell) else 1))
+    return float(step * (1 + _FIT_CHECKS / cell.get("train.fit_tolerance", math.inf)))
 
 
 def _finish_cost(cell: Settings, counted: int | None) -> tuple[float, float]:

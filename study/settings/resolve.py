@@ -7,6 +7,7 @@ from functools import cache
 from study.settings.catalog import family, task
 from study.settings.catalog.entries import Limit
 from study.settings.dotted import Settings, SettingsConflict, section
+from study.settings.kinds import AUTO
 from study.settings.realizability import realizable
 from study.settings.schema import SETTINGS, USER_CODE
 from study.settings.sections.eval import why_no_worst_fit
@@ -49,6 +50,8 @@ def resolve(given: Settings) -> Settings:
     if "learner.capacity" in cell:
         tied = cell["learner.state_dim"] == cell["learner.width"]
         cell["learner.capacity"] = cell["learner.width"] if tied else None
+    if cell.get("train.curriculum") == AUTO and not trains_until_fit(cell):
+        cell["train.curriculum"] = False  # A whole number of steps has no remedies.
     return cell | _user_arguments(cell, given)
 
 

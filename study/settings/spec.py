@@ -34,7 +34,9 @@ class Plan(NamedTuple):
     """How one attempt trains."""
 
     steps: int  # at most
-    draw: int = 0  # the attempt that drew its weights. If that is an earlier one, it trains on.
+    # The number of the attempt that drew the initial weights. If that is not this attempt, this one
+    # starts from the best weights so far.
+    draw: int = 0
     rate: float = 1.0  # as a factor of `train.lr`
     curriculum: bool = False
     seeks_fit: bool = False  # whether it anneals once it fits, and not by `train.schedule`

@@ -97,9 +97,8 @@ class Trial:
         return self._training_digest(self._identity | {"train.max_steps": None})
 
     def _training_digest(self, identity: Settings) -> str:
-        if (
-            "eval.snapshots" in identity
-        ):  # Their weights are not stored, so no other test can serve.
+        # The weights of snapshots are not stored, so such a learner cannot take another test.
+        if "eval.snapshots" in identity:
             return digest([identity, self.seed, "training"])
         return digest([_without_test(identity), self.seed])
 

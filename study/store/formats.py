@@ -116,8 +116,8 @@ class AttemptLog(Model):
     curriculum: bool
     remedy: str
     loss: float  # the mean training loss of its last steps
-    # It is "cut" if `train.max_steps` came before its end, and "trained_on" if it followed the fit.
-    ending: Literal["fitted", "unfitted", "diverged", "cut", "trained_on"]
+    # It is "cut" if `train.max_steps` came before its end, and "overtrained" after the fit.
+    ending: Literal["fitted", "unfitted", "diverged", "cut", "overtrained"]
     kept: bool = True  # whether its weights took the place of the best so far
 
     @property
@@ -223,6 +223,14 @@ class Record(Stored):
             return sum(log.steps for log in self.attempt_logs)
         each = int(self.settings.get("train.steps", 0))
         return (self.attempts - 1) * each + min([each, *self.steps[-1:]])
+
+    @property
+    def kept_step(self) -> int:
+        """Return the step, counted over all attempts, at which the kept attempt ended."""
+        if self.attempt_logs:
+            return sum(log.steps for log in self.attempt_logs[: self.kept_attempt + 1])
+        later = self.attempts - 1 - self.kept_attempt
+        return self.steps_taken - later * int(self.settings.get("train.steps", 0))
 
     @property
     def steps_to_fit(self) -> int | None:

@@ -151,11 +151,11 @@ def attempts_of(
 
 def _log(state: State, member: int, losses: np.ndarray, diverged: bool) -> AttemptLog:
     plan, history = state.specs[member].plan, state.history
-    ending: Literal["fitted", "unfitted", "diverged", "cut", "trained_on"] = "cut"
+    ending: Literal["fitted", "unfitted", "diverged", "cut", "overtrained"] = "cut"
     if diverged:
         ending = "diverged"
     elif not plan.seeks_fit:
-        ending = "trained_on"
+        ending = "overtrained"
     elif not history.running[member]:
         ending = "fitted" if history.reasons[member] == Stop.FITTED else "unfitted"
     taken = plan._replace(steps=history.steps[len(losses) - 1])

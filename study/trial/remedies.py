@@ -16,7 +16,7 @@ LOWER_RATE, HIGHER_RATE = 1 / 3, 3.0  # as factors of `train.lr`
 # A remedy goes on while each attempt cuts the lowest loss to this share. More steps must do better,
 # as the lower rate that comes next loses nothing, and often gains more.
 PROGRESS, PROGRESS_OF_MORE_STEPS = 0.9, 2 / 3
-SETBACK = 1.25  # An attempt that trained on is dropped if its loss is this factor above the lowest.
+SETBACK = 1.25  # An attempt from the best weights is dropped at this factor of the lowest loss.
 
 
 def next_plan(spec: Spec, logs: Sequence[AttemptLog], has_short: bool) -> Plan | None:
@@ -26,7 +26,7 @@ def next_plan(spec: Spec, logs: Sequence[AttemptLog], has_short: bool) -> Plan |
         more = round((train.overtrain - 1) * taken)
         return Plan(more, last.draw, last.rate, remedy=last.remedy) if more else None
     steps = min(attempt_steps(train.warmup), train.max_steps - taken)
-    if last.ending == "trained_on" or steps <= 0:
+    if _has_fitted(logs) or steps <= 0:
         return None
     best = next(log for log in reversed(logs) if log.kept)
     plan = Plan(steps, best.draw, best.rate, seeks_fit=True, remedy=last.remedy)
@@ -34,7 +34,7 @@ def next_plan(spec: Spec, logs: Sequence[AttemptLog], has_short: bool) -> Plan |
     if best.ending == "diverged":  # No weights are left to train on.
         return drawn._replace(rate=last.rate * LOWER_RATE, remedy="lower_rate")
     if len(logs) > 1 and _goes_on(logs, attempt_steps(train.warmup)):
-        return plan
+        return plan._replace(rate=last.rate)
     plans = {
         "more_steps": plan._replace(rate=1.0),
         "lower_rate": plan._replace(rate=LOWER_RATE),
@@ -52,7 +52,9 @@ def _goes_on(logs: Sequence[AttemptLog], whole: int) -> bool:
     *earlier, last = logs
     if last.remedy == "more_steps":
         return last.kept and last.loss <= PROGRESS_OF_MORE_STEPS * _lowest(earlier)
-    nearly_fits = last.ending == "unfitted" and last.steps < whole  # It annealed early.
+    is_dropped_draw = last.draw == len(earlier) and not last.kept
+    # It annealed early, and so was near a fit.
+    nearly_fits = last.ending == "unfitted" and last.steps < whole and not is_dropped_draw
     return nearly_fits or (last.kept and last.loss <= PROGRESS * _lowest(earlier))
 
 
@@ -61,12 +63,16 @@ def is_kept(log: AttemptLog, earlier: Sequence[AttemptLog]) -> bool:
 
     One that the budget cut short does not, so that a larger budget can go on from those weights.
     """
-    if log.ending in ("fitted", "trained_on"):
+    if _has_fitted([*earlier, log]):  # After the fit, even a divergence is the result.
         return True
     if log.ending in ("cut", "diverged"):
         return _lowest(earlier) == math.inf
-    trained_on = log.draw < len(earlier)
-    return log.loss <= _lowest(earlier) * (SETBACK if trained_on else 1)
+    is_new_draw = log.draw == len(earlier)
+    return log.loss <= _lowest(earlier) * (1 if is_new_draw else SETBACK)
+
+
+def _has_fitted(logs: Sequence[AttemptLog]) -> bool:
+    return any(log.ending == "fitted" for log in logs)
 
 
 def _lowest(logs: Sequence[AttemptLog]) -> float:

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from models import member_state
+from models.user_model.adapter import BrokenRule
 from study.settings.spec import Spec
 from study.store.formats import OtherFit
 from study.trial.build import training_region
@@ -20,6 +21,9 @@ from study.trial.evaluations.validation import eval_mode
 from study.trial.state import State
 from study.trial.tensors import NOTE, Tensors, as_real, from_bytes, restore, to_bytes
 
+# The settings that need all of a learner's state in its saved weights, each with a way out.
+BETWEEN_ATTEMPTS = "train.steps: auto", "give a whole number as train.steps"
+FOR_SNAPSHOTS = "eval.snapshots", "set that to 0"
 SEQUENCES, MOST_OUTPUTS = 8, 1024
 SLACK = 1e-4  # of the outputs' usual size
 
@@ -61,6 +65,15 @@ def load_weights(spec: Spec, weights: bytes, dtype: torch.dtype, device: torch.d
     state.cast(dtype)
     load_members(state, [weights])
     return state
+
+
+def refuse_lost_state(weights: bytes, setting: str, advice: str) -> None:
+    """Raise `BrokenRule` if a file lacks something that training changed in the user's learner."""
+    if lost := Metadata.parse(weights).lost:
+        raise BrokenRule(
+            f"training changes {', '.join(lost)}, which cannot be saved, and {setting} loads saved "
+            f"weights. Keep that in a buffer, numbers, tensors or containers, or else {advice}"
+        )
 
 
 def load_members(state: State, files: Sequence[bytes]) -> None:

@@ -12,7 +12,7 @@ from study.store.formats import Record, Snapshot
 from study.store.starts import SavedWeights
 from study.trial.checks.trained import check_trained
 from study.trial.evaluations.measure import measure
-from study.trial.saved_weights import load_weights
+from study.trial.saved_weights import FOR_SNAPSHOTS, load_weights, refuse_lost_state
 from study.trial.snapshots import evenly_spaced
 
 
@@ -22,6 +22,7 @@ def measure_snapshots(
     """Test some of the saved weights, each on the first sample of the trial's own test."""
     test, snapshots = replace(EvalSpec.of(trial), tolerances=()), []
     for step, weights in evenly_spaced(saved, record.steps_taken, test.snapshots):
+        refuse_lost_state(weights, *FOR_SNAPSHOTS)
         state = load_weights(_spec_at(trial, record, step), weights, torch.float32, device)
         check_trained(state, trial)
         (measured,) = measure(state, test)

@@ -22,7 +22,12 @@ from study.trial.attempts import Attempt, attempts_of, next_plan
 from study.trial.phases import phases_of
 from study.trial.phases.descent import Descent
 from study.trial.phases.phase import Phase
-from study.trial.saved_weights import load_members, save_weights
+from study.trial.saved_weights import (
+    BETWEEN_ATTEMPTS,
+    load_members,
+    refuse_lost_state,
+    save_weights,
+)
 from study.trial.snapshots import with_snapshot
 from study.trial.state import State
 from study.trial.tensors import join_members, member_bytes
@@ -137,7 +142,9 @@ class Training:
         """Train a stack, and return the members that are to go on in a smaller one."""
         first, saved = self._stack[0].phase, [x.state for x in self._stack if x.state]
         if state.spec.plan.draw < state.spec.attempt:
-            load_members(state, [x.best.finished.weights for x in self._stack if x.best])
+            files = [x.best.finished.weights for x in self._stack if x.best]
+            refuse_lost_state(files[0], *BETWEEN_ATTEMPTS)
+            load_members(state, files)
         with seeded(state.spec.seed, "dropout", state.device):
             for number, kind in enumerate(phases_of(state.spec)[first:], first):
                 state.cast(kind.precision)

@@ -25,6 +25,10 @@ def short_attempts(monkeypatch):
     monkeypatch.setattr(until_fit, "CHECK_EVERY", 20)
 
 
-def trials(changes=None, seeds=(0,)):
-    (cell,) = read_study(SOURCE, changes or {}).cells
+def with_fixed_steps(steps):
+    return SOURCE | {"train": {"batch_size": 16, "steps": steps}}
+
+
+def trials(changes=None, seeds=(0,), source=SOURCE):
+    (cell,) = read_study(source, changes or {}).cells
     return [Trial(cell.settings, seed) for seed in seeds]

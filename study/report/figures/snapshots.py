@@ -43,8 +43,8 @@ def snapshots_figure(cells: list[Cell], keys: list[str]) -> PanelFigure | None:
     else:
         finish_errors(figure, View(shown), entries)
     caption = (
-        "Each seed has two lines. Steps count on through all attempts, and the last point is the "
-        "learner that was kept. These tests steer nothing."
+        "Each seed has two lines. Steps count on through all attempts, also through those that "
+        "were dropped. These tests steer nothing."
     )
     caption += labels.omitted_panels(len(shown), len(having))
     return figure.with_caption("Fit and extrapolation against steps", caption)

@@ -1,6 +1,7 @@
 """Figures of a measurement against one setting. Dots are seeds, and lines join their medians."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from study.report.figures.common.layout import PanelFigure, name_ticks, titled_p
 from study.report.figures.common.lines import DASHED, DOTTED, Lines, Style, finish_errors
 from study.report.views import View, rows_with
 from study.results.by_cell.cells import Cell, T, is_ordered, levels
+from study.settings.sections.train import trains_until_fit
 from study.support import wording
 
 GAP = "teacher.gap"
@@ -91,13 +93,14 @@ class _StepsTrend(_Trend):
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self.never = 2 * max(filter(None, levels(view.cells, "train.max_steps")))
+        self.never = 2 * max(levels(view.cells, "train.max_steps"))
 
     def clip(self, column: str, values: ArrayLike) -> ArrayLike:
         return np.asarray(values).clip(max=self.never)
 
 
 def steps_figure(view: View) -> PanelFigure | None:
+    view = replace(view, cells=[cell for cell in view.cells if trains_until_fit(cell.settings)])
     if not view.x or not any(
         map(math.isfinite, (x["steps_to_fit"] for x in rows_with(view.cells, "steps_to_fit")))
     ):
@@ -105,15 +108,16 @@ def steps_figure(view: View) -> PanelFigure | None:
     figure, trend = titled_panels(view.panel_titles, y="Steps to fit"), _StepsTrend(view)
     for ax, cells in zip(figure.panels, view.panels, strict=True):
         trend.draw(ax, cells, "steps_to_fit", {"marker": "s", "ms": 4, "zorder": 3})
-        for budget in filter(None, levels(cells, "train.max_steps")):
+        for budget in levels(cells, "train.max_steps"):
             ax.axhline(budget, zorder=0, label="train.max_steps", **DASHED)
     scales.steps_scale(figure.panels[0], trend.never)
     trend.label_x(figure)
     figure.add_legend([*trend.entries(), *figure.labelled_lines()])
     figure.add_title(view.title)
     caption = (
-        "The steps, over all attempts, until a learner was safely within the tolerance. Dots are "
-        "seeds, and the larger marks are their medians, which count the seeds that never were."
+        "The steps, over all attempts, until a learner passed training's own check of the fit, "
+        "which is stricter than the verdict's. Dots are seeds, and the larger marks are medians "
+        "of all seeds."
     )
     return figure.with_caption(f"Steps to fit against {labels.short_label(view.x)}", caption)
 

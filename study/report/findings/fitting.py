@@ -50,12 +50,12 @@ def until_fit_findings(rows: list[Row]) -> Iterator[str]:
     """Say how many steps the fits took, which remedies gave them, and which budget gave none."""
     rows = list({row["id"]: row for row in rows if "steps_to_fit" in row}.values())
     if fitted := [row for row in rows if row["steps_to_fit"] < math.inf]:
-        median = statistics.median_high(row["steps_to_fit"] for row in fitted)
+        median = statistics.median(row["steps_to_fit"] for row in fitted)
         used, learners = Counter(x["remedy"] for x in fitted), wording.counted(len(rows), "learner")
         how = wording.listing(f"{used[x]:,} {text}" for x, text in _REMEDIES.items() if used[x])
         yield (
-            f"Training reached a safe fit in {len(fitted):,} of {learners}, after a median of "
-            f"{median:,} steps among those: {how}."
+            f"Training's own check of the fit, which is stricter than the verdict's, stopped "
+            f"{len(fitted):,} of {learners}, after a median of {median:,.0f} steps: {how}."
         )
     if short := [x for x in rows if x["curriculum_steps"] and x["train.curriculum"] is not True]:
         yield (
@@ -66,5 +66,5 @@ def until_fit_findings(rows: list[Row]) -> Iterator[str]:
         budget = labels.value_range(sorted({row["train.max_steps"] for row in unlearned}))
         yield (
             f"{wording.counted(len(unlearned), 'learner')} did not fit within {budget} steps. "
-            "Raising train.max_steps goes on from the stored work."
+            "Raising train.max_steps gives them more, and leaves the fitted ones alone."
         )

@@ -1,6 +1,7 @@
 """The `train.*` settings, the recipes that replace their defaults, and the limits of training."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Literal, get_args
 
 from study.settings.catalog import family, task
@@ -27,6 +28,7 @@ MAX_FINISHED = 6000  # parameters of a learner that gets the finish, whose time 
 MAX_REFITTED = 1000  # parameters of a learner that gets refits by default
 MAX_MEMBERS = 100_000  # of a class that is listed
 
+UNTIL_FIT_KEYS = ("train.max_steps", "train.fit_tolerance", "train.overtrain")
 DEFAULT_RECIPE = "default"  # as a value of `train.recipe`, the same as leaving it out
 Optimizer = Literal["soap", "adamw", "listing"]
 Schedule = Literal["linear", "cosine", "constant"]
@@ -40,8 +42,9 @@ _LISTING = where("train.optimizer", "listing")
 _BY_ACCURACY = When(
     lambda cell: task(cell).accuracy and _DESCENT.holds(cell), "on tasks scored by accuracy"
 )
-# A study that sets these can still be run with a whole number of steps, as for a quick look.
-_UNTIL_FIT = When(lambda cell: trains_until_fit(cell), "where train.steps is auto", strict=False)
+_UNTIL_FIT = where("train.steps", AUTO)
+# A study with a budget can still be run with a whole number of steps, as for a quick look.
+_BUDGETED = replace(_UNTIL_FIT, strict=False)
 
 _ON_TOKENS = {"steps": 3000, "batch_size": 64, "lr": 0.003, "weight_decay": 0.01, "clip_norm": 1.0}
 _ADAMW = {"optimizer": "adamw", "lr": 0.001, "beta1": 0.9, "weight_decay": 0.01, "warmup": 0}
@@ -67,8 +70,9 @@ def skips_finish_for_grid(cell: Settings) -> bool:
 def default_recipe(cell: Settings, given: Settings) -> str:
     """Return the recipe that fits best among those that the settings allow."""
     if task(cell).accuracy:
-        is_fixed = given.get("train.steps", AUTO) != AUTO or _needs_fixed_steps(cell | given)
-        return "quick" if is_fixed else "until_fit"
+        # A study that sets both kinds is refused, and not left to ignore one of them.
+        needs_number = _needs_fixed_steps(cell | given) and not given.keys() & UNTIL_FIT_KEYS
+        return "quick" if given.get("train.steps", AUTO) != AUTO or needs_number else "until_fit"
     declined = given.get("train.finish_steps") == 0 or given.get("train.optimizer") == "listing"
     declined |= bool(given.get("train.weight_decay"))  # The finish would undo it.
     # A model of the user's is counted when it is built, before the study starts.
@@ -186,10 +190,6 @@ RECIPES: dict[str, Callable[[Settings], Settings]] = {
 }
 
 
-def _default_curriculum(cell: Settings, given: Settings) -> bool | str:
-    return AUTO if trains_until_fit(cell) else False
-
-
 @declares("train.")
 class TrainSpec:
     recipe = setting(Choice((DEFAULT_RECIPE, *RECIPES)), "Recipe", default_recipe, in_id=False)
@@ -201,7 +201,7 @@ class TrainSpec:
     # In a `Spec`, it is the most steps of the present attempt.
     steps: int = setting(IntegerOrAuto(1, 10**7), "Training steps", 2000, _DESCENT)
     """The number of training steps. With auto, a learner trains until it fits."""
-    max_steps: int = setting(Integer(1, 10**7), "Most steps", 16_000, _UNTIL_FIT)
+    max_steps: int = setting(Integer(1, 10**7), "Most steps", 16_000, _BUDGETED)
     """The most steps that a learner gets to fit, over all its attempts."""
     fit_tolerance: float = setting(Real(1e-4, 1), "Tolerance of the fit", 0.01, _UNTIL_FIT)
     """The normalized error on the training lengths that a learner must be safely within to stop."""
@@ -209,10 +209,9 @@ class TrainSpec:
     """How long a learner trains in all, as a multiple of the steps that its fit took. The steps
     after the fit do not count towards train.max_steps."""
     curriculum: bool | Literal["auto"] = setting(
-        FlagOrAuto(), "Curriculum", _default_curriculum, _BY_ACCURACY, neutral=False
+        FlagOrAuto(), "Curriculum", AUTO, _BY_ACCURACY, neutral=False
     )
-    """Whether training starts on short examples. With auto, only a remedy does.
-    Default: auto where train.steps is auto, or else false."""
+    """Whether training starts on short examples. With auto, only a remedy does."""
     batch_size: int = setting(Integer(1, 10**6), "Batch size", 128, _DESCENT)
     """The number of sequences in each training step."""
     lr: float = setting(positive(1e30), "Learning rate", 0.01, _DESCENT, per_member=True)

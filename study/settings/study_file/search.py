@@ -9,6 +9,7 @@ from study.settings.document import Node
 from study.settings.dotted import Settings, has_indistinct_values, is_compound
 from study.settings.kinds import SEED, STRUCTURE, Argument, Choice, Flag, Integer, Real
 from study.settings.sections.eval import why_no_worst_fit
+from study.settings.sections.train import UNTIL_FIT_KEYS
 from study.settings.setting import DECLARED, REQUIRED, When, declares, setting
 from study.settings.study_file.grid import MAX_TRIALS, Block, GivenValue, read_axis, setting_named
 from study.support.errors import StudyError
@@ -210,6 +211,8 @@ def _why_not_searchable(mode: str, key: str, space: Space, objectives: Settings)
         return "a search over seeds would only pick a lucky one; put it under grid"
     if mode == "tune" and not key.startswith("train."):
         return "tuning searches train.* settings only"
+    if mode == "tune" and key in UNTIL_FIT_KEYS:
+        return "candidates take a fixed number of steps, and would all be alike; put it under grid"
     if mode == "capacity" and key.startswith(("train.", "eval.")):
         return "a capacity search scores test error, which may steer neither train.* nor eval.*"
     if mode == "capacity" and key == "teacher.gap" and objectives.get(key) != "maximize":

@@ -29,7 +29,7 @@ from study.trial.host import CPU, trial_environment, tuned_process
 from study.trial.least_squares.residuals import Residuals
 from study.trial.phases.finish import check_finishable
 from study.trial.phases.listing import FiniteClass, TooLarge
-from study.trial.saved_weights import Metadata
+from study.trial.saved_weights import BETWEEN_ATTEMPTS, FOR_SNAPSHOTS, Metadata, refuse_lost_state
 from study.trial.stack import run_stack
 from study.trial.state import State
 from study.trial.stored_learner import load_if_intact
@@ -194,6 +194,10 @@ class _Rehearsal(Observer):
         changes |= {"eval.sequences": SEQUENCES, "eval.snapshots": 0, "train.max_steps": 0}
         short = replace(self.trial, settings=self.settings | changes)
         (finished,) = run_stack([short], observer=self)
+        if self.spec.plan.seeks_fit:
+            refuse_lost_state(finished.weights, *BETWEEN_ATTEMPTS)
+        if self.test.snapshots > 1:
+            refuse_lost_state(finished.weights, *FOR_SNAPSHOTS)
         with trial_environment(short):
             if not finished.record.diverged and not load_if_intact(short, finished, CPU):
                 lost = Metadata.parse(finished.weights).lost

@@ -64,6 +64,28 @@ def test_snapshots_under_another_test_are_of_the_same_training(run):
     assert (last.step, last.extrapolation_nmse) == (row["steps_taken"], row["extrapolation_nmse"])
 
 
+def test_the_own_test_stands_at_the_step_of_the_kept_weights(run):
+    results = run(HOPELESS | {"train.max_steps": ATTEMPT + 70, "eval.snapshots": 4})
+    own = results.snapshots.set_index("step").loc[ATTEMPT]
+    assert (
+        own.fit_nmse == results.table.fit_nmse[0] and results.snapshots.step.is_monotonic_increasing
+    )
+    assert ATTEMPT < results.snapshots.step.max() < ATTEMPT + 70
+
+
+def test_stopping_by_examples_outside_a_finite_set_gets_a_caveat(run):
+    (caveat,) = run(FITS | {"data.train_size": 50, "train.max_steps": 20}).caveats
+    assert "steps or settings were chosen on further sequences" in caveat
+
+
+def test_tuning_compares_fixed_steps_and_its_winner_trains_until_it_fits(run):
+    results = run(
+        {"search": {"train.lr": [1e-5, 0.05], "prune": False}, "train.max_steps": ATTEMPT}
+    )
+    assert {row["steps_taken"] for row in results.rows if row["role"] == "candidate"} == {ATTEMPT}
+    assert results.table[["train.lr", "remedy"]].values.tolist() == [[0.05, "none"]]
+
+
 def test_a_dry_run_gives_a_range_and_knows_the_stored_work(run, tmp_path, capsys):
     run(HOPELESS | {"train.max_steps": ATTEMPT})
     preview(read_study(SOURCE, HOPELESS | {"train.max_steps": 10**6}), tmp_path, Display())

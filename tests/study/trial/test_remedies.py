@@ -45,6 +45,23 @@ def test_a_learner_that_nearly_fits_at_the_lower_rate_is_not_drawn_again():
     assert next_plan(spec, [*logs, early], has_short=True).remedy == "lower_rate"
 
 
+@pytest.mark.parametrize(("count", "expected"), [(4, ("higher_rate", 3)), (5, ("new_draw", 1))])
+def test_after_a_dropped_attempt_that_nearly_fits_the_remedy_is_named_for_what_it_does(
+    count, expected
+):
+    *logs, last = attempts([*[1] * (count - 1), 9])
+    spec = Spec.of(*trials({"train.max_steps": 10**6}))
+    plan = next_plan(spec, [*logs, last.model_copy(update={"steps": 700})], has_short=True)
+    assert (plan.remedy, plan.rate) == expected
+
+
+def test_a_divergence_after_the_fit_is_the_result_and_ends_training():
+    fit, later = attempts([1, math.nan])
+    fit = fit.model_copy(update={"ending": "fitted"})
+    spec = Spec.of(*trials({"train.max_steps": 10**6, "train.overtrain": 4}))
+    assert is_kept(later, [fit]) and next_plan(spec, [fit, later], has_short=True) is None
+
+
 def test_a_new_draw_that_does_better_is_trained_on_without_its_curriculum():
     last = attempts([1, 1, 1, 1, 0.1, 0.05])[-1]
     assert (last.remedy, last.draw, last.curriculum) == ("curriculum", 4, False)

@@ -5,16 +5,26 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from models.user_model.adapter import BrokenRule
 from study.results.by_trial.tables import trial_row
 from study.settings.study_file.study import read_study
+from study.settings.trials import Trial
 from study.store.starts import Checkpoint
+from study.support.errors import StudyError
 from study.trial import Observer, run_stack
 from study.trial.phases.descent import Descent
 from study.trial.rehearsal.reproduction import computes_the_same, trains_the_same
 from study.trial.snapshots import evenly_spaced, with_snapshot
 from tests.helpers import checked_trials, trial
 from tests.study.trial.test_checkpoints import assert_identical
-from tests.study.until_fit import ATTEMPT, HOPELESS, SOURCE, short_attempts, trials  # noqa: F401
+from tests.study.until_fit import (  # noqa: F401
+    ATTEMPT,
+    HOPELESS,
+    SOURCE,
+    short_attempts,
+    trials,
+    with_fixed_steps,
+)
 
 
 def row_of(made, finished):
@@ -127,7 +137,7 @@ def test_a_curriculum_goes_on_from_a_checkpoint_at_the_length_that_it_had(monkey
 
 
 def test_a_curriculum_also_serves_a_whole_number_of_steps():
-    made = [trials({"train.steps": 40, "train.curriculum": x})[0] for x in (True, False)]
+    made = [trials({"train.curriculum": x}, source=with_fixed_steps(40))[0] for x in (True, False)]
     rows = [row_of(x, *run_stack([x])) for x in made]
     assert [row.get("curriculum_steps") for row in rows] == [20, None]
     assert rows[0]["steps_taken"] == 40 and "steps_to_fit" not in rows[0]
@@ -198,6 +208,21 @@ def test_a_model_of_the_users_trains_on_with_its_draw_and_its_counters(tmp_path)
     assert finished.record.kept_attempt == 1 and computes_the_same(made[0], finished)
     assert f"{2 * ATTEMPT}".encode() in finished.weights[:2000]
     assert_identical(run_stack(made, keeper.folders[-1]), expected)
+
+
+@pytest.mark.parametrize("source", [SOURCE, with_fixed_steps(40) | {"eval.snapshots": 2}])
+def test_a_model_whose_state_cannot_be_saved_is_refused_where_that_would_lose_it(tmp_path, source):
+    counted = OWN.replace("self.calls = 0", "self.calls = iter(range(9999))")
+    counted = counted.replace("self.calls += self.training", "self.training and next(self.calls)")
+    (tmp_path / "net.py").write_text(counted)
+    study = read_study(
+        source | {"learner": {"family": f"{tmp_path}/net.py:Net"}}, {"data.task": "copy"}
+    )
+    with pytest.raises(StudyError, match="calls, which cannot be saved"):
+        checked_trials(study)
+    (cell,) = study.cells
+    with pytest.raises(BrokenRule, match="calls, which cannot be saved"):
+        run_stack([Trial(cell.settings, 0).with_attachments(study.context.attachments)])
 
 
 def test_a_finite_training_set_is_the_same_in_every_attempt(monkeypatch):

@@ -109,7 +109,7 @@ def length_scale(ax: Axes, shortest: int, longest: int) -> None:
 def steps_scale(ax: Axes, never: int) -> None:
     """Make y logarithmic for counts of steps, with a tick at `never` for what took too many."""
     ax.set(yscale="log", ylim=(min(150, never / 4), 1.3 * never))
-    ticks = [m * 10**e for e in range(2, 8) for m in (1, 3) if 150 < m * 10**e <= never / 2]
+    ticks = [m * 10**e for e in range(2, 8) for m in (1, 2, 5) if 150 < m * 10**e <= never / 2]
     _fix_ticks(
         ax.yaxis, [*ticks, never], lambda x, _: "not\nreached" if x == never else f"{x:,.0f}"
     )

@@ -44,6 +44,9 @@ def test_auto_is_the_default_where_accuracy_is_scored_and_nothing_needs_a_number
         ({"train.curriculum": True, "data.task": "running_sum"}, "scored by accuracy"),
         ({"train.steps": "auto", "data.task": "running_sum"}, "scored by accuracy"),
         ({"train.steps": "auto", "train.keep_best": True}, "keep_best needs a whole number"),
+        ({"train.max_steps": 99, "train.keep_best": True}, "keep_best needs a whole number"),
+        ({"train.overtrain": 4, "train.recipe": "quick"}, "applies only where train.steps is auto"),
+        ({"search.train.max_steps": [99, 999]}, "would all be alike"),
         ({"train.steps": "automatic"}, "expected auto, or a whole number"),
         ({"train.overtrain": 0.5}, "expected a number in"),
     ],
@@ -51,6 +54,11 @@ def test_auto_is_the_default_where_accuracy_is_scored_and_nothing_needs_a_number
 def test_what_cannot_work_is_refused_with_the_reason(changes, reason):
     with pytest.raises(StudyError, match=reason):
         cell(changes)
+
+
+def test_without_remedies_an_automatic_curriculum_is_none():
+    fixed = {"train.steps": 9}
+    assert cell(fixed | {"train.curriculum": "auto"}) == cell(fixed | {"train.curriculum": False})
 
 
 def test_a_verdict_that_asks_more_than_training_does_gets_a_warning():

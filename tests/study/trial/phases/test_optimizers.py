@@ -8,9 +8,7 @@ from study.trial.phases.optimizers import AdamW, Soap, lr_share
 
 RATES = [0.01, 0.003, 0.02]
 BETAS = (0.95, 0.99)
-STEADY = TrainSpec(
-    curriculum=False, warmup=0, schedule="constant", beta1=0.9, beta2=0.99, weight_decay=0.1
-)
+STEADY = TrainSpec(warmup=0, schedule="constant", beta1=0.9, beta2=0.99, weight_decay=0.1)
 
 
 def take_step(optimizer):
@@ -30,9 +28,7 @@ def follow(ours, theirs, shapes, steps, weight_decay, clip_norm=0):
     members = [[torch.nn.Parameter(p[i].detach().clone()) for p in stacked] for i in range(3)]
     start = [p.detach().clone() for p in stacked]
     given = {"weight_decay": weight_decay, "clip_norm": clip_norm}
-    train = TrainSpec(
-        curriculum=False, steps=100, warmup=0, schedule="cosine", beta1=0.95, beta2=0.99, **given
-    )
+    train = TrainSpec(steps=100, warmup=0, schedule="cosine", beta1=0.95, beta2=0.99, **given)
     optimizer = ours(list(zip(stacked, shapes, strict=True)), train, RATES, exempt=())
     references = [theirs(member, weight_decay=weight_decay, betas=BETAS) for member in members]
     for step in range(steps):
