@@ -57,6 +57,8 @@ def until_fit_findings(rows: list[Row]) -> Iterator[str]:
             f"Training's own check of the fit, which is stricter than the verdict's, stopped "
             f"{len(fitted):,} of {learners}, after a median of {median:,.0f} steps: {how}."
         )
+    if any(row["train.overtrain"] == 1 for row in fitted):
+        yield "Training on after the fit, with train.overtrain, can change the verdicts."
     if short := [x for x in rows if x["curriculum_steps"] and x["train.curriculum"] is not True]:
         yield (
             f"As a remedy, {wording.counted(len(short), 'learner')} started on short examples, "
