@@ -38,6 +38,7 @@ def test_at_the_teachers_size_every_seed_generalizes_with_no_recipe_named(tmp_pa
 def test_a_plateau_on_parity_is_unsettled(tmp_path):
     """With three units, rounding decides which seeds stall. One unit soon has nothing to gain."""
     source = {"data": {"task": "parity", "train_length": 10}, "eval.length": 30, "seeds": 6}
+    source["train.recipe"] = "quick"  # After all its remedies, it would be `unlearned`.
     one, three = (
         trained(tmp_path / str(units), source | {"learner": {"family": "rnn", "capacity": units}})
         for units in (1, 3)

@@ -127,7 +127,7 @@ def _generalizing(cell: Cell) -> tuple[float, str]:
 
 
 def _fitting(cell: Cell) -> tuple[float, str]:
-    return _share(cell.fitted, cell.measured)
+    return _share(cell.fitted, cell.measured if cell.judged else 0)
 
 
 def _generalizing_of_fitted(cell: Cell) -> tuple[float, str]:
