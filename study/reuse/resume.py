@@ -30,8 +30,8 @@ class Stage(NamedTuple):
 class StartingPoints:
     """The learners that are partly trained in a checkpoint, or wholly trained in a record.
 
-    Either kind serves any trial that differs from its own only in the test, or in a budget of
-    steps that has room for it.
+    Either kind serves any trial that differs from its own only in the test. A record also
+    serves another `train.max_steps` that has room for its steps.
     """
 
     def __init__(self, finished: FinishedTrials, warn: Callable[[str], None]) -> None:

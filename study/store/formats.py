@@ -108,7 +108,7 @@ class DiscardedAttempt(Model):
 
 
 class AttemptLog(Model):
-    """One attempt of a learner that trains until it fits. The first five fields are a `Plan`'s."""
+    """The plan and the outcome of one attempt, for a learner that trains until it fits."""
 
     steps: int  # that it took
     draw: int
