@@ -50,8 +50,10 @@ class Case(NamedTuple):
     def trials(self, changes: dict[str, Any] | None = None) -> list[Trial]:
         given = {"teacher.family": self.family, "train.finish_steps": 0}  # the recipe quick
         if self.width:
-            given = {"data.task": "unique_copy", "learner.family": self.family}
-            given |= {"learner.capacity": self.width} | RESIDUAL[self.family]
+            given = {"data.task": "unique_copy", "learner.family": self.family, "train.steps": 3000}
+            given["learner.capacity"] = self.width
+            for part in self.family.split("+"):
+                given |= RESIDUAL[part]
         (cell,) = read_study(given | {"data.train_length": self.T} | (changes or {})).cells
         return [Trial(cell.settings, seed) for seed in range(self.seeds)]
 

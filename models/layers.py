@@ -8,7 +8,7 @@ from torch import Generator, Tensor, nn
 
 from models.kernels.convolution import lagged_sum
 from models.kernels.embedding import look_up
-from models.kernels.norms import layer_norm
+from models.kernels.norms import layer_norm, rms_norm
 from models.kernels.product import product
 from models.styles import Style
 
@@ -16,6 +16,11 @@ from models.styles import Style
 def rows(x: Tensor) -> Tensor:
     """View (stack, features, time, batch) as (stack, batch, time, features), or the reverse."""
     return x.transpose(1, 3)
+
+
+def draw_as_torch(weight: Tensor, inputs: int, generator: Generator) -> None:
+    """Draw as torch's own layers do: uniformly, up to 1/√inputs in size."""
+    weight.uniform_(-(inputs**-0.5), inputs**-0.5, generator=generator)
 
 
 class Drawn(nn.Module):
@@ -39,26 +44,28 @@ class Linear(Drawn):
     and attention. The order of the dimensions is the same either way.
     """
 
-    def __init__(self, inputs: int, outputs: int, by_rows: bool = False) -> None:
+    def __init__(self, inputs: int, outputs: int, by_rows: bool = False, bias: bool = True) -> None:
         super().__init__()
         self.by_rows = by_rows
         self.weight = nn.Parameter(torch.zeros(1, outputs, inputs))
-        self.bias = nn.Parameter(torch.zeros(1, outputs))
+        self.bias = nn.Parameter(torch.zeros(1, outputs)) if bias else None
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
         self.weight.normal_(0, std, generator=generator)
 
     def drop_bias(self) -> None:
-        """Hold b at zero, as a buffer."""
-        zeros = torch.zeros_like(self.bias)
-        del self.bias
-        self.register_buffer("bias", zeros)
+        """Hold any b at zero, as a buffer."""
+        if self.bias is not None:
+            zeros = torch.zeros_like(self.bias)
+            del self.bias
+            self.register_buffer("bias", zeros)
 
     def forward(self, x: Tensor) -> Tensor:
+        bias = None if self.bias is None else self.bias.unsqueeze(1 if self.by_rows else 2)
         if self.by_rows:
-            y = product(rows(x).flatten(1, 2), self.weight.mT, self.bias.unsqueeze(1))
+            y = product(rows(x).flatten(1, 2), self.weight.mT, bias)
             return rows(torch.unflatten(y, 1, rows(x).shape[1:3]))
-        y = product(self.weight, x.flatten(2), self.bias.unsqueeze(-1))
+        y = product(self.weight, x.flatten(2), bias)
         return torch.unflatten(y, 2, x.shape[2:])
 
 
@@ -94,20 +101,40 @@ class Norm(nn.Module):
         return rows(layer_norm(rows(x), self.gain, self.bias))
 
 
-class ShortConvolution(Drawn):
-    """A causal convolution of each feature alone: y_t = Σ_{lag < width} w_lag ⊙ x_{t-lag}."""
+class RMSNorm(nn.Module):
+    """Normalization by the root mean square, with a gain."""
 
-    def __init__(self, features: int, width: int) -> None:
+    def __init__(self, features: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.zeros(1, width, features))
-
-    def draw(self, generator: Generator, std: float, scale: float) -> None:
-        """Start near the identity. A random mix of tokens keeps DeltaNet from learning a group."""
-        self.weight.normal_(0, std / self.weight.shape[1], generator=generator)
-        self.weight[:, 0] += 1
+        self.gain = nn.Parameter(torch.ones(1, features))
 
     def forward(self, x: Tensor) -> Tensor:
-        return rows(lagged_sum(rows(x), self.weight))
+        return rows(rms_norm(rows(x), self.gain))
+
+
+class ShortConvolution(Drawn):
+    """A causal convolution of each feature alone: y_t = Σ_{lag < width} w_lag ⊙ x_{t-lag} + b.
+
+    It starts near the identity, or else as torch's convolutions do.
+    """
+
+    def __init__(self, features: int, width: int, near_identity: bool, bias: bool = False) -> None:
+        super().__init__()
+        self.near_identity = near_identity
+        self.weight = nn.Parameter(torch.zeros(1, width, features))
+        self.bias = nn.Parameter(torch.zeros(1, features)) if bias else None
+
+    def draw(self, generator: Generator, std: float, scale: float) -> None:
+        width = self.weight.shape[1]
+        if self.near_identity:
+            self.weight.normal_(0, std / width, generator=generator)
+            self.weight[:, 0] += 1
+        else:
+            for weight in self.parameters():
+                draw_as_torch(weight, width, generator)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rows(lagged_sum(rows(x), self.weight, self.bias))
 
 
 class Orthogonal(Drawn):

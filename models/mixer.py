@@ -15,6 +15,11 @@ class Mixer(nn.Module):
 
     paper_std: ClassVar[float] = 0.6  # of a teacher's weights, in the paper's style
     replayable: ClassVar[bool] = True  # see `Learner.replayable`
+    # What its residual block is like. A published form has RMS norms, a projection without a bias,
+    # and the initial weights of torch's layers.
+    published = False
+    has_projection = True
+    has_mlp = True
 
     def __init__(self, inputs: int, arch: Architecture) -> None:
         super().__init__()

@@ -1,11 +1,22 @@
-"""The marks by which a model exempts parameters from weight decay."""
+"""Which parameters are exempt from weight decay: by a model's marks, or by what they are."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from torch import nn
 
+from models.learner import Learner
+
 MARK = "_no_weight_decay"
+_RATES_AND_BIASES = (".log_rate", ".positions.b")  # the built-in ones that have two dimensions
+
+
+def not_matrices(learner: Learner) -> set[nn.Parameter]:
+    """Return the biases, the norms' gains, and the rates A and the weights D of recurrences."""
+    vectors = {p for p, shape in learner.stacked_parameters() if len(shape) < 2}
+    return vectors | {
+        p for name, p in learner.named_parameters() if name.endswith(_RATES_AND_BIASES)
+    }
 
 
 def exempt_from_decay(model: nn.Module) -> set[nn.Parameter]:

@@ -52,23 +52,30 @@ class Layers(NamedTuple):
         return (x.reshape(-1, x.shape[2]) @ weight.T).reshape(*x.shape[:2], -1)
 
     def linear(self, name: str, x: Array) -> Array:
-        weight, bias = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
-        return self.product(weight, x) + self.per_feature(bias)
+        return self.biased(name, self.product(self.weight(f"{name}.weight"), x))
+
+    def has(self, name: str) -> bool:
+        return self.prefix + name in self.weights
+
+    def biased(self, name: str, x: Array) -> Array:
+        return x + self.per_feature(self.weight(f"{name}.bias")) if self.has(f"{name}.bias") else x
 
     def norm(self, name: str, x: Array) -> Array:
+        """Apply a layer norm or, where it has no bias, an RMS norm."""
         mean = partial(jnp.mean, axis=self.layout.index("f"), keepdims=True)
-        gain, bias = (self.per_feature(self.weight(f"{name}.{part}")) for part in ("gain", "bias"))
-        x = x - mean(x)
-        return x * lax.rsqrt(mean(x * x) + 1e-5) * gain + bias
+        gain = self.per_feature(self.weight(f"{name}.gain"))
+        x = x - mean(x) if self.has(f"{name}.bias") else x
+        return self.biased(name, x * lax.rsqrt(mean(x * x) + 1e-5) * gain)
 
     def convolve(self, name: str, x: Array) -> Array:
         weight, length = self.weight(f"{name}.weight"), x.shape[1]
         padded = jnp.pad(x, [(0, 0), (len(weight) - 1, 0), (0, 0)])
-        return sum(
+        terms = (
             jnp.where(self.reaches_back(lag), padded[:, -length - lag :][:, :length], 0)
             * self.per_feature(weight[lag])
             for lag in range(len(weight))
         )
+        return self.biased(name, sum(terms))
 
 
 def attention(at: Layers, x: Array) -> Array:
@@ -82,7 +89,8 @@ def attention(at: Layers, x: Array) -> Array:
 
 def mamba(at: Layers, x: Array) -> Array:
     u = jax.nn.silu(at.convolve("convolve", at.linear("u", x)))
-    delta = jax.nn.softplus(at.linear("step", u) + at.per_feature(at.weight("step_bias")))
+    step = at.linear("step", at.linear("bottleneck", u))
+    delta = jax.nn.softplus(step + at.per_feature(at.weight("step_bias")))
     forgetting = jnp.where(at.reaches_back(1), delta, FORGETTING_STEP)
     series = forgetting, delta * u, at.linear("B", u), at.linear("C", u)
     A = -jnp.exp(at.weight("log_rate"))
@@ -107,7 +115,7 @@ def selective_scan(A: Array, series: list[Array]) -> Array:
 
 def deltanet(at: Layers, x: Array) -> Array:
     """Run the recurrent form of the delta rule, on (time, features of a head, heads × batch)."""
-    (count, length), heads = at.ages.shape, len(at.weight("beta.bias"))
+    (count, length), heads = at.ages.shape, len(at.weight("beta.weight"))
 
     def split(z: Array) -> Array:
         by_head = at.as_layout("ftb", z).reshape(heads, -1, length, count)
@@ -120,12 +128,15 @@ def deltanet(at: Layers, x: Array) -> Array:
         return S, (q[:, None] * S).sum(0)
 
     q, k, v = (split(jax.nn.silu(at.convolve(f"{n}.1", at.linear(f"{n}.0", x)))) for n in "qkv")
-    beta = 2 * jax.nn.sigmoid(at.linear("beta", x))
-    alpha = jax.nn.sigmoid(at.linear("gate", x) + 5) * at.reaches_back(1)
-    d, series = q.shape[1], [unit(q), unit(k), v, split(beta), split(alpha)]
-    o = unit(lax.scan(recomputed(step), jnp.zeros((d, d, heads * count)), series)[1]) * d**0.5
-    joined = o.reshape(length, d, heads, count).transpose(2, 1, 0, 3).reshape(-1, length, count)
-    return at.from_layout("ftb", joined)
+    beta = jax.nn.sigmoid(at.linear("beta", x))
+    A, bias = (at.per_feature(at.weight(f"log_decay.{x}")) for x in ("log_rate", "step_bias"))
+    alpha = jnp.exp(-jnp.exp(A) * jax.nn.softplus(at.linear("gate", x) + bias)) * at.reaches_back(1)
+    d, values = q.shape[1], v.shape[1]
+    series = [unit(q) * d**-0.5, unit(k), v, split(beta), split(alpha)]
+    o = lax.scan(recomputed(step), jnp.zeros((d, values, heads * count)), series)[1]
+    o *= lax.rsqrt((o * o).mean(1, keepdims=True) + 1e-5) * at.weight("norm.gain")[:, None]
+    joined = o.reshape(length, -1, heads, count).transpose(2, 1, 0, 3).reshape(-1, length, count)
+    return at.from_layout("ftb", joined) * jax.nn.silu(at.linear("z", x))
 
 
 def unit(x: Array) -> Array:
@@ -149,8 +160,9 @@ def summed_loss(settings: dict[str, Any], layout: str, weights: Weights, rows: R
             scored = rows.scored[..., None]
             x = jnp.take_along_axis(at.as_layout("btf", x), scored, 1, mode="promise_in_bounds")
             x = at.from_layout("btf", x)
-        h = block.linear("mlp.layers.0", block.norm("mlp.norm", x))
-        x += block.linear("mlp.layers.1", 0.5 * h * (1 + lax.erf(h * 0.5**0.5)))
+        if block.has("mlp.norm.gain"):
+            h = block.linear("mlp.layers.0", block.norm("mlp.norm", x))
+            x += block.linear("mlp.layers.1", 0.5 * h * (1 + lax.erf(h * 0.5**0.5)))
     logits, axis = at.product(embedding, at.norm("norm", x)), layout.index("f")
     labels = rows.labels.T if layout == "ftb" else rows.labels
     right = (logits * jax.nn.one_hot(labels, len(embedding), axis=axis)).sum(axis)

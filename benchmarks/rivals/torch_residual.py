@@ -2,6 +2,8 @@
 attention, and a loop over time for Mamba and DeltaNet. Their weights have our names.
 """
 
+import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from benchmarks.rivals.reference import Rows
 from data.tokens.vocabulary import PAD
 
 Settings = dict[str, Any]
+unbiased, rms_norm = partial(nn.Linear, bias=False), partial(nn.RMSNorm, eps=1e-5)
 
 
 class Attention(nn.Module):
@@ -29,28 +32,32 @@ class Attention(nn.Module):
 
 
 class Convolution(nn.Module):
-    def __init__(self, features: int, width: int) -> None:
+    def __init__(self, features: int, width: int, bias: bool = False) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(width, features))
+        self.bias = nn.Parameter(torch.empty(features)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
         (width, features), kernel = self.weight.shape, self.weight.flip(0).T[:, None]
-        return F.conv1d(x.mT, kernel, padding=width - 1, groups=features)[..., : x.shape[1]].mT
+        y = F.conv1d(x.mT, kernel, self.bias, padding=width - 1, groups=features)
+        return y[..., : x.shape[1]].mT
 
 
 class Mamba(nn.Module):
     def __init__(self, d: int, settings: Settings) -> None:
         super().__init__()
         N, self.size = settings["learner.channel_state"], 2 * d
-        self.u, self.z = nn.Linear(d, 2 * d), nn.Linear(d, 2 * d)
-        self.convolve = Convolution(2 * d, settings["learner.convolution"])
-        self.B, self.C, self.step = (nn.Linear(2 * d, size) for size in (N, N, 2 * d))
+        self.u, self.z = unbiased(d, 2 * d), unbiased(d, 2 * d)
+        self.convolve = Convolution(2 * d, settings["learner.convolution"], bias=True)
+        rank = math.ceil(d / 16)
+        self.B, self.C, self.bottleneck = (unbiased(2 * d, size) for size in (N, N, rank))
+        self.step = unbiased(rank, 2 * d)
         self.log_rate = nn.Parameter(torch.empty(N, 2 * d))
         self.D, self.step_bias = (nn.Parameter(torch.empty(2 * d)) for _ in range(2))
 
     def forward(self, x: Tensor) -> Tensor:
         u, A = F.silu(self.convolve(self.u(x))), -self.log_rate.exp()
-        delta = F.softplus(self.step(u) + self.step_bias)
+        delta = F.softplus(self.step(self.bottleneck(u)) + self.step_bias)
         h, y = x.new_zeros(len(x), *A.shape), []
         series = (z.unbind(1) for z in (delta, delta * u, self.B(u), self.C(u)))
         for step, drive, B, C in zip(*series, strict=True):
@@ -62,23 +69,30 @@ class Mamba(nn.Module):
 class DeltaNet(nn.Module):
     def __init__(self, d: int, settings: Settings) -> None:
         super().__init__()
-        self.heads, self.size, width = settings["learner.heads"], d, settings["learner.convolution"]
+        self.heads, self.size = settings["learner.heads"], 2 * d
         self.q, self.k, self.v = (
-            nn.Sequential(nn.Linear(d, d), Convolution(d, width), nn.SiLU()) for _ in range(3)
+            nn.Sequential(
+                unbiased(d, n), Convolution(n, settings["learner.convolution"]), nn.SiLU()
+            )
+            for n in (d, d, 2 * d)
         )
-        self.beta, self.gate = nn.Linear(d, self.heads), nn.Linear(d, self.heads)
+        self.beta, self.gate, self.z = (unbiased(d, n) for n in (self.heads, self.heads, 2 * d))
+        names = "log_rate", "step_bias"
+        self.log_decay = nn.ParameterDict({name: torch.empty(self.heads) for name in names})
+        self.norm = rms_norm(2 * d // self.heads)
 
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = (f(x).unflatten(2, (self.heads, -1)) for f in (self.q, self.k, self.v))
-        gates = 2 * self.beta(x).sigmoid(), (self.gate(x) + 5).sigmoid()
-        S, y = x.new_zeros(len(x), self.heads, q.shape[3], q.shape[3]), []
-        series = (z.unbind(1) for z in (unit(q), unit(k), v, *gates))
+        step = F.softplus(self.gate(x) + self.log_decay["step_bias"])
+        gates = self.beta(x).sigmoid(), (-self.log_decay["log_rate"].exp() * step).exp()
+        S, y = x.new_zeros(len(x), self.heads, q.shape[3], v.shape[3]), []
+        series = (z.unbind(1) for z in (unit(q) * q.shape[3] ** -0.5, unit(k), v, *gates))
         for q_t, k_t, v_t, beta, alpha in zip(*series, strict=True):
             S = alpha[..., None, None] * S
             u = beta[..., None] * (v_t - (k_t[..., None] * S).sum(2))
             S = S + k_t[..., None] * u[:, :, None]
             y.append((q_t[..., None] * S).sum(2))
-        return unit(torch.stack(y, 1)).flatten(2) * q.shape[3] ** 0.5
+        return self.norm(torch.stack(y, 1)).flatten(2) * F.silu(self.z(x))
 
 
 def unit(x: Tensor) -> Tensor:
@@ -88,10 +102,14 @@ def unit(x: Tensor) -> Tensor:
 MIXERS = {"transformer": Attention, "mamba": Mamba, "deltanet": DeltaNet}
 
 
+def norm(d: int, settings: Settings) -> nn.Module:
+    return rms_norm(d) if "learner.form" in settings else nn.LayerNorm(d)
+
+
 class FeedForward(nn.Module):
-    def __init__(self, d: int) -> None:
+    def __init__(self, d: int, settings: Settings) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(d)
+        self.norm = norm(d, settings)
         self.layers = nn.ModuleList([nn.Linear(d, 4 * d), nn.Linear(4 * d, d)])
 
     def forward(self, x: Tensor) -> Tensor:
@@ -101,8 +119,9 @@ class FeedForward(nn.Module):
 class Block(nn.Module):
     def __init__(self, d: int, settings: Settings) -> None:
         super().__init__()
-        self.norm, self.mixer = nn.LayerNorm(d), MIXERS[settings["learner.family"]](d, settings)
-        self.project, self.mlp = nn.Linear(self.mixer.size, d), FeedForward(d)
+        self.norm, self.mixer = norm(d, settings), MIXERS[settings["learner.family"]](d, settings)
+        self.project = nn.Linear(self.mixer.size, d, bias="learner.form" not in settings)
+        self.mlp = FeedForward(d, settings) if settings["learner.hidden_layers"] else None
 
 
 class Model(nn.Module):
@@ -114,7 +133,7 @@ class Model(nn.Module):
         self.embedding = nn.Embedding(*weights["embedding.weight"].shape)
         self.table = nn.Embedding(table, d) if table else None
         self.blocks = nn.ModuleList(Block(d, settings) for _ in range(settings["learner.blocks"]))
-        self.norm = nn.LayerNorm(d)
+        self.norm = norm(d, settings)
         names = (
             name.removeprefix("blocks.0.mixer.positions.").replace(".gain", ".weight")
             for name in weights
@@ -133,6 +152,6 @@ class Model(nn.Module):
             x = x + block.project(block.mixer(block.norm(x), *masks))
             if block is self.blocks[-1]:
                 x = x.gather(1, rows.scored[..., None].expand(-1, -1, x.shape[2]))
-            x = x + block.mlp(x)
+            x = x + block.mlp(x) if block.mlp else x
         logits = self.norm(x).flatten(0, 1) @ self.embedding.weight.T
         return F.cross_entropy(logits, rows.labels.flatten(), ignore_index=PAD)

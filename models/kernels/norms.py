@@ -26,6 +26,17 @@ def layer_norm(x: Tensor, gain: Tensor, bias: Tensor | None) -> Tensor:
     return y if bias is None else y + bias[:, None, None]
 
 
+def rms_norm(x: Tensor, gain: Tensor) -> Tensor:
+    """Divide (stack, ..., features) by its root mean square. The gain is (stack, features)."""
+    size = x.shape[-1]
+    if is_compiled(x, gain):
+        gains = gain.expand(len(x), size)
+        fused: Tensor = _Norm.apply(x, gains, None, size * LAYER_EPSILON, size**0.5, False)
+        return fused
+    scale = ((x * x).mean(-1, keepdim=True) + LAYER_EPSILON).rsqrt()
+    return x * scale * gain.view(len(gain), *[1] * (x.ndim - 2), size)
+
+
 def with_length(x: Tensor, length: float = 1.0) -> Tensor:
     """Scale each vector along the last dimension to that length."""
     if is_compiled(x):

@@ -27,7 +27,7 @@ def by_chunks(q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_alpha: Tensor |
     for chunk in zip(queries, *by_step, gates, strict=True):
         o, S = _chunk(S, len(outputs) + 1 == len(queries), *chunk)
         outputs.append(o)
-    return torch.cat(outputs, 1).view_as(q)
+    return torch.cat(outputs, 1).view(*q.shape[:-1], v.shape[-1])
 
 
 def _chunk(

@@ -15,15 +15,15 @@ from models.mixers.deltanet_chunks import by_chunks
 
 
 def delta_rule(q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_alpha: Tensor | None) -> Tensor:
-    """Return Sᵀ q after each token. Each tensor is (..., rows, d or 1).
+    """Return Sᵀ q after each token. Each tensor is (..., rows, features).
 
     q and log α have a row for each token, and k, v and β have one for each of its steps. A token
-    sets S ← α S, and each step adds k uᵀ, with u = β (v - Sᵀ k).
+    sets S ← α S, and each step adds k uᵀ, with u = β (v - Sᵀ k). v may be wider than q and k.
     """
     if not is_compiled(q, k, v, beta, log_alpha):
         return by_chunks(q, k, v, beta, log_alpha)
     (*heads, length, d), rows = q.shape, k.shape[-2]
-    assert k.shape == v.shape == (*heads, rows, d) and beta.shape == (*heads, rows, 1)
+    assert k.shape == (*heads, rows, d) and beta.shape == (*v.shape[:-1], 1) == (*heads, rows, 1)
     assert rows % length == 0 and (log_alpha is None or log_alpha.shape == (*heads, length, 1))
     fused: Tensor = _DeltaRule.apply(q, k, v, beta, log_alpha)
     return fused
@@ -33,8 +33,9 @@ class _DeltaRule(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
         ctx.save_for_backward(*inputs)
-        o, d = torch.empty_like(inputs[0]), inputs[0].shape[-1]
-        ctx.width = width = -(-d // lane_count())
+        (*outer, heads, length, d), values = inputs[0].shape, inputs[2].shape[-1]
+        o: Tensor = inputs[0].new_empty(*outer, length, heads, values).transpose(-2, -3)
+        ctx.width = width = -(-values // lane_count())
         _forward(o, inputs, workspace(d, width), width=width)
         return o
 
@@ -57,7 +58,7 @@ class _Head:
         self.q, self.k, self.v, self.beta, self.log_alpha = (x and x[head] for x in arrays)
         self.length, self.d = self.q.shape
         self.steps, lanes = self.k.shape[0] // self.length, code().lanes
-        last = Lanes.up_to(self.d, (width - 1) * lanes)
+        last = Lanes.up_to(self.v.shape[1], (width - 1) * lanes)
         self.parts = [*(Lanes(j * lanes) for j in range(width - 1)), last]
 
     def alpha(self, t: Index, step: Index) -> Vector:

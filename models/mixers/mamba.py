@@ -1,6 +1,7 @@
 """Mamba (Gu and Dao, 2023). The backbone projects its output back."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Generator, Tensor, nn
@@ -14,6 +15,13 @@ from models.mixers.mamba_kernel import selective_scan
 
 EXPANSION = 2  # channels for each unit of `state_dim`
 SHORTEST_STEP, LONGEST_STEP = 0.001, 0.1  # Δ starts log-uniform between them
+INPUTS_PER_RANK = 16  # of the bottleneck before Δ
+
+
+def draw_step_bias(bias: Tensor, generator: Generator) -> None:
+    """Draw the b of Δ = softplus(... + b)."""
+    ends = math.log(SHORTEST_STEP), math.log(LONGEST_STEP)
+    bias.uniform_(*ends, generator=generator).exp_().expm1_().log_()
 
 
 @pointwise
@@ -32,6 +40,8 @@ class Mamba(Mixer, Drawn):
     In channel c, h ← s ⊙ h + Δ_c u_c B with s = exp(Δ_c A_c), and y_c = C·h + D_c u_c. u and z are
     maps of x_t, and B, C and Δ are maps of u_t. The output is y ⊙ SiLU(z). With signed eigenvalues,
     2s - 1 takes the place of s.
+
+    In the published form, Δ passes a bottleneck, and only the convolution and Δ have biases.
     """
 
     def __init__(
@@ -39,16 +49,23 @@ class Mamba(Mixer, Drawn):
         inputs: int,
         arch: Architecture,
         *,
+        form: str,
         channel_state: int,
         convolution: int,
         eigenvalues: str,
+        mamba_mlp: bool,
     ) -> None:
         super().__init__(inputs, arch)
         self.size = channels = EXPANSION * arch.state_dim
-        self.u, self.z = (Linear(inputs, channels, by_rows=True) for _ in range(2))
-        self.convolve = ShortConvolution(channels, convolution) if convolution else nn.Identity()
-        self.B, self.C = (Linear(channels, channel_state, by_rows=True) for _ in range(2))
-        self.step = Linear(channels, channels, by_rows=True)
+        self.published, self.has_mlp = (published := form == "published"), mamba_mlp
+        linear = partial(Linear, by_rows=True, bias=not published)
+        rank = math.ceil(inputs / INPUTS_PER_RANK) if published else channels
+        convolve = ShortConvolution(channels, convolution, not published, published and arch.biases)
+        self.u, self.z = linear(inputs, channels), linear(inputs, channels)
+        self.convolve = convolve if convolution else nn.Identity()
+        self.B, self.C = linear(channels, channel_state), linear(channels, channel_state)
+        self.bottleneck = linear(channels, rank) if published else nn.Identity()
+        self.step = linear(rank, channels)
         self.step_bias = nn.Parameter(torch.zeros(1, channels))
         rates = torch.arange(1.0, channel_state + 1).view(1, -1, 1)
         self.log_rate = nn.Parameter(rates.log().repeat(1, 1, channels))  # A = -exp of it
@@ -56,12 +73,11 @@ class Mamba(Mixer, Drawn):
         self.signed = eigenvalues == "signed"
 
     def draw(self, generator: Generator, std: float, scale: float) -> None:
-        ends = math.log(SHORTEST_STEP), math.log(LONGEST_STEP)
-        self.step_bias.uniform_(*ends, generator=generator).exp_().expm1_().log_()
+        draw_step_bias(self.step_bias, generator)
 
     def forward(self, x: Tensor) -> Tensor:
         u = silu(self.convolve(self.u(x)))
-        z, B, C, step = map(rows, (self.z(x), self.B(u), self.C(u), self.step(u)))
+        z, B, C, step = map(rows, (self.z(x), self.B(u), self.C(u), self.step(self.bottleneck(u))))
         u, delta = rows(u), _step_size(step, self.step_bias[:, None, None])
         y = selective_scan(delta, -exp(self.log_rate), u, B, C, self.signed)
         return rows(_gated(y, self.D[:, None, None], u, z))

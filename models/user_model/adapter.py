@@ -60,14 +60,14 @@ def _lean_attention(x: Tensor) -> AbstractContextManager[object]:
     return sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
-def _tensor_in(output: Any) -> Tensor:
+def tensor_in(output: Any) -> Tensor:
     """Return the output itself, its logits, or the first of a tuple, as from a recurrent layer."""
     if isinstance(output, Mapping) and "logits" in output:
-        return _tensor_in(output["logits"])
+        return tensor_in(output["logits"])
     if hasattr(output, "logits"):
-        return _tensor_in(output.logits)
+        return tensor_in(output.logits)
     if isinstance(output, tuple | list) and output:
-        return _tensor_in(output[0])
+        return tensor_in(output[0])
     if not isinstance(output, Tensor):
         raise BrokenRule(
             "it must return a tensor, a tuple that starts with one, or something with logits, and "
@@ -89,7 +89,7 @@ def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
             preserve_torch_defaults()
         ):  # It gets a copy, which it may overwrite or view in another shape.
             given = given.clone(memory_format=torch.contiguous_format)
-            y = _tensor_in(_without_fast_paths(function, given))
+            y = tensor_in(_without_fast_paths(function, given))
     except Exception as error:
         error.add_note(f"[on sequences of {length} tokens]")
         raise
@@ -188,7 +188,7 @@ class Adapter(Learner):
 
     def _real_output(self, x: Tensor, returned: list[Any]) -> Tensor:
         returned.append(self.module(x))
-        if (y := _tensor_in(returned[0])).is_complex():
+        if (y := tensor_in(returned[0])).is_complex():
             raise BrokenRule("its output is complex; return its real part")
         return y
 
@@ -223,7 +223,7 @@ class Adapter(Learner):
         method: Any = self.module.hidden
 
         def real(x: Tensor) -> Tensor:
-            h = _tensor_in(method(x))
+            h = tensor_in(method(x))
             return torch.cat([h.real, h.imag], -1) if h.is_complex() else h
 
         return self._call(real, x)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from study.preflight.budgets import with_counted_widths
 from study.preflight.process import PreflightError, PreflightProcess
 from study.preflight.trust import trust_user_code
 from study.preflight.undeclared_files import (
@@ -54,7 +55,8 @@ def check_study(
     """
     files = UndeclaredFiles(study, finished.folder if finished else None, preflight)
     try:
-        study = _with_possible_recipes(files.add_to(study), preflight, finished)
+        study = with_counted_widths(files.add_to(study), preflight)
+        study = _with_possible_recipes(study, preflight, finished)
         cells = [settings for cell in study.cells for settings in _with_ends(study, cell)]
         cells, attachments = cells + controls(cells), study.context.attachments
         on_training = mixed_recipe_warnings(cells) + tolerance_warnings(cells)
@@ -121,7 +123,8 @@ def _with_possible_recipes(
 def _decisive(cell: Settings) -> object:
     if is_listing(cell):
         return [section(cell, "learner"), cell["data.dim"]]
-    return {key: x for key, x in cell.items() if key in _DECISIVE or ".args." in key}
+    around_mixer = section(cell, "learner") if "learner.mixer" in cell else {}
+    return around_mixer | {key: x for key, x in cell.items() if key in _DECISIVE or ".args." in key}
 
 
 def _due(

@@ -12,6 +12,7 @@ from typing import Any, cast
 from study.settings.estimates import Profile
 from study.settings.trials import Trial
 from study.store.formats import Finished
+from study.support.errors import StudyError
 from study.support.processes.environment import python_path, search_path
 from study.support.processes.scratch import scratch_folder, scratch_variables
 
@@ -48,6 +49,11 @@ class PreflightProcess:
         self._main.start()
         # The first process is left to see what the user's code reads as it is imported.
         return bool(self._second.ask("can_finish", trial))
+
+    def count_parameters(self, trial: Trial) -> int | StudyError:
+        """Return the number of the learner's parameters, or why it could not be built."""
+        self._main.start()
+        return cast(int | StudyError, self._second.ask("count_parameters", trial))
 
     def reads(self, trial: Trial, named: set[str]) -> set[str]:
         """Return the files of the user's that any code has read since the process started.

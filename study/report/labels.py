@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from study.results.by_trial.columns import COLUMNS
-from study.settings.catalog import FAMILIES
+from study.settings.catalog.families import family_named
 from study.settings.dotted import STUDY
 from study.settings.schema import SETTINGS
 from study.support import wording
@@ -45,8 +45,8 @@ def value(key: str, x: Any) -> str:
         return "n/a" if always_set else _UNSET.get(key, "none")
     if isinstance(x, tuple):  # any of these
         return " or ".join(value(key, one) for one in x)
-    if key.endswith("family") and x in FAMILIES:
-        return FAMILIES[x].label
+    if key.endswith("family") and ":" not in x:
+        return family_named(x).label
     if isinstance(x, bool):
         return str(x).lower()
     return f"{x:.4g}" if isinstance(x, float) else str(x)

@@ -22,6 +22,11 @@ def section(cell: Settings, prefix: str) -> Settings:
     return {key[start:]: value for key, value in cell.items() if key.startswith(f"{prefix}.")}
 
 
+def mixer_names(family: str) -> list[str]:
+    """Return the families that a hybrid such as "mamba+transformer" joins, or the family alone."""
+    return [family] if ":" in family else family.split("+")
+
+
 def is_compound(value: Any) -> bool:
     """Return whether a value is a list or a mapping, as only the user's arguments can be."""
     return isinstance(value, list | dict)

@@ -10,6 +10,7 @@ from study.support.errors import suggest
 
 _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
+_CODE = re.compile(r".+:(?!\d)\w+")
 _INVISIBLE = "\N{NO-BREAK SPACE}\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"  # yet ordinary
 AUTO = "auto"  # as a value: training decides
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -116,10 +117,31 @@ class Choice(Kind):
 
 class ChoiceOrCode(Choice):
     def parse(self, text: str) -> str:
-        return Text().parse(text) if re.fullmatch(r".+:(?!\d)\w+", text) else super().parse(text)
+        return Text().parse(text) if _CODE.fullmatch(text) else super().parse(text)
 
     def __str__(self) -> str:
         return f"{super().__str__()}, or your own as FILE.py:NAME"
+
+
+@dataclass(frozen=True)
+class FamilyName(ChoiceOrCode):
+    """A family, the user's code, or a hybrid of families such as `mamba+transformer`."""
+
+    unmixed: tuple[str, ...] = ()  # the families that no hybrid can have
+
+    def parse(self, text: str) -> str:
+        parts, known = [x.strip() for x in text.split("+")], set(map(_normalized, self.names))
+        if len(parts) == 1 or (_CODE.fullmatch(text) and _normalized(parts[0]) not in known):
+            return super().parse(text)
+        if ":" in text:
+            raise ValueError("; in a hybrid, write mixer, and name your code as learner.mixer")
+        names = [Choice.parse(self, part) for part in parts]
+        if whole := set(names) & set(self.unmixed):
+            raise ValueError(f"; {min(whole)} has no mixer, and cannot be part of a hybrid")
+        return "+".join(names)
+
+    def __str__(self) -> str:
+        return f"{Choice.__str__(self)}, several joined by +, or your own as FILE.py:NAME"
 
 
 def _normalized(text: str) -> str:
@@ -168,6 +190,15 @@ class Text(Kind):
         if not all(c.isprintable() or c in _INVISIBLE for c in text):
             raise ValueError("; it holds a control character")
         return text
+
+
+class Code(Text):
+    expected = "your own code as FILE.py:NAME"
+
+    def parse(self, text: str) -> str:
+        if not _CODE.fullmatch(text):
+            raise ValueError
+        return super().parse(text)
 
 
 class FileName(Text):

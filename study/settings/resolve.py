@@ -6,7 +6,7 @@ from functools import cache
 
 from study.settings.catalog import family, task
 from study.settings.catalog.entries import Limit
-from study.settings.dotted import Settings, SettingsConflict, section
+from study.settings.dotted import Settings, SettingsConflict, mixer_names, section
 from study.settings.kinds import AUTO
 from study.settings.realizability import realizable
 from study.settings.schema import SETTINGS, USER_CODE
@@ -48,8 +48,12 @@ def resolve(given: Settings) -> Settings:
         elif key == "train.recipe" and value in RECIPES:  # A stored cell may say "default".
             defaults = {f"train.{name}": x for name, x in RECIPES[value](cell).items()} | defaults
     if "learner.capacity" in cell:
-        tied = cell["learner.state_dim"] == cell["learner.width"]
-        cell["learner.capacity"] = cell["learner.width"] if tied else None
+        width = cell["learner.width"]
+        cell["learner.capacity"] = width if cell.get("learner.state_dim", width) == width else None
+    for model in ("teacher", "learner"):
+        no_mlp = cell.get(f"{model}.mamba_mlp") is False
+        if no_mlp and set(mixer_names(cell[f"{model}.family"])) == {"mamba"}:
+            cell[f"{model}.hidden_layers"] = 0
     if cell.get("train.curriculum") == AUTO and not trains_until_fit(cell):
         cell["train.curriculum"] = False  # A whole number of steps has no remedies.
     return cell | _user_arguments(cell, given)
@@ -67,7 +71,7 @@ def check(cell: Settings) -> None:
     """Raise `SettingsConflict` for settings that do not go together."""
     for model in ("teacher", "learner"):
         if f"{model}.family" in cell:
-            _check_model(cell, model)
+            check_model(cell, model)
     task(cell).check(cell)
     check_lengths(cell)
     T, length = cell["data.train_length"], cell["eval.length"]
@@ -100,7 +104,7 @@ def check(cell: Settings) -> None:
         check_listing(cell, realizable(cell))
 
 
-def _check_model(cell: Settings, model: str) -> None:
+def check_model(cell: Settings, model: str) -> None:
     family(cell, model).check(cell, model)
     step, limit = f"{model}.weight_step", f"{model}.weight_limit"
     if limit in cell and cell[step] > cell[limit]:

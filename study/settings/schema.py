@@ -76,7 +76,8 @@ def _from_option(option: Option, owner: str) -> Setting:
     key, usual = f"{owner}.{option.name}", option.default
     default = (lambda cell, given: usual(cell, given, owner)) if callable(usual) else usual
     label = option.label if owner == "data" else f"{owner} {option.label}"
-    return Setting(key, option.kind, label[0].upper() + label[1:], default, when, option.neutral)
+    label = label[0].upper() + label[1:]
+    return Setting(key, option.kind, label, default, when, option.neutral, optional=option.optional)
 
 
 def _shared_with_teacher(option: Option) -> Setting:

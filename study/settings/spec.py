@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from study.settings.catalog import family, task
 from study.settings.catalog.entries import Option, builder_arguments
+from study.settings.catalog.families import has_user_mixer, mixers_of
 from study.settings.datasets.splits import Split, split_of
 from study.settings.dotted import Settings, section
 from study.settings.kinds import as_python
@@ -169,8 +170,16 @@ class _Reader:
         steps = self.take(model, "weight_step", "weight_limit")
         grid = GridSpec(**steps) if steps.get("weight_step") else None
         diagnosed = frozenset(x.name for x in kind.measures).union(kind.count_tables)
-        options = self.options(kind.options, model)
-        return ModelSpec(kind.builder, options, grid, kind.permutes, diagnosed)
+        self.take(model, *(option.name for option in kind.options))
+        mixers = tuple(
+            ModelSpec(x.builder, own) for x, own in mixers_of(self.trial.settings, model)
+        )
+        if has_user_mixer(name):
+            code = self.trial.attachments[self.take(model, "mixer")["mixer"]]
+            return ModelSpec(code, self.user_arguments(model), mixers=mixers)
+        if len(mixers) > 1:
+            return ModelSpec(kind.builder, {}, grid, mixers=mixers)
+        return ModelSpec(kind.builder, mixers[0].options, grid, kind.permutes, diagnosed)
 
     def task(self) -> TaskSpec:
         kind, split = task(self.trial.settings), None
@@ -190,8 +199,10 @@ class _Reader:
     def teacher(self) -> TeacherSpec:
         gap_family, second = self.take("teacher", "gap_family", "seed").get("gap_family"), None
         if self.trial.settings["teacher.gap"]:
-            # The second teacher has the first one's options where it can, and is on no grid.
-            settings = resolve(self.trial.settings | {"teacher.family": gap_family})
+            # The second teacher has the first one's options where it can, and is on no grid. Its
+            # other options are in no id, so they must be neutral ones where there are such.
+            neutral = {k: x.neutral for k, x in SETTINGS.items() if x.neutral is not None}
+            settings = resolve(neutral | self.trial.settings | {"teacher.family": gap_family})
             second = _Reader(replace(self.trial, settings=settings)).model("teacher")
             second = replace(second, grid=None)
         return self.build(TeacherSpec, model=self.model("teacher"), gap_model=second)

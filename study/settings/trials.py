@@ -57,7 +57,7 @@ class Trial:
     @property
     def references(self) -> list[str]:
         """Return the names of the user's code that the trial runs, the learner's first."""
-        keys = ("learner.family", "teacher.family", "data.task")
+        keys = ("learner.family", "learner.mixer", "teacher.family", "data.task")
         return [self.settings[key] for key in keys if ":" in self.settings.get(key, "")]
 
     @property

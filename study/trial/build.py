@@ -1,7 +1,9 @@
 """Building a trial's task and learner from its spec, each as a stack of one on the CPU."""
 
 import copy
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,11 @@ from data.tokens.data_set import Examples
 from data.vectors import Tokens, Vocabulary
 from models import Learner, Shape
 from models.architecture import split_options
-from models.backbones import BACKBONES
+from models.backbones import BACKBONES, Backbone
 from models.layers import Linear
 from models.mixer import Mixer, MixerSpec
 from models.user_model.adapter import Adapter, BrokenRule, preserve_torch_defaults
+from models.user_model.mixer import MixerAdapter, MixerModel, UserMixer
 from models.user_model.seeding import call_with_salt
 from models.weight_grid import WeightGrid
 from study.settings.datasets.splits import Split
@@ -103,10 +106,8 @@ def _model(
     if not isinstance(spec.builder, str):
         return _user_model(spec, shape, batch, seed, purpose, learns)
     with seeded(seed, purpose):
-        if issubclass(kind := import_internal(spec.builder), Mixer):
-            arch, options = split_options(spec.options)
-            blocks = options.pop("blocks")
-            model = BACKBONES[arch.backbone](shape, arch, [MixerSpec(kind, options)] * blocks)
+        if spec.mixers or issubclass(kind := import_internal(spec.builder), Mixer):
+            model: Learner = _backbone(spec.mixers or (spec,), shape)
         else:
             model = kind.build(shape, **spec.options)
     for name, x in model.state_dict().items():
@@ -115,19 +116,44 @@ def _model(
     return model
 
 
+def _backbone(
+    mixers: Sequence[ModelSpec], shape: Shape, user_layer: Callable[[int], Any] | None = None
+) -> Backbone:
+    """Build a model whose blocks take the mixers in turn."""
+    options: dict[str, Any] = {k: x for mixer in mixers for k, x in mixer.options.items()}
+    blocks, turns = options.pop("blocks"), []
+    arch, of_mixers = split_options({"state_dim": options["width"]} | options)
+    for mixer in mixers:
+        kind = import_internal(str(mixer.builder))
+        own = {name: x for name, x in mixer.options.items() if name in of_mixers}
+        turns.append(MixerSpec(kind, {"build": user_layer} if kind is UserMixer else own))
+    return BACKBONES[arch.backbone](shape, arch, list(islice(cycle(turns), blocks)))
+
+
+def _around_user_mixer(
+    spec: ModelSpec, shape: Shape, layer: Callable[[int], Any], seed: int
+) -> MixerModel:
+    backbone = _backbone(spec.mixers, shape, layer)
+    backbone.draw_as_learner(torch.Generator().manual_seed(seed), torch.empty(0))
+    return MixerModel(backbone)
+
+
 def construct_user_model(spec: ModelSpec, shape: Shape, salt: int, learns: bool = False) -> Adapter:
     """Call the user's builder. A model that `learns` gets its weights in float32."""
     assert isinstance(spec.builder, Attachment)
     builder = partial(load(spec.builder), **copy.deepcopy(spec.options))
     with preserve_torch_defaults():
-        module = call_with_salt(salt, builder, shape.input_dim, shape.output_dim)
+        if spec.mixers:
+            module = call_with_salt(salt, _around_user_mixer, spec, shape, builder, salt)
+        else:
+            module = call_with_salt(salt, builder, shape.input_dim, shape.output_dim)
         leaked = torch.get_default_dtype() != torch.float32
     if not isinstance(module, nn.Module):
         raise BrokenRule(f"it must give a torch module, not a {type(module).__name__}")
     kinds = {p.dtype.to_real() for p in module.parameters() if p.requires_grad}
     if leaked or (learns and kinds - {torch.float32}):
         cast(module, torch.float32)
-    return Adapter(module, salt)
+    return (MixerAdapter if spec.mixers else Adapter)(module, salt)
 
 
 def _user_model(

@@ -28,6 +28,7 @@ class Option:
     # apply, the builder gets the neutral value.
     needs: tuple[str, *tuple[str | bool, ...]] | None = None
     learner_only: bool = False  # A teacher gets the neutral value.
+    optional: bool = False  # whether it takes null, although its default is computed
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,9 @@ class Family:
     # For a family without a backbone: all its weights, from its settings and from the task's
     # numbers of inputs, outputs and operations.
     model_size: Callable[[Settings, int, int, int], int] | None = None
+    # The numbers that its mixer carries to the next token, from its settings and the tokens so far.
+    # None, as the tokens or as the answer, stands for unknown.
+    state_size: Callable[[Settings, int | None], int | None] = lambda model, _: model["state_dim"]
     # Why it has a random loss even with fixed weights and data, if it has: the finish cannot work.
     random: Callable[[Settings], str | None] = lambda cell: None
 
@@ -133,6 +137,7 @@ class TaskKind:
     teacher: bool = False  # whether `teacher.*` applies, and the builder also gets `teachers`
     operations: tuple[str, ...] = ()  # that its steps apply, in the order of their one-hot code
     token_size: int = 8  # where data.dim does not apply
+    vocabulary: Callable[[Settings], int] | None = None  # all its tokens, if they are integers
     label_size: int | None = None  # where it is not that of a token
     token_lengths: TokenLengths | None = None  # of a task on integer tokens
     data_set: bool = False  # whether its examples come from `data.file`

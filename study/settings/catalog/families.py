@@ -1,22 +1,23 @@
 """The model families. docs/extending.md shows how to add one."""
 
+from functools import cache
 from typing import Any
 
-from study.settings.catalog.entries import Family, Option, same
-from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads, mlp_size
+from study.settings.catalog import recurrences
+from study.settings.catalog.entries import Family, Option, builder_arguments, same
+from study.settings.catalog.hybrids import hybrid
+from study.settings.catalog.mixers import MIXER, PADDING, STATE_DIM, check_heads
+from study.settings.catalog.recurrences import SIGN, USUAL, usual_eigenvalues
 from study.settings.catalog.rules import RULES
 from study.settings.catalog.transformer import TRANSFORMER
-from study.settings.dotted import Settings, comparison_key, section
-from study.settings.kinds import Choice, Flag, Integer
+from study.settings.dotted import Settings, SettingsConflict, comparison_key, mixer_names, section
+from study.settings.kinds import Integer
+
+USER_MIXER = "mixer"  # the family whose mixer is the code that `learner.mixer` names
 
 
 def _default_encoder_layers(cell: Settings, given: Settings, model: str) -> object:
     return given.get("teacher.encoder_layers", cell[f"{model}.hidden_layers"])
-
-
-def _default_eigenvalues(cell: Settings, given: Settings, model: str) -> object:
-    usual = "positive" if cell[f"{model}.family"] == "mamba" else "signed"  # as in Mamba's paper
-    return cell.get("teacher.eigenvalues", usual)
 
 
 def _recurrence_size(model: Settings, inputs: int) -> tuple[int, int]:
@@ -24,16 +25,17 @@ def _recurrence_size(model: Settings, inputs: int) -> tuple[int, int]:
     return state * (inputs + state), state
 
 
-def _mamba_size(model: Settings, inputs: int) -> tuple[int, int]:
-    channels, state = 2 * model["state_dim"], model["channel_state"]
-    maps = mlp_size(model, inputs, 2 * channels) + mlp_size(model, channels, 2 * state + channels)
-    return maps + channels * (state + model["convolution"] + 2), channels
+def _random_at_test(cell: Settings) -> str | None:
+    return "learner.random_at_test is set" if cell["learner.random_at_test"] else None
 
 
-def _deltanet_size(model: Settings, inputs: int) -> tuple[int, int]:
-    steps, state = model["householder"], model["state_dim"]
-    features, gates = (1 + 2 * steps) * state, (steps + model["gated"]) * model["heads"]
-    return mlp_size(model, inputs, features + gates) + features * model["convolution"], state
+def _check_user_mixer(cell: Settings, model: str) -> None:
+    if cell["learner.backbone"] != "residual":
+        cause = "a mixer of your own needs the residual backbone"
+        raise SettingsConflict(cause, "learner.backbone")
+    if cell.get("learner.positions") == "randomized":
+        cause = "randomized positions would hide whether your mixer looks ahead; choose others"
+        raise SettingsConflict(cause, "learner.positions")
 
 
 def _mixer(label: str, builder: str, *own: Option, padded: bool = True, **more: Any) -> Family:
@@ -48,19 +50,6 @@ def _mixer(label: str, builder: str, *own: Option, padded: bool = True, **more: 
 
 _ENCODER = Option("encoder_layers", Integer(0, 32), "hidden layers in φ", _default_encoder_layers)
 """The hidden layers of a deep set's encoder φ. Default: hidden_layers."""
-_SIGN = Option("eigenvalues", Choice(("signed", "positive")), "eigenvalues", _default_eigenvalues)
-"""Whether the eigenvalues of the state's transition lie in [-1, 1], or in [0, 1].
-Default: signed; for Mamba, positive."""
-_CONVOLUTION = Option("convolution", Integer(0, 64), "convolution width", 4)
-"""The width of the mixer's short convolution, which starts near the identity. 0 leaves it out."""
-_CHANNEL_STATE = Option("channel_state", Integer(1, 256), "state of each channel", 16)
-"""The state size N of each Mamba channel."""
-_HOUSEHOLDER = Option("householder", Integer(1, 16), "steps for each token", 1)
-"""The Householder steps by which DeltaNet updates its state for each token."""
-_GATED = Option("gated", Flag(), "gate", True)
-"""Whether DeltaNet's state decays."""
-_MAMBA = (_CHANNEL_STATE, _CONVOLUTION, _SIGN)
-_DELTANET = (HEADS, _HOUSEHOLDER, _GATED, _CONVOLUTION, _SIGN)
 
 FAMILIES = {
     "deepset": _mixer(
@@ -73,18 +62,46 @@ FAMILIES = {
         "SSM", "ssm:StateSpace", gap_family="deepset", exact_lr=0.02, mixer_size=_recurrence_size
     ),
     "rnn": _mixer("RNN", "rnn:Recurrent", permutes=True, cost=1.2, mixer_size=_recurrence_size),
-    "lstm": _mixer("LSTM", "lstm:LongShortTerm", cost=3, matrices=(4, 4)),
-    "selective": _mixer("Selective SSM", "selective:Selective", _SIGN, matrices=(2, 0)),
+    "lstm": _mixer(
+        "LSTM",
+        "lstm:LongShortTerm",
+        cost=3,
+        matrices=(4, 4),
+        state_size=lambda model, _: 2 * model["state_dim"],
+    ),
+    "selective": _mixer("Selective SSM", "selective:Selective", SIGN, matrices=(2, 0)),
     "gru": _mixer("GRU", "gru:GatedRecurrent", cost=2.5, matrices=(3, 3)),
-    "mamba": _mixer("Mamba", "mamba:Mamba", *_MAMBA, padded=False, cost=6, mixer_size=_mamba_size),
+    "mamba": _mixer(
+        "Mamba",
+        "mamba:Mamba",
+        *recurrences.MAMBA,
+        padded=False,
+        cost=6,
+        mixer_size=recurrences.mamba_size,
+        state_size=recurrences.mamba_state,
+    ),
     "deltanet": _mixer(
         "DeltaNet",
         "deltanet:DeltaNet",
-        *_DELTANET,
+        *recurrences.DELTANET,
         padded=False,
         check=check_heads,
         cost=4,
-        mixer_size=_deltanet_size,
+        mixer_size=recurrences.deltanet_size,
+        state_size=recurrences.deltanet_state,
+    ),
+    USER_MIXER: Family(
+        "Your mixer",
+        "models.user_model.mixer:UserMixer",
+        tuple(option for option in MIXER if option is not STATE_DIM),
+        check=_check_user_mixer,
+        defaults={"learner.backbone": "residual"},
+        teaches=False,
+        finite=False,
+        cost=3,
+        mixer_size=lambda model, inputs: (3 * inputs**2, inputs),  # a guess
+        state_size=lambda model, _: None,
+        random=_random_at_test,
     ),
     "rules": RULES,
 }
@@ -96,16 +113,39 @@ def _same_arguments(name: str, teacher: Settings, learner: Settings) -> bool:
     return theirs.keys() == ours.keys() and all(equal)
 
 
-def _random_at_test(cell: Settings) -> str | None:
-    return "learner.random_at_test is set" if cell["learner.random_at_test"] else None
-
-
 # A model of the user's, named as FILE.py:Class. It is sure to represent only a teacher that has the
 # same code and the same arguments.
 _SAME_CODE = {"digest": same, "args": _same_arguments}
 USER_FAMILY = Family("", "", (), _SAME_CODE, finite=False, cost=3, random=_random_at_test)
 
 
+def family_named(name: str) -> Family:
+    """Return the entry of a family, of a hybrid, or of the user's model."""
+    if len(names := mixer_names(name)) > 1:
+        return _hybrid_of(*names)
+    return FAMILIES.get(name, USER_FAMILY)
+
+
+@cache
+def _hybrid_of(*names: str) -> Family:
+    return hybrid([FAMILIES[name] for name in names])
+
+
 def family(cell: Settings, model: str) -> Family:
     """Return the entry of the "teacher" or of the "learner"."""
-    return FAMILIES.get(cell[f"{model}.family"], USER_FAMILY)
+    return family_named(cell[f"{model}.family"])
+
+
+def has_user_mixer(family: str) -> bool:
+    return USER_MIXER in mixer_names(family)
+
+
+def mixers_of(cell: Settings, model: str) -> list[tuple[Family, Settings]]:
+    """Return each mixer that a model's family names, in order, with its own options."""
+    values, found = section(cell, model), []
+    for name in mixer_names(values["family"]):
+        options = builder_arguments((kind := family_named(name)).options, values)
+        if options.get(SIGN.name) == USUAL:
+            options[SIGN.name] = usual_eigenvalues(name, options.get("form"))
+        found.append((kind, options))
+    return found

@@ -3,12 +3,20 @@
 from itertools import pairwise
 
 from study.settings.catalog.entries import SIZE, Option, Relation, at_least, same
-from study.settings.dotted import Settings, SettingsConflict
+from study.settings.dotted import Settings, SettingsConflict, mixer_names
 from study.settings.kinds import Choice, Flag, Integer, positive
 
 
 def _default_init(cell: Settings, given: Settings, model: str) -> str:
     return "gpt2" if given.get("train.recipe") == "published" else "scaled"
+
+
+def fewest_blocks(cell: Settings, model: str) -> int:
+    return len(mixer_names(cell[f"{model}.family"]))
+
+
+def _default_blocks(cell: Settings, given: Settings, model: str) -> int:
+    return int(max(cell.get("teacher.blocks", 1), fewest_blocks(cell, model)))
 
 
 def _map(name: str, label: str) -> Option:
@@ -24,8 +32,9 @@ WIDTH = Option("width", SIZE, "width", 20)
 """The width of the readout, or of the residual stream."""
 _LAYERS = Option("hidden_layers", Integer(0, 32), "hidden layers", 1)
 """The depth of the readout, or of each residual MLP. 0 is a linear map."""
-_BLOCKS = Option("blocks", Integer(1, 32), "blocks", 1, neutral=1)
-"""The number of blocks in series: mixers with their readouts, or residual blocks."""
+_BLOCKS = Option("blocks", Integer(1, 32), "blocks", _default_blocks, neutral=1)
+"""The number of blocks in series: mixers with their readouts, or residual blocks.
+Default: 1, or one for each mixer of a hybrid."""
 _BIASES = Option("biases", Flag(), "biases", True, neutral=True)
 """Whether the affine layers have biases."""
 _IN_MAP = _map("input_map", "input map")

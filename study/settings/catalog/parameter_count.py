@@ -1,13 +1,14 @@
-"""A learner's number of parameters, from its settings alone and so without importing torch.
+"""A learner's number of parameters and the size of its state, without importing torch.
 
-The default recipe depends on it, and a test holds it to the built-in models. It is only a guess for
-a model or a task of the user's.
+The default recipe and budgets depend on the count, and a test holds it to the built-in models. It
+is only a guess for a model, a mixer or a task of the user's.
 """
 
-import math
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
 
 from study.settings.catalog import family, task
+from study.settings.catalog.entries import Family
+from study.settings.catalog.families import USER_FAMILY, mixers_of
 from study.settings.catalog.mixers import mlp_size
 from study.settings.dotted import Settings, section
 
@@ -17,14 +18,10 @@ _SINUSOIDS = 16  # of absolute and of randomized positions
 
 
 def token_size(cell: Settings) -> int:
-    """Return the size of a token. For a vocabulary, it is right to within a few tokens."""
-    if not task(cell).token_lengths:
-        return int(cell.get("data.dim", task(cell).token_size))
-    group = cell.get("data.group", "Z0")
-    kind, size = group[0], int(group[1:])
-    elements = size if kind == "Z" else math.factorial(size) // (2 if kind == "A" else 1)
-    alphabets = (cell.get(f"data.{name}", 0) for name in ("symbols", "hint_symbols", "base"))
-    return int(6 + elements + sum(alphabets) + cell.get("data.file_symbols", 0))
+    """Return the size of a token, or of the vocabulary."""
+    if vocabulary := task(cell).vocabulary:
+        return vocabulary(cell)
+    return int(cell.get("data.dim", task(cell).token_size))
 
 
 def position_rows(cell: Settings) -> int:
@@ -34,30 +31,64 @@ def position_rows(cell: Settings) -> int:
     return _SINUSOIDS if cell.get("learner.positions") in ("absolute", "randomized") else 0
 
 
+def _blocks(cell: Settings) -> list[tuple[Family, Settings]]:
+    """Return the mixer of each of the learner's blocks, with its options."""
+    mixers = [(kind, _UNKNOWN | options) for kind, options in mixers_of(cell, "learner")]
+    return list(islice(cycle(mixers), cell.get("learner.blocks", 1)))
+
+
+def _mixer_size(kind: Family, model: Settings, inputs: int) -> tuple[int, int]:
+    """Return a mixer's numbers of weights and of outputs."""
+    if kind.mixer_size:
+        return kind.mixer_size(model, inputs)
+    (reading, recurrent), state = kind.matrices, model["state_dim"]
+    encoder = mlp_size(model, inputs, *[model["width"]] * model.get("encoder_layers", 0), state)
+    return reading * encoder + recurrent * state**2, state
+
+
+def _norm_size(model: Settings) -> int:
+    return int(model["width"] * (1 + (model["biases"] and model.get("form") != "published")))
+
+
+def _residual_block_size(kind: Family, model: Settings) -> int:
+    width, norm = model["width"], _norm_size(model)
+    weights, mixed = _mixer_size(kind, model, width)
+    projection = (
+        mixed * width if model.get("form") == "published" else mlp_size(model, mixed, width)
+    )
+    layers = model["hidden_layers"] if model.get("mamba_mlp", True) else 0
+    mlp = norm + mlp_size(model, width, *[4 * width] * layers, width) if layers else 0
+    return int(norm + weights + projection + mlp)
+
+
 def parameters(cell: Settings) -> int:
     kind, model = family(cell, "learner"), _UNKNOWN | section(cell, "learner")
     inputs = token_size(cell)
     outputs = task(cell).label_size or inputs
     if kind.model_size:
         return kind.model_size(model, inputs, outputs, len(task(cell).operations))
-    state, width, layers = model["state_dim"], model["width"], model["hidden_layers"]
-    blocks, marks = model.get("blocks", 1), position_rows(cell)
-
-    def mixer(size: int) -> tuple[int, int]:
-        if kind.mixer_size:
-            return kind.mixer_size(model, size)
-        reading, recurrent = kind.matrices
-        encoder = mlp_size(model, size, *[width] * model.get("encoder_layers", 0), state)
-        return reading * encoder + recurrent * state**2, state
-
+    width, blocks, marks = model["width"], _blocks(cell), position_rows(cell)
     if model.get("backbone") != "residual":
-        return sum(
-            marks * m + mixer(m)[0] + mlp_size(model, mixer(m)[1], *[width] * layers, n)
-            for m, n in pairwise([inputs, *[width] * (blocks - 1), outputs])
-        )
-    (weights, mixed), norm = mixer(width), width * (1 + model["biases"])
-    block = norm + weights + mlp_size(model, mixed, width)
-    if layers:
-        block += norm + mlp_size(model, width, *[4 * width] * layers, width)
+        total, sizes = 0, pairwise([inputs, *[width] * (len(blocks) - 1), outputs])
+        for block, (m, n) in zip(blocks, sizes, strict=True):
+            weights, mixed = _mixer_size(*block, m)
+            total += (
+                marks * m + weights + mlp_size(model, mixed, *[width] * model["hidden_layers"], n)
+            )
+        return total
     ends = inputs * width if task(cell).token_lengths else mlp_size(model, inputs, width, outputs)
-    return int(marks * width + blocks * block + norm + ends)
+    in_blocks = sum(_residual_block_size(*block) for block in blocks)
+    return int(marks * width + in_blocks + _norm_size(blocks[-1][1]) + ends)
+
+
+def state_size(cell: Settings, length: int) -> int | None:
+    """Return how many numbers the learner carries to the next token, at the end of an example.
+
+    It is None where only the user's code could tell, and for a learner without mixers.
+    """
+    if (kind := family(cell, "learner")) is USER_FAMILY or kind.model_size:
+        return None
+    lengths = task(cell).token_lengths
+    tokens = task(cell).positions(cell, length) if lengths is None or lengths.known else None
+    sizes = [kind.state_size(model, tokens) for kind, model in _blocks(cell)]
+    return None if None in sizes else sum(filter(None, sizes))

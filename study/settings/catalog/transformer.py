@@ -6,21 +6,35 @@ from study.settings.catalog.entries import SIZE, Family, Option, at_least, same
 from study.settings.catalog.mixers import HEADS, MIXER, PADDING, check_heads, mlp_size
 from study.settings.catalog.tasks import default_test_length, task
 from study.settings.dotted import Settings, SettingsConflict
-from study.settings.kinds import Choice, Integer
+from study.settings.kinds import Choice, Flag, Integer
 
 FEWEST_POSITIONS = 10  # The probe on which a teacher is rescaled is this long.
 TEACHERS_POSITIONS = 1000  # by default. They cannot follow the test, as they shape the labels.
+RELATIVE_WINDOW = 4  # by default
 RANGE_FACTOR = 4  # the default range of randomized positions, over the longest test sequence
 
 _RANGE = Integer(FEWEST_POSITIONS, 10**8)
 _WEIGHTINGS = Choice(("softmax", "sigmoid", "relu", "relu2", "linear"))
 _DRAWN = ("learned", "randomized")  # the schemes that draw positions at random
-_FIXED = ("none", "relative", "absolute", "rotary", "alibi", "hard_alibi")
+_FIXED = ("none", "relative", "absolute", "rotary", "alibi", "hard_alibi", "forgetting")
 _SCHEMES = Choice((*_FIXED, *_DRAWN), aliases={"rope": "rotary", "nope": "none"})
 
 
 def _default_masked(cell: Settings, given: Settings, model: str) -> Any:
     return cell.get("teacher.masked_heads", max(1, cell[f"{model}.heads"] // 2))
+
+
+def _default_window(cell: Settings, given: Settings, model: str) -> Any:
+    if cell[f"{model}.positions"] == "relative":
+        return cell.get("teacher.window") or RELATIVE_WINDOW
+    # The window of relative positions belongs to that scheme, so no other inherits it.
+    return None if cell.get("teacher.positions") == "relative" else cell.get("teacher.window")
+
+
+def _default_slopes(cell: Settings, given: Settings, model: str) -> Any:
+    differ = cell[f"{model}.heads"].bit_count() > 1  # For a power of two, both kinds are the same.
+    published = differ and cell[f"{model}.backbone"] == "residual"
+    return given.get("teacher.slopes", "interleaved" if published else "geometric")
 
 
 def _default_range(cell: Settings, given: Settings, model: str) -> int:
@@ -38,6 +52,8 @@ def _check_transformer(cell: Settings, model: str) -> None:
     if positions == "rotary" and (d := cell[f"{model}.state_dim"] // heads) % 2:
         cause = f"rotary positions turn pairs, but each head has {d} coordinates"
         raise SettingsConflict(cause, *keys)
+    if positions == "relative" and not cell[f"{model}.window"]:
+        raise SettingsConflict("relative positions need a window", f"{model}.window", *keys)
     if positions == "hard_alibi" and heads == 1:
         cause = "hard_alibi needs two heads or more, as the first sees only its own token"
         raise SettingsConflict(cause, f"{model}.heads", *keys)
@@ -55,8 +71,18 @@ def _drawn_positions(cell: Settings) -> str | None:
 
 
 def _transformer_size(model: Settings, inputs: int) -> tuple[int, int]:
-    state = model["state_dim"]
-    return mlp_size(model, inputs, 3 * state) + model["heads"] * model.get("window", 0), state
+    state, heads, scheme = model["state_dim"], model["heads"], model["positions"]
+    gates, biases = heads if scheme == "forgetting" else 0, scheme == "relative" and model["window"]
+    return mlp_size(model, inputs, 3 * state + gates) + heads * biases, state
+
+
+def _cache_size(model: Settings, tokens: int | None) -> int | None:
+    """Count the keys and values that the heads can still see, and any running sums of gates."""
+    if not (seen := min(filter(None, (tokens, model["window"])), default=None)):
+        return None
+    heads, masked = model["heads"], model["masked_heads"] or 0
+    kept = sum(min(h, seen) for h in range(1, masked + 1)) + (heads - masked) * seen
+    return int(kept * (2 * model["state_dim"] // heads + (model["positions"] == "forgetting")))
 
 
 def _heads_embed(name: str, teacher: Settings, learner: Settings) -> bool:
@@ -81,8 +107,21 @@ _ATTENTION = Option("attention", _WEIGHTINGS, "attention", "softmax")
 """How a transformer turns its scores into weights."""
 _POSITIONS = Option("positions", _SCHEMES, "positions", "none")
 """A transformer's positional encoding."""
-_WINDOW = Option("window", SIZE, "window", 4, needs=("positions", "relative"))
-"""How many tokens a query sees, with relative positions."""
+_WINDOW = Option("window", SIZE, "window", _default_window, optional=True)
+"""How many of the latest tokens a query sees, its own included.
+Default: all; with relative positions, 4."""
+_SLOPES = Option(
+    "slopes",
+    Choice(("interleaved", "geometric")),
+    "slopes",
+    _default_slopes,
+    neutral="geometric",
+    needs=("positions", "alibi"),
+)
+"""ALiBi's slopes, where the number of heads is no power of two. The published ones are interleaved.
+Default: the published ones on the residual backbone, or else geometric."""
+_LOG_SCALING = Option("log_scaling", Flag(), "log scaling", False, neutral=False)
+"""Whether attention multiplies the query at position t by log t."""
 _MASKED_HEADS = Option(
     "masked_heads", SIZE, "masked heads", _default_masked, needs=("positions", "hard_alibi")
 )
@@ -96,9 +135,12 @@ for a learner, the tokens of the longest test sequence; if randomized, four time
 TRANSFORMER = Family(
     "Transformer",
     "models.mixers.transformer:Attention",
-    options=(*MIXER, _ATTENTION, HEADS, _POSITIONS, _WINDOW, _MASKED_HEADS, _MAX_POSITIONS),
+    options=(
+        *(*MIXER, _ATTENTION, HEADS, _POSITIONS, _WINDOW),
+        *(_MASKED_HEADS, _MAX_POSITIONS, _SLOPES, _LOG_SCALING),
+    ),
     embeds=PADDING
-    | dict.fromkeys(("attention", "window", "masked_heads"), same)
+    | dict.fromkeys(("attention", "window", "masked_heads", "slopes", "log_scaling"), same)
     | {"heads": _heads_embed, "positions": _positions_embed}
     | {"max_positions": lambda name, teacher, learner: teacher[name] is None},
     check=_check_transformer,
@@ -106,4 +148,5 @@ TRANSFORMER = Family(
     paper_steps=100_000,
     cost=1.8,
     mixer_size=_transformer_size,
+    state_size=_cache_size,
 )

@@ -31,6 +31,7 @@ MAX_MEMBERS = 100_000  # of a class that is listed
 UNTIL_FIT_KEYS = ("train.max_steps", "train.fit_tolerance", "train.overtrain")
 DEFAULT_RECIPE = "default"  # as a value of `train.recipe`, the same as leaving it out
 Optimizer = Literal["soap", "adamw", "listing"]
+Decayed = Literal["matrices", "all"]
 Schedule = Literal["linear", "cosine", "constant"]
 _SCHEDULES = Choice(get_args(Schedule))
 
@@ -45,6 +46,8 @@ _BY_ACCURACY = When(
 _UNTIL_FIT = where("train.steps", AUTO)
 # A study with a budget can still be run with a whole number of steps, as for a quick look.
 _BUDGETED = replace(_UNTIL_FIT, strict=False)
+
+_DECAYS_RESIDUAL = above_zero("train.weight_decay") & where("learner.backbone", "residual")
 
 _ON_TOKENS = {"steps": 3000, "batch_size": 64, "lr": 0.003, "weight_decay": 0.01, "clip_norm": 1.0}
 _ADAMW = {"optimizer": "adamw", "lr": 0.001, "beta1": 0.9, "weight_decay": 0.01, "warmup": 0}
@@ -78,6 +81,10 @@ def default_recipe(cell: Settings, given: Settings) -> str:
     # A model of the user's is counted when it is built, before the study starts.
     too_large = "learner.digest" not in cell and parameters(cell) > MAX_FINISHED
     return "quick" if declined or why_no_finish(cell) or too_large else "exact"
+
+
+def _default_decayed(cell: Settings, given: Settings) -> str:
+    return "matrices" if given.get("train.recipe", "until_fit") == "until_fit" else "all"
 
 
 def _needs_fixed_steps(cell: Settings) -> str | None:
@@ -222,6 +229,11 @@ class TrainSpec:
     """The decay of the optimizer's second moment."""
     weight_decay: float = setting(Real(0, 100), "Weight decay", 0.0, _DESCENT)
     """The weight decay."""
+    decayed: Decayed = setting(
+        Choice(get_args(Decayed)), "Decayed weights", _default_decayed, _DECAYS_RESIDUAL, "all"
+    )
+    """Which weights decay. With matrices, biases, norms and the A and D of recurrences do not.
+    Default: matrices; all if the study names a recipe other than until_fit."""
     warmup: int = setting(Integer(0, 10**7), "Warm-up steps", 50, _DESCENT)
     """The number of steps over which the learning rate rises from 0."""
     schedule: Schedule = setting(_SCHEDULES, "Schedule", "linear", _DESCENT, absent="constant")

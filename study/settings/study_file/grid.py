@@ -3,21 +3,25 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from study.settings import estimates
+from study.settings.budget import BUDGET, nearest_width, with_width
+from study.settings.catalog.families import has_user_mixer
+from study.settings.catalog.parameter_count import parameters
 from study.settings.catalog.tasks import LONGEST_T
 from study.settings.datasets.checks import check_data_set
 from study.settings.datasets.splits import settings_from_files, with_left_out_counts
 from study.settings.document import Node
 from study.settings.dotted import Settings, SettingsConflict, comparison_key
-from study.settings.resolve import check, resolve
+from study.settings.resolve import check, check_model, resolve
 from study.settings.schema import SETTINGS
 from study.settings.sections.train import DEFAULT_RECIPE
 from study.settings.setting import Setting
-from study.settings.trials import digest
+from study.settings.trials import digest, has_user_code
 from study.settings.user_files import attachments
 from study.settings.user_files.attachments import DIGEST_KEYS, Attachments, is_reference
 from study.support.errors import StudyError, suggest
@@ -25,6 +29,12 @@ from study.support.errors import StudyError, suggest
 MAX_TRIALS = 100_000
 RECIPE = "train.recipe"
 CAPACITY, TIED = "learner.capacity", ("learner.state_dim", "learner.width")
+# An override of one of these takes the place of the others that the file gives.
+DISPLACED = {
+    CAPACITY: (*TIED, BUDGET),
+    BUDGET: (CAPACITY, "learner.width"),
+    "learner.width": (BUDGET,),
+}
 
 
 class GivenValue(NamedTuple):
@@ -58,6 +68,8 @@ class Context:
     memory_gb: float
     attachments: Attachments
     longest_training: int = 0  # the greatest T that it gives, where it gives several
+    # By `model_key`: the widths that meet budgets, where only the user's code could tell them.
+    widths: dict[str, int] = field(default_factory=dict)
 
 
 def read_attachments(blocks: list[Block], base: Path) -> Attachments:
@@ -90,11 +102,39 @@ def _derived(given: Settings, context: Context) -> Settings:
     """Return what the study and its files add to a cell's given settings."""
     known: Settings = {LONGEST_T: context.longest_training}
     for key, digest_key in DIGEST_KEYS.items():
-        if is_reference(key, given.get(key)):
+        unused = key == "learner.mixer" and not has_user_mixer(given.get("learner.family", "mixer"))
+        if is_reference(key, given.get(key)) and not unused:
             known[digest_key] = context.attachments[given[key]].digest
             if key == "data.task" and context.attachments[given[key]].is_class:
                 known["data.task_kind"] = "class"
     return known | settings_from_files(given, context.attachments)
+
+
+def model_key(given: Settings) -> str:
+    """Return a digest of the given settings on which a learner's size may depend."""
+    return digest({key: x for key, x in given.items() if not key.startswith("train.")})
+
+
+def at_width(given: Settings, context: Context, width: int) -> Settings:
+    """Return a cell's settings at a width, or raise `SettingsConflict` if it cannot have that."""
+    settings = resolve(with_width(given, width) | _derived(given, context))
+    check_model(settings, "learner")
+    return settings
+
+
+def _meeting_budget(given: Settings, context: Context) -> Settings:
+    """Return the given settings, with the sizes that any budget of parameters calls for."""
+    if not given.get(BUDGET) or BUDGET not in (cell := resolve(given | _derived(given, context))):
+        return given
+    for key in DISPLACED[BUDGET]:
+        if given.get(key):
+            cause = f"a budget chooses the width, so leave out {key}"
+            raise SettingsConflict(cause, BUDGET, key)
+    if not (width := context.widths.get(model_key(given))):
+        # The user's code has only a guessed count until it is run, in preflight/budgets.py.
+        at, strict = partial(at_width, given, context), not has_user_code(cell)
+        width = nearest_width(lambda width: parameters(at(width)), given[BUDGET], strict)
+    return with_width(given, width)
 
 
 def make_cell(point: Point, context: Context, quick_by_default: bool = False) -> PlannedCell:
@@ -103,7 +143,7 @@ def make_cell(point: Point, context: Context, quick_by_default: bool = False) ->
     chosen = {key: x for key, x in given.items() if (key, x) != (RECIPE, DEFAULT_RECIPE)}
     try:
         usual = {RECIPE: "quick"} if quick_by_default else {}
-        settings = resolve(usual | chosen | _derived(given, context))
+        settings = resolve(usual | _meeting_budget(chosen, context) | _derived(given, context))
         if "data.file" in settings:
             settings = with_left_out_counts(settings, context.attachments)
             check_data_set(settings, context.attachments)

@@ -13,6 +13,7 @@ from study.settings.study_file.search import OBJECTIVES
 Schema = dict[str, Any]
 
 _ARGUMENTS = "args.NAME"
+_CODE = {"type": "string", "pattern": r"^.+:\w+$"}
 # Parsers of YAML 1.1 read 1e-3 as text.
 _EXPONENT = {"type": "string", "pattern": r"^[-+]?[0-9.]+[eE][-+]?[0-9]+$"}
 
@@ -30,8 +31,13 @@ def _plain_forms(kind: kinds.Kind) -> list[Schema]:
         number = "integer" if isinstance(kind, kinds.Integer) else "number"
         return [{"type": number, low: kind.low, high: kind.high}, _EXPONENT]
     if isinstance(kind, kinds.Choice):
-        names, code = {"enum": kind.names}, {"type": "string", "pattern": r"^.+:\w+$"}
-        return [names, code] if isinstance(kind, kinds.ChoiceOrCode) else [names]
+        forms: list[Schema] = [{"enum": kind.names}]
+        if isinstance(kind, kinds.FamilyName):
+            name = "|".join(x for x in kind.names if x not in kind.unmixed)
+            forms.append({"type": "string", "pattern": rf"^({name})( *\+ *({name}))+$"})
+        return [*forms, _CODE] if isinstance(kind, kinds.ChoiceOrCode) else forms
+    if isinstance(kind, kinds.Code):
+        return [_CODE]
     if isinstance(kind, kinds.Columns):
         field = {"anyOf": [{"type": "string"}, {"type": "integer", "minimum": 1}]}
         return [{"type": "array", "items": field, "minItems": 2, "maxItems": 2}]

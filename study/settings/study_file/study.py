@@ -105,7 +105,12 @@ def read_study(source: Source, overrides: Overrides = ()) -> Study:
     resources = _read_resources(options)
 
     as_written, replaced = _read_blocks(written), _read_replacements(changes)
-    displaced = grid.TIED if grid.CAPACITY in replaced else ()
+    displaced = [
+        other
+        for key, others in grid.DISPLACED.items()
+        if any(item.value for item in replaced.get(key, ()))
+        for other in others
+    ]
     blocks = [{k: b[k] for k in b if k not in displaced} | replaced for b in as_written]
     search, extremes = read_search(searching) if searching else (None, {})
 

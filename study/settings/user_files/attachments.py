@@ -23,6 +23,7 @@ MAX_PACKED = 32_000_000  # characters, for all the data sets and declared files 
 DIGEST_KEYS = {
     "teacher.family": "teacher.digest",
     "learner.family": "learner.digest",
+    "learner.mixer": "learner.digest",
     "data.digits": "data.digest",
     "data.task": "data.digest",
 }

@@ -13,7 +13,7 @@ from data import Batch, Streams
 from data.batch import shares
 from models.user_model.adapter import Adapter
 from models.user_model.seeding import call_with_salt
-from models.weight_decay import exempt_from_decay
+from models.weight_decay import exempt_from_decay, not_matrices
 from study.settings.spec import Spec
 from study.trial.checks.objective import checking_objective
 from study.trial.phases.callbacks import callbacks_for
@@ -47,6 +47,8 @@ class Descent(Phase):
             parameters += [(p, tuple(p.shape[1:])) for p in state.probe.parameters()]
         rates = [spec.train.lr * spec.plan.rate for spec in state.specs]
         exempt = exempt_from_decay(state.learner)
+        if train.decayed == "matrices":
+            exempt |= not_matrices(state.learner)
         self.optimizer = OPTIMIZERS[train.optimizer](parameters, train, rates, exempt)
         # After the optimizer, which has moved the weights into its buffer.
         self.callbacks = callbacks_for(state)

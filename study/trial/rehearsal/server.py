@@ -16,7 +16,7 @@ from study.support.privacy.secrets import one_line
 from study.support.processes.environment import collect_garbage_rarely, extend_search_path
 from study.trial.rehearsal.profiling import profile
 from study.trial.rehearsal.reproduction import computes_the_same, trains_the_same
-from study.trial.rehearsal.short_trial import can_finish, fingerprint, rehearse
+from study.trial.rehearsal.short_trial import can_finish, count_or_refusal, fingerprint, rehearse
 from study.trial.user_code.file_reads import FilesRead, watch_reads
 
 
@@ -41,6 +41,7 @@ REQUESTS: dict[str, Callable[..., object]] = {
     "profile": partial(_result_or_error, profile),
     "reads": lambda trial, named: _READS.paths(named),
     "can_finish": can_finish,
+    "count_parameters": count_or_refusal,
     "computes_the_same": partial(_result_or_error, computes_the_same),
     "trains_the_same": partial(_result_or_error, trains_the_same),
 }

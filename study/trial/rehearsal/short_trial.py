@@ -42,7 +42,6 @@ STEPS = 3  # Some faults show only in a second backward pass.
 SEQUENCES = 16  # of the test, at each length
 MOST_SAMPLED = 1024  # examples at the test length, among which the widest is sought
 MOST_REHEARSED = 1000  # parameters of a learner that also rehearses a step of the exact finish
-LEARNER = "learner.family"
 
 
 def rehearse(trial: Trial, trains: bool = True, elsewhere: Fingerprint | None = None) -> list[str]:
@@ -90,6 +89,17 @@ def parameter_count(trial: Trial) -> int:
         return _count_parameters(build_learner(spec, build_task(spec)))
 
 
+def count_or_refusal(trial: Trial) -> int | StudyError:
+    """Return `parameter_count`, or the error with which a rehearsal would refuse the trial."""
+    rehearsal = _Rehearsal(trial)
+    key = rehearsal.learner_key if "learner.digest" in trial.settings else rehearsal.task_key
+    try:
+        with rehearsal.errors_of(key):
+            return parameter_count(trial)
+    except StudyError as refusal:
+        return refusal
+
+
 def example_texts(trial: Trial, count: int) -> list[str]:
     """Return a few of the task's training examples, as text."""
     spec = Spec.of(trial)
@@ -108,7 +118,8 @@ class _Rehearsal(Observer):
         self.trial, self.spec, self.test = trial, Spec.of(trial), EvalSpec.of(trial)
         self.settings, self.T = trial.settings, self.spec.data.train_length
         self.warnings: list[str] = []
-        # For messages: the setting that the user would have to change for another task.
+        # For messages: the settings that the user would have to change for another learner or task.
+        self.learner_key = "learner.mixer" if "learner.mixer" in self.settings else "learner.family"
         keys = ("teacher.family", "data.digits", "data.file", "data.task")
         self.task_key = next(key for key in keys if trial.settings.get(key))
 
@@ -121,23 +132,25 @@ class _Rehearsal(Observer):
             self._import_user_code()
             reset_code()
             with user_environment(self.trial), torch.no_grad():
-                with self._errors_of(self.task_key):
+                with self.errors_of(self.task_key):
                     task, widest = self._checked_task(elsewhere)
-                with self._errors_of(LEARNER):
+                with self.errors_of(self.learner_key):
                     learner = self._checked_learner(task, widest)
                 if train.finish_steps:
                     self._check_float64(task, learner)
                 if train.optimizer == "listing" and grid:
-                    with self._errors_of("learner.weight_step"):
+                    with self.errors_of("learner.weight_step"):
                         FiniteClass(learner, weight_grid(grid))
         if trains and self.trial.user_code and train.optimizer != "listing":
-            with self._errors_of(LEARNER if isinstance(learner, Adapter) else self.task_key):
+            with self.errors_of(
+                self.learner_key if isinstance(learner, Adapter) else self.task_key
+            ):
                 self._short_trial(_count_parameters(learner))
 
     def _import_user_code(self) -> None:
-        for key in ("data.task", "teacher.family", LEARNER):
+        for key in ("data.task", "teacher.family", self.learner_key):
             if code := self.trial.attachments.get(self.settings.get(key, "")):
-                with self._errors_of(key), user_environment(self.trial, importing=False):
+                with self.errors_of(key), user_environment(self.trial, importing=False):
                     if isinstance(load(code), type) and key == "data.task" and not code.is_class:
                         raise BrokenRule("name the module in which this class is defined")
 
@@ -179,10 +192,10 @@ class _Rehearsal(Observer):
         return learner
 
     def _check_float64(self, task: Task, learner: Learner) -> None:
-        with self._errors_of(self.task_key), _in_float64(task):
+        with self.errors_of(self.task_key), _in_float64(task):
             streams = Streams([0], "checks", dtype=torch.float64)
             batch = task.sample(streams, self.T, tasks.SEQUENCES)
-        with self._errors_of(LEARNER), _in_float64(learner):
+        with self.errors_of(self.learner_key), _in_float64(learner):
             learner(batch.tokens)
 
     def _short_trial(self, parameters: int) -> None:
@@ -208,7 +221,7 @@ class _Rehearsal(Observer):
                 )
 
     @contextmanager
-    def _errors_of(self, key: str) -> Iterator[None]:
+    def errors_of(self, key: str) -> Iterator[None]:
         """Turn any error into a `StudyError` that names the setting `key` and the user's line."""
         try:
             yield

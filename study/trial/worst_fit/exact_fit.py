@@ -58,7 +58,7 @@ class ExactFit:
         """Solve for the map to the teacher's state, which is not stored with the learner."""
         batch, probe = self.fresh[0], self.state.probe
         states = self.state.learner.hidden(batch.tokens)
-        assert probe is not None and states is not None and batch.hidden is not None
+        assert probe and probe.bias is not None and states is not None and batch.hidden is not None
         x = torch.nn.functional.pad(states[0].flatten(1).T, (0, 1), value=1)
         solution = (torch.linalg.pinv(x) @ batch.hidden[0].flatten(1).T).T
         probe.weight.copy_(solution[:, :-1])
