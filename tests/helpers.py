@@ -43,6 +43,8 @@ from study.trial.user_code.environment import _loaded
 from study.trial.user_code.file_reads import FilesRead, watch_reads
 
 FAMILIES = [name for name, family in catalog.FAMILIES.items() if family.teaches]
+HYBRID = "mamba+transformer"
+MODELS = [*FAMILIES, HYBRID]  # for the tests that every built-in model must pass
 SMALL = {
     "train.recipe": "quick",
     "teacher.state_dim": 4,

@@ -16,7 +16,7 @@ def activation(s):
 
 
 def affine(w, name, a):
-    return w[f"{name}.weight"] @ a + w[f"{name}.bias"]
+    return w[f"{name}.weight"] @ a + w.get(f"{name}.bias", 0)
 
 
 def mlp(w, name, a, hidden_layers, s):
@@ -89,9 +89,9 @@ def silu(a):
 def convolved(w, linear, convolution, x):
     """SiLU of a projection, after a causal convolution if the model has one."""
     a = [affine(w, linear, token) for token in x]
-    taps = w.get(f"{convolution}.weight", [1])
+    taps, bias = w.get(f"{convolution}.weight", [1]), w.get(f"{convolution}.bias", 0)
     return [
-        silu(sum(tap * a[t - lag] for lag, tap in enumerate(taps) if lag <= t))
+        silu(sum(tap * a[t - lag] for lag, tap in enumerate(taps) if lag <= t) + bias)
         for t in range(len(x))
     ]
 
@@ -101,7 +101,8 @@ def mamba(w, name, x, s):
     h, states = np.zeros_like(A), []
     for token, u in zip(x, convolved(w, f"{name}.u", f"{name}.convolve", x), strict=True):
         B, C = affine(w, f"{name}.B", u), affine(w, f"{name}.C", u)
-        delta = np.logaddexp(0, affine(w, f"{name}.step", u) + w[f"{name}.step_bias"])
+        narrow = w[f"{name}.bottleneck.weight"] @ u if s["form"] == "published" else u
+        delta = np.logaddexp(0, affine(w, f"{name}.step", narrow) + w[f"{name}.step_bias"])
         for c in range(len(u)):
             decay = np.exp(delta[c] * A[c])
             decay = 2 * decay - 1 if s["eigenvalues"] == "signed" else decay
@@ -111,28 +112,47 @@ def mamba(w, name, x, s):
 
 
 def deltanet(w, name, x, s):
+    """S maps keys to values, as in the paper: S ← S α (I - β k kᵀ) + β v kᵀ, and o = S q."""
+
     def unit(a):
         return a / np.sqrt(a @ a + 1e-6)
 
-    heads, d = s["heads"], s["state_dim"] // s["heads"]
+    heads, d, published = s["heads"], s["state_dim"] // s["heads"], s["form"] == "published"
     q, k, v = (
-        np.reshape(convolved(w, f"{name}.{m}.0", f"{name}.{m}.1", x), (len(x), -1, heads, d))
-        for m in "qkv"
+        np.reshape(convolved(w, f"{name}.{m}.0", f"{name}.{m}.1", x), (len(x), -1, heads, size))
+        for m, size in zip("qkv", (d, d, 2 * d if published else d), strict=True)
     )
-    S, states = np.zeros((heads, d, d)), []
+    S, states = np.zeros((heads, v.shape[3], d)), []
     for t, token in enumerate(x):
         betas = sigmoid(affine(w, f"{name}.beta", token)).reshape(-1, heads)
         betas *= 2 if s["eigenvalues"] == "signed" else 1
+        alphas = np.ones(heads)
+        if s["gated"] and published:
+            A, b = np.exp(w[f"{name}.log_decay.log_rate"]), w[f"{name}.log_decay.step_bias"]
+            alphas = np.exp(-A * np.logaddexp(0, affine(w, f"{name}.gate", token) + b))
+        elif s["gated"]:
+            alphas = sigmoid(affine(w, f"{name}.gate", token) + 5)
         for i in range(heads):
-            if s["gated"]:
-                S[i] *= sigmoid(affine(w, f"{name}.gate", token)[i] + 5)
+            S[i] *= alphas[i]
             for step in range(s["householder"]):
                 key, beta = unit(k[t, step, i]), betas[step, i]
-                S[i] = (np.eye(d) - beta * np.outer(key, key)) @ S[i]
-                S[i] += beta * np.outer(key, v[t, step, i])
-        outputs = [unit(S[i].T @ unit(q[t, 0, i])) * np.sqrt(d) for i in range(heads)]
-        states.append(np.concatenate(outputs))
+                S[i] = S[i] @ (np.eye(d) - beta * np.outer(key, key))
+                S[i] += beta * np.outer(v[t, step, i], key)
+        o = np.array([S[i] @ unit(q[t, 0, i]) for i in range(heads)])
+        if published:
+            o = normed(w, f"{name}.norm", o / np.sqrt(d), rms=True)
+            states.append(o.flatten() * silu(affine(w, f"{name}.z", token)))
+        else:
+            states.append(np.concatenate([unit(head) * np.sqrt(d) for head in o]))
     return states
+
+
+def slopes(heads, kind):
+    def geometric(n):
+        return [2 ** (-8 * h / n) for h in range(1, n + 1)]
+
+    below = heads if kind == "geometric" else 2 ** int(np.log2(heads))
+    return (geometric(below) + geometric(2 * below)[::2])[:heads]
 
 
 def rotated(z, t):
@@ -165,7 +185,7 @@ def transformer(w, name, x, s):
     for t in range(len(x)):
         heads = []
         for head in range(s["heads"]):
-            seen = [j for j in range(t + 1) if t - j < s.get("window", np.inf)]
+            seen = [j for j in range(t + 1) if t - j < (s["window"] or np.inf)]
             if head < s.get("masked_heads", 0):
                 seen = seen[-(head + 1) :]
             scores = []
@@ -174,10 +194,17 @@ def transformer(w, name, x, s):
                 if s["positions"] == "rotary":
                     query, key = rotated(query, t), rotated(key, j)
                 scores.append(query @ key / np.sqrt(len(key)))
+                if s["log_scaling"]:
+                    scores[-1] *= np.log(t + 1)
+                if s["positions"] == "forgetting":
+                    gates = (
+                        sigmoid(affine(w, f"{name}.positions.gate", a)) for a in x[j + 1 : t + 1]
+                    )
+                    scores[-1] += sum(np.log(f[head]) for f in gates)
                 if s["positions"] == "relative":
                     scores[-1] += w[f"{name}.positions.b"][head, t - j]
                 if s["positions"] == "alibi":
-                    scores[-1] -= 2 ** (-8 * (head + 1) / s["heads"]) * (t - j)
+                    scores[-1] -= slopes(s["heads"], s["slopes"])[head] * (t - j)
             if s["attention"] == "softmax":
                 a = np.exp(scores) / np.exp(scores).sum()
             else:
@@ -187,7 +214,21 @@ def transformer(w, name, x, s):
     return states
 
 
-def normed(w, name, x):
+def block_settings(s, block):
+    """The settings of one block: the mixers take turns, and each has only its own options."""
+    names = s["family"].split("+")
+    s = s | {"family": (family := names[block % len(names)])}
+    s["published"] = family in ("mamba", "deltanet") and s["form"] == "published"
+    if family == "mamba" and s.get("mamba_mlp") is False:
+        s["hidden_layers"] = 0
+    if s.get("eigenvalues") == "usual":
+        s["eigenvalues"] = "positive" if family == "mamba" or s["published"] else "signed"
+    return s
+
+
+def normed(w, name, x, rms):
+    if rms:
+        return x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * w[f"{name}.gain"]
     centred = x - x.mean(1, keepdims=True)
     return centred / np.sqrt(x.var(1, keepdims=True) + 1e-5) * w[f"{name}.gain"] + w[f"{name}.bias"]
 
@@ -198,16 +239,18 @@ def residual(w, x, s):
 
     tied = x.ndim == 1
     x = marked(w, "blocks.0.mixer", w["embedding.weight"][x] if tied else each("embedding", x), s)
-    for name in (f"blocks.{block}" for block in range(s["blocks"])):
-        mixed = globals()[s["family"]](w, f"{name}.mixer", normed(w, f"{name}.norm", x), s)
+    for block in range(s["blocks"]):
+        name, own = f"blocks.{block}", block_settings(s, block)
+        rms = own["published"]
+        mixed = globals()[own["family"]](w, f"{name}.mixer", normed(w, f"{name}.norm", x, rms), own)
         x = x + each(f"{name}.project", mixed)
-        if layers := s["hidden_layers"]:
-            a = normed(w, f"{name}.mlp.norm", x)
+        if layers := own["hidden_layers"]:
+            a = normed(w, f"{name}.mlp.norm", x, rms)
             for i in range(layers):
                 a = each(f"{name}.mlp.layers.{i}", a)
                 a = a * norm.cdf(a)
             x = x + each(f"{name}.mlp.layers.{layers}", a)
-    h = normed(w, "norm", x)
+    h = normed(w, "norm", x, rms)
     return h @ w["embedding.weight"].T if tied else each("head", h), h
 
 
@@ -223,6 +266,7 @@ def model(w, x, s):
     x = np.eye(s["vocabulary"])[x] if x.ndim == 1 else x
     for block in range(s["blocks"]):
         x = marked(w, f"mixers.{block}", x, s)
-        h = np.array(globals()[s["family"]](w, f"mixers.{block}", x, s))
+        own = block_settings(s, block)
+        h = np.array(globals()[own["family"]](w, f"mixers.{block}", x, own))
         x = np.array([mlp(w, f"rho.{block}", state, s["hidden_layers"], s) for state in h])
     return x, h

@@ -11,9 +11,15 @@ from models.mixers.mamba import Mamba
 from models.mixers.transformer import Attention
 
 ATTENTION = MixerSpec(
-    Attention, {"attention": "softmax", "heads": 2, "window": None, "masked_heads": None}
+    Attention,
+    {"attention": "softmax", "heads": 2, "window": None, "masked_heads": None}
+    | {"slopes": "geometric", "log_scaling": False},
 )
-MAMBA = MixerSpec(Mamba, {"channel_state": 3, "convolution": 2, "eigenvalues": "positive"})
+MAMBA = MixerSpec(
+    Mamba,
+    {"channel_state": 3, "convolution": 2, "eigenvalues": "positive"}
+    | {"form": "published", "mamba_mlp": True},
+)
 SHAPE = Shape(input_dim=7, output_dim=7, padding=0)
 TOKENS = torch.randint(1, 7, (1, 1, 9, 3), generator=torch.Generator().manual_seed(0))
 

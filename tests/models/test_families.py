@@ -36,6 +36,27 @@ VARIANTS = [
         for positions in ["relative", "absolute", "rotary"]
     ),
     ("transformer", {"backbone": "residual", "attention": "relu", "positions": "alibi"}),
+    ("mamba", {"form": "published"}),
+    ("mamba", {"backbone": "residual", "form": "simplified"}),
+    ("mamba", {"backbone": "residual", "width": 17, "mamba_mlp": False, "eigenvalues": "signed"}),
+    ("deltanet", {"backbone": "residual", "form": "simplified"}),
+    ("deltanet", {"backbone": "residual", "householder": 2, "heads": 2, "eigenvalues": "signed"}),
+    ("deltanet", {"form": "published", "gated": False, "convolution": 0}),
+    *(
+        ("transformer", {"backbone": backbone, "heads": 3, "state_dim": 6} | options)
+        for backbone in ["bare", "residual"]
+        for options in [
+            {"positions": "forgetting"},
+            {"positions": "alibi", "log_scaling": True},
+            {"positions": "hard_alibi", "window": 9},
+            {"positions": "rotary", "window": 3},
+        ]
+    ),
+    ("transformer", {"attention": "sigmoid", "positions": "forgetting", "window": 5}),
+    ("mamba+transformer", {"backbone": "residual", "blocks": 3, "positions": "learned"}),
+    ("transformer+deltanet", {"backbone": "residual", "positions": "forgetting", "window": 4}),
+    ("selective+mamba+gru", {"backbone": "residual"}),
+    ("deltanet+mamba", {}),
     ("selective", {"eigenvalues": "positive"}),
     ("deepset", {"hidden_layers": 0, "encoder_layers": 2}),
     *(
@@ -74,13 +95,15 @@ def test_model_follows_its_equations(family, options):
 
 @pytest.mark.parametrize("attention", ["softmax", "relu"])
 @pytest.mark.parametrize(
-    ("positions", "backbone"), [("relative", "bare"), ("rotary", "bare"), ("alibi", "residual")]
+    ("positions", "backbone"),
+    [("relative", "bare"), ("rotary", "bare"), ("alibi", "residual"), ("forgetting", "residual")],
 )
 def test_attention_in_runs_of_queries_follows_its_equations(
     attention, positions, backbone, monkeypatch
 ):
     monkeypatch.setattr(transformer, "MAX_SCORES", 200)
     options = {"attention": attention, "positions": positions, "backbone": backbone}
+    options["log_scaling"] = positions == "forgetting"
     assert_follows_oracle(*teacher("transformer", options), 23)
 
 
@@ -114,6 +137,7 @@ def test_a_deep_set_ignores_the_order_of_its_prefix(seed, order, style):
         ("rnn", {}),
         ("deepset", {}),
         ("transformer", {"heads": 2}),
+        ("transformer", {"positions": "forgetting", "backbone": "residual"}),
         ("transformer", {"attention": "sigmoid", "positions": "relative"}),
     ],
 )

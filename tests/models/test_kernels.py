@@ -13,7 +13,7 @@ from models.compiler.target import host
 from models.kernels import activations
 from models.kernels.convolution import lagged_sum
 from models.kernels.embedding import look_up
-from models.kernels.norms import layer_norm, with_length
+from models.kernels.norms import layer_norm, rms_norm, with_length
 from models.kernels.pointwise import pointwise, update
 from models.kernels.product import TILES, product, product_into
 from models.kernels.qr import orthogonal_factor
@@ -131,12 +131,16 @@ def test_the_norms(size, target):
     x, gain, bias = normal(2, 3, 5, size) + 2, normal(2, size), normal(2, size, seed=1)
     assert_follows_plain(layer_norm, x, gain, bias)
     assert_follows_plain(partial(layer_norm, bias=None), x, gain)
+    assert_follows_plain(rms_norm, x, gain)
+    assert_follows_plain(rms_norm, x.unflatten(2, (1, 5)), gain)
     assert_follows_plain(partial(with_length, length=3.0), x)
 
 
 @pytest.mark.parametrize("length", [1, 3, 6])
 def test_the_convolution(length, target):
-    assert_follows_plain(lagged_sum, normal(2, 3, length, 19), normal(2, 4, 19))
+    x, weight = normal(2, 3, length, 19), normal(2, 4, 19)
+    assert_follows_plain(lagged_sum, x, weight)
+    assert_follows_plain(lagged_sum, x, weight, normal(2, 19))
 
 
 CELLS = {"rnn": elman(activations.tanh), "gru": gru.CELL, "lstm": lstm.CELL, **selective.CELLS}
@@ -217,9 +221,13 @@ def test_mambas_scan(signed, length, channels, N, target):
 
 
 @pytest.mark.parametrize("gated", [False, True])
-@pytest.mark.parametrize(("length", "steps", "d"), [(1, 1, 2), (27, 1, 19), (5, 3, 19)])
-def test_the_delta_rule(gated, length, steps, d, target):
-    q, k, v = (normal(2, 3, n, d, seed=i) for i, n in enumerate([length, *[length * steps] * 2]))
+@pytest.mark.parametrize(
+    ("length", "steps", "d", "values"),
+    [(1, 1, 2, 2), (27, 1, 19, 19), (5, 3, 19, 19), (27, 2, 9, 18)],
+)
+def test_the_delta_rule(gated, length, steps, d, values, target):
+    sizes = (length, d), (length * steps, d), (length * steps, values)
+    q, k, v = (normal(2, 3, *size, seed=i) for i, size in enumerate(sizes))
     beta, log_alpha = 2 * normal(2, 3, length * steps, 1).sigmoid(), -normal(2, 3, length, 1).abs()
     inputs = q, k / k.norm(dim=3, keepdim=True), v, beta
     if gated:

@@ -19,7 +19,8 @@ from tests.models import oracles
 SCHEMES = ["relative", "absolute", "rotary", "learned", "alibi", "hard_alibi", "randomized"]
 LEARNERS = [
     *((family, {}) for family in FAMILIES),
-    *(("transformer", {"learner.positions": scheme}) for scheme in SCHEMES),
+    *(("transformer", {"learner.positions": scheme}) for scheme in [*SCHEMES, "forgetting"]),
+    ("gru+transformer", {"learner.positions": "randomized", "learner.window": 3}),
     ("transformer", {"learner.positions": "randomized", "learner.backbone": "bare"}),
     ("mamba", {"learner.backbone": "bare"}),
 ]

@@ -11,9 +11,10 @@ from data.tokens.vocabulary import letters, numbers
 
 
 class SwapLookup(TokenTask):
-    """Assignments, then n uniform swaps, then one lookup: b 7 a 2 c 5 a↔b b↔c c[2].
+    """Assignments, then n swaps, each followed by a lookup: b 7 a 2 c 5 a↔b a[7] b↔c c[2].
 
-    The variables are assigned in random order, and their values are distinct.
+    The variables are assigned in random order, and their values are distinct. Swaps and lookups
+    are uniform. With only a last lookup, small learners get too few labels to leave chance.
     """
 
     swaps: Tensor
@@ -22,28 +23,22 @@ class SwapLookup(TokenTask):
         names, pairs = letters(variables), list(combinations(range(variables), 2))
         super().__init__([*numbers(symbols), *names, *(f"{names[a]}↔{names[b]}" for a, b in pairs)])
         self.values, self.variables = symbols, variables
-        # A row for each swap, and a last one for none: the variable from which each gets its value.
-        swaps = torch.arange(variables).repeat(len(pairs) + 1, 1)
-        for row, (a, b) in zip(swaps, pairs, strict=False):
+        # For each swap, the variable from which each variable gets its value.
+        swaps = torch.arange(variables).repeat(len(pairs), 1)
+        for row, (a, b) in zip(swaps, pairs, strict=True):
             row[a], row[b] = b, a
         self.register_buffer("swaps", swaps, persistent=False)
 
     def labelled(self, draws: Draws) -> tuple[Tensor, Tensor]:
-        count, none = self.variables, len(self.swaps) - 1
+        count = self.variables
         order, values = draws.distinct(count, count), draws.distinct(self.values, count)
+        swaps, asked = (draws.below(limit, draws.longest) for limit in (len(self.swaps), count))
+        sources, span = self.swaps[swaps], 1  # Each place holds the last `span` swaps as one.
+        while span < draws.longest:
+            joined = sources[:, :, :-span].gather(3, sources[:, :, span:])
+            sources, span = torch.cat([sources[:, :, :span], joined], 2), 2 * span
+        answers = draws.cut(values.gather(2, sources.gather(3, asked.unsqueeze(3)).squeeze(3)))
         assignments = interleaved(self.values + order, values.gather(2, order))
-        swaps, asked = draws.below(none, draws.longest), draws.below(count)
-        sources = self.swaps[swaps.where(draws.place < draws.n, none)]
-        answer = values.gather(2, _composed(sources).gather(2, asked))
-        later = torch.cat([draws.cut(self.values + count + swaps), draws.constant(ABSENT)], 2)
-        symbols, end = torch.cat([assignments, later], 2), 2 * count + draws.n
-        labels = torch.full_like(symbols, ABSENT).scatter_(2, end, answer)
-        return symbols.scatter_(2, end, self.values + asked), labels
-
-
-def _composed(sources: Tensor) -> Tensor:
-    """Reduce (stack, batch, swaps, variables) to the variable from which each last value came."""
-    while (count := sources.shape[2]) > 1:
-        joined = sources[:, :, : count - 1 : 2].gather(3, sources[:, :, 1::2])
-        sources = torch.cat([joined, sources[:, :, count // 2 * 2 :]], 2)
-    return sources[:, :, 0]
+        rounds = interleaved(self.values + count + swaps, draws.cut(self.values + asked))
+        labels = torch.full_like(assignments, ABSENT), interleaved(draws.constant(ABSENT), answers)
+        return torch.cat([assignments, rounds], 2), torch.cat(labels, 2)

@@ -156,7 +156,7 @@ _COUNT = TokenLengths(lambda cell, n: n + 4, longest=_alphabet_limit)
 _RECALL = TokenLengths(lambda cell, n: n + 1, _room_for_queries)
 _SELECTIVE_COPY = TokenLengths(lambda cell, n: n + 2 + cell["data.copied"], _room_for_symbols)
 _FLIP_FLOP = TokenLengths(lambda cell, n: 2 * n + 1, lambda _: Limit(2, "a read follows a write"))
-_SWAP_LOOKUP = TokenLengths(lambda cell, n: n + 2 + 2 * cell["data.variables"])
+_SWAP_LOOKUP = TokenLengths(lambda cell, n: 2 * (n + cell["data.variables"]) + 1)
 
 TOKEN_TASKS = {
     "copy": _entry("copy", _COPY, symbols=26),
@@ -189,7 +189,7 @@ TOKEN_TASKS = {
         "swap_lookup",
         _SWAP_LOOKUP,
         _VARIABLES,
-        symbols=32,
+        symbols=16,
         others=lambda cell: math.comb(cell["data.variables"] + 1, 2),  # the variables and the swaps
         check=_check_values,
     ),

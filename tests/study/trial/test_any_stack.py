@@ -13,7 +13,7 @@ from models.kernels import activations
 from study.scheduling.stacks import group_into_stacks
 from study.settings.study_file.resources import Resources
 from study.trial import run_stack
-from tests.helpers import FAMILIES, on_tokens, trial
+from tests.helpers import MODELS, on_tokens, trial
 from tests.study.trial.test_checkpoints import RULES, assert_identical, unbroken
 
 ODD = {"train.steps": 44, "train.batch_size": 33, "train.clip_norm": 0.1, "eval.sequences": 16}
@@ -23,7 +23,7 @@ TOKENS = {"learner.blocks": 1, "data.train_length": 9, "eval.length": 10}
 CASES = {
     **{
         f"{family} on {backbone}": (family, VECTORS | {"teacher.backbone": backbone})
-        for family in FAMILIES
+        for family in MODELS
         for backbone in ("bare", "residual")
     },
     "rules": (None, RULES),
@@ -32,6 +32,15 @@ CASES = {
     "long attention": ("transformer", LONG),
     "long attention of size one": ("transformer", LONG | {"teacher.state_dim": 1}),
     "tokens": on_tokens(changes=TOKENS | {"learner.positions": "learned"})[::2],
+    "forgetting": on_tokens(
+        "swap_lookup",
+        "transformer+deltanet",
+        TOKENS | {"learner.blocks": 2, "learner.positions": "forgetting", "learner.window": 5},
+    )[::2],
+    "log scaling": (
+        "transformer",
+        {"teacher.log_scaling": True, "teacher.positions": "forgetting"},
+    ),
     "restarts": ("ssm", VECTORS | {"train.recipe": "exact", "learner.capacity": 2}),
 }
 
