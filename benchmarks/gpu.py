@@ -70,6 +70,11 @@ def checks() -> Iterator[tuple[str, Settings]]:
     for scheme in POSITIONS:
         learner = {"learner.family": "transformer", "learner.heads": 2, "learner.positions": scheme}
         yield f"{scheme} positions", TOKENS | learner
+    hybrid = {"learner.family": "mamba+transformer", "learner.window": 3, "learner.blocks": 2}
+    yield (
+        "hybrid",
+        TOKENS | hybrid | {"learner.positions": "forgetting", "learner.log_scaling": True},
+    )
     long = {"data.train_length": 30, "eval.length": 32, "learner.positions": "learned"}
     yield "long batches", TOKENS | long | {"learner.family": "transformer"}
     until_fit = {"train.steps": "auto", "train.max_steps": 2100, "train.curriculum": True}

@@ -1,7 +1,7 @@
 question: Do transformers at Huang et al.'s sizes extrapolate from T = 50 as theirs did? It takes hours.
 data: {train_length: 50}
 learner: {family: transformer, init: gpt2, positions: learned, blocks: 1, heads: 1, capacity: 64}
-train: {max_steps: 30000}  # as many as theirs
+train: {max_steps: 30000, decayed: all}  # as many steps as theirs
 grid:
   - data.task: binary_majority
     learner: {capacity: 16, positions: [none, learned]}

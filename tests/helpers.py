@@ -38,7 +38,7 @@ from study.support.errors import StudyError
 from study.support.versions import code_digest
 from study.trial import rehearse, run_stack
 from study.trial.build import build_learner, build_task
-from study.trial.rehearsal.short_trial import can_finish
+from study.trial.rehearsal.short_trial import can_finish, count_or_refusal
 from study.trial.user_code.environment import _loaded
 from study.trial.user_code.file_reads import FilesRead, watch_reads
 
@@ -74,6 +74,7 @@ class _InProcessPreflight:
     """As `PreflightProcess`, without the seconds that another process takes to start."""
 
     can_finish = staticmethod(can_finish)
+    count_parameters = staticmethod(count_or_refusal)
 
     def __init__(self):
         self.close()

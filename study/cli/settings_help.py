@@ -20,7 +20,7 @@ These are all the keys of [a study file](studies.md#a-study-file). `capacity-stu
 searches them, and also says where each applies.
 `capacity-study settings --markdown` prints this page.
 
-[The method](method.md) has the equations. The `train` keys follow [the recipe](studies.md#recipes),
+[The models](models.md) have equations. The `train` keys follow [the recipe](studies.md#recipes),
 and are shown for `quick`. [Token tasks](tokens.md#defaults), [data sets](data-sets.md) and
 [other tasks](tasks.md) have some defaults of their own. "1 to 32" means whole numbers.
 """

@@ -17,6 +17,7 @@ from study.report import labels
 from study.results.by_cell.cells import (
     FAMILY_KEYS,
     SIZE_KEYS,
+    WIDTH_KEYS,
     Axes,
     Cell,
     T,
@@ -27,6 +28,7 @@ from study.results.by_cell.cells import (
 from study.results.by_cell.selection import select_cells
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.tables import JUDGEMENTS
+from study.settings.budget import BUDGET
 from study.settings.document import Node, flatten, from_python
 from study.settings.dotted import STUDY, Settings
 from study.support.errors import StudyError, suggest
@@ -92,7 +94,7 @@ class View:
         """Return what each of the view's cells is worth. Full maps of size by T weigh the most."""
         cells = self.cells
         places = math.prod(len(levels(cells, key)) for key in (self.x, self.y, self.panel))
-        classic = self.x == T and self.y in SIZE_KEYS[:3]
+        classic = self.x == T and self.y in (*WIDTH_KEYS, BUDGET)
         realizable = sum(cell.realizable for cell in cells)
         ties = (realizable / 1000 + sum(bool(cell.rows) for cell in cells) / 100) / len(cells)
         joint = len(levels(cells, STUDY)) > 1  # That is the point of a joint report.

@@ -1,6 +1,6 @@
 """The finished trials that drop out of a study's tables when its file changes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from study.settings.datasets.files import PARTS
 from study.settings.schema import SETTINGS
@@ -8,7 +8,7 @@ from study.settings.study_file.study import Study
 from study.settings.trials import identifying_settings
 from study.store.folder import Folder
 from study.store.formats import Entry
-from study.store.migrate import has_old_default_recipe
+from study.store.migrate import earlier_layers, has_old_default_recipe
 from study.support.display import Display
 from study.support.wording import counted
 
@@ -23,8 +23,7 @@ class DroppedTrials:
         # A search plans as it goes, so only its end shows whether it has dropped these.
         wanted = still_wanted(self._earlier, study) if study.search else []
         self._undecided = self._finished & {i for entry in wanted for i in entry.ids}
-        recipe_changed = len(_with_same_default(self._earlier, study)) < len(self._earlier)
-        self._overrides = " with train.recipe=quick" if recipe_changed else ""
+        self._has_new_recipe = any(cell.has_new_default_recipe for cell in study.cells)
 
     def warn_at_start(self, planned: set[str]) -> None:
         self._warn(self._finished - self._undecided - planned, planned)
@@ -39,24 +38,29 @@ class DroppedTrials:
                 pairs = zip(entry.ids, entry.trials(), strict=True)
                 dropped -= {stored_id for stored_id, trial in pairs if trial.id in planned}
         if dropped:
-            self._display.warn(dropped_warning(len(dropped), self._folder, self._overrides))
+            cells = [entry.settings for entry in self._earlier if dropped.intersection(entry.ids)]
+            recipe_changed = self._has_new_recipe and any(map(has_old_default_recipe, cells))
+            overrides = ["train.recipe=quick"] if recipe_changed else []
+            overrides += dict.fromkeys(x for cell in cells for x in earlier_layers(cell))
+            self._display.warn(dropped_warning(len(dropped), self._folder, overrides))
 
 
 def finished_ids(folder: Folder, entries: Iterable[Entry]) -> set[str]:
     return {i for entry in entries for i in entry.ids}.intersection(folder.recorded_ids())
 
 
-def dropped_warning(count: int, folder: Folder, overrides: str = "") -> str:
+def dropped_warning(count: int, folder: Folder, overrides: Sequence[str] = ()) -> str:
+    changed = f" with {' '.join(overrides)}" if overrides else ""
     return (
         f"{folder.path} no longer asks for {counted(count, 'finished trial')}, which its tables "
-        f"and MLflow will leave out. The records stay, so the earlier command{overrides} brings "
+        f"and MLflow will leave out. The records stay, so the earlier command{changed} brings "
         "them back. To keep both studies, give one another name, as with name=NEW"
     )
 
 
 def _with_same_default(entries: list[Entry], study: Study) -> list[Entry]:
-    """Leave out the entries that took "quick" by default, if the study's default is "exact"."""
-    if not any(cell.is_exact_by_default for cell in study.cells):
+    """Leave out the entries that took "quick" by default, if the study's default is another."""
+    if not any(cell.has_new_default_recipe for cell in study.cells):
         return entries
     return [entry for entry in entries if not has_old_default_recipe(entry.settings)]
 

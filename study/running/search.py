@@ -156,7 +156,7 @@ def _with_fixed_steps(cell: Settings) -> Settings:
     Rungs compare candidates at equal steps, and a remedy would change the rate that is tuned.
     """
     fixed = resolve(
-        {k: x for k, x in cell.items() if k != "train.steps"} | {"train.recipe": "quick"}
+        {k: x for k, x in cell.items() if k != "train.steps"} | {"train.recipe": "fixed"}
     )
     return fixed | {"train.steps": min(fixed["train.steps"], cell["train.max_steps"])}
 

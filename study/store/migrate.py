@@ -56,6 +56,13 @@ def has_old_default_recipe(stored: Settings) -> bool:
     return bool(stored["train.recipe"] == "default")
 
 
+def earlier_layers(stored: Settings) -> list[str]:
+    """Return the overrides that give a cell the layers it had up to 896f0dc, if it needs any."""
+    keys = (f"{model}.{name}" for model in ("teacher", "learner") for name in ("form", "slopes"))
+    then, now = complete_settings(stored), resolve(stored)
+    return [f"{key}={then[key]}" for key in keys if then.get(key) != now.get(key)]
+
+
 def are_complete_weights(content: bytes) -> bool:
     """Return whether weights can be parsed. Release 5354fe0 stored no checksum to tell more."""
     with suppress(safetensors.SafetensorError):

@@ -86,6 +86,17 @@ def flip_flop(words, s):
     return reads
 
 
+def swap_lookup(words, s):
+    given, rounds = words[: 2 * s["variables"]], words[2 * s["variables"] :]
+    values, answers = dict(zip(given[::2], given[1::2], strict=True)), []
+    assert len(set(given)) == len(given)
+    for swap, asked in zip(rounds[::2], rounds[1::2], strict=True):
+        a, b = swap.split("↔")
+        values[a], values[b] = values[b], values[a]
+        answers.append(values[asked])
+    return answers
+
+
 def group_product(words, s):
     size = int(s["group"][1:])
     if s["group"][0] == "Z":

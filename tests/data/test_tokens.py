@@ -26,6 +26,7 @@ VARIANTS = [
     *((name, {}) for name in TOKEN_TASKS),
     ("majority", {"symbols": 2}),
     ("recall", {"symbols": 7, "pairs": 3}),
+    ("swap_lookup", {"symbols": 7, "variables": 7}),
     *(("final_parity", x) for x in ({"scratchpad": True}, HINTS, HINTS | {"scratchpad": True})),
     *(("addition", x) for x in ({"base": 10}, HINTS, {"reversed_answer": True})),
     ("addition", HINTS | {"reversed_answer": True, "base": 3}),
@@ -36,6 +37,7 @@ LENGTH_OF = {
     "count": lambda words, hinted: int(words[1]) - int(words[0]) + 1,
     "addition": lambda words, hinted: len(words) // 2 // (1 + hinted),
     "flip_flop": lambda words, hinted: len(words) // 2,
+    "swap_lookup": lambda words, hinted: sum("↔" in word for word in words),
 }
 
 

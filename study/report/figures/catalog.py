@@ -13,6 +13,7 @@ from study.report.analysis import Analysis
 from study.report.figures import accuracy, curves, learners, maps, searches, snapshots, trends
 from study.report.figures.common.layout import PanelFigure
 from study.report.figures.common.theme import Theme
+from study.report.figures.recurrent_state import state_figure
 from study.report.views import fullest_view_along, rows_of
 from study.results.by_cell.cells import SIZE_KEYS, T, all_on_tokens, is_ordered
 from study.support.errors import StudyError
@@ -59,6 +60,7 @@ def list_drawings(analysis: Analysis) -> Drawings:
         return  # Nothing was measured.
     if analysis.views:
         yield from _line_drawings(analysis)
+    yield "recurrent_state", partial(state_figure, cells, keys)
     yield "snapshots", partial(snapshots.snapshots_figure, cells, keys)
     yield "counterexample", partial(curves.counterexample_figure, analysis.by_family, keys)
     yield "identification", partial(learners.identification_figure, analysis.by_family)

@@ -12,12 +12,18 @@ from study.results.by_trial.causes import OPEN_CAUSES
 from study.results.by_trial.columns import COLUMNS, Row
 from study.results.by_trial.verdicts import FITTED, JUDGED
 from study.results.extracts import OUTLINE, Outline
+from study.settings.budget import BUDGET
 from study.settings.catalog import task
 from study.settings.dotted import STUDY, Settings
 from study.store.formats import Record
 
 T = "data.train_length"
-SIZE_KEYS = ("learner.capacity", "learner.state_dim", "learner.width", "learner.hidden_layers")
+WIDTH_KEYS = (
+    "learner.capacity",
+    "learner.state_dim",
+    "learner.width",
+)  # The first sets the others.
+SIZE_KEYS = (*WIDTH_KEYS, BUDGET, "learner.hidden_layers")
 FAMILY_KEYS = ("teacher.family", "learner.family", "data.task")
 RecordsById = Mapping[str, Record]
 
@@ -208,10 +214,10 @@ class Axes:
 
         wanted = set(declared)
         sized = [cell.settings for cell in cells if "learner.capacity" in cell.settings]
-        if wanted & set(SIZE_KEYS[:3]) and all(settings["learner.capacity"] for settings in sized):
-            wanted = wanted - set(SIZE_KEYS[:3]) | {"learner.capacity"}
+        if wanted & set(WIDTH_KEYS) and all(settings["learner.capacity"] for settings in sized):
+            wanted = wanted - set(WIDTH_KEYS) | {"learner.capacity"}
         elif "learner.capacity" in wanted:
-            wanted = wanted - {"learner.capacity"} | set(SIZE_KEYS[1:3])
+            wanted = wanted - {"learner.capacity"} | set(WIDTH_KEYS[1:])
         usual = [key for key in (*FAMILY_KEYS, *SIZE_KEYS, T, *declared) if key in wanted]
         keys, tied_to = list[str](), {}
         for key in dict.fromkeys([*first, *usual]):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from study.results.by_cell.cells import SIZE_KEYS, Cell
+from study.results.by_cell.cells import WIDTH_KEYS, Cell
+from study.settings.budget import BUDGET
 from study.settings.datasets.splits import SPLIT_KEYS
 
 TASK_SIDE = ("data.", "teacher.", "eval.")  # The other settings describe the learner.
@@ -35,8 +36,8 @@ def same_test(cells: Sequence[Cell]) -> bool:
 
 def other_differences(cells: Sequence[Cell], keys: Sequence[str]) -> list[str]:
     """Return the settings other than `keys` that differ, tuned and default ones included."""
-    capacity, *sizes = SIZE_KEYS[:3]  # The first stands for the two others.
-    implied = [*(sizes if capacity in keys else [capacity]), "eval.worst_fit"]
+    capacity, *sizes = WIDTH_KEYS
+    implied = [capacity, *(sizes if capacity in keys or BUDGET in keys else ()), "eval.worst_fit"]
     return [key for key in differing(cells) if key not in keys and key not in implied]
 
 

@@ -14,6 +14,7 @@ from typing import Any, Literal
 from study.scores.normalized import final_points, mean
 from study.settings.catalog import FAMILIES, TASKS, family, task
 from study.settings.catalog.entries import Measure
+from study.settings.catalog.parameter_count import state_size
 from study.settings.dotted import Settings
 from study.settings.spec import attempt_steps, curriculum_steps
 from study.store.formats import Measurements, Record
@@ -43,6 +44,7 @@ class Column(Measure):
     meaning: str
     kind: Literal["number", "count", "text"] = "number"
     from_record: Callable[[Record], Any] | None = None  # for any trial, even one that diverged
+    from_settings: Callable[[Settings], Any] | None = None  # likewise
     from_test: Callable[[MeasuredCurves], Any] | None = None
     # Whether a learner with these settings is sure to have a value, unless it diverges.
     expected: Callable[[Settings], bool] = lambda cell: False
@@ -88,6 +90,12 @@ _accuracy = partial(_score, worst=0.0, expected=lambda x: not task(x).least_squa
 # The normalized errors and the horizon decide the verdict, so outcomes.py derives them with it.
 _COLUMNS = (
     _count("parameters", "Learner parameters", meaning="The learner's number of parameters"),
+    _count(
+        "recurrent_state",
+        "Recurrent state (numbers)",
+        meaning="The numbers that the learner carries to the next token, at the test length",
+        from_settings=lambda cell: state_size(cell, cell["eval.length"]),
+    ),
     _error("fit_mse", meaning="Squared error up to T", from_test=lambda x: x.mean("mse", fit=True)),
     _error("fit_nmse", "Fit error (normalized)", meaning="Normalized error up to T", log10=True),
     _error(

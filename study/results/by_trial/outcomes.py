@@ -30,6 +30,8 @@ def outcome(record: Record, settings: Settings) -> Row:
     for column in COLUMNS.values():
         if column.from_record and (value := column.from_record(record)) is not None:
             row[column.name] = value
+        if column.from_settings and (value := column.from_settings(settings)) is not None:
+            row[column.name] = value
     if record.diverged:
         return row | {"verdict": "diverged"}
     row |= {"validation_nmse": record.validation_nmse, "train_nmse": record.train_nmse}

@@ -72,19 +72,17 @@ def skips_finish_for_grid(cell: Settings) -> bool:
 
 def default_recipe(cell: Settings, given: Settings) -> str:
     """Return the recipe that fits best among those that the settings allow."""
+    decays = given.get("train.weight_decay", _quick(cell).get("weight_decay"))
+    plain = "fixed" if decays and cell.get("learner.backbone") == "residual" else "quick"
     if task(cell).accuracy:
         # A study that sets both kinds is refused, and not left to ignore one of them.
         needs_number = _needs_fixed_steps(cell | given) and not given.keys() & UNTIL_FIT_KEYS
-        return "quick" if given.get("train.steps", AUTO) != AUTO or needs_number else "until_fit"
+        return plain if given.get("train.steps", AUTO) != AUTO or needs_number else "until_fit"
     declined = given.get("train.finish_steps") == 0 or given.get("train.optimizer") == "listing"
     declined |= bool(given.get("train.weight_decay"))  # The finish would undo it.
     # A model of the user's is counted when it is built, before the study starts.
     too_large = "learner.digest" not in cell and parameters(cell) > MAX_FINISHED
-    return "quick" if declined or why_no_finish(cell) or too_large else "exact"
-
-
-def _default_decayed(cell: Settings, given: Settings) -> str:
-    return "matrices" if given.get("train.recipe", "until_fit") == "until_fit" else "all"
+    return plain if declined or why_no_finish(cell) or too_large else "exact"
 
 
 def _needs_fixed_steps(cell: Settings) -> str | None:
@@ -187,7 +185,8 @@ def _needs_refits(cell: Settings) -> bool:
 
 RECIPES: dict[str, Callable[[Settings], Settings]] = {
     "quick": _quick,
-    "until_fit": lambda cell: _quick(cell) | {"steps": AUTO},
+    "fixed": lambda cell: _quick(cell) | {"decayed": "matrices"},
+    "until_fit": lambda cell: _quick(cell) | {"decayed": "matrices", "steps": AUTO},
     "long": lambda cell: _quick(cell) | {"steps": 10_000},
     "longer": lambda cell: _quick(cell) | {"steps": 20_000},
     "exact": _exact,
@@ -202,7 +201,8 @@ class TrainSpec:
     recipe = setting(Choice((DEFAULT_RECIPE, *RECIPES)), "Recipe", default_recipe, in_id=False)
     """A set of defaults for the other train keys. With exact, fits reach float64 precision where
     they can. With until_fit, train.steps is auto. With quick, there is one descent of fixed length.
-    Default: exact or until_fit where it can serve, or else quick."""
+    So there is with fixed, which decays only matrices. Default: exact or until_fit where it can
+    serve; or else fixed for a residual model with weight decay, and quick for any other."""
     optimizer: Optimizer = setting(Choice(get_args(Optimizer)), "Optimizer", "soap")
     """The optimizer. With listing, a finite class is listed and nothing trains."""
     # In a `Spec`, it is the most steps of the present attempt.
@@ -230,10 +230,9 @@ class TrainSpec:
     weight_decay: float = setting(Real(0, 100), "Weight decay", 0.0, _DESCENT)
     """The weight decay."""
     decayed: Decayed = setting(
-        Choice(get_args(Decayed)), "Decayed weights", _default_decayed, _DECAYS_RESIDUAL, "all"
+        Choice(get_args(Decayed)), "Decayed weights", "all", _DECAYS_RESIDUAL, "all"
     )
-    """Which weights decay. With matrices, biases, norms and the A and D of recurrences do not.
-    Default: matrices; all if the study names a recipe other than until_fit."""
+    """Which weights decay. With matrices, biases, norms and the A and D of recurrences do not."""
     warmup: int = setting(Integer(0, 10**7), "Warm-up steps", 50, _DESCENT)
     """The number of steps over which the learning rate rises from 0."""
     schedule: Schedule = setting(_SCHEDULES, "Schedule", "linear", _DESCENT, absent="constant")

@@ -55,9 +55,14 @@ class PlannedCell:
     quick_by_default: bool = False  # whether the user's code rules out the exact recipe
 
     @property
-    def is_exact_by_default(self) -> bool:
+    def has_new_default_recipe(self) -> bool:
+        """Return whether its recipe is a default other than "quick", the released one."""
         named = self.given.get(RECIPE, DEFAULT_RECIPE) != DEFAULT_RECIPE
-        return self.settings[RECIPE] == "exact" and not named
+        return self.settings[RECIPE] != "quick" and not named
+
+    @property
+    def is_exact_by_default(self) -> bool:
+        return self.has_new_default_recipe and self.settings[RECIPE] == "exact"
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,6 @@ def test_a_stored_trial_opens_with_the_very_examples_of_its_test(results):
 def test_a_new_run_shares_the_learner_and_not_the_test(results):
     entry = results.manifest.entries[1]
     old = Trial(entry.settings, 0)
-    cell = read_study(STORED / "splits.yaml", [f"data.test_file={STORED}/mixed.tsv"]).cells[0]
-    new = Trial(cell.settings, 0)
+    overrides = [f"data.test_file={STORED}/mixed.tsv", "train.recipe=quick"]
+    new = Trial(read_study(STORED / "splits.yaml", overrides).cells[0].settings, 0)
     assert new.training_id == old.training_id and new.id not in (old.id, *entry.ids)

@@ -14,13 +14,13 @@ from study.trial import Observer, retest, run_stack
 from study.trial.phases import PHASES, phases_of
 from study.trial.phases.descent import ROUND, Descent
 from study.trial.user_code.python_state.changes import Changes
-from tests.helpers import FAMILIES, SMALL, computed_by, on_tokens, trial
+from tests.helpers import MODELS, SMALL, computed_by, on_tokens, trial
 
 STEPS = 4 * ROUND + 5
 LONG = {"train.steps": STEPS, "eval.sequences": 16}
 RULES = {"data.task": "arithmetic", "learner.family": "rules", "learner.width": 8, "data.dim": ...}
 CASES = {
-    **{family: (family, {}) for family in FAMILIES},
+    **{family: (family, {}) for family in MODELS},
     "adamw": ("rnn", {"train.optimizer": "adamw", "train.weight_decay": 0.1}),
     "noise and gap": ("ssm", {"data.label_noise": 0.2, "teacher.gap": 0.1}),
     "finite set": ("ssm", {"data.train_size": 40, "data.label_noise": 0.2}),

@@ -8,7 +8,7 @@ from study.settings.spec import Spec
 from study.settings.trials import Trial
 from study.trial import retest, run_stack
 from study.trial.phases.optimizers import lr_share
-from tests.helpers import FAMILIES, trial
+from tests.helpers import MODELS, trial
 
 ADAMW = {"train.optimizer": "adamw"}
 
@@ -116,7 +116,7 @@ def test_supervising_the_hidden_state_recovers_it(state_dim):
     assert guided.record.parameters == plain.record.parameters
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", MODELS)
 def test_a_stored_learner_gives_its_stored_numbers_and_a_longer_test_extends_them(family):
     trials = [trial(family, seed, {"teacher.gap": 0.1, "data.vocabulary": 9}) for seed in range(2)]
     stored = run_stack(trials)[1]

@@ -11,7 +11,16 @@ import torch
 import study
 from study.settings.study_file.study import read_study
 from study.support.imports import ROOT
-from tests.helpers import FAMILIES, SHORT, SMALL, built, checked_trials, on_tokens, stored_study
+from tests.helpers import (
+    FAMILIES,
+    MODELS,
+    SHORT,
+    SMALL,
+    built,
+    checked_trials,
+    on_tokens,
+    stored_study,
+)
 
 OWN = """
 import torch
@@ -49,7 +58,7 @@ def last_error(results, trial_id):
 
 
 CASES = {
-    **{family: small(family) for family in FAMILIES},
+    **{family: small(family) for family in MODELS},
     "gap": small("rnn", {"teacher.gap": 0.3}),
     "residual": small("transformer", {"teacher.backbone": "residual", "teacher.blocks": 2}),
     "no biases": small("deepset", {"teacher.biases": False, "data.vocabulary": 5}),
@@ -125,7 +134,9 @@ def test_the_docs_name_every_parameter(family):
     else:
         variants = [{}, {"teacher.backbone": "residual"}]
         if family == "transformer":
-            variants += [{"teacher.positions": x} for x in ("relative", "absolute", "learned")]
+            variants += [
+                {"teacher.positions": x} for x in ("relative", "absolute", "learned", "forgetting")
+            ]
         learners = [built(family, 0, changes)[1] for changes in variants]
     told = " ".join(text for name, text in rows if re.search(f"`({family}|bare|residual)`", name))
     known = {re.sub(r"\b[NK]\b", "#", name) for name in re.findall("`(.+?)`", told)}

@@ -12,6 +12,8 @@ from models.mixers.ssm import StateSpace
 from study.results.by_trial.outcomes import outcome
 from study.settings.catalog import FAMILIES, TASKS
 from study.settings.catalog.entries import Measure, Option, same
+from study.settings.catalog.families import USER_MIXER
+from study.settings.catalog.recurrences import USUAL
 from study.settings.kinds import Choice, Flag, Group, Integer, Real, Text
 from study.settings.realizability import realizable
 from study.settings.setting import Setting
@@ -45,7 +47,9 @@ def another(kind, value):
     if isinstance(kind, Group):
         return "Z6"
     if isinstance(kind, Choice):
-        return next(option for option in reversed(kind.options) if option != value)
+        return next(option for option in reversed(kind.options) if option not in (value, USUAL))
+    if value is None:
+        return 2
     if isinstance(kind, Integer):
         return 2 * value if 0 < 2 * value <= kind.high else value // 2 + (value == 0)
     if isinstance(kind, Real):
@@ -59,6 +63,7 @@ OPTIONS = [
     for name, entry in entries.items()
     for option in entry.options
     if not isinstance(option.kind, Text)  # It names a file.
+    if name != USER_MIXER  # It needs code, and has only the options that every other mixer has.
 ]
 
 
@@ -83,6 +88,7 @@ def test_each_option_in_the_catalog_changes_what_is_computed(record_of, prefix, 
     given |= {f"{prefix}.{option.needs[0]}": option.needs[1]} if option.needs else {}
     given |= {"data.train_length": 9, "learner.width": 4}
     given |= {"learner.heads": 2} if option.name == "masked_heads" else {}
+    given |= {"learner.heads": 3, "learner.state_dim": 6} if option.name == "slopes" else {}
     if name in TASKS and TASKS[name].token_lengths:
         given |= {"data.train_length": 32, "eval.length": 33, "learner.family": "deepset"}
     key, usual = f"{prefix}.{option.name}", trial(None, 0, given)

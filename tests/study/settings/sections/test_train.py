@@ -54,7 +54,9 @@ def cell_of(given):
         (SSM | {"learner.capacity": 45, "resources.memory_gb": 0.5}, "quick"),
         ({"data.task": "parity", "learner.family": "rnn"}, "until_fit"),
         ({"data.task": "copy", "learner.family": "gru", "learner.capacity": 4}, "until_fit"),
-        ({"data.task": "copy", "learner.family": "gru", "train.steps": 9}, "quick"),
+        ({"data.task": "copy", "learner.family": "gru", "train.steps": 9}, "fixed"),
+        ({"data.task": "parity", "learner.family": "gru", "train.steps": 9}, "quick"),
+        (SSM | {"train.weight_decay": 0.1, "teacher.backbone": "residual"}, "fixed"),
     ],
 )
 def test_a_study_without_a_recipe_has_the_trials_of_the_one_that_serves(given, recipe):

@@ -9,12 +9,12 @@ from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.trial.least_squares.residuals import TOGETHER, Residuals
 from study.trial.state import State
-from tests.helpers import FAMILIES, SMALL, trial
+from tests.helpers import MODELS, SMALL, trial
 
 RULES = {"data.task": "arithmetic", "learner.family": "rules", "data.dim": ...}
 RULES |= {"learner.width": 3, "learner.slot_dim": 2, "learner.rule_dim": 2}
 CASES = {
-    **{family: (family, {}) for family in FAMILIES},
+    **{family: (family, {}) for family in MODELS},
     "rules": (None, RULES),
     "paper": ("rnn", {"teacher.style": "paper", "teacher.blocks": 2}),
     "no biases": ("deepset", {"teacher.biases": False}),

@@ -12,7 +12,7 @@ from study.trial import run_stack
 from study.trial.phases.descent import Descent
 from study.trial.replay.guard import PACKAGES, Guard, run_traced
 from study.trial.replay.tape import Tape
-from tests.helpers import FAMILIES, trial
+from tests.helpers import MODELS, trial
 from tests.study.trial.test_checkpoints import assert_identical, unbroken
 
 SCALE = 1.0
@@ -98,7 +98,7 @@ def test_a_step_is_not_recorded_again_for_a_number_that_is_set_to_its_value(
     assert len(played) == 1
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", MODELS)
 def test_callbacks_do_not_make_a_family_record_again(family, played, monkeypatch):
     monkeypatch.setattr("study.trial.phases.descent.ROUND", 3)
     run_stack([replace(trial(family, 0, SHORT | {"train.keep_best": True}), tuning=True)])

@@ -13,16 +13,20 @@ from study.settings.catalog.tasks import TOKEN_TASKS
 from study.trial import Observer, run_stack
 from study.trial.phases.descent import ROUND
 from study.trial.replay.tape import Tape
-from tests.helpers import FAMILIES, on_tokens, trial
+from tests.helpers import MODELS, on_tokens, trial
 
 RULES = {"learner.family": "rules", "learner.width": 8, "data.dim": ..., "eval.sequences": 16}
 CASES = [
-    *((family, {"teacher.gap": 0.1, "data.label_noise": 0.1}) for family in FAMILIES),
+    *((family, {"teacher.gap": 0.1, "data.label_noise": 0.1}) for family in MODELS),
     ("transformer", {"teacher.positions": "relative", "data.vocabulary": 9}),
     ("transformer", {"teacher.positions": "absolute", "data.train_length": 17, "eval.length": 18}),
     ("transformer", {"teacher.positions": "rotary", "data.train_size": 50}),
     ("ssm", {"data.split": "composition", "train.keep_best": True}),
     ("rnn", {"teacher.weight_step": 0.25, "train.hidden_weight": 1, "learner.capacity": 6}),
+    ("transformer", {"teacher.positions": "forgetting", "teacher.log_scaling": True}),
+    on_tokens(
+        "copy", "transformer+deltanet", {"learner.positions": "forgetting", "learner.window": 3}
+    )[::2],
     (None, {"data.task": "running_product", "learner.family": "deepset"}),
     (None, {"data.task": "parity", "learner.family": "lstm", "data.dim": ...}),
     (None, RULES | {"data.task": "arithmetic"}),
@@ -31,7 +35,7 @@ CASES = [
         on_tokens(task, family, {"learner.blocks": 1} | changes)[::2]
         for task, family, changes in zip_longest(
             TOKEN_TASKS,
-            ["transformer", "transformer", "transformer", "mamba", "deltanet", *["deepset"] * 8],
+            ["transformer", "transformer", "transformer", "mamba", "deltanet", *["deepset"] * 9],
             [
                 {"learner.positions": "learned", "data.train_length": 30, "eval.length": 31},
                 {"learner.positions": "randomized"},
