@@ -7,7 +7,8 @@ class LinearAttention(nn.Module):
     def __init__(self, width: int, features: int = 16) -> None:
         super().__init__()
         self.q, self.k = nn.Linear(width, features), nn.Linear(width, features)
-        self.v, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.v, self.out = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        nn.init.normal_(self.out.weight, std=0.01)  # as small as a built-in block's starts
 
     def forward(self, x: Tensor) -> Tensor:  # (batch, time, width)
         q, k = (nn.functional.elu(layer(x)) + 1 for layer in (self.q, self.k))

@@ -20,6 +20,7 @@ from study.reuse.finished import FinishedTrials, describe_damage, outdated_warni
 from study.reuse.resume import StartingPoints
 from study.scheduling.stacks import DRIVER_GIGABYTES, WORKER_GIGABYTES
 from study.settings import estimates
+from study.settings.budget import BUDGET
 from study.settings.catalog.parameter_count import parameters
 from study.settings.dotted import Settings, section
 from study.settings.sections.train import MAX_FINISHED, skips_finish_for_grid
@@ -63,7 +64,9 @@ def preview(
 def _preview_grid(study: Study, stored: FinishedTrials, display: Display) -> list[_Work]:
     """Print how many trials each cell lacks, and return the work that is left."""
     cells = [cell.settings for cell in study.cells]
-    columns = (Column(name, overflow="fold") for name in (*study.axes, "missing"))
+    chosen = ["learner.width"] if any(cell.get(BUDGET) for cell in cells) else []
+    keys = list(dict.fromkeys([*study.axes, *chosen]))
+    columns = (Column(name, overflow="fold") for name in (*keys, "missing"))
     table, planned, missing = Table(*columns, box=box.SIMPLE_HEAD), set[str](), dict[str, Trial]()
     unsearched: dict[str, Trial] = {}
     for number, cell in enumerate(cells + controls(cells)):
@@ -73,7 +76,7 @@ def _preview_grid(study: Study, stored: FinishedTrials, display: Display) -> lis
         missing |= {trial.id: trial for trial in lacking}
         unsearched |= {trial.id: trial for trial in trials if stored.lacks_search(trial)}
         if number < MAX_ROWS:
-            values = [Text("" if cell.get(key) is None else str(cell[key])) for key in study.axes]
+            values = [Text("" if cell.get(key) is None else str(cell[key])) for key in keys]
             control = " (control)" if number >= len(cells) else ""
             table.add_row(*values, f"{len(lacking)} of {len(trials)}{control}")
     display.console.print(table)

@@ -22,7 +22,7 @@ def with_counted_widths(study: Study, preflight: PreflightProcess) -> Study:
         trial = Trial(at_width(cell.given, study.context, width), study.seeds[0])
         found = preflight.count_parameters(trial.with_attachments(study.context.attachments))
         if isinstance(found, StudyError):  # A layer may take only some widths.
-            raise SettingsConflict(f"no width could be built; the last gave {found}", BUDGET)
+            raise SettingsConflict(str(found))
         return found
 
     try:
@@ -31,11 +31,12 @@ def with_counted_widths(study: Study, preflight: PreflightProcess) -> Study:
                 cause = f"with your own code, a budget cannot follow a search over {key}"
                 raise SettingsConflict(f"{cause}; put that under grid", BUDGET)
         widths = {
-            key: nearest_width(partial(count, cell), cell.given[BUDGET])
+            key: nearest_width(partial(count, cell), cell.settings)
             for key, cell in {model_key(cell.given): cell for cell in cells}.items()
         }
     except SettingsConflict as error:
-        raise StudyError(f"{study.context.source}: {BUDGET}: {error}") from None
+        # An error of the user's code names its own setting.
+        raise StudyError(": ".join([study.context.source, *error.keys[:1], str(error)])) from None
     context = replace(study.context, widths=widths)
     return replace(
         study, context=context, cells=[with_changes(x, {}, context) for x in study.cells]

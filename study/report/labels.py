@@ -17,6 +17,7 @@ _PLURALS = {
     "teacher.family": "teacher families",
     STUDY: "studies",
 }
+_FAMILY_KEYS = ("teacher.family", "teacher.gap_family", "learner.family")
 _UNSET = {"data.train_size": "endless", "data.vocabulary": "continuous"}
 
 
@@ -45,7 +46,7 @@ def value(key: str, x: Any) -> str:
         return "n/a" if always_set else _UNSET.get(key, "none")
     if isinstance(x, tuple):  # any of these
         return " or ".join(value(key, one) for one in x)
-    if key.endswith("family") and ":" not in x:
+    if key in _FAMILY_KEYS and ":" not in x:
         return family_named(x).label
     if isinstance(x, bool):
         return str(x).lower()
@@ -58,7 +59,7 @@ def assignments(settings: Mapping[str, Any]) -> str:
 
 def title(key: str, x: Any) -> str:
     """Return the title of a panel that has this value. A family's name needs no explanation."""
-    return value(key, x) if key.endswith("family") else assignments({key: x})
+    return value(key, x) if key in _FAMILY_KEYS else assignments({key: x})
 
 
 def describe(settings: Mapping[str, Any], keys: Iterable[str]) -> str:

@@ -21,9 +21,9 @@ def with_width(given: Settings, width: int) -> Settings:
     return {"learner.state_dim": width} | given | {"learner.width": width}
 
 
-def nearest_width(count: Count, budget: int, strict: bool = True) -> int:
-    """Return the width whose count is nearest. If `strict`, that must be within the tolerance."""
-    conflicts: list[SettingsConflict] = []
+def nearest_width(count: Count, cell: Settings, strict: bool = True) -> int:
+    """Return the width that is nearest the cell's budget, and if `strict` within the tolerance."""
+    budget, conflicts = cell[BUDGET], list[SettingsConflict]()
 
     @cache
     def counted(width: int) -> int | None:
@@ -52,6 +52,7 @@ def nearest_width(count: Count, budget: int, strict: bool = True) -> int:
     width = min(nearby, key=lambda width: abs(nearby[width] - budget))
     if strict and abs(nearby[width] - budget) > TOLERANCE * budget:
         found = " and ".join(f"width {width} has {n:,}" for width, n in nearby.items())
-        cause = f"no width comes within a tenth of {budget:,} parameters, as {found}"
-        raise SettingsConflict(f"{cause}; change the budget, the heads or the blocks", BUDGET)
+        cause = f"no width of {cell['learner.family']} comes within a tenth of {budget:,}"
+        advice = "change the budget, the heads or the blocks"
+        raise SettingsConflict(f"{cause} parameters, as {found}; {advice}", BUDGET)
     return width

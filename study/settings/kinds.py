@@ -131,10 +131,17 @@ class FamilyName(ChoiceOrCode):
 
     def parse(self, text: str) -> str:
         parts, known = [x.strip() for x in text.split("+")], set(map(_normalized, self.names))
+        pieces = re.split(r"[-,/&\s]+", text)
+        if len(pieces) > 1 and all(_normalized(piece) in known for piece in pieces):
+            raise ValueError(f"; a hybrid is written {'+'.join(pieces)}")
         if len(parts) == 1 or (_CODE.fullmatch(text) and _normalized(parts[0]) not in known):
             return super().parse(text)
         if ":" in text:
             raise ValueError("; in a hybrid, write mixer, and name your code as learner.mixer")
+        if unknown := [part for part in parts if _normalized(part) not in known]:
+            raise ValueError(
+                f"; {quote(unknown[0])} is no family{suggest(unknown[0], self.options)}"
+            )
         names = [Choice.parse(self, part) for part in parts]
         if whole := set(names) & set(self.unmixed):
             raise ValueError(f"; {min(whole)} has no mixer, and cannot be part of a hybrid")

@@ -122,7 +122,8 @@ def _backbone(
     """Build a model whose blocks take the mixers in turn."""
     options: dict[str, Any] = {k: x for mixer in mixers for k, x in mixer.options.items()}
     blocks, turns = options.pop("blocks"), []
-    arch, of_mixers = split_options({"state_dim": options["width"]} | options)
+    # A mixer of the user's has no use for these two, so alone it brings no value for them.
+    arch, of_mixers = split_options({"state_dim": 0, "init": "scaled"} | options)
     for mixer in mixers:
         kind = import_internal(str(mixer.builder))
         own = {name: x for name, x in mixer.options.items() if name in of_mixers}

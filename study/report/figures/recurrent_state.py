@@ -17,11 +17,8 @@ _ROWS = (("fit_accuracy", T), ("extrapolation_accuracy", "eval.length"))
 
 def state_figure(cells: list[Cell], keys: list[str]) -> PanelFigure | None:
     """Draw a line for each kind of learner along its sizes, and a panel for all other settings."""
-    cells = [
-        cell
-        for cell in cells
-        if any_row_has([cell], "fit_accuracy") and any_row_has([cell], "recurrent_state")
-    ]
+    scored = [cell for cell in cells if any_row_has([cell], "fit_accuracy")]
+    cells = [cell for cell in scored if _size(cell, T)]
     of_learner = [key for key in keys if key.startswith("learner.")]
     sizes = [key for key in of_learner if is_ordered(cells, key)]
     kinds = [key for key in of_learner if key not in sizes]
@@ -51,6 +48,8 @@ def state_figure(cells: list[Cell], keys: list[str]) -> PanelFigure | None:
         "values, counted at T above and at the test length below. Dots are seeds, and squares are "
         "their medians."
     )
+    if left_out := len(scored) - len(cells):
+        caption += f" Cells with no state, or one of unknown size, are left out: {left_out:,}."
     caption += labels.omitted_panels(len(shown), len(panels))
     return figure.with_caption("Accuracy against the size of the state", caption)
 

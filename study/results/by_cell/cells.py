@@ -18,11 +18,8 @@ from study.settings.dotted import STUDY, Settings
 from study.store.formats import Record
 
 T = "data.train_length"
-WIDTH_KEYS = (
-    "learner.capacity",
-    "learner.state_dim",
-    "learner.width",
-)  # The first sets the others.
+# The first of these sets the two others.
+WIDTH_KEYS = ("learner.capacity", "learner.state_dim", "learner.width")
 SIZE_KEYS = (*WIDTH_KEYS, BUDGET, "learner.hidden_layers")
 FAMILY_KEYS = ("teacher.family", "learner.family", "data.task")
 RecordsById = Mapping[str, Record]

@@ -6,7 +6,7 @@ from typing import Any
 from study.settings.catalog import recurrences
 from study.settings.catalog.entries import Family, Option, builder_arguments, same
 from study.settings.catalog.hybrids import hybrid
-from study.settings.catalog.mixers import MIXER, PADDING, STATE_DIM, check_heads
+from study.settings.catalog.mixers import INIT, MIXER, PADDING, STATE_DIM, check_heads
 from study.settings.catalog.recurrences import SIGN, USUAL, usual_eigenvalues
 from study.settings.catalog.rules import RULES
 from study.settings.catalog.transformer import TRANSFORMER
@@ -93,7 +93,7 @@ FAMILIES = {
     USER_MIXER: Family(
         "Your mixer",
         "models.user_model.mixer:UserMixer",
-        tuple(option for option in MIXER if option is not STATE_DIM),
+        tuple(option for option in MIXER if option not in (STATE_DIM, INIT)),
         check=_check_user_mixer,
         defaults={"learner.backbone": "residual"},
         teaches=False,

@@ -43,7 +43,7 @@ _OUT_MAP = _map("output_map", "output map")
 """A fixed function that the learner applies to its output."""
 _BACKBONE = Option("backbone", Choice(("bare", "residual")), "backbone", "bare", neutral="bare")
 """What surrounds the mixer: only a readout, or residual blocks with norms."""
-_INIT = Option(
+INIT = Option(
     "init",
     Choice(("scaled", "gpt2")),
     "initial weights",
@@ -54,7 +54,7 @@ _INIT = Option(
 )
 """How the weights of a residual learner start.
 Default: scaled; under the recipe published, gpt2."""
-MIXER = (_STYLE, STATE_DIM, WIDTH, _LAYERS, _BLOCKS, _BIASES, _IN_MAP, _OUT_MAP, _BACKBONE, _INIT)
+MIXER = (_STYLE, STATE_DIM, WIDTH, _LAYERS, _BLOCKS, _BIASES, _IN_MAP, _OUT_MAP, _BACKBONE, INIT)
 
 HEADS = Option("heads", SIZE, "heads", 1)
 """The number of the mixer's heads, which split the state evenly."""

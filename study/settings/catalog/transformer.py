@@ -77,11 +77,12 @@ def _transformer_size(model: Settings, inputs: int) -> tuple[int, int]:
 
 
 def _cache_size(model: Settings, tokens: int | None) -> int | None:
-    """Count the keys and values that the heads can still see, and any running sums of gates."""
-    if not (seen := min(filter(None, (tokens, model["window"])), default=None)):
+    """Count the keys and values that the next token can see, and any running sums of gates."""
+    limits = [x for x in (tokens, model["window"] and model["window"] - 1) if x is not None]
+    if not limits:
         return None
-    heads, masked = model["heads"], model["masked_heads"] or 0
-    kept = sum(min(h, seen) for h in range(1, masked + 1)) + (heads - masked) * seen
+    seen, heads, masked = min(limits), model["heads"], model["masked_heads"] or 0
+    kept = sum(min(earlier, seen) for earlier in range(masked)) + (heads - masked) * seen
     return int(kept * (2 * model["state_dim"] // heads + (model["positions"] == "forgetting")))
 
 
@@ -109,7 +110,7 @@ _POSITIONS = Option("positions", _SCHEMES, "positions", "none")
 """A transformer's positional encoding."""
 _WINDOW = Option("window", SIZE, "window", _default_window, optional=True)
 """How many of the latest tokens a query sees, its own included.
-Default: all; with relative positions, 4."""
+Default: null, for all; with relative positions, 4."""
 _SLOPES = Option(
     "slopes",
     Choice(("interleaved", "geometric")),

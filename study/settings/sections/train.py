@@ -47,7 +47,7 @@ _UNTIL_FIT = where("train.steps", AUTO)
 # A study with a budget can still be run with a whole number of steps, as for a quick look.
 _BUDGETED = replace(_UNTIL_FIT, strict=False)
 
-_DECAYS_RESIDUAL = above_zero("train.weight_decay") & where("learner.backbone", "residual")
+_DECAYING = above_zero("train.weight_decay")
 
 _ON_TOKENS = {"steps": 3000, "batch_size": 64, "lr": 0.003, "weight_decay": 0.01, "clip_norm": 1.0}
 _ADAMW = {"optimizer": "adamw", "lr": 0.001, "beta1": 0.9, "weight_decay": 0.01, "warmup": 0}
@@ -73,7 +73,7 @@ def skips_finish_for_grid(cell: Settings) -> bool:
 def default_recipe(cell: Settings, given: Settings) -> str:
     """Return the recipe that fits best among those that the settings allow."""
     decays = given.get("train.weight_decay", _quick(cell).get("weight_decay"))
-    plain = "fixed" if decays and cell.get("learner.backbone") == "residual" else "quick"
+    plain = "fixed" if decays else "quick"
     if task(cell).accuracy:
         # A study that sets both kinds is refused, and not left to ignore one of them.
         needs_number = _needs_fixed_steps(cell | given) and not given.keys() & UNTIL_FIT_KEYS
@@ -202,7 +202,7 @@ class TrainSpec:
     """A set of defaults for the other train keys. With exact, fits reach float64 precision where
     they can. With until_fit, train.steps is auto. With quick, there is one descent of fixed length.
     So there is with fixed, which decays only matrices. Default: exact or until_fit where it can
-    serve; or else fixed for a residual model with weight decay, and quick for any other."""
+    serve; or else fixed where there is weight decay, and quick where there is none."""
     optimizer: Optimizer = setting(Choice(get_args(Optimizer)), "Optimizer", "soap")
     """The optimizer. With listing, a finite class is listed and nothing trains."""
     # In a `Spec`, it is the most steps of the present attempt.
@@ -230,7 +230,7 @@ class TrainSpec:
     weight_decay: float = setting(Real(0, 100), "Weight decay", 0.0, _DESCENT)
     """The weight decay."""
     decayed: Decayed = setting(
-        Choice(get_args(Decayed)), "Decayed weights", "all", _DECAYS_RESIDUAL, "all"
+        Choice(get_args(Decayed)), "Decayed weights", "all", _DECAYING, "all"
     )
     """Which weights decay. With matrices, biases, norms and the A and D of recurrences do not."""
     warmup: int = setting(Integer(0, 10**7), "Warm-up steps", 50, _DESCENT)

@@ -138,7 +138,7 @@ def _meeting_budget(given: Settings, context: Context) -> Settings:
     if not (width := context.widths.get(model_key(given))):
         # The user's code has only a guessed count until it is run, in preflight/budgets.py.
         at, strict = partial(at_width, given, context), not has_user_code(cell)
-        width = nearest_width(lambda width: parameters(at(width)), given[BUDGET], strict)
+        width = nearest_width(lambda width: parameters(at(width)), cell, strict)
     return with_width(given, width)
 
 

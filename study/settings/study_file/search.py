@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from study.settings.budget import BUDGET
 from study.settings.catalog import task
 from study.settings.document import Node
 from study.settings.dotted import Settings, has_indistinct_values, is_compound
@@ -209,6 +210,8 @@ def _why_not_searchable(mode: str, key: str, space: Space, objectives: Settings)
         return "a search cannot tell 0 from false, or 1 from 1.0 and true; put these under grid"
     if key == "teacher.seed":
         return "a search over seeds would only pick a lucky one; put it under grid"
+    if key == BUDGET and not dimension.choices:
+        return "some budgets in a range are met by no width, so list the values"
     if mode == "tune" and not key.startswith("train."):
         return "tuning searches train.* settings only"
     if mode == "tune" and key in UNTIL_FIT_KEYS:

@@ -28,7 +28,7 @@ def test_the_search_finds_what_trying_every_width_finds(budget, heads):
         return 7 * width**2 + 30 * width
 
     best = min(range(heads, 1000, heads), key=lambda width: abs(count(width) - budget))
-    assert nearest_width(count, budget, strict=False) == best
+    assert nearest_width(count, {"learner.parameters": budget}, strict=False) == best
 
 
 @pytest.mark.parametrize("family", ["transformer", "mamba", "deltanet+transformer", "lstm"])
@@ -67,12 +67,16 @@ def test_an_override_of_the_budget_or_of_a_width_replaces_the_other(key):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"learner.parameters": 10}, "no width comes within a tenth of 10 parameters, as width 1"),
+        (
+            {"learner.parameters": 10},
+            "no width of gru comes within a tenth of 10 parameters, as width 1",
+        ),
         ({"learner.parameters": 10**10}, "within a tenth .* width 4096 has"),
         (
             {"learner.parameters": 15_000, "learner.family": "transformer", "learner.heads": 16},
             r"width 16 has 7,\d+ and width 32 has 26,\d+; change",
         ),
+        ({"search.learner.parameters": {"low": 8000, "high": 9000}}, "so list the values"),
         ({"learner.parameters": 9000, "learner.width": 8}, "so leave out learner.width"),
         ({"learner.parameters": 9000, "learner.capacity": 8}, "so leave out learner.capacity"),
         (

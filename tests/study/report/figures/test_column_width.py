@@ -64,7 +64,7 @@ KINDS = {
     sizes: ["map", "parameters", "horizon", "position", "identification", "sequence"],
     gaps: ["gap"],
     schedules: ["errors"],
-    tokens: ["atlas", "accuracy", "token_accuracy"],
+    tokens: ["atlas", "accuracy", "token_accuracy", "recurrent_state"],
     search: ["pareto", "progress", "importance"],
     rules: ["rules", "frames"],
 }

@@ -27,6 +27,11 @@ def test_a_hybrid_may_be_typed_with_spaces_and_in_any_case():
     assert labels.value("learner.family", "mamba+transformer") == "Mamba + Transformer"
 
 
+@pytest.mark.parametrize("value", [1, "rbf", "a+b"])
+def test_an_argument_named_family_is_shown_as_it_is(value):
+    assert labels.value("learner.args.family", value) == str(value)
+
+
 def test_the_mixers_take_turns_over_the_blocks():
     _, model = built(*on_tokens("copy", "gru+gru+transformer", {"learner.blocks": 5}))
     names = [type(block.mixer).__name__ for block in model.blocks]
@@ -59,6 +64,9 @@ def test_in_every_pair_each_mixer_has_the_options_that_it_has_alone():
         ("gru+transformer", {"channel_state": 4}, "channel_state: applies only where .* mamba"),
         ("gru+mamba", {"window": 4}, "window: applies only where .* transformer"),
         ("mamba+transformr", {}, "did you mean transformer"),
+        ("mamba-transformer", {}, r"a hybrid is written mamba\+transformer"),
+        ("mamba+attention", {}, "'attention' is no family"),
+        ("mixer", {"mixer": "torch.nn:Identity", "init": "gpt2"}, "init: applies only"),
         ("mamba+", {}, "expected one of"),
         ("mamba+rules", {}, "rules has no mixer"),
         ("mamba+my.py:Mixer", {}, "name your code as learner.mixer"),

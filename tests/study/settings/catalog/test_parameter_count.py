@@ -50,11 +50,12 @@ def test_the_settings_give_the_true_number_of_parameters(family, changes):
         ("deltanet", {"blocks": 1, "heads": 2}, 2 * 4 * 8 + (8 + 8 + 16) * 3),
         ("deltanet", {"blocks": 1, "heads": 2, "form": "simplified"}, 2 * 4 * 4 + 3 * 8 * 3),
         ("transformer", {"blocks": 1}, 22 * 2 * 8),  # Copying 10 symbols takes 22 tokens.
-        ("transformer", {"blocks": 1, "window": 5}, 5 * 2 * 8),
+        ("transformer", {"blocks": 1, "window": 5}, 4 * 2 * 8),
+        ("transformer", {"blocks": 1, "window": 1}, 0),
         ("transformer", {"blocks": 1, "window": 50}, 22 * 2 * 8),
-        ("transformer", {"blocks": 1, "positions": "hard_alibi"}, (1 + 2 + 22 + 22) * 2 * 2),
+        ("transformer", {"blocks": 1, "positions": "hard_alibi"}, (0 + 1 + 22 + 22) * 2 * 2),
         ("transformer", {"blocks": 1, "positions": "forgetting"}, 22 * (2 * 8 + 4)),
-        ("gru+transformer", {"blocks": 3, "window": 5}, 8 + 5 * 2 * 8 + 8),
+        ("gru+transformer", {"blocks": 3, "window": 5}, 8 + 4 * 2 * 8 + 8),
     ],
     ids=str,
 )

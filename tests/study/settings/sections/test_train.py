@@ -49,14 +49,13 @@ def cell_of(given):
         (SSM | {"learner.capacity": 46}, "quick"),
         (SSM | {"teacher.weight_step": 0.5}, "quick"),
         (SSM | {"train.finish_steps": 0}, "quick"),
-        (SSM | {"train.weight_decay": 0.1}, "quick"),
+        (SSM | {"train.weight_decay": 0.1}, "fixed"),
         (SSM | {"learner.family": "transformer", "learner.positions": "learned"}, "quick"),
         (SSM | {"learner.capacity": 45, "resources.memory_gb": 0.5}, "quick"),
         ({"data.task": "parity", "learner.family": "rnn"}, "until_fit"),
         ({"data.task": "copy", "learner.family": "gru", "learner.capacity": 4}, "until_fit"),
         ({"data.task": "copy", "learner.family": "gru", "train.steps": 9}, "fixed"),
         ({"data.task": "parity", "learner.family": "gru", "train.steps": 9}, "quick"),
-        (SSM | {"train.weight_decay": 0.1, "teacher.backbone": "residual"}, "fixed"),
     ],
 )
 def test_a_study_without_a_recipe_has_the_trials_of_the_one_that_serves(given, recipe):

@@ -128,8 +128,12 @@ def test_a_budget_is_met_by_the_true_count_at_a_width_that_the_mixer_takes(study
         (("learner.backbone=bare",), "h", "needs the residual backbone"),
         ((*HYBRID[:1], "learner.positions=randomized"), "h", "randomized positions"),
         (("learner.mixer=Mixer",), "h", "expected your own code as FILE.py:NAME"),
-        (("learner.parameters=9000",), "h[0]", "no width could be built.* keep the shape"),
-        (("learner.parameters=20",), "h", "no width comes within a tenth"),
+        (
+            ("learner.parameters=9000",),
+            "h[0]",
+            "yaml: learner.mixer: my.py:Mixer: .* keep the shape",
+        ),
+        (("learner.parameters=20",), "h", "no width of mixer comes within a tenth"),
     ],
 )
 def test_a_mixer_that_breaks_a_rule_is_refused(study_of, overrides, returned, message):
