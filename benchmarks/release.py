@@ -20,6 +20,8 @@ PACKAGES = ("study", "models", "data")
 # The release gives `smoke` neither a finish nor a search, so only the second does the same work.
 SMOKE = {"smoke": 5, "smoke train.finish_steps=0": 5}  # with the number of runs
 ATLAS = {"atlas train.steps=800 train.lr=0.01": 1}  # The release cannot train until it fits.
+# What today's side of a study is also given, so that it trains the release's models.
+AS_RELEASED = {"atlas": "train.recipe=quick learner.form=simplified"}
 
 
 @contextmanager
@@ -66,6 +68,8 @@ def commands(runs: dict[str, int]) -> None:
     print_header("Command", "Median of", "Release, s", "Now, s", "Ratio")
     with release_tree() as old:
         for arguments, count in runs.items():
-            turns = [[run_seconds(x, arguments) for x in (old, REPOSITORY)] for _ in range(count)]
+            todays = f"{arguments} {AS_RELEASED.get(arguments.split()[0], '')}"
+            sides = (old, arguments), (REPOSITORY, todays)
+            turns = [[run_seconds(*side) for side in sides] for _ in range(count)]
             then, now = map(median, zip(*turns, strict=True))
             print_row(f"run {arguments}", count, f"{then:.1f}", f"{now:.1f}", f"{then / now:.2f}")
