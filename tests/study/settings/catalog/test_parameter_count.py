@@ -30,6 +30,7 @@ def variants():
         yield on_tokens(name, "gru", {"data.index_hints": True})[::2]
     for name in ("parity", "even_pairs", "cycle_navigation", "modular_arithmetic"):
         yield on_tokens(name, "gru")[::2]
+    yield None, ARITHMETIC | {"data.task": "mnist", "learner.family": "rules"}
     for exclusive in (True, False):
         yield None, ARITHMETIC | {"learner.family": "rules", "learner.exclusive_picks": exclusive}
 
