@@ -7,7 +7,7 @@ x-groups: &groups
   data.group: [Z2, S3, A5]
 grid:
   - <<: *groups
-    # With four heads, more seeds stall on S3. Each head is a further chance to find the group.
+    # Each head is a further chance to find the group.
     learner: {family: deltanet, heads: 8, householder: [1, 2], eigenvalues: [signed, positive]}
   - <<: *groups
     learner: {family: mamba, eigenvalues: [signed, positive]}
