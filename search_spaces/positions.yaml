@@ -1,7 +1,7 @@
 question: Which position schemes let a transformer copy strings longer than those it trained on?
 data: {task: copy}
 learner: {family: transformer}
-train: {batch_size: 32, max_steps: 8000, decayed: all}
+train: {batch_size: 32, max_steps: 8000}
 eval: {length: 32}
 grid:
   learner.positions: [none, learned, rotary, alibi, hard_alibi, randomized]
