@@ -55,7 +55,7 @@ FORMS = {
     "deltanet-16-T10": Form(library_sums=False),
     "deltanet-16-T50": Form("btf", 4),
     "deltanet-64-T10": Form(library_sums=False),
-    "deltanet-64-T50": Form("btf", 8, library_sums=False),
+    "deltanet-64-T50": Form("btf", 32, library_sums=False),
 }
 
 

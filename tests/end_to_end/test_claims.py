@@ -90,11 +90,11 @@ def test_stored_trials_get_the_corrected_causes(released):
     assert study.load(released / "tokens").table.cause[before].tolist() == ["unsettled"]
 
 
-def test_a_study_of_the_release_trains_nothing_under_the_quick_recipe(sandbox, released):
+def test_a_study_of_the_release_trains_nothing_with_the_changelogs_settings(sandbox, released):
     weights = {x: x.read_bytes() for x in released.glob("*/records/*.safetensors")}
     assert not study.load(released / "tokens").table.decided.all()
-    for name in ("vectors", "tokens"):
-        arguments = released / f"{name}.yaml", "train.recipe=quick", "--out", released
+    for name, *of_mamba in (["vectors"], ["tokens", "learner.form=simplified"]):
+        arguments = released / f"{name}.yaml", "train.recipe=quick", *of_mamba, "--out", released
         output = sandbox.cli("run", *arguments).finish()
         assert "Training" not in output
         assert_whole(released / name, len(records(released / name)))

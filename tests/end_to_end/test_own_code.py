@@ -187,3 +187,12 @@ def test_a_task_that_depends_on_the_order_of_a_set_is_refused(written):
         pytest.raises(StudyError, match="sort any set"),
     ):
         check_study(read, preflight, Display())
+
+
+def test_the_example_of_a_mixer_meets_its_budget_alone_and_in_a_hybrid(sandbox):
+    short = "seeds=1", "train.steps=20", "eval.sequences=16", "--out", sandbox.path / "mixers"
+    sandbox.cli("run", ROOT / "examples" / "own_mixer.yaml", *short).finish()
+    table = study.load(sandbox.path / "mixers" / "own_mixer").table
+    assert table["learner.family"].tolist() == ["mixer", "transformer", "mixer+transformer"]
+    assert table.verdict.tolist() == ["underfit"] * 3
+    assert table.parameters.tolist() == pytest.approx([20_000] * 3, rel=0.1)

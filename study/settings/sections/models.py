@@ -71,7 +71,8 @@ class ModelSpec:
 @declares("teacher.")
 class TeacherFamily:
     family = setting(FamilyName(TEACHERS), "Teacher family", REQUIRED, _TAUGHT)
-    """The kind of sequence model. The mixers of a hybrid take turns over its blocks."""
+    """The kind of sequence model. The mixers of a hybrid take turns over its blocks. Only a learner
+    can be rules or mixer."""
     digest = setting(Text(), "Teacher digest", None, USER_TEACHER, derived=True)
 
 
@@ -90,8 +91,8 @@ class TeacherSpec:
 @declares("learner.")
 class LearnerSpec(ModelSpec):
     family = setting(_LEARNERS, "Learner family", _default_family)
-    """The kind of sequence model. The mixers of a hybrid take turns over its blocks.
-    Default: the teacher's; with learner.mixer, mixer."""
+    """The kind of sequence model. The mixers of a hybrid take turns over its blocks. Only a learner
+    can be rules or mixer. Default: the teacher's; with learner.mixer, mixer."""
     mixer = setting(Code(), "Learner mixer", REQUIRED, _USER_MIXER)
     """Your own layer, which is the mixer of the family mixer."""
     digest = setting(Text(), "Learner digest", _as_teacher("digest"), USER_LEARNER, derived=True)

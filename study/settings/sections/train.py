@@ -128,10 +128,11 @@ def tolerance_warnings(cells: Iterable[Settings]) -> list[str]:
 
 def mixed_recipe_warnings(cells: Iterable[Settings]) -> list[str]:
     """Return a warning if only some of a study's squared-error cells get the exact finish."""
-    if {cell["train.recipe"] for cell in cells if task(cell).least_squares} >= {"exact", "quick"}:
+    recipes = {cell["train.recipe"] for cell in cells if task(cell).least_squares}
+    if "exact" in recipes and (other := min(recipes & {"fixed", "quick"}, default=None)):
         return [
-            "Some learners get the recipe exact and others quick, as the column train.recipe "
-            "shows. To train them all alike, set train.recipe=quick."
+            f"Some learners get the recipe exact and others {other}, as the column train.recipe "
+            f"shows. To train them all alike, set train.recipe={other}."
         ]
     return []
 
@@ -201,7 +202,7 @@ class TrainSpec:
     recipe = setting(Choice((DEFAULT_RECIPE, *RECIPES)), "Recipe", default_recipe, in_id=False)
     """A set of defaults for the other train keys. With exact, fits reach float64 precision where
     they can. With until_fit, train.steps is auto. With quick, there is one descent of fixed length.
-    So there is with fixed, which decays only matrices. Default: exact or until_fit where it can
+    The recipe fixed is quick with decay of matrices alone. Default: exact or until_fit where it can
     serve; or else fixed where there is weight decay, and quick where there is none."""
     optimizer: Optimizer = setting(Choice(get_args(Optimizer)), "Optimizer", "soap")
     """The optimizer. With listing, a finite class is listed and nothing trains."""

@@ -68,6 +68,11 @@ def test_a_study_across_the_limit_says_so_before_it_trains(capsys):
     assert "get the recipe exact and others quick" in capsys.readouterr().err
 
 
+def test_a_study_in_which_weight_decay_rules_out_some_finishes_says_so(capsys):
+    checked_trials(read_study(SSM | {"grid.train.weight_decay": [0, 0.1]}))
+    assert "get the recipe exact and others fixed" in capsys.readouterr().err
+
+
 def test_the_limit_lies_between_those_two_sizes():
     sizes = [parameter_count(Trial(cell_of(SSM | {"learner.capacity": n}), 0)) for n in (45, 46)]
     assert sizes[0] <= MAX_FINISHED < sizes[1]
