@@ -4,6 +4,8 @@ The examples of a batch differ in length, and the tensors do not: a place that a
 use holds `ABSENT`. Shapes never depend on what was drawn, so a step can be replayed from a tape.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -49,6 +51,15 @@ class Draws:
 
     def constant(self, token: int) -> Tensor:
         return torch.full_like(self.n, token)
+
+
+def running_products(x: Tensor, multiply: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Return each place's product so far. `multiply(earlier, later)` must be associative."""
+    span = 1  # Each place holds the product of the last `span` elements.
+    while span < x.shape[2]:
+        later = multiply(x[:, :, :-span], x[:, :, span:])
+        x, span = torch.cat([x[:, :, :span], later], 2), 2 * span
+    return x
 
 
 def interleaved(first: Tensor, second: Tensor) -> Tensor:

@@ -60,20 +60,27 @@ def _lean_attention(x: Tensor) -> AbstractContextManager[object]:
     return sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
-def tensor_in(output: Any) -> Tensor:
+def _tensor_in(output: Any) -> Tensor:
     """Return the output itself, its logits, or the first of a tuple, as from a recurrent layer."""
     if isinstance(output, Mapping) and "logits" in output:
-        return tensor_in(output["logits"])
+        return _tensor_in(output["logits"])
     if hasattr(output, "logits"):
-        return tensor_in(output.logits)
+        return _tensor_in(output.logits)
     if isinstance(output, tuple | list) and output:
-        return tensor_in(output[0])
+        return _tensor_in(output[0])
     if not isinstance(output, Tensor):
         raise BrokenRule(
             "it must return a tensor, a tuple that starts with one, or something with logits, and "
             f"not a {type(output).__name__}"
         )
     return output
+
+
+def real_tensor_in(output: Any) -> Tensor:
+    """Return the tensor in what a model or a mixer returned, which must not be complex."""
+    if (y := _tensor_in(output)).is_complex():
+        raise BrokenRule("its output is complex; return its real part")
+    return y
 
 
 def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
@@ -89,7 +96,7 @@ def batch_first(function: Callable[[Tensor], Any], x: Tensor) -> Tensor:
             preserve_torch_defaults()
         ):  # It gets a copy, which it may overwrite or view in another shape.
             given = given.clone(memory_format=torch.contiguous_format)
-            y = tensor_in(_without_fast_paths(function, given))
+            y = _tensor_in(_without_fast_paths(function, given))
     except Exception as error:
         error.add_note(f"[on sequences of {length} tokens]")
         raise
@@ -188,9 +195,7 @@ class Adapter(Learner):
 
     def _real_output(self, x: Tensor, returned: list[Any]) -> Tensor:
         returned.append(self.module(x))
-        if (y := tensor_in(returned[0])).is_complex():
-            raise BrokenRule("its output is complex; return its real part")
-        return y
+        return real_tensor_in(returned[0])
 
     def _penalty(self, y: Tensor) -> Tensor | None:
         """Return the module's own term of the loss, for the call that gave the outputs `y`."""
@@ -223,7 +228,7 @@ class Adapter(Learner):
         method: Any = self.module.hidden
 
         def real(x: Tensor) -> Tensor:
-            h = tensor_in(method(x))
+            h = _tensor_in(method(x))
             return torch.cat([h.real, h.imag], -1) if h.is_complex() else h
 
         return self._call(real, x)

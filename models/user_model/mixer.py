@@ -12,7 +12,7 @@ from models.architecture import Architecture
 from models.backbones import Backbone
 from models.layers import rows
 from models.mixer import Mixer
-from models.user_model.adapter import Adapter, BrokenRule, penalty_method, tensor_in
+from models.user_model.adapter import Adapter, BrokenRule, penalty_method, real_tensor_in
 
 
 class UserMixer(Mixer):
@@ -29,14 +29,12 @@ class UserMixer(Mixer):
 
     def forward(self, x: Tensor) -> Tensor:
         given = rows(x)[0]
-        y = tensor_in(self.layer(given.contiguous().clone()))  # It may overwrite its copy.
+        y = real_tensor_in(self.layer(given.contiguous().clone()))  # It may overwrite its copy.
         if y.shape != given.shape:
             raise BrokenRule(
                 f"it must keep the shape (batch, time, width), and turned {tuple(given.shape)} "
                 f"into {tuple(y.shape)}"
             )
-        if y.is_complex():
-            raise BrokenRule("its output is complex; return its real part")
         return rows(y[None].to(x.dtype))
 
 

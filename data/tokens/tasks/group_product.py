@@ -5,7 +5,7 @@ from itertools import combinations, permutations
 import torch
 from torch import Tensor
 
-from data.tokens.draws import Draws
+from data.tokens.draws import Draws, running_products
 from data.tokens.task import TokenTask
 from data.tokens.vocabulary import numbers
 
@@ -27,10 +27,7 @@ class GroupProduct(TokenTask):
 
     def labelled(self, draws: Draws) -> tuple[Tensor, Tensor]:
         elements = draws.below(len(self.table), draws.longest)
-        product, span = elements, 1  # Each place holds the product of the last `span` elements.
-        while span < draws.longest:
-            later = self.table[product[..., :-span], product[..., span:]]
-            product, span = torch.cat([product[..., :span], later], 2), 2 * span
+        product = running_products(elements, lambda earlier, later: self.table[earlier, later])
         return draws.cut(elements), draws.cut(product)
 
 

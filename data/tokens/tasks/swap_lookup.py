@@ -5,7 +5,7 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from data.tokens.draws import ABSENT, Draws, interleaved
+from data.tokens.draws import ABSENT, Draws, interleaved, running_products
 from data.tokens.task import TokenTask
 from data.tokens.vocabulary import letters, numbers
 
@@ -33,10 +33,7 @@ class SwapLookup(TokenTask):
         count = self.variables
         order, values = draws.distinct(count, count), draws.distinct(self.values, count)
         swaps, asked = (draws.below(limit, draws.longest) for limit in (len(self.swaps), count))
-        sources, span = self.swaps[swaps], 1  # Each place holds the last `span` swaps as one.
-        while span < draws.longest:
-            joined = sources[:, :, :-span].gather(3, sources[:, :, span:])
-            sources, span = torch.cat([sources[:, :, :span], joined], 2), 2 * span
+        sources = running_products(self.swaps[swaps], lambda first, then: first.gather(3, then))
         answers = draws.cut(values.gather(2, sources.gather(3, asked.unsqueeze(3)).squeeze(3)))
         assignments = interleaved(self.values + order, values.gather(2, order))
         rounds = interleaved(self.values + count + swaps, draws.cut(self.values + asked))
