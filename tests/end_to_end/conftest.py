@@ -6,6 +6,7 @@
 import pytest
 
 from tests.end_to_end import chromium
+from tests.end_to_end.gate import Gate
 from tests.end_to_end.harness import Sandbox
 
 
@@ -15,6 +16,11 @@ def sandbox(tmp_path_factory):
     yield sandbox
     for program in sandbox.started:
         program.kill()
+
+
+@pytest.fixture(scope="module")
+def gate(sandbox):
+    return Gate(sandbox.path / "gate")
 
 
 @pytest.fixture(scope="module")

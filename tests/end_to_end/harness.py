@@ -27,7 +27,6 @@ TINY = {
 }
 TIMINGS = ["train_seconds", "test_seconds", "worst_fit_seconds"]
 WIDTHS = {"learner.width": [2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
-SLOW = ("train.steps=600", "seeds=2")  # so that a study of these widths can be cut short
 
 
 def write_study(folder, name="tiny", **sections):

@@ -1,6 +1,7 @@
 """cluster.yaml's cluster, scaled down, under Ray's real autoscaler on loopback."""
 
 import json
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,6 @@ from ruamel.yaml import YAML
 
 from study.support.imports import ROOT
 from tests.end_to_end.harness import (
-    SLOW,
     WIDTHS,
     assert_whole,
     free_port,
@@ -57,7 +57,7 @@ def scaled_down(gcs_port):
 
 
 @pytest.fixture(scope="module")
-def cluster(sandbox):
+def cluster(sandbox, gate):
     gcs_port, file = free_port(), sandbox.path / "autoscaling.yaml"
     config = scaled_down(gcs_port)
     file.write_text(json.dumps(config))
@@ -78,8 +78,8 @@ def cluster(sandbox):
         flags = (f"--{name}={value}" for name, value in options.items())
         return [Path(sys.executable).with_name("ray"), "start", "--head", "--block", *flags]
 
-    env = {
-        "PYTHONPATH": str(Path(__file__).parent),
+    env = gate.env | {
+        "PYTHONPATH": f"{gate.env['PYTHONPATH']}{os.pathsep}{Path(__file__).parent}",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",
@@ -118,9 +118,12 @@ def test_a_request_that_no_kind_of_worker_can_meet_is_refused(cluster):
 
 
 @pytest.fixture(scope="module")
-def grown(sandbox, cluster):
+def grown(sandbox, cluster, gate):
     before = worker_nodes(cluster)
-    output = cluster.ask("submit", write_study(sandbox.path, grid=WIDTHS), *SLOW).finish()
+    with gate.closed():
+        submit = cluster.ask("submit", write_study(sandbox.path, grid=WIDTHS, seeds=2))
+        gate.held(submit, 2)
+    output = submit.finish()
     return SimpleNamespace(before=before, after=worker_nodes(cluster), output=output)
 
 
@@ -153,14 +156,17 @@ def test_fetch_leaves_no_copy_of_the_results_in_the_heads_logs(cluster, fetched)
 
 
 @pytest.fixture(scope="module")
-def bereft(sandbox, cluster, grown):
+def bereft(sandbox, cluster, gate, grown):
     """As under KubeRay, the head does not know its kinds of worker. All are removed mid-study."""
     cluster.launcher_file.write_text(NO_NODE_TYPES)
-    file = write_study(sandbox.path, "bereft", grid=WIDTHS, resources={"retries": 1})
+    file = write_study(sandbox.path, "bereft", grid=WIDTHS, seeds=2, resources={"retries": 1})
     own_trials = "train.lr=0.005"  # It would copy those of the study before it.
-    submit, folder = cluster.ask("submit", file, *SLOW, own_trials), cluster.results / "bereft"
-    submit.wait_until(lambda: recorded(folder), "a record")
-    removed, kept = remove_every_worker(cluster), records(folder)
+    with gate.closed():
+        submit, folder = cluster.ask("submit", file, own_trials), cluster.results / "bereft"
+        gate.let_through(submit)
+        submit.wait_until(lambda: recorded(folder), "a record")
+        gate.held(submit, 2)
+        removed, kept = remove_every_worker(cluster), records(folder)
     return SimpleNamespace(removed=removed, kept=kept, folder=folder, output=submit.finish())
 
 

@@ -15,16 +15,16 @@ from study.settings.study_file.study import read_study
 from study.settings.trials import Trial
 from study.support.imports import ROOT
 from study.trial import run_stack
-from tests.end_to_end.harness import assert_whole, nodes, records, write_study
+from tests.end_to_end.harness import assert_whole, has_ended, nodes, records, write_study
 from tests.end_to_end.heads import head
 
 
 @pytest.fixture(scope="module")
-def cluster(sandbox):
+def cluster(sandbox, gate):
     def start(scratch, port):
         return [sys.executable, Path(__file__).with_name("two_nodes.py"), scratch, port]
 
-    with head(sandbox, start, "ready") as cluster:
+    with head(sandbox, start, "ready", gate.env) as cluster:
         yield cluster
 
 
@@ -82,7 +82,7 @@ def unpack_anew(cluster):
 
 
 @pytest.fixture(scope="module")
-def finished(sandbox, cluster, stopped):
+def finished(sandbox, cluster, gate, stopped):
     """A study of the stopped one's name, during which the job's folder and a node were lost."""
     own = Path(shutil.copy(ROOT / "examples" / "gru.py", sandbox.path))
     grid = [
@@ -91,16 +91,21 @@ def finished(sandbox, cluster, stopped):
     ]
     file = write_study(sandbox.path, grid=grid, seeds=2)
     on_head = cluster.results / "tiny"
-    submit = cluster.ask("submit", file)
-    submit.wait_until(lambda: len(nodes(on_head)) == 2, "records from both nodes")
-    unpack_anew(cluster)
-    cluster.ray.process.send_signal(signal.SIGUSR1)
-    kept = records(on_head)
+    with gate.closed():
+        submit = cluster.ask("submit", file)
+        gate.let_through(submit, 2)  # A node has room for one stack.
+        submit.wait_until(lambda: len(nodes(on_head)) == 2, "records from both nodes")
+        workers = gate.held(submit, 2)
+        unpack_anew(cluster)
+        cluster.ray.process.send_signal(signal.SIGUSR1)
+        submit.wait_until(lambda: any(map(has_ended, workers)), "the lost node's worker to end")
+        kept = records(on_head)
     assert len(kept) < 40
     return SimpleNamespace(file=file, on_head=on_head, kept=kept, output=submit.finish())
 
 
 def test_a_study_outlasts_a_lost_node(finished):
+    assert "a worker was lost" in finished.output
     assert "\nOf 40 learners" in finished.output
     assert records(finished.on_head).items() >= finished.kept.items()
     assert_whole(finished.on_head, 40)

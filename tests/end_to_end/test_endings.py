@@ -7,6 +7,7 @@ import os
 import pty
 import random
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +19,6 @@ import pytest
 import study
 from study.outputs.stale import STALE
 from tests.end_to_end.harness import (
-    SLOW,
     TINY,
     WIDTHS,
     assert_whole,
@@ -74,23 +74,22 @@ def test_ctrl_c_while_the_report_is_drawn(sandbox, finished):
     assert list(numbers(folder).index) == list(study.load(folder).table.id)
 
 
-def test_a_closed_terminal(sandbox, finished):
+def test_a_closed_terminal(sandbox, gate, finished):
     file, folder, _ = finished
     ours, theirs = pty.openpty()
-    before, command = recorded(folder), command_line("run", file, *SLOW, "--out", folder.parent)
-    run = sandbox.start([sys.executable, "-c", ON_A_TERMINAL, os.ttyname(theirs), *command])
-    os.set_blocking(ours, False)
-
-    def has_a_new_record():
-        with open(ours, "rb", 0, closefd=False) as screen:
-            screen.read(10**6)
-        return recorded(folder) - before
-
-    run.wait_until(has_a_new_record, "a new record")
-    os.close(theirs), os.close(ours)
-    time.sleep(0.1)
-    run.process.send_signal(signal.SIGHUP)  # The shell passes on its own.
-    run.finish(130)
+    screen = subprocess.Popen("cat", stdin=ours, stdout=subprocess.DEVNULL)
+    os.close(ours)
+    before, new_trials = recorded(folder), "train.steps=60"
+    on_it = [sys.executable, "-c", ON_A_TERMINAL, os.ttyname(theirs)]
+    command = [*on_it, *command_line("run", file, new_trials, "--out", folder.parent)]
+    with gate.closed():
+        run = sandbox.start(command, gate.env)
+        gate.let_through(run)
+        run.wait_until(lambda: recorded(folder) - before, "a new record")
+        screen.kill(), screen.wait(), os.close(theirs)
+        time.sleep(0.1)
+        run.process.send_signal(signal.SIGHUP)  # The shell passes on its own.
+        run.finish(130)
     assert set(numbers(folder).index) == recorded(folder) - before
     assert (folder / STALE).read_text().startswith("report.html and the figures are")
 

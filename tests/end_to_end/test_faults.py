@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import pytest
 
 from tests.end_to_end.harness import (
-    SLOW,
     WIDTHS,
     assert_whole,
     mlflow_runs,
@@ -36,31 +35,36 @@ os.replace = replace
 
 
 class Study:
-    def __init__(self, sandbox):
-        self.sandbox, self.file = sandbox, write_study(sandbox.path, grid=WIDTHS)
+    def __init__(self, sandbox, gate):
+        self.sandbox, self.gate = sandbox, gate
+        self.file = write_study(sandbox.path, grid=WIDTHS, seeds=2)
         self.folder = sandbox.path / "results" / "tiny"
         self.kept = {}  # the records, as the last run left them
 
     def run(self, *overrides, first=None):
-        env = self.sandbox.at_startup(first) if first else None
-        return self.sandbox.cli("run", self.file, *(overrides or SLOW), env=env)
+        env = self.sandbox.at_startup(first) if first else self.gate.env
+        return self.sandbox.cli("run", self.file, *overrides, env=env)
 
     def ended(self, run, code):
         output, before, self.kept = run.finish(code), self.kept, records(self.folder)
         return SimpleNamespace(output=output, before=before, after=dict(self.kept))
 
-    def stopped_by(self, send, stop):
-        run = self.run()
+    def record_one_stack(self, run):
+        self.gate.let_through(run)
         run.wait_until(lambda: recorded(self.folder) - self.kept.keys(), "a new record")
-        send(run.process.pid, stop)
-        ending = self.ended(run, 130)
+
+    def stopped_by(self, send, stop):
+        with self.gate.closed():
+            self.record_one_stack(run := self.run())
+            send(run.process.pid, stop)
+            ending = self.ended(run, 130)
         ending.statuses = {run.info.status for run in mlflow_runs(self.folder)}
         return ending
 
 
 @pytest.fixture(scope="module")
-def study(sandbox):
-    return Study(sandbox)
+def study(sandbox, gate):
+    return Study(sandbox, gate)
 
 
 @pytest.fixture(scope="module")
@@ -86,14 +90,15 @@ def sigterm(study, ctrl_c):
 
 
 @pytest.fixture(scope="module")
-def grown(study, sigterm):
+def grown(study, gate, sigterm):
     """All at once: a truncated record, one more seed, one more width, and a worker killed."""
     assert len(study.kept) < 20
     truncated = study.folder / "records" / f"{study.kept.popitem()[0]}.json"
     truncated.write_bytes(truncated.read_bytes()[:100])
-    run = study.run("train.steps=600", "seeds=3", f"learner.width={list(range(2, 13))}")
-    run.wait_until(lambda: len(recorded(study.folder)) > len(study.kept) + 1, "new records")
-    run.workers()[0].kill()
+    with gate.closed():
+        run = study.run("seeds=3", f"learner.width={list(range(2, 13))}")
+        study.record_one_stack(run)
+        gate.held(run)[0].kill()
     ending = study.ended(run, 0)
     ending.truncated = truncated.name
     return ending
@@ -134,12 +139,13 @@ def test_a_truncated_record_is_named_and_set_aside(study, grown):
 
 
 def test_the_study_ends_whole_although_a_worker_was_killed(study, grown):
+    assert "a worker was lost" in grown.output
     assert not list(study.folder.rglob("*.partial"))
     assert_whole(study.folder, 33)
 
 
 def test_a_study_with_nothing_missing_needs_no_ray(study, grown, tmp_path):
     root = shutil.copytree(study.folder.parent, tmp_path / "results")
-    study.run(*SLOW, "--out", root, first="import sys; sys.modules['ray'] = None").finish()
+    study.run("--out", root, first="import sys; sys.modules['ray'] = None").finish()
     assert records(root / "tiny") == grown.after
     assert_whole(root / "tiny", 20)

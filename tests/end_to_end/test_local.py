@@ -12,16 +12,17 @@ from tests.end_to_end.harness import assert_whole, numbers
 
 
 @pytest.fixture(scope="module")
-def twins(sandbox):
+def twins(sandbox, gate):
     """They start in a folder that has a `models` and a `data` of the user's."""
     (sandbox.path / "models.py").write_text("raise ImportError('the models of a user')")
     (sandbox.path / "data").mkdir()
     (sandbox.path / "data" / "__init__.py").write_text("raise ImportError('the data of a user')")
     first, second = (sandbox.path / "résultats 1" / name for name in ("a", "b"))
     short = ("smoke", "train.steps=60", "seeds=2", "--out", first.parent)
-    runs = [sandbox.cli("run", *short, f"name={name}") for name in "ab"]
-    runs[0].wait_until((first / "manifest.json").exists, "its manifest")
-    rival = sandbox.cli("run", *short, "name=a").finish(2)
+    with gate.closed():
+        runs = [sandbox.cli("run", *short, f"name={name}", env=gate.env) for name in "ab"]
+        runs[0].wait_until((first / "manifest.json").exists, "its manifest")
+        rival = sandbox.cli("run", *short, "name=a").finish(2)
     outputs = [run.finish() for run in runs]
     return SimpleNamespace(first=first, second=second, rival=rival, outputs=outputs)
 

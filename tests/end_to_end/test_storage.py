@@ -10,7 +10,6 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from tests.end_to_end.harness import (
-    SLOW,
     WIDTHS,
     answers,
     assert_whole,
@@ -47,9 +46,9 @@ def mlflow_server(sandbox, port, *options):
 
 
 @pytest.fixture(scope="module")
-def story(sandbox, s3):
+def story(sandbox, gate, s3):
     (storage, env, client), port = s3, free_port()
-    file = write_study(sandbox.path, grid=WIDTHS)
+    file = write_study(sandbox.path, grid=WIDTHS, seeds=2)
     env["MLFLOW_TRACKING_URI"] = f"http://user:{SECRET}@127.0.0.1:{port}"
     first, second, home = (sandbox.path / name / "tiny" for name in ("first", "second", "home"))
 
@@ -58,15 +57,18 @@ def story(sandbox, s3):
         return {o["Key"][-21:-5] for o in found.get("Contents", []) if o["Key"].endswith(".json")}
 
     def into(folder, *arguments):
-        return sandbox.cli(*arguments, "--storage", storage, "--out", folder.parent, env=env)
+        options = ("--storage", storage, "--out", folder.parent)
+        return sandbox.cli(*arguments, *options, env=env | gate.env)
 
-    server, head = mlflow_server(sandbox, port), into(first, "run", file, *SLOW)
-    head.wait_until(mirrored, "a record in S3")
-    head.kill()
+    with gate.closed():
+        server, head = mlflow_server(sandbox, port), into(first, "run", file)
+        gate.let_through(head)
+        head.wait_until(mirrored, "a record in S3")
+        head.kill()
     server.kill()
     saved = {trial: records(first)[trial] for trial in mirrored()}
     assert len(saved) < 20
-    resumed = into(second, "run", file, *SLOW).finish()
+    resumed = into(second, "run", file).finish()
     mlflow_server(sandbox, port)
     return SimpleNamespace(
         saved=saved,
