@@ -74,10 +74,11 @@ def test_ctrl_c_while_the_report_is_drawn(sandbox, finished):
     assert list(numbers(folder).index) == list(study.load(folder).table.id)
 
 
-def test_a_closed_terminal(sandbox, gate, finished):
+def test_a_closed_terminal(request, sandbox, gate, finished):
     file, folder, _ = finished
     ours, theirs = pty.openpty()
     screen = subprocess.Popen("cat", stdin=ours, stdout=subprocess.DEVNULL)
+    request.addfinalizer(screen.kill)
     os.close(ours)
     before, new_trials = recorded(folder), "train.steps=60"
     on_it = [sys.executable, "-c", ON_A_TERMINAL, os.ttyname(theirs)]

@@ -6,6 +6,8 @@ One study meets each fault in turn, so each fixture here builds on the one befor
 import os
 import shutil
 import signal
+import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -53,9 +55,17 @@ class Study:
         self.gate.let_through(run)
         run.wait_until(lambda: recorded(self.folder) - self.kept.keys(), "a new record")
 
+    def has_a_running_run(self):
+        """It does without MLflow's client, which would race with the study to make the database."""
+        if not (database := self.folder.with_name("mlflow.db")).exists():
+            return False
+        with closing(sqlite3.connect(database)) as connection:
+            return connection.execute("SELECT 1 FROM runs WHERE status = 'RUNNING'").fetchall()
+
     def stopped_by(self, send, stop):
         with self.gate.closed():
             self.record_one_stack(run := self.run())
+            run.wait_until(self.has_a_running_run, "a running MLflow run")
             send(run.process.pid, stop)
             ending = self.ended(run, 130)
         ending.statuses = {run.info.status for run in mlflow_runs(self.folder)}
@@ -125,6 +135,7 @@ def test_a_stopped_study_says_how_to_resume(ctrl_c, sigterm):
 
 
 def test_a_stopped_study_leaves_no_mlflow_run_running(ctrl_c, sigterm):
+    assert "KILLED" in ctrl_c.statuses & sigterm.statuses
     assert "RUNNING" not in ctrl_c.statuses | sigterm.statuses
 
 

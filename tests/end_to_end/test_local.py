@@ -23,6 +23,7 @@ def twins(sandbox, gate):
         runs = [sandbox.cli("run", *short, f"name={name}", env=gate.env) for name in "ab"]
         runs[0].wait_until((first / "manifest.json").exists, "its manifest")
         rival = sandbox.cli("run", *short, "name=a").finish(2)
+        runs[1].wait_until(lambda: "Training" in runs[1].output, "its plan")  # It could copy later.
     outputs = [run.finish() for run in runs]
     return SimpleNamespace(first=first, second=second, rival=rival, outputs=outputs)
 

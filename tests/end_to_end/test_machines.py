@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from tests.end_to_end.gate import GATE_CODE
 from tests.end_to_end.harness import assert_whole, command_line, write_study
 
 pytestmark = pytest.mark.skipif(not shutil.which("taskset"), reason="taskset is not installed")
@@ -40,13 +41,15 @@ def on_cores(count):
     return ["taskset", "--cpu-list", ",".join(map(str, cores[:count]))]
 
 
-def watched(sandbox, name, prefix, env):
+def watched(sandbox, gate, name, prefix, env, at_once=1):
     """Runs a study of six stacks, and tells which workers trained them, and when."""
     file = write_study(sandbox.path, name, grid={"learner.width": [2, 3, 4, 5, 6, 7]}, seeds=1)
     notes = sandbox.path / f"{name}.notes"
-    env = env | sandbox.at_startup(NOTES_EACH_STACK) | {"NOTES": str(notes)}
+    env = env | gate.env | sandbox.at_startup(GATE_CODE + NOTES_EACH_STACK) | {"NOTES": str(notes)}
     command = command_line("run", file, "train.steps=600", "--out", f"{name} root")
-    output = sandbox.start([*prefix, *command], env).finish()
+    with gate.closed():
+        gate.held(run := sandbox.start([*prefix, *command], env), at_once)
+    output = run.finish()
     assert_whole(sandbox.path / f"{name} root" / name, 6)
     workers, times, visible = zip(*sorted(map(json.loads, notes.open())), strict=True)
     spans = list(zip(times[::2], times[1::2], strict=True))
@@ -58,8 +61,8 @@ def watched(sandbox, name, prefix, env):
 
 
 @pytest.fixture(scope="module")
-def useless_gpu(sandbox):
-    return watched(sandbox, "gpu", on_cores(2), COUNTED_GPU)
+def useless_gpu(sandbox, gate):
+    return watched(sandbox, gate, "gpu", on_cores(2), COUNTED_GPU, at_once=2)
 
 
 @without_gpu
@@ -79,13 +82,14 @@ def test_a_gpu_that_was_asked_for_and_does_not_work_is_an_error(sandbox):
     assert "error: resources.gpus: torch cannot use the GPU" in output
 
 
-def test_on_one_core_one_worker_trains(sandbox):
-    run = watched(sandbox, "pinned", on_cores(1), {})
+def test_on_one_core_one_worker_trains(sandbox, gate):
+    run = watched(sandbox, gate, "pinned", on_cores(1), {})
     assert run.workers == 1 and not run.overlap
 
 
-def test_stacks_that_would_not_fit_in_memory_together_take_turns(sandbox):
-    assert not watched(sandbox, "cramped", on_cores(2), {"SLURM_MEM_PER_NODE": "1600"}).overlap
+def test_stacks_that_would_not_fit_in_memory_together_take_turns(sandbox, gate):
+    cramped = {"SLURM_MEM_PER_NODE": "1600"}
+    assert not watched(sandbox, gate, "cramped", on_cores(2), cramped).overlap
 
 
 def test_a_study_runs_under_uv_in_a_subfolder_of_a_project(sandbox):

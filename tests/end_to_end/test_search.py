@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import study
+from tests.end_to_end.gate import GATE_CODE
 from tests.end_to_end.harness import mlflow_runs, recorded, records, write_study
 
 # A local Ray has agents only in a job, whose runtime environment they install.
@@ -21,17 +22,22 @@ if any(word.endswith("dashboard/agent.py") for word in sys.orig_argv) and not ma
 
 
 @pytest.fixture(scope="module")
-def search(sandbox):
+def search(sandbox, gate):
     """It is killed after three candidates, and then run again with a larger budget."""
     space = {"train.lr": {"low": 1e-5, "high": 0.1, "log": True}, "budget": 8, "batch": 2}
     file = write_study(sandbox.path, search=space, seeds=2, grid={"train.steps": [320]})
     folder = sandbox.path / "results" / "tiny"
-    run = sandbox.cli("run", file, env=sandbox.at_startup(AGENT_FAILS_ONCE) | IN_A_JOB)
-    run.wait_until(lambda: len(recorded(folder)) >= 3, "three candidates")
-    assert (sandbox.path / "failed").exists()
-    run.process.kill()
-    run.finish(-signal.SIGKILL)
+    env = gate.env | sandbox.at_startup(GATE_CODE + AGENT_FAILS_ONCE) | IN_A_JOB
+    with gate.closed():
+        run = sandbox.cli("run", file, env=env)
+        while (before := len(recorded(folder))) < 3:
+            gate.let_through(run)
+            run.wait_until(lambda before=before: len(recorded(folder)) > before, "a new record")
+        assert (sandbox.path / "failed").exists()
+        run.process.kill()
+        run.finish(-signal.SIGKILL)
     kept = records(folder)
+    assert len(kept) < 8
     sandbox.cli("run", file, "search.budget=12").finish()
     return SimpleNamespace(folder=folder, kept=kept, results=study.load(folder))
 

@@ -1,4 +1,4 @@
-"""Holding a study's stacks at their start, so that a test can act in the middle of the study.
+"""Holding a study's stacks after their first steps, so that a test can act in mid-training.
 
 These studies train in a second or two, so a test that only watched one would race with its end.
 """
@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+
+# For `Sandbox.at_startup`, whose sitecustomize.py takes the place of this folder's.
+GATE_CODE = Path(__file__).with_name("sitecustomize.py").read_text()
 
 
 class Gate:
@@ -36,6 +39,6 @@ class Gate:
         return list(map(psutil.Process, program.wait_until(enough, f"{count} held stacks")))
 
     def let_through(self, program, count=1):
-        """Let `count` stacks train, each on another worker."""
+        """Let `count` stacks train on, each on another worker."""
         for worker in self.held(program, count):
             (self.folder / str(worker.pid)).unlink()

@@ -7,21 +7,29 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+GATE = Path(os.environ["GATE_OF_TEST"])
+
 
 def wait_at_gate():
-    mark = Path(os.environ["GATE_OF_TEST"], str(os.getpid()))
-    with suppress(FileNotFoundError):  # The gate is open.
+    mark = GATE / str(os.getpid())
+    with suppress(FileNotFoundError):  # The gate has been opened.
         mark.touch()
     while mark.exists():
         time.sleep(0.02)
 
 
 def add_gate(worker):
-    send = worker._send
+    send, usual = worker._send, []
 
     def send_then_wait(kind, *details):
+        from study.trial import Observer
+
         send(kind, *details)
-        if kind == "started":
+        if kind == "started" and GATE.exists():  # It then reports after its first round of steps.
+            usual.append(Observer.progress_seconds)
+            Observer.progress_seconds = 0
+        elif kind == "progressed" and usual:
+            Observer.progress_seconds = usual.pop()
             wait_at_gate()
 
     worker._send = send_then_wait
