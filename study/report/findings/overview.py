@@ -16,6 +16,7 @@ from study.results.by_cell.confounders import names_task
 from study.results.by_cell.ranking import rank_learners
 from study.results.by_trial.causes import OPEN_CAUSES
 from study.results.by_trial.columns import Row
+from study.results.by_trial.outcomes import ends_within_training
 from study.results.by_trial.verdicts import JUDGED, TRIED, VERDICTS
 from study.settings.datasets.splits import fits_on_training
 from study.support import wording
@@ -63,6 +64,8 @@ def count_verdicts(cells: list[Cell]) -> str:
     if distinct < len(rows):  # as along an axis of tolerances
         learners = f"{len(rows):,} verdicts on {learners}"
     text = f"Of {learners}, {wording.listing(verdict_phrases(rows))}."
+    if all(ends_within_training(cell.settings) for cell in cells):
+        return f"{text} The test ends within the training length, so it can only judge the fit."
     if not any(row["verdict"] in JUDGED for row in rows):
         return text
     return (
@@ -75,7 +78,10 @@ def verdict_phrases(rows: list[Row]) -> list[str]:
     """Count each verdict in words, as in "2 generalize" and "1 does not fit"."""
     counts = Counter(row["verdict"] for row in rows)
     found = ((counts[name], verdict) for name, verdict in VERDICTS.items() if counts[name])
-    return [f"{n:,} {verdict.one if n == 1 else verdict.many}" for n, verdict in found]
+    phrases = [f"{n:,} {verdict.one if n == 1 else verdict.many}" for n, verdict in found]
+    if n := counts[None]:  # Their test ends within the training length.
+        phrases.append(f"{n:,} {labels.conjugate('fit', n)} the training lengths")
+    return phrases
 
 
 def _teachers(cells: list[Cell]) -> str:

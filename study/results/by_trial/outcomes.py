@@ -93,10 +93,16 @@ def _judged(measured: Measurements, settings: Settings, train_nmse: float | None
         row["decided"] = not undecided(measured, T, [tolerance])
     row["horizon"] = None if measured.pooled else _horizon(measured, curves, settings)
     verdict = _verdict(measured, row, settings)
-    if settings["eval.length"] < T + (settings["data.split"] == "length") and not measured.pooled:
-        fits = verdict in ("generalizes", "fits_only")  # Nothing unseen was tested.
+    if ends_within_training(settings):
+        fits = verdict in ("generalizes", "fits_only")
         return row | {"horizon": None, "verdict": None if fits else verdict}
     return row | {"verdict": verdict}
+
+
+def ends_within_training(settings: Settings) -> bool:
+    """Return whether a test by length has nothing unseen, as `evaluate` allows."""
+    first_unseen = settings["data.train_length"] + (settings["data.split"] == "length")
+    return bool(settings["eval.length"] < first_unseen) and not settings.get("data.test_file")
 
 
 def test_columns(measured: Measurements, settings: Settings) -> Row:

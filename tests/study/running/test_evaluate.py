@@ -1,4 +1,4 @@
-"""`evaluate`, where the test of one learner fails."""
+"""`evaluate`, where the test of one learner fails, or goes no further than training."""
 
 import pytest
 
@@ -48,3 +48,16 @@ def test_missing_weights_fail_only_their_own_learner(results):
     table = study.evaluate(results.path, quiet=True)
     assert table.verdict.tolist() == ["underfit", "failed", "underfit"]
     assert "is missing or damaged" in table.error[1]
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "count"), [(0.5, "1 fits the training lengths"), (1e-9, "1 does not fit")]
+)
+def test_a_test_within_the_training_length_says_only_who_fits(
+    written, tmp_path, capsys, tolerance, count
+):
+    short = "teacher.family: ssm\ntrain: {recipe: quick, steps: 200}\neval.sequences: 64"
+    read = written({}, short, "data.train_length=4", f"eval.tolerance={tolerance}")
+    study.evaluate(stored_study(tmp_path / "results", read, checked_trials(read)).path, 4)
+    limit = "The test ends within the training length, so it can only judge the fit."
+    assert f"Of 1 learner, {count}. {limit}" in " ".join(capsys.readouterr().out.split())
