@@ -67,6 +67,12 @@ def _user_arguments(cell: Settings, given: Settings) -> Settings:
     return {key: given[key] for key in keys if SETTINGS[key].when.holds(cell)}
 
 
+def ends_within_training(cell: Settings) -> bool:
+    """Return whether the test has nothing unseen. A study refuses that; `evaluate` allows it."""
+    first_unseen = cell["data.train_length"] + (cell["data.split"] == "length")
+    return bool(cell["eval.length"] < first_unseen) and not cell.get("data.test_file")
+
+
 def check(cell: Settings) -> None:
     """Raise `SettingsConflict` for settings that do not go together."""
     for model in ("teacher", "learner"):
@@ -76,7 +82,7 @@ def check(cell: Settings) -> None:
     check_lengths(cell)
     T, length = cell["data.train_length"], cell["eval.length"]
     composition = cell["data.split"] == "composition"
-    if (length < T or (length == T and not composition)) and not cell.get("data.test_file"):
+    if ends_within_training(cell):
         verb = "reach" if composition else "exceed"
         cause = f"the test length ({length}) must {verb} the training length ({T})"
         raise SettingsConflict(cause, "eval.length", "data.train_length")

@@ -16,9 +16,9 @@ from study.results.by_cell.confounders import names_task
 from study.results.by_cell.ranking import rank_learners
 from study.results.by_trial.causes import OPEN_CAUSES
 from study.results.by_trial.columns import Row
-from study.results.by_trial.outcomes import ends_within_training
 from study.results.by_trial.verdicts import JUDGED, TRIED, VERDICTS
 from study.settings.datasets.splits import fits_on_training
+from study.settings.resolve import ends_within_training
 from study.support import wording
 
 

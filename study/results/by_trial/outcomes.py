@@ -9,6 +9,7 @@ from study.scores.sampling import counts_mistakes, undecided
 from study.settings.datasets.splits import fits_on_training
 from study.settings.dotted import Settings
 from study.settings.realizability import realizable
+from study.settings.resolve import ends_within_training
 from study.settings.sections.train import EXACT_NMSE, NEAR_NMSE, SOLVED_NMSE
 from study.store.formats import Failure, Measurements, Record, WorstFit
 
@@ -97,12 +98,6 @@ def _judged(measured: Measurements, settings: Settings, train_nmse: float | None
         fits = verdict in ("generalizes", "fits_only")
         return row | {"horizon": None, "verdict": None if fits else verdict}
     return row | {"verdict": verdict}
-
-
-def ends_within_training(settings: Settings) -> bool:
-    """Return whether a test by length has nothing unseen, as `evaluate` allows."""
-    first_unseen = settings["data.train_length"] + (settings["data.split"] == "length")
-    return bool(settings["eval.length"] < first_unseen) and not settings.get("data.test_file")
 
 
 def test_columns(measured: Measurements, settings: Settings) -> Row:
