@@ -2,9 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,11 +119,16 @@ def model_key(given: Settings) -> str:
     return digest({key: x for key, x in given.items() if not key.startswith("train.")})
 
 
-def at_width(given: Settings, context: Context, width: int) -> Settings:
-    """Return a cell's settings at a width, or raise `SettingsConflict` if it cannot have that."""
-    settings = resolve(with_width(given, width) | _derived(given, context))
-    check_model(settings, "learner")
-    return settings
+def settings_by_width(given: Settings, context: Context) -> Callable[[int], Settings]:
+    """Return a cell's settings as a function, which raises `SettingsConflict` at a wrong width."""
+    derived = _derived(given, context)
+
+    def at(width: int) -> Settings:
+        settings = resolve(with_width(given, width) | derived)
+        check_model(settings, "learner")
+        return settings
+
+    return at
 
 
 def _meeting_budget(given: Settings, context: Context) -> Settings:
@@ -137,7 +141,7 @@ def _meeting_budget(given: Settings, context: Context) -> Settings:
             raise SettingsConflict(cause, BUDGET, key)
     if not (width := context.widths.get(model_key(given))):
         # The user's code has only a guessed count until it is run, in preflight/budgets.py.
-        at, strict = partial(at_width, given, context), not has_user_code(cell)
+        at, strict = settings_by_width(given, context), not has_user_code(cell)
         width = nearest_width(lambda width: parameters(at(width)), cell, strict)
     return with_width(given, width)
 
