@@ -26,7 +26,7 @@ from study.support import machine
 from study.support.errors import StudyError
 from study.support.imports import INTERNAL, ROOT
 from study.support.privacy.secrets import one_line, redact
-from study.support.processes.environment import environment
+from study.support.processes.environment import environment, without_collection
 from study.support.processes.scratch import scratch_folder
 
 REQUEST_FILE = "request.json.gz"  # beside the code of a submitted job: what it is asked to do
@@ -53,7 +53,7 @@ def connected(address: str | None, user_code: bool = True) -> Iterator[None]:
     with ExitStack() as stack:
         if address:
             folder = stack.enter_context(scratch_folder())
-            stack.callback(ray.shutdown)
+            stack.callback(_shut_down)
             _join(address, folder)
         else:
             prepared = stack.enter_context(closing(prepare(user_code)))
@@ -119,15 +119,21 @@ def _start_local(prepared: Preparation) -> None:
             except Exception as error:  # Ray raises no narrower kind.
                 if "timed out during startup" not in str(error):
                     raise
-                ray.shutdown()
+                _shut_down()
     raise TimeoutError(f"Ray did not start in {START_TRIES} tries; the machine may be too busy")
+
+
+def _shut_down() -> None:
+    """Leave Ray. It would end the process if another thread freed an `ObjectRef` meanwhile."""
+    with without_collection():  # Tune leaves some in cycles.
+        ray.shutdown()
 
 
 def _shut_down_local() -> None:
     """Kill Ray's processes, which would take a second to end tidily. Their files go anyway."""
     kill = Node.kill_all_processes
     with patch.object(Node, "kill_all_processes", lambda node, **_: kill(node, check_alive=False)):
-        ray.shutdown()
+        _shut_down()
 
 
 def check_address(address: str) -> None:

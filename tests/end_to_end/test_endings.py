@@ -40,6 +40,26 @@ for stream in range(3):
     os.dup2(terminal, stream)
 os.execv(sys.argv[2], sys.argv[2:])
 """
+# Tune leaves Ray's references in cycles, and the threads of MLflow and of imports collect garbage.
+COLLECTS_WHILE_RAY_ENDS = """
+import threading, time, ray
+from study.scheduling.runtime import connected
+
+def make_garbage():
+    while ray.is_initialized():
+        time.sleep(0.001)
+    while references:
+        cycle = [references.pop()]
+        cycle.append(cycle)
+        del cycle
+        enough_to_start_a_collection = [[] for _ in range(2000)]
+
+with connected(None, user_code=False):
+    references = [ray.put(0) for _ in range(5000)]
+    (thread := threading.Thread(target=make_garbage)).start()
+thread.join()
+print("left:", len(references))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +113,10 @@ def test_a_closed_terminal(request, sandbox, gate, finished):
         run.finish(130)
     assert set(numbers(folder).index) == recorded(folder) - before
     assert (folder / STALE).read_text().startswith("report.html and the figures are")
+
+
+def test_the_driver_outlives_a_garbage_collection_while_ray_shuts_down(sandbox):
+    assert sandbox.start([sys.executable, "-c", COLLECTS_WHILE_RAY_ENDS]).finish() == "left: 0\n"
 
 
 @pytest.fixture(scope="module")
