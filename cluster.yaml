@@ -80,10 +80,11 @@ head_setup_commands:
   - pip install boto3
 worker_setup_commands: [*cpu_torch, *libraries, *package]
 
+# Without RAY_worker_niceness=0, trials would give way to every other process on their machine.
 head_start_ray_commands:
   - ray stop
-  - ray start --head --port=6379 --object-manager-port=8076 --disable-usage-stats
+  - RAY_worker_niceness=0 ray start --head --port=6379 --object-manager-port=8076 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076
+  - RAY_worker_niceness=0 ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076

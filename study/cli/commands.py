@@ -3,20 +3,27 @@
 import json
 import os
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
+from study.cli import cluster
+from study.cli.arguments import (
+    Out,
+    Storage,
+    StudyAndOverrides,
+    TrackingUri,
+    argument,
+    display,
+    given_study,
+    option,
+    path_argument,
+    path_option,
+)
 from study.support.errors import StudyError
-from study.support.paths import typed_path
 from study.support.processes.exits import FAILED, with_exit_codes
-
-if TYPE_CHECKING:
-    from study.settings.study_file.study import Study
-    from study.support.display import Display
 
 app = typer.Typer(
     help="Map where sequence models generalize, against capacity, depth, training length and gap.",
@@ -27,58 +34,10 @@ app = typer.Typer(
 )
 
 
-def argument(metavar: str, help: str, **more: Any) -> Any:
-    return typer.Argument(metavar=metavar, help=help, **more)
-
-
-def option(metavar: str, help: str, **more: Any) -> Any:
-    return typer.Option(metavar=metavar, help=help, **more)
-
-
-path_argument, path_option = (partial(kind, parser=typed_path) for kind in (argument, option))
-
-_STUDY_HELP = "A study file or a shipped name (default: quickstart), then overrides."
-StudyAndOverrides = Annotated[list[str] | None, argument("[STUDY] [KEY=VALUE]...", _STUDY_HELP)]
-Name = Annotated[str, argument("NAME", "A submitted study's name, or its file.")]
-Out = Annotated[Path, path_option("ROOT", "Where results go.")]
-_HEAD_HELP = "Results on the head. Default: ~/capacity-study/results."
-HeadOut = Annotated[str | None, option("ROOT", _HEAD_HELP)]
-_TRACKING_HELP = "An MLflow server. Default: MLFLOW_TRACKING_URI, or ROOT/mlflow.db."
-TrackingUri = Annotated[str | None, option("URI", _TRACKING_HELP)]
-Storage = Annotated[str | None, option("s3://BUCKET/FOLDER", "A second home for the records.")]
-_DASHBOARD = option("URL", "The head, as http://HOST:8265.", envvar="RAY_API_SERVER_ADDRESS")
 _DRY_RUN = Option("--dry-run", help="Print the cells and the time needed; run nothing.")
 _TRUST_CODE = Option("--trust-code", help="Run its code, though you have not run it before.")
 _STARTER = argument("[NAME]", "A shipped study to start from, or a new name.")
 _TO = path_option("FOLDER", "Write the report there, and change nothing else.")
-
-
-def display() -> "Display":
-    from study.support.display import Display
-
-    return Display()
-
-
-def given_study(arguments: list[str] | None) -> "Study":
-    from study.settings.study_file.study import read_study, shipped
-
-    source, *overrides = arguments or ["quickstart"]
-    if "=" in source and not source.lower().endswith((".yaml", ".yml", ".json")):
-        source, overrides = "quickstart", [source, *overrides]
-    if source in shipped() and Path(f"{source}.yaml").is_file():  # as `init` writes it
-        display().warn(f"this is the shipped study {source}; for your file, say {source}.yaml")
-    return read_study(source, overrides)
-
-
-def given_name(name_or_file: str) -> str:
-    """Return a study's name, given as itself or by the file that was submitted."""
-    from study.settings.document import Node
-    from study.settings.kinds import FolderName
-    from study.settings.study_file.study import read_study
-
-    if os.path.isfile(typed_path(name_or_file)):
-        return read_study(name_or_file).name
-    return str(FolderName().read("NAME", Node(name_or_file, "command line", quoted=True)))
 
 
 def _print_version(asked: bool) -> None:
@@ -112,7 +71,7 @@ def run(
         from study.cli.dry_run import preview
 
         return preview(study, out, display(), tracking_uri, storage)
-    from study.scheduling.preparation import preparing_early
+    from study.scheduling.own_ray.preparation import preparing_early
 
     # A new study is sure to need workers, so their imports can run beside ours.
     is_new = not address and not os.path.exists(out / study.name)
@@ -232,55 +191,8 @@ def ui(
     serve_ui(root, port, display())
 
 
-@app.command()
-def submit(
-    address: Annotated[str, _DASHBOARD],
-    arguments: StudyAndOverrides = None,
-    detach: Annotated[bool, Option("--detach", help="Return once it is sent.")] = False,
-    head_out: HeadOut = None,
-    tracking_uri: TrackingUri = None,
-    storage: Storage = None,
-) -> None:
-    """Run a study as a Ray job. Submitting it again resumes it."""
-    study = given_study(arguments)
-    from study.cluster.commands import JobRequest, submit
-
-    request = JobRequest(study, head_out or "", storage, tracking_uri)
-    raise typer.Exit(submit(request, address, detach, display()))
-
-
-@app.command()
-def status(
-    address: Annotated[str, _DASHBOARD],
-    name: Annotated[str | None, argument("[NAME]", "Default: all.")] = None,
-    follow: Annotated[bool, Option("--follow", help="Stream its progress.")] = False,
-) -> None:
-    """Show how submitted studies stand."""
-    from study.cluster.commands import status
-
-    raise typer.Exit(status(name and given_name(name), address, follow, display()))
-
-
-@app.command()
-def stop(name: Name, address: Annotated[str, _DASHBOARD]) -> None:
-    """Stop a submitted study. Its finished trials are kept."""
-    from study.cluster.commands import stop
-
-    stop(given_name(name), address, display())
-
-
-@app.command()
-def fetch(
-    name: Name,
-    address: Annotated[str | None, _DASHBOARD] = None,
-    storage: Storage = None,
-    out: Out = Path("results"),
-    head_out: HeadOut = None,
-) -> None:
-    """Bring a study's results home, from the cluster or from --storage, and write its outputs."""
-    from study.cluster.commands import fetch
-
-    raise typer.Exit(fetch(out / given_name(name), address, head_out, storage, display()))
+for _command in (cluster.submit, cluster.status, cluster.stop, cluster.fetch):
+    app.command()(_command)
 
 
 def main() -> None:

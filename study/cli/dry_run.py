@@ -27,7 +27,7 @@ from study.settings.sections.train import MAX_FINISHED, skips_finish_for_grid
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial, control_of, controls, digest, has_user_code
 from study.store.folder import Folder
-from study.store.s3_mirror import check_uri
+from study.store.s3_bucket import check_uri
 from study.support import machine
 from study.support.display import Display, duration, duration_range
 from study.support.wording import counted

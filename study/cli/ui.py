@@ -1,5 +1,7 @@
 """The command `ui`, which brings MLflow up to date with a results folder and serves it."""
 
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from study.outputs.update import relink_report
@@ -7,12 +9,16 @@ from study.report.analysis import Analysis
 from study.report.scope import Scope
 from study.results.results import Results
 from study.store.folder import MANIFEST, Folder, studies_in
+from study.store.lease import LeaseHeld
 from study.support.display import Display
 from study.support.errors import StudyError
+from study.tracking.sync_errors import diagnose
 from study.tracking.target import HOST, Target, results_root
 from study.tracking.tracker import Tracker
 from study.tracking.ui import check_port, mlflow_server, runs_link
+from study.tracking.working_copy import safely_opened
 
+SAVE_SECONDS = 2  # between looks at whether the user has changed a working copy of mlflow.db
 _MODE = 'If MLflow turns to its GenAI mode, click "Model training" at the top left. It remembers.'
 
 
@@ -22,8 +28,19 @@ def serve_ui(root: Path, port: int, display: Display) -> None:
     if not (folders := studies_in(root)):
         raise StudyError(f"{root}: holds no study; run one first, or name its results folder")
     check_port(port)
-    target = Target(root)
     display.say("Starting MLflow")
+    try:
+        with safely_opened(Target(root)) as (target, save):
+            _serve(target, save, folders, port, display)
+    except LeaseHeld as error:
+        cause, remedy = diagnose(error, Target(root))
+        raise StudyError(f"MLflow cannot open {Target(root)}: {cause}.{remedy}") from None
+    raise StudyError("the MLflow server stopped by itself")
+
+
+def _serve(
+    target: Target, save: Callable[[], None], folders: list[Folder], port: int, display: Display
+) -> None:
     from study.tracking.experiment import check_database
 
     check_database(target)
@@ -38,8 +55,9 @@ def serve_ui(root: Path, port: int, display: Display) -> None:
             display.say(f"Shown as it stands: {error}")
     with mlflow_server(target, port) as server:
         display.say("\n".join([*links, _MODE, f"Serving on http://{HOST}:{port}; Ctrl-C stops it"]))
-        server.wait()
-    raise StudyError("the MLflow server stopped by itself")
+        while server.poll() is None:
+            save()
+            time.sleep(SAVE_SECONDS)
 
 
 def _sync_study(folder: Folder, tracker: Tracker, display: Display) -> None:

@@ -1,1 +1,1 @@
-"""A study as a Ray job: `commands` runs on the user's machine, and the jobs on the head."""
+"""A study as a Ray job, or in `slurm/` as SLURM jobs. `commands` runs on the user's machine."""

@@ -1,4 +1,4 @@
-"""The commands `submit`, `status`, `stop` and `fetch`. An integer result is an exit code."""
+"""The commands `submit`, `status`, `stop` and `fetch` on Ray. An integer result is an exit code."""
 
 import json
 import shutil
@@ -10,42 +10,26 @@ from pathlib import Path
 from study.cluster import fetch_job
 from study.cluster.job import STATUS_MARK, latest_status
 from study.cluster.request import JobRequest
-from study.preflight.checks import check_study
 from study.preflight.process import PreflightProcess
-from study.reuse.dropped import dropped_warning, finished_ids
 from study.scheduling.jobs_api import Cluster, Job
 from study.scheduling.runtime import copy_code
-from study.settings.user_files.attachments import for_other_machine
 from study.store.folder import MANIFEST, Folder
-from study.store.s3_mirror import S3Mirror, check_uri
-from study.support import wording
 from study.support.display import Display
 from study.support.errors import StudyError
 from study.support.privacy.secrets import redact
-from study.tracking.target import Target
 
 HEAD_ROOT = "capacity-study/results"  # from the head's home folder
 
 
 def submit(request: JobRequest, address: str, detach: bool, display: Display) -> int:
-    if request.storage:
-        check_uri(request.storage)
-    if (uri := Target.of(Path(), request.tracking_uri).remote) and redact(uri) != uri:
-        raise StudyError(
-            f"tracking URI {redact(uri)}: a job's settings are stored on the cluster, so they may "
-            "hold no credential; set MLFLOW_TRACKING_USERNAME and _PASSWORD on the head"
-        )
-    context = request.study.context
-    context = replace(context, attachments=for_other_machine(context.attachments))
-    study = replace(request.study, context=context)
-    with closing(PreflightProcess(study.resources.check_seconds)) as preflight:
-        check_study(study, preflight, display)
+    with closing(PreflightProcess(request.study.resources.check_seconds)) as preflight:
+        request, study = request.checked(preflight, display)
     cluster, name, root = Cluster(address), study.name, request.root or HEAD_ROOT
     if any(job.active for job in cluster.jobs(name)):
         raise StudyError(f"{name}: this study is already running there; `status` and `stop` see it")
     with tempfile.TemporaryDirectory() as scratch:
         copy_code(Path(scratch))
-        replace(request, study=study, root=root, tracking_uri=uri).write(Path(scratch))
+        replace(request, root=root).write(Path(scratch))
         job_id = cluster.start("-m study.cluster.job", scratch, name, root)
     display.say(f"Submitted {name} as job {job_id}")
     if detach:
@@ -98,31 +82,8 @@ def stop(name: str, address: str, display: Display) -> None:
     display.say(f"{name}: {job.state}. Finished trials are kept, and submitting again resumes.")
 
 
-def fetch(
-    path: Path, address: str | None, root: str | None, storage: str | None, display: Display
-) -> int:
-    """Bring the files that the folder at `path` lacks, and write its outputs."""
-    from study.outputs.report_command import rebuild
-
-    folder = Folder(path)
-    folder.refuse_if_foreign()
-    before = finished_ids(folder, folder.earlier_entries())
-    if storage:
-        if MANIFEST not in (mirror := S3Mirror(storage, folder)).names:
-            raise StudyError(f"{folder.path.name}: {storage} holds no such study")
-        with folder.lock():
-            count = mirror.pull()
-    elif address:
-        count = _fetch_from_head(folder, Cluster(address), root)
-    else:
-        raise StudyError("fetch: say from where, with --address or --storage")
-    display.say(f"Fetched {wording.counted(count, 'new record')}")
-    if left := before - finished_ids(folder, folder.earlier_entries()):
-        display.warn(dropped_warning(len(left), folder))
-    return 1 if rebuild(path, display).failed else 0
-
-
-def _fetch_from_head(folder: Folder, cluster: Cluster, root: str | None) -> int:
+def from_head(folder: Folder, cluster: Cluster, root: str | None) -> int:
+    """Bring the files that the folder lacks, and return the number of records."""
     name = folder.path.name
     # A restarted head forgets its jobs, and keeps its disk.
     root = root or next((job.root for job in reversed(cluster.jobs(name))), HEAD_ROOT)

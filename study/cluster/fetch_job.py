@@ -20,19 +20,24 @@ MAX_BYTES = 32 * 2**20  # for one job, whose log the head reads into memory
 LINGER_SECONDS = 900  # for `fetch` to read the log, if it never says that it has
 
 
+def stored_files(folder: Path) -> list[str]:
+    """Return the names of the files that `fetch` brings, with weights before their record."""
+    records = sorted(folder.glob("records/[!.]*"), reverse=True)
+    others = ("failures/*.json", "logs/*.log", "manifest.json")
+    paths = [*records, *(path for pattern in others for path in folder.glob(pattern))]
+    return [path.relative_to(folder).as_posix() for path in paths]
+
+
 def main() -> None:
     request = json.loads(Path(REQUEST).read_text())
     folder = Path.home() / Path(request["root"]).expanduser() / request["name"]
     held, sent = set(request["held"]), 0
-    # In reverse, weights come before their record.
-    records = sorted(folder.glob("records/[!.]*"), reverse=True)
-    others = ("failures/*.json", "logs/*.log", "manifest.json")
-    for path in [*records, *(path for pattern in others for path in folder.glob(pattern))]:
-        if (name := path.relative_to(folder).as_posix()) in held:
+    for name in stored_files(folder):
+        if name in held:
             continue
         if sent > MAX_BYTES:
             return print(MARK + MORE)
-        content = base64.b64encode(zlib.compress(path.read_bytes(), 1)).decode()
+        content = base64.b64encode(zlib.compress((folder / name).read_bytes(), 1)).decode()
         print(f"{MARK}{name} {content}")
         sent += len(content)
     print(MARK + END)

@@ -11,7 +11,7 @@ STATUS_MARK = "[status] "
 LIBRARIES = (
     *("torch", "pytorch_lightning", "safetensors", "scipy", "mlflow", "optuna", "pandas"),
     *("pyarrow", "matplotlib", "jinja2", "pydantic", "ruamel", "rich", "typer", "filelock"),
-    *("threadpoolctl", "plotly", "psutil"),
+    *("threadpoolctl", "plotly", "psutil", "boto3"),
 )
 OLDEST_PYTHON = (3, 11)
 

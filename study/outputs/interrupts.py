@@ -19,7 +19,7 @@ def tidy_on_error(index: Index, tracker: Tracker, display: Display) -> Iterator[
         yield
     except BaseException as cause:
         if isinstance(cause, KeyboardInterrupt):
-            display.warn("interrupted; finished trials are kept, and the same command resumes")
+            display.say_interrupted()
         try:
             # There may be no manifest yet, or no room. The first error is the one to report.
             with suppress(StudyError, OSError):

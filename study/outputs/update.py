@@ -127,8 +127,10 @@ def update_outputs(
     summary.show(path, tracker.target, display)
     warn_of_stale_evaluations(results, display)
     if problem:
+        target = tracker.target
+        server = f" --tracking-uri {display.quoted(target)}" if target.remote else ""
         display.warn(
-            f"{problem.message(tracker.target)} No result is lost: "
-            f"`capacity-study report {display.quoted(path)}` brings it up to date"
+            f"{problem.message(target)} No result is lost: "
+            f"`capacity-study report {display.quoted(path)}{server}` brings it up to date"
         )
     return results

@@ -97,7 +97,7 @@ class Recorder:
         self._untested |= {finished.record.id: finished for finished in untested}
 
     def searched(self, so_far: Finished) -> None:
-        self.folder.write_record(*so_far)
+        self.folder.write_record(*so_far, draft=True)
 
     def printed(self, stack: list[Trial], text: str) -> None:
         for trial in (trial for trial in stack if trial.id not in self._searching):

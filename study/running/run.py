@@ -4,6 +4,7 @@ import importlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from study.outputs.interrupts import tidy_on_error
 from study.preflight.checks import check_study
@@ -26,6 +27,9 @@ from study.support.processes.scratch import delete_abandoned_scratch
 from study.tracking.target import Target
 from study.tracking.tracker import Tracker
 
+if TYPE_CHECKING:
+    from study.scheduling.monitor import WorkerProvider
+
 # These are imported while the last trials leave cores idle. An error shows where they are needed.
 _REPORT_MODULES = (
     "study.report.figures.catalog",
@@ -43,8 +47,12 @@ def run_study(
     tracking_uri: str | None,
     storage: str | None,
     display: Display,
+    provider: "WorkerProvider | None" = None,
 ) -> Results:
-    """Run the trials that have no record, and bring the study's outputs up to date."""
+    """Run the trials that have no record, and bring the study's outputs up to date.
+
+    They run on the Ray at `address`, or on the workers of `provider`, or else on this machine.
+    """
     check_platform()
     target, folder = Target.of(root, tracking_uri), Folder(root / study.name)
     folder.refuse_if_foreign()
@@ -69,7 +77,7 @@ def run_study(
             planner = Planner(study, _plans(study, folder), finished, display)
             dropped = DroppedTrials(study, folder, display)
             # A cluster's head tells nothing of its workers' time and memory.
-            costs = Costs(study, None if address else preflight, display)
+            costs = Costs(study, None if address or provider else preflight, display)
             recorder = Recorder(planner, costs, tracker)
 
             with folder.restore_manifest_unless(lambda: recorder.began):
@@ -84,7 +92,7 @@ def run_study(
                 # 4. Schedule them, and 5. record each as it ends. A search plans more meanwhile.
                 if due:
                     with recorder.showing_progress():
-                        schedule(due, study, address, recorder)
+                        schedule(due, study, recorder, address, provider)
                 dropped.warn_at_end(planner.planned)
                 preflight.close()  # A search may have started it again.
 
@@ -102,17 +110,25 @@ def _plans(study: Study, folder: Folder) -> list[Plan]:
     return search_plans(study, study.search, folder)
 
 
-def schedule(trials: list[Trial], study: Study, address: str | None, recorder: Recorder) -> None:
+def schedule(
+    trials: list[Trial],
+    study: Study,
+    recorder: Recorder,
+    address: str | None,
+    provider: "WorkerProvider | None",
+) -> None:
     """Start or join a Ray, and run the trials and any that become due."""
     from study.scheduling.runtime import connected
     from study.scheduling.tuner import run_trials
 
     with (
         ThreadPoolExecutor(1, "imports") as importer,
-        connected(address, recorder.user_code),
+        connected(address, recorder.user_code, provider),
         switching_threads_often(),
     ):
         recorder.near_end = lambda: importer.map(importlib.import_module, _REPORT_MODULES)
-        if address:  # Its workers may take minutes to start. Local ones would be held up.
+        if (
+            address or provider
+        ):  # Its workers may take minutes to start. Local ones would be held up.
             recorder.tracker.warm_up()
-        run_trials(trials, study.resources, recorder)
+        run_trials(trials, study.resources, recorder, provider)

@@ -14,7 +14,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from study.scheduling.preparation import USERS_HOME
+from study.scheduling.own_ray.preparation import USERS_HOME
 from study.scheduling.worker_imports import import_trial_package
 from study.support.processes.environment import (
     collect_garbage_rarely,

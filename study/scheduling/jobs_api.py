@@ -13,7 +13,7 @@ from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 from study.scheduling.runtime import TOKEN_HELP, check_reachable
 from study.support import proxies
-from study.support.errors import StudyError
+from study.support.errors import Outage, StudyError
 from study.support.privacy.secrets import one_line, redact
 from study.support.processes.environment import environment
 from study.support.processes.exits import BAD_INPUT, FAILED, INTERRUPTED
@@ -60,10 +60,12 @@ class Cluster:
             )
         if not proxies.is_proxied(address):
             check_reachable(address)
+        self._has_answered = False
         AuthenticationTokenLoader.instance().reset_cache()
         # Ray would let the environment overrule the address that the user typed.
         with environment({"RAY_API_SERVER_ADDRESS": self.address}):
             self.client = self._call(_Client, self.address)
+        self._has_answered = True
         theirs = str(self.client._server_ray_version)
         if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
             raise StudyError(
@@ -80,10 +82,15 @@ class Cluster:
         except AuthenticationError:
             raise StudyError(f"{shown}: {TOKEN_HELP}") from None
         except (OSError, RuntimeError, ValueError, KeyError) as error:
+            if self._has_answered:
+                raise Outage(
+                    f"the cluster at {redact(self.address)} stopped answering "
+                    f"({one_line(error)[:200]}). A job that has started goes on. Once the tunnel "
+                    "or the network is back, `status --follow` shows it"
+                ) from None
             raise StudyError(
                 f"{shown}: no Ray dashboard answered as expected ({one_line(error)}); check the "
-                "port, which is 8265 by default. A job that has started goes on."
-                + proxies.advice(self.address)
+                "port, which is 8265 by default." + proxies.advice(self.address)
             ) from None
         finally:
             logging.disable(level)

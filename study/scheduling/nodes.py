@@ -2,22 +2,18 @@
 
 import math
 import os
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 from ruamel.yaml import YAML
 
-from study.scheduling.preparation import LAUNCHER_FILE
-from study.scheduling.runtime import LABEL, LOCAL
+from study.scheduling.own_ray.preparation import LAUNCHER_FILE
+from study.scheduling.own_ray.start import LABEL, LOCAL
 from study.scheduling.stacks import DRIVER_GIGABYTES
 from study.settings.study_file.resources import Resources
-from study.support import wording
-from study.support.display import duration
 from study.support.errors import StudyError
-from study.support.privacy.secrets import redact
 
 KUBERAY_VARIABLE = "KUBERAY_GEN_RAY_START_CMD"  # in each of its pods
 GROUP_LABEL = "ray.io/node-group"  # on each node that an autoscaler manages
@@ -26,8 +22,6 @@ GROUP_LABEL = "ray.io/node-group"  # on each node that an autoscaler manages
 GPU_ONLY = "gpu-only"
 MIN_PENDING = 8  # Stacks that wait in Tune keep workers warm, and tell an autoscaler to grow.
 UNKNOWN_PENDING = 256  # for a cluster that does not tell how far it can grow
-POLL_SECONDS, REMIND_SECONDS = 2, 60
-PATIENCE_SECONDS = 300  # for a worker to join a cluster that starts none by itself
 _LOCAL_LIMITS = ". A local study has only the cores that its affinity, cgroups and SLURM allow"
 
 
@@ -36,11 +30,12 @@ class Node(NamedTuple):
     gpus: float = 0
     gigabytes: float = math.inf
     labels: Mapping[str, str] = {}
+    id: str = ""  # of a running node
 
     @classmethod
-    def of(cls, resources: Mapping[str, float], labels: Mapping[str, str]) -> "Node":
+    def of(cls, resources: Mapping[str, float], labels: Mapping[str, str], id: str = "") -> "Node":
         gigabytes = resources.get("memory", math.inf) / 1e9
-        return cls(resources.get("CPU", 0), resources.get("GPU", 0), gigabytes, labels)
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), gigabytes, labels, id)
 
     @property
     def gpu_only(self) -> bool:
@@ -53,8 +48,9 @@ class Node(NamedTuple):
         return int(min(self.cpus / cpus, self.gpus / gpus if gpus else math.inf) + 1e-9)
 
 
-def _running_nodes() -> list[Node]:
-    return [Node.of(node["Resources"], node["Labels"]) for node in ray.nodes() if node["Alive"]]
+def running_nodes() -> list[Node]:
+    found = sorted(ray.nodes(), key=lambda node: node["NodeID"])
+    return [Node.of(x["Resources"], x["Labels"], x["NodeID"]) for x in found if x["Alive"]]
 
 
 class NodePool(NamedTuple):
@@ -64,8 +60,12 @@ class NodePool(NamedTuple):
     autoscales: bool
 
     @classmethod
-    def current(cls) -> "NodePool":
-        running, path = _running_nodes(), Path.home() / LAUNCHER_FILE
+    def current(cls, provided: int = 0) -> "NodePool":
+        """Read the connected Ray's nodes. `provided` is the most workers that a provider adds."""
+        running, path = running_nodes(), Path.home() / LAUNCHER_FILE
+        if provided:  # They are taken to be like the first.
+            first = [(node, provided) for node in running if node.cpus][:1]
+            return cls(running, first or None, autoscales=False)
         if running[0].labels.get(LABEL) == LOCAL:  # though it may be in a pod or on a head
             return cls(running, [], autoscales=False)
         launcher = YAML(typ="safe", pure=True).load(path) if path.exists() else None
@@ -95,21 +95,17 @@ class Allocation(NamedTuple):
     slots: int  # the stacks that can run at once, as far as that is known
     pending: int  # the stacks that may wait in Tune
     gigabytes: float  # for all running stacks together; only a single machine has a limit
-    autoscales: bool
 
     @property
     def parallel(self) -> int:
         """The stacks that compute at the same moment. Those that share a GPU take turns on it."""
         return math.ceil(self.slots * self.gpus - 1e-9) if self.gpus else self.slots
 
-    def __str__(self) -> str:
-        asked = (("CPU", self.cpus), ("GPU", self.gpus))
-        return " and ".join(f"{x:g} {name}{'' if x == 1 else 's'}" for name, x in asked if x)
-
 
 def allocate(resources: Resources, pool: NodePool) -> Allocation:
     """Decide what to ask of Ray. Refuse only what no node, running or yet to come, could give."""
     cpus, gpus, running, kinds = resources.cpus, resources.gpus, pool.running, pool.launchable
+    alone = len(running) == 1 and kinds == []
     if gpus is None:
         gpus = float(any(node.slots(cpus, 1) and not node.gpu_only for node in running))
     now = sum(node.slots(cpus, gpus) for node in running)
@@ -118,59 +114,13 @@ def allocate(resources: Resources, pool: NodePool) -> Allocation:
         possible = [*running, *(node for node, _ in kinds)]
         most_cpus = max(0 if node.gpu_only and not gpus else node.cpus for node in possible)
         most_gpus = max(node.gpus for node in possible)
+        is_local = alone and running[0].labels.get(LABEL) == LOCAL
         raise StudyError(
             f"resources: a trial asks for {cpus:g} CPUs and {gpus:g} GPUs, and no node can give "
             f"that (at most {most_cpus:g} CPUs and {most_gpus:g} GPUs); lower resources.cpus "
-            f"or resources.gpus{_LOCAL_LIMITS if running[0].labels.get(LABEL) == LOCAL else ''}"
+            f"or resources.gpus{_LOCAL_LIMITS if is_local else ''}"
         )
     slots = max(1, min(slots, resources.concurrency or slots))
     pending = max(2 * slots, UNKNOWN_PENDING if kinds is None else MIN_PENDING)
-    alone = len(running) == 1 and kinds == []
     gigabytes = running[0].gigabytes - DRIVER_GIGABYTES if alone else math.inf
-    return Allocation(cpus, gpus, slots, pending, gigabytes, pool.autoscales)
-
-
-class NodeMonitor:
-    """A monitor that tells the user while no node can run a trial, and when one has joined."""
-
-    def __init__(self, allocation: Allocation, say: Callable[[str], None]) -> None:
-        self.allocation, self.say = allocation, say
-        self._polled_at = self._said_at = -math.inf
-        self._waiting_since: float | None = None
-        self._status = ""
-
-    def poll(self) -> None:
-        now, asked = time.monotonic(), self.allocation
-        if now - self._polled_at < POLL_SECONDS:
-            return
-        self._polled_at, waited = now, now - (self._waiting_since or now)
-        if able := sum(bool(node.slots(asked.cpus, asked.gpus)) for node in _running_nodes()):
-            if self._waiting_since is not None:
-                self.say(f"{wording.counted(able, 'worker')} joined after {duration(waited)}")
-            self._waiting_since, self._said_at = None, -math.inf
-            return
-        self._waiting_since = self._waiting_since or now
-        if not asked.autoscales and waited > PATIENCE_SECONDS:
-            raise StudyError(
-                f"no node with {asked} has been in the cluster for {duration(PATIENCE_SECONDS)}; "
-                "add one, and the same command resumes"
-            )
-        status = _autoscaler_status() if asked.autoscales else ""
-        if now - self._said_at >= REMIND_SECONDS or status not in ("", self._status):
-            self._said_at, self._status = now, status
-            so_far = f" ({duration(waited)} so far)" if waited else ""
-            text = f"Waiting for a worker with {asked}{so_far}"
-            self.say(f"{text}. {status}" if status else text)
-
-
-def _autoscaler_status() -> str:
-    from ray.autoscaler.v2.sdk import get_cluster_status  # Slow to import, for a local study.
-
-    status = get_cluster_status(ray.get_runtime_context().gcs_address)
-    if starting := len(status.pending_nodes) + sum(x.count for x in status.pending_launches):
-        return f"The cluster is starting {wording.counted(starting, 'node')}"
-    if status.failed_launches:
-        last = max(status.failed_launches, key=lambda launch: launch.failed_ts_s or 0)
-        cause = redact(" ".join((last.details or "").split()))
-        return f"The cluster could not start a {last.ray_node_type_name}, and tries again: {cause}"
-    return ""
+    return Allocation(cpus, gpus, slots, pending, gigabytes)

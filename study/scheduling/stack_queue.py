@@ -9,7 +9,8 @@ from typing import Any, Protocol
 from ray.tune.search import Searcher
 
 from study.scheduling import worker
-from study.scheduling.nodes import NodePool, allocate
+from study.scheduling.monitor import Work
+from study.scheduling.nodes import Allocation, NodePool, allocate
 from study.scheduling.stacks import (
     WORKER_GIGABYTES,
     fit_in_memory,
@@ -73,6 +74,7 @@ class Stack:
     gigabytes: float = 0.0
     started: float | None = None
     actor: Any = None
+    node: worker.NodeName | None = None  # where it has started
 
 
 class TuneHook:
@@ -88,17 +90,36 @@ class TuneHook:
 class StackQueue(TuneHook, Searcher):
     """The searcher that hands out stacks. It stays open while one may come back or lead to more."""
 
-    def __init__(self, trials: list[Trial], resources: Resources, listener: Listener) -> None:
+    def __init__(
+        self, trials: list[Trial], resources: Resources, listener: Listener, pool: NodePool
+    ) -> None:
         super().__init__()
-        self.allocation, self.listener = allocate(resources, NodePool.current()), listener
-        stack_limit = min(resources.memory_gb, self.allocation.gigabytes - WORKER_GIGABYTES)
-        self.resources = replace(resources, memory_gb=stack_limit)
+        self.listener, self._asked, self._pool = listener, resources, pool
+        self._take(allocate(resources, pool))
         self.on_gpu, self.warn = self.allocation.gpus > 0, listener.display.warn
         self.waiting: deque[Stack] = deque()
         self.active: dict[str, Stack] = {}  # by the id of its Tune trial
         self._gpu_gigabytes: float | None = None  # for a stack, once a worker has measured them
         self._most: dict[str, int] = {}  # learners in a stack, by the shapes that ran out of memory
         self._add(trials)
+
+    def _take(self, allocation: Allocation) -> None:
+        stack_limit = min(self._asked.memory_gb, allocation.gigabytes - WORKER_GIGABYTES)
+        self.allocation, self.resources = allocation, replace(self._asked, memory_gb=stack_limit)
+
+    def follow(self, pool: NodePool) -> None:
+        """Plan for the nodes that there are now, unless none of them can run a stack."""
+        cpus, gpus = self.allocation.cpus, self.allocation.gpus
+        if pool is not self._pool and any(node.slots(cpus, gpus) for node in pool.running):
+            self._pool = pool
+            self._take(allocate(replace(self._asked, gpus=gpus), pool))
+
+    def work(self) -> Work:
+        nodes = [stack.node for stack in self.active.values()]
+        stacks = len(self.active) + len(self.waiting)
+        busy = frozenset(node.id for node in nodes if node)
+        at_once = min(stacks, self.resources.concurrency or stacks)
+        return Work(self.allocation.cpus, self.allocation.gpus, at_once, busy, None in nodes)
 
     def _add(self, trials: list[Trial]) -> None:
         slots, stage, cost = self.allocation.parallel, self.listener.stage, self.listener.cost

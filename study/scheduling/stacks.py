@@ -15,6 +15,7 @@ _CPU_LIMITS = (300_000, 16)
 _GPU_LIMITS = (50_000_000, 4096)
 # What the libraries take, in the driver together with Ray's own processes, and in each worker.
 DRIVER_GIGABYTES, WORKER_GIGABYTES = 0.8, 0.5
+NODE_GIGABYTES = 0.6  # for the processes of a worker node that we start, apart from its workers
 
 
 def fit_in_memory(needs: list[float], slots: int, gigabytes: float) -> bool:

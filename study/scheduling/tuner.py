@@ -17,7 +17,9 @@ from ray import tune
 from ray.tune.progress_reporter import TrialProgressCallback
 
 from study.scheduling import worker
-from study.scheduling.nodes import GPU_ONLY, LABEL, NodeMonitor
+from study.scheduling.monitor import NodeMonitor, Work, WorkerProvider
+from study.scheduling.nodes import GPU_ONLY
+from study.scheduling.own_ray.start import LABEL
 from study.scheduling.stack_queue import Listener, Stack, StackQueue, TuneHook
 from study.settings.study_file.resources import Resources
 from study.settings.trials import Trial
@@ -46,9 +48,9 @@ class _UnusableGpu(Exception):
 class _Supervisor(TuneHook, tune.Callback):
     """The callback that passes the workers' messages on, and queues what deserves another try."""
 
-    def __init__(self, queue: StackQueue) -> None:
+    def __init__(self, queue: StackQueue, monitor: NodeMonitor) -> None:
         self.queue, self.active, self.listener = queue, queue.active, queue.listener
-        self.monitor = NodeMonitor(queue.allocation, queue.listener.display.announce)
+        self.monitor = monitor
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
@@ -58,10 +60,16 @@ class _Supervisor(TuneHook, tune.Callback):
         if (stack := self.active.get(trial.trial_id)) is None:
             return
         match message.kind, message.details:
-            case "started", _:
+            case "started", [node]:
                 stack.started, stack.actor = time.monotonic(), trial.temporary_state.ray_actor
+                stack.node = node
                 trial.config["assignment"].take()  # The worker has its own copy.
                 self.listener.started(stack.trials)
+            case "left", _:  # It has saved, so this is no loss.
+                del self.active[trial.trial_id]
+                self.queue.waiting.appendleft(
+                    Stack(stack.trials, stack.workers_lost, stack.furthest)
+                )
             case "unusable", [cause]:
                 raise _UnusableGpu(cause)
             case "measured", [gigabytes]:
@@ -90,7 +98,10 @@ class _Supervisor(TuneHook, tune.Callback):
         if (stack := self.active.pop(trial.trial_id, None)) is None:
             return
         if (tries := stack.workers_lost + 1) <= self.queue.resources.retries:
-            self.queue.warn("a worker was lost; its trials go on from any checkpoints they have")
+            where = f" on the node {stack.node}" if stack.node else ""
+            self.queue.warn(
+                f"a worker was lost{where}; its trials go on from any checkpoints they have"
+            )
             self.queue.waiting.appendleft(Stack(stack.trials, tries, stack.furthest))
         else:
             details = redact(str(trial.get_error() or ""))
@@ -101,7 +112,8 @@ class _Supervisor(TuneHook, tune.Callback):
             self._split_or_fail(stack, "its code exited before training ended")
 
     def on_step_begin(self, iteration: int, trials: Any, **_: Any) -> None:
-        self.monitor.poll()
+        self.monitor.poll(self.queue.work)
+        self.queue.follow(self.monitor.pool)
         if (limit := self.queue.resources.time_limit) is None:
             return
         for trial_id, stack in list(self.active.items()):
@@ -127,11 +139,19 @@ class _Supervisor(TuneHook, tune.Callback):
             self.queue.waiting += (Stack([trial], stack.workers_lost) for trial in stack.trials)
 
 
-def run_trials(trials: list[Trial], resources: Resources, listener: Listener) -> None:
+def run_trials(
+    trials: list[Trial],
+    resources: Resources,
+    listener: Listener,
+    provider: WorkerProvider | None = None,
+) -> None:
     """Run trials on the connected Ray, until the listener has heard that each has ended."""
-    queue = StackQueue(trials, resources, listener)
+    monitor = NodeMonitor(listener.display.announce, provider)
+    at_once = min(len(trials), resources.concurrency or len(trials))
+    monitor.wait_until_known(Work(resources.cpus, resources.gpus or 0, at_once))
+    queue = StackQueue(trials, resources, listener, monitor.pool)
     try:
-        return _tune(queue)
+        return _tune(queue, monitor)
     except _UnusableGpu as cause:
         if resources.gpus:
             raise StudyError(
@@ -143,10 +163,10 @@ def run_trials(trials: list[Trial], resources: Resources, listener: Listener) ->
             "resources.gpus=0 it starts there at once"
         )
     left = [trial for stack in (*queue.active.values(), *queue.waiting) for trial in stack.trials]
-    run_trials(left, replace(resources, gpus=0), listener)
+    run_trials(left, replace(resources, gpus=0), listener, provider)
 
 
-def _tune(queue: StackQueue) -> None:
+def _tune(queue: StackQueue, monitor: NodeMonitor) -> None:
     allocation, logger = queue.allocation, logging.getLogger("ray")
     # Tune reads it once, so it must allow for every node that may yet come.
     settings = _TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(allocation.pending)}
@@ -160,7 +180,7 @@ def _tune(queue: StackQueue) -> None:
             [{"CPU": allocation.cpus, "GPU": allocation.gpus}],
             bundle_label_selector=None if queue.on_gpu else [{LABEL: f"!{GPU_ONLY}"}],
         )
-        callbacks: list[tune.Callback] = [_Supervisor(queue), _NoProgressOutput()]
+        callbacks: list[tune.Callback] = [_Supervisor(queue, monitor), _NoProgressOutput()]
         tuner = tune.Tuner(
             tune.with_resources(worker.train, request),
             tune_config=tune.TuneConfig(

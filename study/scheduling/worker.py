@@ -5,18 +5,21 @@ reports. So a worker needs no shared disk and no route to MLflow.
 """
 
 import os
+import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from traceback import format_exc
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import ray
 from ray import tune
 
-from study.scheduling.preparation import USERS_HOME
+from study.scheduling.own_ray.departure import holding_unsaved_work, node_is_leaving
+from study.scheduling.own_ray.preparation import USERS_HOME
 from study.scheduling.runtime import make_job_folder_private
 from study.scheduling.worker_imports import import_trial_package
 from study.settings.trials import Trial
@@ -25,7 +28,11 @@ from study.store.starts import Checkpoint, Start
 from study.support.errors import is_out_of_gpu_memory
 from study.support.paths import with_original_paths
 from study.support.privacy.secrets import one_line, redact
-from study.support.processes.environment import collect_garbage_rarely, extend_search_path
+from study.support.processes.environment import (
+    collect_garbage_rarely,
+    extend_search_path,
+    let_forks_be_terminated,
+)
 
 KEPT_BYTES = 32_000  # of the start of what the user's code prints, and as many of the end
 
@@ -64,6 +71,23 @@ class Message:
     details: tuple[Any, ...]
 
 
+class NodeName(NamedTuple):
+    id: str
+    host: str
+
+    def __str__(self) -> str:
+        return f"{self.host} ({self.id[:12]})"
+
+
+class _Leaving(BaseException):
+    """The node is about to end, and the driver has all of the stack's work."""
+
+
+def _leave_if_due() -> None:
+    if node_is_leaving():
+        raise _Leaving
+
+
 class _Stopped(BaseException):
     """The SystemExit by which Tune ends a trial, told apart from one of the user's code."""
 
@@ -78,17 +102,19 @@ def _send(kind: str, *details: Any) -> None:
 def train(config: dict[str, Assignment]) -> None:
     """Run a stack, and report "started", each call of its observer, and "finished" or "crashed".
 
-    On a GPU it may instead end with "out_of_memory", or report only "measured" or "unusable".
+    On a GPU it may instead end with "out_of_memory", or report only "measured" or "unusable". On a
+    node that gives notice, it ends with "left".
     """
     assignment = config["assignment"]
     collect_garbage_rarely()
+    let_forks_be_terminated()
     make_job_folder_private()
     if not assignment.on_gpu:  # Ray leaves every GPU in view of a worker that was granted none.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if home := os.environ.get(USERS_HOME):
         os.environ["HOME"] = home
     try:
-        _train(assignment)
+        _train_until_notice(assignment)
     except _Stopped:
         sys.exit()
     except Exception as error:  # Caught, as a trial that raises loses its warm worker.
@@ -99,8 +125,18 @@ def train(config: dict[str, Assignment]) -> None:
             raise
 
 
+def _train_until_notice(assignment: Assignment) -> None:
+    with holding_unsaved_work():
+        try:
+            return _train(assignment)
+        except _Leaving:
+            _send("left")
+    threading.Event().wait()  # It keeps its place, so that Tune sends no other stack here.
+
+
 def _train(assignment: Assignment) -> None:
     trials, starts = assignment.take()  # Otherwise each report would carry them back.
+    _leave_if_due()
     import_trial_package(assignment.user_code)  # Only workers pay for importing torch.
     from study.trial import (
         CPU,
@@ -119,7 +155,11 @@ def _train(assignment: Assignment) -> None:
         return _send("measured", free_gpu_gigabytes())
 
     class Reporter(Observer):
-        checkpoint_seconds, sent = assignment.checkpoint_seconds, ""
+        sent = ""
+
+        @property
+        def checkpoint_seconds(self) -> float:  # type: ignore[override]
+            return 0 if node_is_leaving() else assignment.checkpoint_seconds
 
         def progressed(self, step: int, share: float, losses: dict[str, float]) -> None:
             self.send_prints()
@@ -127,6 +167,7 @@ def _train(assignment: Assignment) -> None:
 
         def saved(self, checkpoints: list[Checkpoint]) -> None:
             _send("saved", checkpoints)
+            _leave_if_due()
 
         def trained(self, untested: list[Finished]) -> None:
             self.send_prints()
@@ -134,6 +175,7 @@ def _train(assignment: Assignment) -> None:
 
         def searched(self, so_far: Finished) -> None:
             _send("searched", so_far)
+            _leave_if_due()
 
         def warn(self, text: str) -> None:
             _send("warn", text)
@@ -143,7 +185,7 @@ def _train(assignment: Assignment) -> None:
                 self.sent = text
                 _send("printed", with_original_paths(redact(text)))
 
-    _send("started")
+    _send("started", NodeName(ray.get_runtime_context().get_node_id(), socket.gethostname()))
     reporter, device = Reporter(), GPU if assignment.on_gpu else CPU
     capture = captured_output() if trials[0].user_code else nullcontext(str)
     with capture as printed, refusing_unknown_reads(trials[0]):

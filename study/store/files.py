@@ -8,13 +8,13 @@ from pathlib import Path
 _PARTIAL = ".partial"
 
 
-def write_atomically(path: Path, content: bytes | str | list[bytes]) -> None:
-    """Write a file, whose content may come in parts."""
+def write_atomically(path: Path, content: bytes | str | list[bytes], mode: int = 0o666) -> None:
+    """Write a file, whose content may come in parts. The umask narrows `mode`."""
     content = content.encode() if isinstance(content, str) else content
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
     try:
-        with partial.open("wb") as file:
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.writelines(content if isinstance(content, list) else [content])
             file.flush()
             os.fsync(file.fileno())

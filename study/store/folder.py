@@ -13,21 +13,19 @@ outdated/                  records and weights that today's code would compute o
 import os
 import re
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from study.store import migrate
 from study.store.files import checksum, remove_partial_files, write_atomically
 from study.store.formats import Damaged, Failure, Record
+from study.store.lease import LeaseHeld, lease
 from study.store.manifest import Entry, Manifest
 from study.store.starts import Checkpoint
-from study.support.errors import StudyError
+from study.support.errors import AlreadyRunning, StudyError
 
-MANIFEST, DAMAGED, OUTDATED = "manifest.json", "damaged", "outdated"
+MANIFEST, DAMAGED, OUTDATED, LEASE = "manifest.json", "damaged", "outdated", ".lease"
 _ID = re.compile(r"[0-9a-f]{16}")
 _STORED = re.compile(r"(records|failures|logs)/[0-9a-f]{16}\.(json|safetensors|log)")
 
@@ -37,7 +35,9 @@ class Folder:
         self.path = path
         self._records = os.path.join(path, "records", "")
         self.damaged: dict[str, Path] = {}  # by trial id, as found so far
-        self.on_write: Callable[[str], object] = lambda name: None
+        # It hears each file's name, and whether that is a draft, which will be written again.
+        self.on_write: Callable[[str, bool], object] = lambda name, draft: None
+        self._check_lock: Callable[[], None] = lambda: None
 
     def refuse_if_foreign(self) -> None:
         """Raise `StudyError` unless the folder has our manifest or records, or no visible file."""
@@ -54,34 +54,22 @@ class Folder:
             )
 
     @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Keep other writers out. The system frees the lock of a process that dies.
-
-        On a file system without locks, filelock writes a marker, which names the process. That
-        outlasts a killed run, and no other machine can tell whether its process lives.
-        """
+    def lock(self, patience: float = 0.0) -> Iterator[None]:
+        """Keep other writers out, on this machine and on others. Wait `patience` s for one."""
         self.refuse_if_foreign()
-        lock = FileLock(file := self.path / ".lock")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "flock not supported")
-                lock.acquire(timeout=0)
-        except Timeout:
-            cause = "this study is already running; wait for it, or stop it first"
-            if file.exists() and file.stat().st_size:
-                cause += (
-                    ". If it runs on no machine, a killed run has left its mark, as this file "
-                    f"system has no locks: delete {file}"
-                )
-            raise StudyError(f"{self.path}: {cause}") from None
-        except OSError as error:
-            raise StudyError(f"{self.path}: cannot be written: {error.strerror}") from None
-        try:
+        with ExitStack() as undo:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                self._check_lock = undo.enter_context(lease(self.path / LEASE, patience))
+            except LeaseHeld as holder:
+                raise AlreadyRunning(
+                    f"{self.path}: this study is already running, in {holder}; wait for it, or "
+                    "stop it first"
+                ) from None
+            except OSError as error:
+                raise StudyError(f"{self.path}: cannot be written: {error.strerror}") from None
             remove_partial_files(self.path)
             yield
-        finally:
-            lock.release()
 
     def manifest(self) -> Manifest:
         path = self.path / MANIFEST
@@ -154,6 +142,11 @@ class Folder:
         """Return the training ids that have a checkpoint."""
         return self._ids("checkpoints", ".checkpoint")
 
+    def last_progress(self) -> list[int]:
+        """Return the times at which the records and the checkpoints last changed."""
+        folders = self.path / "records", self.path / "checkpoints"
+        return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
+
     def failure(self, trial_id: str) -> Failure | None:
         path = self._failure_path(trial_id)
         with suppress(FileNotFoundError, Damaged):
@@ -204,10 +197,10 @@ class Folder:
                 path.unlink(missing_ok=True)
             raise
 
-    def write_record(self, record: Record, weights: bytes) -> None:
+    def write_record(self, record: Record, weights: bytes, draft: bool = False) -> None:
         # The record goes last: once it exists, the trial is whole.
-        self._write(self.weights_path(record.id), weights)
-        self._write(self.record_path(record.id), record.dump())
+        self._write(self.weights_path(record.id), weights, draft)
+        self._write(self.record_path(record.id), record.dump(), draft)
         self._failure_path(record.id).unlink(missing_ok=True)
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
@@ -221,7 +214,7 @@ class Folder:
         self._write(self._failure_path(failure.id), failure.dump())
 
     def write_log(self, trial_id: str, text: str) -> None:
-        self._write(self.path / "logs" / f"{trial_id}.log", text.encode())
+        self._write(self.path / "logs" / f"{trial_id}.log", text.encode(), draft=True)
 
     def complete_files(self, final: bool = False) -> set[str]:
         """Return the files of the trials that are whole, or only those of them that are `final`.
@@ -276,9 +269,10 @@ class Folder:
         for path in filter(Path.exists, paths):
             path.replace(self.path / to / f"{path.stem}.{now}{path.suffix}")
 
-    def _write(self, path: Path, content: bytes) -> None:
+    def _write(self, path: Path, content: bytes, draft: bool = False) -> None:
+        self._check_lock()
         write_atomically(path, content)
-        self.on_write(path.relative_to(self.path).as_posix())
+        self.on_write(path.relative_to(self.path).as_posix(), draft)
 
 
 def is_stored(name: str) -> bool:

@@ -7,103 +7,80 @@ failed, it goes again with the next.
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from urllib.parse import parse_qsl, urlsplit
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-import pyarrow
-from pyarrow import fs
+from study.store.folder import MANIFEST, Folder, is_stored
+from study.store.s3_bucket import ERRORS, REQUESTS_AT_ONCE, BucketFolder
+from study.support.privacy.secrets import one_line
 
-from study.store.folder import Folder, is_stored
-from study.support import proxies
-from study.support.errors import StudyError
-from study.support.privacy.secrets import one_line, redact
-
-DOWNLOADS_AT_ONCE = 16
 PROBE = ".writable"  # It stays, as a bucket may allow writing and forbid deleting.
 PAUSE_SECONDS = 15  # after a failed upload
-
-
-def check_uri(uri: str) -> None:
-    if not uri.startswith("s3://") or not urlsplit(uri).netloc:
-        raise StudyError(f"--storage {redact(uri)}: expected s3://BUCKET/FOLDER")
-    if redact(uri) != uri:
-        raise StudyError(
-            "--storage: put the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in "
-            "the address"
-        )
+MANIFEST_SECONDS = 60  # between uploads of the manifest, which a search writes again and again
 
 
 class S3Mirror:
     def __init__(self, uri: str, folder: Folder) -> None:
         """List the study's files in the bucket, or raise `StudyError` if it does not answer."""
-        check_uri(uri)
-        self.uri, self.folder = uri, folder
+        self.bucket, self.folder = BucketFolder(uri, folder.path.name), folder
+        self.names = set(filter(is_stored, self.bucket.names))
         self.problem: str | None = None  # why the copy is behind
         self._unsent: dict[str, None] = {}  # in order, so that weights go before their record
-        self._paused_until = 0.0
-        with self._explain_errors():
-            self._store, prefix = fs.FileSystem.from_uri(uri)
-            if self._store.get_file_info(prefix.partition("/")[0]).type == fs.FileType.NotFound:
-                raise FileNotFoundError("no such bucket")
-            self._prefix = f"{prefix.rstrip('/')}/{folder.path.name}/"
-            listing = fs.FileSelector(self._prefix[:-1], allow_not_found=True, recursive=True)
-            paths = (info.path for info in self._store.get_file_info(listing))
-        self.names = set(filter(is_stored, (x.removeprefix(self._prefix) for x in paths)))
+        self._held: set[str] = set()  # files that are likely to be written again soon
+        self._paused_until = self._manifest_due = 0.0
 
-    @contextmanager
-    def _explain_errors(self, what: str = "") -> Iterator[None]:
-        try:
-            yield
-        except (OSError, pyarrow.ArrowException) as error:
-            options = dict(parse_qsl(urlsplit(self.uri).query))
-            host = options.get("endpoint_override")  # of a store other than AWS's
-            advice = proxies.advice(f"{options.get('scheme', 'https')}://{host}" if host else "")
-            raise StudyError(
-                f"--storage {self.uri}: {what}{one_line(error)}; check it, and the AWS credentials"
-                + (f".{advice}" if advice else "")
-            ) from None
+    def _is_same(self, name: str) -> bool:
+        with suppress(FileNotFoundError):
+            return self.bucket.holds(name, (self.folder.path / name).read_bytes())
+        return False
 
     def pull(self) -> int:
-        """Download the manifest and what the folder lacks, and return the number of records."""
-        wanted = sorted(self.names - self.folder.complete_files(final=True), reverse=True)
-        with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
-            return self.folder.receive(threads.map(self._download, wanted))
-
-    def _differing(self) -> list[str]:
-        """Return the files of the trials that are whole here, and not the same in the bucket."""
-        held = self.folder.complete_files()
-        both = [name for name in held & self.names if name.endswith(".json")]
-        with self._explain_errors(), ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as threads:
-            theirs, ours = threads.map(self._download, both), self.folder.path
-            same = {n.removesuffix(".json") for n, x in theirs if x == (ours / n).read_bytes()}
-        differing = (n for n in held if n.partition(".")[0] not in same or n not in self.names)
-        return sorted(differing, reverse=True)
-
-    def _download(self, name: str) -> tuple[str, bytes]:
-        with self._store.open_input_stream(self._prefix + name) as stream:
-            return name, stream.read()
+        """Download what the folder lacks or has otherwise, and return the number of records."""
+        final = self.folder.complete_files(final=True)
+        # A failure stays in the bucket after its trial has got a record.
+        spent = {f"failures/{Path(name).stem}.json" for name in final}
+        unsure = self.names - final - spent
+        # A trial that is not whole here is set aside, so it needs both of its files again.
+        lacking = {x for x in unsure - self.folder.complete_files() if x.startswith("records/")}
+        wanted = sorted((x for x in unsure if x in lacking or not self._is_same(x)), reverse=True)
+        with self.bucket.explaining_errors(), ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            contents = threads.map(self.bucket.download, wanted)
+            return self.folder.receive(zip(wanted, contents, strict=True))
 
     @contextmanager
     def keep_in_sync(self, warn: Callable[[str], None]) -> Iterator[None]:
         """Pull, upload what the bucket lacks or has otherwise, and then whatever is written."""
-        with self._explain_errors("it cannot be written to: "):
-            self._upload(PROBE, b"")
-        behind = self._differing()
+        with self.bucket.explaining_errors("it cannot be written to: "):
+            self.bucket.upload(PROBE, b"")
+        earlier = sorted(self.folder.complete_files(), reverse=True)
         self.pull()
         with ThreadPoolExecutor(1, "mirror") as thread:
-            self.folder.on_write = lambda name: thread.submit(self._send, name)
-            thread.submit(self._send, *behind)
+            self.folder.on_write = lambda name, draft: thread.submit(self._written, name, draft)
+            thread.submit(self._send, *earlier)
             try:
                 yield
             finally:
                 thread.shutdown()
                 self._paused_until = 0.0
-                self._send()
+                self._send(*sorted(self._held, reverse=True))
                 if self.problem:
                     warn(
-                        f"{self.uri} is behind ({self.problem}). The results folder is whole, and "
-                        "the same command sends the rest"
+                        f"{self.bucket.uri} is behind ({self.problem}). The results folder is "
+                        "whole, and the same command sends the rest"
                     )
+
+    def _written(self, name: str, draft: bool) -> None:
+        """Send a file, or hold a draft until its trial or the run ends."""
+        if draft or name == MANIFEST:
+            self._held.add(name)
+        else:
+            log = {f"logs/{Path(name).stem}.log"} & self._held
+            self._held -= {name, *log}
+            self._send(name, *log)
+        if MANIFEST in self._held and time.monotonic() >= self._manifest_due:
+            self._manifest_due = time.monotonic() + MANIFEST_SECONDS
+            self._held.remove(MANIFEST)
+            self._send(MANIFEST)
 
     def _send(self, *names: str) -> None:
         self._unsent |= dict.fromkeys(names)
@@ -111,13 +88,11 @@ class S3Mirror:
             return
         try:
             for name in list(self._unsent):
-                if (path := self.folder.path / name).exists():  # A record replaces a failure.
-                    self._upload(name, path.read_bytes())
+                path = self.folder.path / name
+                # A record replaces a failure.
+                if path.exists() and not self.bucket.holds(name, content := path.read_bytes()):
+                    self.bucket.upload(name, content)
                 del self._unsent[name]
             self.problem = None
-        except (OSError, pyarrow.ArrowException) as error:
+        except ERRORS as error:
             self.problem, self._paused_until = one_line(error), time.monotonic() + PAUSE_SECONDS
-
-    def _upload(self, name: str, content: bytes) -> None:
-        with self._store.open_output_stream(self._prefix + name) as stream:
-            stream.write(content)

@@ -28,6 +28,9 @@ class Display:
         """Say how the study stands. On a cluster, `status` quotes the latest of these lines."""
         self.paragraph(text)
 
+    def say_interrupted(self) -> None:
+        self.warn("interrupted; finished trials are kept, and the same command resumes")
+
     @staticmethod
     def quoted(argument: object) -> str:
         """Quote an argument of a command that the user may paste."""

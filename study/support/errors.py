@@ -1,4 +1,4 @@
-"""The error that users are meant to see, and the one that a smaller stack may avoid."""
+"""The errors that users are meant to see, and the one that a smaller stack may avoid."""
 
 import difflib
 import re
@@ -10,6 +10,14 @@ _OUT_OF_MEMORY = re.compile(r"OutOfMemoryError|CUDA.* out of memory|CU\w+_ALLOC(
 
 class StudyError(Exception):
     """Bad input, or a request that cannot be met. The message is one line and says what to do."""
+
+
+class AlreadyRunning(StudyError):
+    """Another command is writing to the study."""
+
+
+class Outage(StudyError):
+    """Something that the command relies on has failed, though the user's input was good."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,8 +1,8 @@
 """Direct access by SQL to our own mlflow.db, to add an experiment and to read or add many runs.
 
 MLflow's client takes 3 ms to read a run and 60 ms to write one, and has no call for many. Nor can
-it choose an experiment's id. So these jobs go straight to its tables, as long as they have the very
-columns that we know.
+it choose an experiment's id. So these jobs go straight to its tables, as long as the database
+has the revision of MLflow's schema that they were written for.
 """
 
 import secrets
@@ -21,6 +21,7 @@ from study.tracking.annotations import FINGERPRINT, NAME, Tags
 from study.tracking.content import RunContent
 from study.tracking.run import FINISHED, Run, now
 
+REVISION = "f4a9b2c7d1e6"  # Change it only after reading what MLflow's later migrations do.
 BUSY_SECONDS = 60  # to wait for another study's write
 _COLUMNS = {
     "experiments": "experiment_id name artifact_location lifecycle_stage creation_time "
@@ -41,13 +42,10 @@ class Database:
     path: Path
     client: MlflowClient
 
-    def has_known_columns(self) -> bool:
-        query = "select name from pragma_table_info(?)"
+    def has_known_schema(self) -> bool:
         with self._connect() as connection:
-            return all(
-                {name for (name,) in connection.execute(query, [table])} == set(names.split())
-                for table, names in _COLUMNS.items()
-            )
+            revisions = connection.execute("select version_num from alembic_version").fetchall()
+        return revisions == [(REVISION,)]
 
     def add_experiment(self, number: int, name: str, artifacts: str | None, tags: Tags) -> bool:
         """Add an experiment with that id. Return False if its id or its name is taken."""

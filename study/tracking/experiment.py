@@ -31,7 +31,7 @@ def create_database(target: Target) -> None:
     """Create mlflow.db aside and link it into place, as its migrations survive no race or kill."""
     if target.database.exists():
         return
-    with scratch_folder(target.root) as scratch:
+    with scratch_folder(target.database.parent) as scratch:
         create_tables(fresh := scratch / "mlflow.db")
         # The client would store the current folder, as the place of the default experiment's files.
         SqlAlchemyStore(sqlite_uri(fresh), PROXIED).search_experiments(max_results=1)
@@ -60,7 +60,7 @@ class Experiment:
             create_database(target)
         self.target, self.client = target, MlflowClient(target.uri)
         database = Database(target.database, self.client)
-        self.database = database if not target.remote and database.has_known_columns() else None
+        self.database = database if not target.remote and database.has_known_schema() else None
         self.id = self._find_or_create(target.experiment_name(study))
         self.runs_were_read = False
 

@@ -10,6 +10,7 @@ from study.support.errors import StudyError
 from study.support.privacy.secrets import redact
 
 HOST, PORT = "127.0.0.1", 5000  # of the UI
+DATABASE = "mlflow.db"
 PROXIED = "mlflow-artifacts:/"  # relative to the server's folder, so it survives a move
 _SERVERS = ("http://", "https://", "databricks")
 _SCHEMES = (*_SERVERS, "sqlite://", "postgresql", "mysql", "mssql")
@@ -42,6 +43,7 @@ class Target:
 
     root: Path
     remote: str | None = None
+    working_copy: Path | None = None  # of an SQLite file, which MLflow then opens in its place
 
     @classmethod
     def of(cls, root: Path, tracking_uri: str | None) -> "Target":
@@ -56,14 +58,19 @@ class Target:
 
     @property
     def uri(self) -> str:
-        return self.remote or sqlite_uri(self.database)
+        """The address that MLflow opens."""
+        return sqlite_uri(self.working_copy) if self.working_copy else self.given_uri
+
+    @property
+    def given_uri(self) -> str:
+        return self.remote or sqlite_uri(self.root / DATABASE)
 
     @property
     def file(self) -> Path | None:
         """The database, if it is SQLite's."""
-        if not self.uri.startswith("sqlite:///"):
+        if not (uri := self.given_uri).startswith("sqlite:///"):
             return None
-        return Path(unquote(self.uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
+        return Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
 
     @property
     def ui_address(self) -> str | None:
@@ -88,11 +95,12 @@ class Target:
 
     @property
     def database(self) -> Path:
-        return self.root / "mlflow.db"
+        """The file that is opened, if the target is a results folder's own database."""
+        return self.working_copy or self.root / DATABASE
 
     @property
     def artifacts(self) -> Path:
         return self.root / "mlartifacts"
 
     def __str__(self) -> str:
-        return redact(self.remote) if self.remote else str(self.database)
+        return redact(self.remote) if self.remote else str(self.root / DATABASE)

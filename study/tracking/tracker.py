@@ -1,7 +1,7 @@
 """The background thread that keeps MLflow up to date without ever holding up a study.
 
 An update that fails is dropped. The records hold everything, so `sync` makes up for whatever was
-missed, at the end or in a later `report`.
+missed, at the end or in a later `report`. A database on a shared file system gets only that.
 """
 
 import math
@@ -18,6 +18,7 @@ from study.store.folder import Folder
 from study.tracking.content import initial_content
 from study.tracking.sync_errors import SyncFailure, diagnose
 from study.tracking.target import RunsPage, Target
+from study.tracking.working_copy import needs_copy, safely_opened
 
 if TYPE_CHECKING:
     from study.tracking.mirror import Mirror
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 PAUSE_SECONDS = 15  # after a failure
 LIVE_SECONDS = 10  # between points of a run's live loss
 LINK_SECONDS = 30  # that the report waits for its links into MLflow
+LEASE_SECONDS = 60.0  # that a study waits for another command to put a shared database back
 Update = Callable[["Mirror"], None]
 
 
@@ -40,19 +42,23 @@ class Tracker:
     def __post_init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "mlflow")
         self._mirror: Mirror | None = None
-        self._paused_until = 0.0
+        self._experiment_id: str | None = None
+        self._is_live = not needs_copy(self.target)
+        self._paused_until, self._patience = 0.0, LEASE_SECONDS
         self._live: dict[str, float] = {}  # for each trial in training, when it was last logged
 
     @property
     def experiment_id(self) -> str:
-        return self._connect().experiment.id
+        self._apply(lambda mirror: None)
+        assert self._experiment_id
+        return self._experiment_id
 
     def page(self) -> RunsPage | None:
         """Return where the UI shows the runs, or None if MLflow does not answer soon."""
         if self._mirror is None and time.monotonic() >= self._paused_until:
-            wait([self._thread.submit(self._connect)], LINK_SECONDS)
-        mirror, address = self._mirror, self.target.ui_address
-        return RunsPage(address, mirror.experiment.id) if mirror and address else None
+            wait([self._thread.submit(self._apply, lambda mirror: None)], LINK_SECONDS)
+        experiment, address = self._experiment_id, self.target.ui_address
+        return RunsPage(address, experiment) if experiment and address else None
 
     def warm_up(self) -> None:
         """Open the experiment while a cluster's workers start."""
@@ -88,17 +94,24 @@ class Tracker:
         if self._mirror:
             self._finish_with(lambda mirror: mirror.abandon_running())
 
-    def _connect(self) -> "Mirror":
+    def _apply(self, update: Update) -> None:
         # Imported here, on the thread, so that training does not wait for MLflow's import.
         from study.tracking.mirror import Mirror
 
-        if self._mirror is None:
-            self._mirror = Mirror(self.target, self.folder, self.name, self.axes, self.thorough)
-        return self._mirror
+        if self._mirror:
+            return update(self._mirror)
+        patience, self._patience = self._patience, 0.0  # Once is enough to wait in vain.
+        with safely_opened(self.target, patience) as (target, _):
+            self._patience = patience
+            mirror = Mirror(target, self.folder, self.name, self.axes, self.thorough)
+            self._experiment_id = mirror.experiment.id
+            if target is self.target:  # A working copy ends with this block.
+                self._mirror = mirror
+            update(mirror)
 
     def _attempt(self, update: Update) -> SyncFailure | None:
         try:
-            update(self._connect())
+            self._apply(update)
         except Exception as error:
             self._mirror = None
             return diagnose(error, self.target)
@@ -112,11 +125,12 @@ class Tracker:
                 if warn:
                     warn(f"{failure.message(self.target)} The study goes on")
 
-        self._thread.submit(attempt_unless_paused)
+        if self._is_live:
+            self._thread.submit(attempt_unless_paused)
 
     def _finish_with(self, update: Update) -> SyncFailure | None:
         """Drop the waiting updates, and make this last one on the calling thread."""
         self._thread.shutdown(cancel_futures=True)
-        if self._attempt(update) is None:
-            return None
+        if (failure := self._attempt(update)) is None or not self._is_live:
+            return failure
         return self._attempt(update)  # The first try may only have found a stale connection.

@@ -111,6 +111,11 @@ def test_a_study_outlasts_a_lost_node(finished):
     assert_whole(finished.on_head, 40)
 
 
+def test_a_lost_node_takes_one_line(finished):
+    (line,) = re.findall(r"(?im)^.*(?:warning|raylet|traceback|dead).*", finished.output)
+    assert re.match(r"warning: a worker was lost on the node \S+ \(\w{12}\);", line)
+
+
 def test_status_quotes_the_finding_of_a_finished_study(cluster, finished):
     assert re.match(r"tiny: succeeded .*Of 40 learners", cluster.ask("status", "tiny").finish())
 

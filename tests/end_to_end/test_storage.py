@@ -1,13 +1,19 @@
 """A head vanishes, and another resumes from S3, while the MLflow server comes and goes."""
 
 import json
+import re
 import shutil
 import sys
+import threading
 from types import SimpleNamespace
 
 import boto3
+import pandas as pd
 import pytest
-from moto.server import ThreadedMotoServer
+from mlflow import MlflowClient
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug import Request, Response
+from werkzeug.serving import make_server
 
 from tests.end_to_end.harness import (
     WIDTHS,
@@ -15,6 +21,7 @@ from tests.end_to_end.harness import (
     assert_whole,
     free_port,
     mlflow_runs,
+    numbers,
     records,
     write_study,
 )
@@ -24,17 +31,40 @@ SECRET = "a-secret-of-this-test"
 
 
 @pytest.fixture(scope="module")
-def s3():
-    """The address of an empty bucket on a local server, and the environment that opens it."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    host = "{}:{}".format(*server.get_host_and_port())
-    keys = {"aws_access_key_id": "test-key-id", "aws_secret_access_key": SECRET}
-    client = boto3.client("s3", "us-east-1", endpoint_url=f"http://{host}", **keys)
+def requests():
+    """The method and the path of each request that the product has made to S3."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def s3(requests):
+    """The address of an empty bucket on a local server, and the environment that opens it.
+
+    That key is limited to the folder `runs`, as by a policy with a condition on the prefix.
+    """
+    store = DomainDispatcherApplication(create_backend_app)
+
+    def limited(environ, respond):
+        request = Request(environ)
+        if "limited-key" in request.headers.get("Authorization", ""):
+            requests.append((request.method, request.path))
+            key = request.path.split("/", 2)[2:] or [request.args.get("prefix", "")]
+            if not key[0].startswith("runs/") or request.method == "DELETE":
+                denial = "<Error><Code>AccessDenied</Code></Error>"
+                return Response(denial, 403)(environ, respond)
+        return store(environ, respond)
+
+    server = make_server("127.0.0.1", 0, limited, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    host, keys = f"127.0.0.1:{server.port}", {"aws_secret_access_key": SECRET}
+    client = boto3.client(
+        "s3", "us-east-1", endpoint_url=f"http://{host}", aws_access_key_id="owner", **keys
+    )
     client.create_bucket(Bucket="bucket")
-    env = {name.upper(): key for name, key in keys.items()} | {"AWS_EC2_METADATA_DISABLED": "true"}
+    env = {"AWS_ACCESS_KEY_ID": "limited-key", "AWS_SECRET_ACCESS_KEY": SECRET}
+    env["AWS_EC2_METADATA_DISABLED"] = "true"
     yield f"s3://bucket/runs?endpoint_override={host}&scheme=http&region=us-east-1", env, client
-    server.stop()
+    server.shutdown()
 
 
 def mlflow_server(sandbox, port, *options):
@@ -49,7 +79,7 @@ def mlflow_server(sandbox, port, *options):
 def story(sandbox, gate, s3):
     (storage, env, client), port = s3, free_port()
     file = write_study(sandbox.path, grid=WIDTHS, seeds=2)
-    env["MLFLOW_TRACKING_URI"] = f"http://user:{SECRET}@127.0.0.1:{port}"
+    env = env | {"MLFLOW_TRACKING_URI": f"http://user:{SECRET}@127.0.0.1:{port}"}
     first, second, home = (sandbox.path / name / "tiny" for name in ("first", "second", "home"))
 
     def mirrored():
@@ -87,6 +117,7 @@ def test_a_new_head_trains_only_what_the_bucket_lacks(story):
 
 def test_a_study_finishes_while_mlflow_is_down_and_says_so(story):
     assert "is behind" in story.resumed
+    assert re.search(r"`capacity-study report \S+ --tracking-uri \S+127.0.0.1\S+`", story.resumed)
 
 
 def test_fetch_brings_the_whole_study_from_the_bucket(story):
@@ -96,6 +127,36 @@ def test_fetch_brings_the_whole_study_from_the_bucket(story):
 
 def test_an_mlflow_server_that_comes_back_is_brought_up_to_date(story):
     assert_whole(story.home, 20, story.uri)
+
+
+@pytest.fixture(scope="module")
+def counted(sandbox, s3, requests):
+    """The requests for trials' files of a run with searches, of its repeat, and of a fetch."""
+    storage, env, _ = s3
+    small = "teacher.family=rnn", "data.dim=2", "teacher.state_dim=2", "learner.capacity=2"
+    run = "run", "smoke", *small, "seeds=3", "resources.checkpoint_seconds=0.01", "--out", "counted"
+    made = []
+    for command in (run, run, ("fetch", "smoke", "--out", "counted again")):
+        requests.clear()
+        sandbox.cli(*command, "--storage", storage, env=env).finish()
+        made.append([method for method, path in requests if "/records/" in path])
+        assert len(requests) - len(made[-1]) <= 3  # the listing, the probe and the manifest
+    table = numbers(sandbox.path / "counted" / "smoke")
+    assert table.searched.all()
+    pd.testing.assert_frame_equal(table, numbers(sandbox.path / "counted again" / "smoke"))
+    return SimpleNamespace(trials=len(table), run=made[0], repeat=made[1], fetch=made[2])
+
+
+def test_a_trial_with_a_search_costs_at_most_three_requests(counted):
+    assert set(counted.run) == {"PUT"} and len(counted.run) <= 3 * counted.trials
+
+
+def test_resuming_neither_downloads_nor_uploads_what_both_have(counted):
+    assert not counted.repeat
+
+
+def test_fetching_a_trial_costs_two_requests(counted):
+    assert counted.fetch == 2 * counted.trials * ["GET"]
 
 
 def test_a_bucket_that_refuses_writes_is_found_before_anything_trains(sandbox, s3):
@@ -109,11 +170,25 @@ def test_a_bucket_that_refuses_writes_is_found_before_anything_trains(sandbox, s
     assert "it cannot be written to" in output and "Training" not in output
 
 
-def test_mlflow_gets_the_metrics_at_once_and_the_files_when_it_can_store_them(sandbox):
+@pytest.fixture(scope="module")
+def strict(sandbox):
+    """A study, and a server that stores no files for its clients and answers to one name."""
     port, place = free_port(), sandbox.path / "the server's disk"
     uri, folder = f"http://127.0.0.1:{port}", sandbox.path / "made" / "smoke"
-    mlflow_server(sandbox, port, "--no-serve-artifacts", "--default-artifact-root", place / "all")
+    options = "--no-serve-artifacts", "--default-artifact-root", place / "all"
+    mlflow_server(sandbox, port, *options, "--allowed-hosts", f"127.0.0.1:{port}")
     made_up_study(folder.parent, "smoke", lambda *_: "generalizes")
+    return SimpleNamespace(port=port, place=place, uri=uri, folder=folder)
+
+
+def test_a_server_that_refuses_our_name_for_it_is_explained(sandbox, strict):
+    uri = f"http://localhost:{strict.port}"
+    output = sandbox.cli("report", strict.folder, "--tracking-uri", uri).finish()
+    assert f"Start the server with `--allowed-hosts localhost:{strict.port}`" in output
+
+
+def test_mlflow_gets_the_metrics_at_once_and_the_files_when_it_can_store_them(sandbox, strict):
+    place, uri, folder = strict.place, strict.uri, strict.folder
     shutil.rmtree(place, ignore_errors=True)
     place.write_text("On the client, this is no folder.")
     output = sandbox.cli("report", folder, "--tracking-uri", uri).finish()
@@ -123,6 +198,26 @@ def test_mlflow_gets_the_metrics_at_once_and_the_files_when_it_can_store_them(sa
     place.unlink()
     assert "behind" not in sandbox.cli("report", folder, "--tracking-uri", uri).finish()
     assert len(list(place.rglob("*.safetensors"))) == 8
+
+
+def test_on_a_shared_file_system_a_note_outlasts_a_killed_ui(sandbox):
+    folder, port = (
+        made_up_study(sandbox.path / "nfs", "smoke", lambda *_: "underfit").path,
+        free_port(),
+    )
+    (folder.parent / ".mlflow.db.shared").touch()  # as a machine that mounts the folder leaves it
+    ui = sandbox.cli("ui", folder.parent, "--port", port)
+    ui.wait_until(lambda: "Serving on" in ui.output, "its server")
+    run = mlflow_runs(folder, uri := f"http://127.0.0.1:{port}")[0].info.run_id
+    MlflowClient(uri).set_tag(run, "mine", "a note of this test")
+    database = folder.parent / "mlflow.db"
+    ui.wait_until(
+        lambda: database.exists() and b"a note of this test" in database.read_bytes(), "it"
+    )
+    ui.process.kill(), ui.process.wait()
+    sandbox.cli("report", folder).finish()
+    assert_whole(folder, 8)
+    assert [x.info.run_id for x in mlflow_runs(folder) if "mine" in x.data.tags] == [run]
 
 
 def test_no_secret_reaches_a_file_or_a_log(sandbox, story):

@@ -1,6 +1,8 @@
 """The workers of a local Ray, which are forks of one process unless that has failed."""
 
 import json
+import os
+import sys
 from types import SimpleNamespace
 
 import pandas as pd
@@ -23,6 +25,25 @@ if forks or "default_worker.py" in " ".join(sys.orig_argv):
         send(kind, *details)
 
     worker._send = noting
+"""
+STARTS_ON_THE_SECOND_TRY = """
+import json, os, psutil, ray
+from ray._private.node import Node
+from study.scheduling.runtime import connected
+
+tries, start = [], Node.start_ray_processes
+
+def fail_once(node):
+    tries.append(node)
+    start(node)
+    if len(tries) == 1:
+        raise Exception("The current node timed out during startup.")
+
+Node.start_ray_processes = fail_once
+with connected(None, user_code=False):
+    niceness = ray.get(ray.remote(lambda: os.nice(0)).remote())
+    servers = sum(child.name() == "gcs_server" for child in psutil.Process().children())
+print(json.dumps({"tries": len(tries), "servers": servers, "niceness": niceness}))
 """
 COMPILED_MODEL = """
 import torch, torchmetrics
@@ -76,3 +97,16 @@ def test_a_users_model_has_the_whole_of_torch_and_lightning(sandbox):
     )
     sandbox.cli("run", file).finish()
     assert numbers(sandbox.path / "results" / "own").verdict.tolist() == ["underfit"]
+
+
+@pytest.fixture(scope="module")
+def second_try(sandbox):
+    return json.loads(sandbox.start([sys.executable, "-c", STARTS_ON_THE_SECOND_TRY]).finish())
+
+
+def test_a_start_that_fails_leaves_no_server(second_try):
+    assert second_try["tries"] == 2 and second_try["servers"] == 1
+
+
+def test_workers_run_at_the_drivers_priority(second_try):
+    assert second_try["niceness"] == os.nice(0)

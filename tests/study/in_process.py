@@ -30,7 +30,7 @@ def run_in_process(study, root, run_trial, most=math.inf):
     """
     left = most
 
-    def schedule(due, study, address, recorder):
+    def schedule(due, study, recorder, address, provider):
         nonlocal left
         while due:
             run_trial(due.pop(0), recorder)

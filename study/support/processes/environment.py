@@ -2,9 +2,11 @@
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache, partial
 from importlib.machinery import PathFinder
 
 from study.support.imports import ROOT
@@ -36,6 +38,13 @@ def switching_threads_often() -> Iterator[None]:
         yield
     finally:
         sys.setswitchinterval(before)
+
+
+@cache
+def let_forks_be_terminated() -> None:
+    """Unblock SIGTERM in forks, as a SLURM job of ours blocks it. A user's `Pool` needs it."""
+    unblock = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, {signal.SIGTERM})
+    os.register_at_fork(after_in_child=unblock)
 
 
 def search_path() -> list[str]:

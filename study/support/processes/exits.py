@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TextIO
 
-from study.support.errors import StudyError
+from study.support.errors import Outage, StudyError
 from study.support.machine import check_platform
 from study.support.privacy.secrets import redact
 from study.support.processes.environment import collect_garbage_rarely
@@ -68,7 +68,7 @@ def with_exit_codes(program: Callable[[], object], prefix: str = "") -> None:
         program()
     except StudyError as error:
         print(f"{prefix}error: {redact(' '.join(str(error).splitlines()))}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
+        sys.exit(FAILED if isinstance(error, Outage) else BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except OSError as error:

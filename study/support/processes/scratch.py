@@ -52,7 +52,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
         with (folder / _OWNER).open("w") as owner:
             with suppress(OSError):  # Without locks, only the cleanup process cleans up.
                 _lock(owner, wait=True)
-            print(socket.gethostname(), end="", file=owner, flush=True)
+                print(socket.gethostname(), end="", file=owner, flush=True)
             try:
                 yield folder
             finally:

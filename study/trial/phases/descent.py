@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from unittest.mock import patch
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 from torch import Tensor
 
 from data import Batch, Streams
@@ -192,7 +193,9 @@ class Loop(pl.LightningModule):
             plugins=[LightningEnvironment()],
         )
         self.before_fit = self.generators.state_dict()
-        trainer.fit(self, iter(rounds))
+        # Where SLURM is, it would hint at `srun`, and load any hpc_ckpt_1.ckpt that it finds.
+        with patch.object(SLURMEnvironment, "detect", lambda: False):
+            trainer.fit(self, iter(rounds))
         self.to(self.home)  # Lightning leaves it on the CPU.
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

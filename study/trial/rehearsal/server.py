@@ -13,7 +13,11 @@ from typing import Any
 
 from study.support.errors import StudyError
 from study.support.privacy.secrets import one_line
-from study.support.processes.environment import collect_garbage_rarely, extend_search_path
+from study.support.processes.environment import (
+    collect_garbage_rarely,
+    extend_search_path,
+    let_forks_be_terminated,
+)
 from study.trial.rehearsal.profiling import profile
 from study.trial.rehearsal.reproduction import computes_the_same, trains_the_same
 from study.trial.rehearsal.short_trial import can_finish, count_or_refusal, fingerprint, rehearse
@@ -49,6 +53,7 @@ REQUESTS: dict[str, Callable[..., object]] = {
 
 def main() -> None:
     collect_garbage_rarely()
+    let_forks_be_terminated()
     answers, questions = os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(0), "rb")
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

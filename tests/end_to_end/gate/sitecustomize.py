@@ -11,10 +11,15 @@ GATE = Path(os.environ["GATE_OF_TEST"])
 
 
 def wait_at_gate():
-    mark = GATE / str(os.getpid())
+    """A node that gives notice also lets a stack through, as far as its checkpoint."""
+    from study.scheduling.own_ray.departure import node_is_leaving
+
+    mark, heeds_notice = GATE / str(os.getpid()), "GATE_IGNORES_NOTICE" not in os.environ
     with suppress(FileNotFoundError):  # The gate has been opened.
         mark.touch()
     while mark.exists():
+        if heeds_notice and node_is_leaving():
+            mark.unlink(missing_ok=True)
         time.sleep(0.02)
 
 

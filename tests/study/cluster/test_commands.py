@@ -96,7 +96,7 @@ def test_results_come_in_parts_and_replace_only_what_is_damaged(tmp_path, monkey
                 fetch_job.main()
             return f"a line of Ray's\n{capsys.readouterr().out}"
 
-    assert commands._fetch_from_head(folder, Head(), str(there.path.parent)) == 6
+    assert commands.from_head(folder, Head(), str(there.path.parent)) == 6
     assert sorted(type(here)(Folder(here.path)).table.verdict) == 6 * ["generalizes"] + 2 * [
         "underfit"
     ]

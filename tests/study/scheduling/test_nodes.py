@@ -1,15 +1,20 @@
 """What a study asks of a Ray. tests/end_to_end has real clusters."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 from ruamel.yaml import YAML
 
 from study import StudyError
-from study.scheduling import nodes
-from study.scheduling.nodes import Node, NodeMonitor, NodePool, allocate, launchable_nodes
+from study.scheduling import monitor
+from study.scheduling.monitor import Demand, NodeMonitor, Work
+from study.scheduling.nodes import Node, NodePool, allocate, launchable_nodes
+from study.scheduling.own_ray.start import JOB_LABEL
+from study.scheduling.stack_queue import StackQueue
 from study.scheduling.stacks import DRIVER_GIGABYTES
 from study.settings.study_file.resources import Resources
+from study.support.display import Display
 from study.support.imports import ROOT
 
 HEAD = Node(cpus=0)
@@ -52,22 +57,39 @@ def test_only_a_single_machine_has_a_limit_of_memory():
     assert allocate(Resources(), NodePool([node, node], [], autoscales=False)).gigabytes == math.inf
 
 
-@pytest.mark.parametrize("autoscales", [True, False])
-def test_a_study_gives_up_waiting_only_where_no_autoscaler_works(monkeypatch, autoscales):
+def test_a_study_waits_hours_for_its_first_worker_and_then_sees_its_gpu(monkeypatch):
     now, said = [1.0], []
-    monkeypatch.setattr(nodes, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    monkeypatch.setattr(nodes, "_running_nodes", lambda: [HEAD])
-    monkeypatch.setattr(nodes, "_autoscaler_status", str)
-    monitor = NodeMonitor(allocate(Resources(), NodePool([HEAD], None, autoscales)), said.append)
-    monitor.poll()
-    now[0] += 3600
-    if autoscales:
-        monitor.poll()
-        assert said[-1] == "Waiting for a worker with 1 CPU (1:00:00 so far)"
-    else:
-        with pytest.raises(StudyError, match="no node with 1 CPU"):
-            monitor.poll()
+
+    def pool(provided=0):
+        joined = now[0] > 3 * 3600
+        return NodePool([HEAD, Node(8, 1)], [], False) if joined else NodePool([HEAD], None, False)
+
+    def sleep(_):
+        now[0] += 3600
+
+    monkeypatch.setattr(monitor, "time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
+    monkeypatch.setattr(monitor, "running_nodes", lambda: pool().running)
+    monkeypatch.setattr(NodePool, "current", pool)
+    (watching := NodeMonitor(said.append, None)).wait_until_known(Work(1, 0, stacks=4))
     assert said[0] == "Waiting for a worker with 1 CPU"
+    assert said[-2:] == [f"{said[0]} (2:00:00 so far)", "1 worker joined after 3:00:00"]
+    assert allocate(Resources(), watching.pool).gpus == 1
+
+
+def test_the_queue_plans_for_a_node_that_joins_later_and_outlasts_the_loss_of_all():
+    node, listener = Node(4, gigabytes=8), SimpleNamespace(display=Display(), stage=None, cost=None)
+    queue = StackQueue([], Resources(), listener, NodePool([node], [], autoscales=False))
+    assert queue.resources.memory_gb < 8
+    for running in ([node, node], [HEAD]):
+        queue.follow(NodePool(running, [], autoscales=False))
+        assert (queue.allocation.slots, queue.resources.memory_gb) == (8, Resources().memory_gb)
+
+
+@pytest.mark.parametrize(("lacks_room", "idle"), [(True, set()), (False, {"7_1"})])
+def test_a_worker_is_idle_only_if_no_stack_runs_on_it_or_waits(lacks_room, idle):
+    workers = [Node(4, labels={JOB_LABEL: f"7_{i}"}, id=f"node {i}") for i in range(2)]
+    work = Work(1, 0, 9, frozenset(["node 0"]), lacks_room)
+    assert monitor._demand(work, workers) == Demand(3, {"7_0", "7_1"}, idle, is_training=True)
 
 
 @pytest.mark.parametrize(("gpus", "slots", "parallel"), [(0, 16, 16), (1, 2, 2), (0.2, 10, 2)])

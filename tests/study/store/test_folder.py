@@ -1,7 +1,4 @@
-import errno
-import fcntl
 import json
-import socket
 
 import pytest
 
@@ -62,22 +59,6 @@ def test_a_second_writer_is_refused_until_the_first_is_done(results):
     (theirs := results.path / ".download.partial").write_text("mine")
     with second.lock():
         assert (partial.exists(), theirs.exists()) == (False, True)
-
-
-def test_where_there_are_no_locks_a_mark_from_another_machine_gets_advice(results, monkeypatch):
-    def unsupported(descriptor, operation):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr(fcntl, "flock", unsupported)
-    mark = results.path / ".lock"
-    with results.folder.lock():
-        theirs = mark.read_text().replace(socket.gethostname(), "another-node")
-    mark.write_text(theirs)
-    with pytest.raises(StudyError, match=r"killed run.*delete .*\.lock"), results.folder.lock():
-        pass
-    mark.unlink()
-    with results.folder.lock():
-        assert mark.exists()
 
 
 def test_the_results_root_is_told_from_a_study(results):

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from study.tracking import schema
+from study.tracking.database import REVISION, Database
 from study.tracking.experiment import check_database
 from study.tracking.target import Target
 
@@ -18,6 +19,15 @@ def test_the_dump_is_what_mlflows_migrations_make(tmp_path):
     if not (tmp_path / "mlflow.db").exists():
         pytest.skip("this MLflow has another schema; run `python -m study.tracking.schema`")
     assert lines(schema.DUMP.read_text()) == lines(schema.migrated_dump())
+
+
+def test_our_sql_serves_only_the_revision_that_it_was_written_for(tmp_path):
+    assert f"VALUES('{REVISION}')" in schema.DUMP.read_text()
+    with closing(sqlite3.connect(file := tmp_path / "mlflow.db")) as connection:
+        connection.executescript(schema.DUMP.read_text())
+        assert Database(file, None).has_known_schema()
+        connection.executescript("update alembic_version set version_num = 'same columns'")
+    assert not Database(file, None).has_known_schema()
 
 
 def test_a_dump_of_another_schema_is_not_used(tmp_path, monkeypatch):

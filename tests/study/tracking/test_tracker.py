@@ -187,8 +187,7 @@ def test_a_run_that_was_added_in_bulk_is_what_mlflows_client_would_write(root, m
     with monkeypatch.context() as patch:
         patch.setattr(Mirror, "complete", None)
         client, in_bulk, _ = sync(root)
-    with closing(sqlite3.connect(root / "mlflow.db")) as database, database:
-        database.execute("alter table params add column of_a_later_mlflow text")
+    monkeypatch.setattr("study.tracking.database.REVISION", "of an earlier MLflow")
     monkeypatch.setattr(Database, "add_runs", None)
     _, one_by_one, _ = sync(root, SOURCE | {"name": "other"})
     name = "seed=0 capacity=10 ssm"

@@ -11,7 +11,7 @@ def running_again(root, source=SOURCE, axes=None):
     """Start the study's tracker, have it read the runs, and return the call that ends the study."""
     results = made_up_study(root, source, lambda *_: "fits_only")
     tracker = Tracker(Target(root), results.folder, "study", axes or results.manifest.axes)
-    assert tracker._connect().experiment.runs
+    assert tracker.experiment_id and tracker._mirror.experiment.runs
 
     def finish():
         assert tracker.sync(results, ["Another finding."]) is None

@@ -18,6 +18,7 @@ from study.support.processes.scratch import scratch_folder, scratch_variables
 
 LAUNCHER_FILE = "ray_bootstrap_config.yaml"  # in the head's home folder
 USERS_HOME = "CAPACITY_STUDY_HOME"  # A local Ray runs with a home folder of its own.
+TOKEN = "RAY_AUTH_TOKEN"
 # Without this, Ray would use the machine's outward address. It reads the switch on import.
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
@@ -25,16 +26,18 @@ LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 class Preparation:
     """A private folder for one Ray, with its processes' variables. `close` ends those processes."""
 
-    def __init__(self, user_code: bool) -> None:
+    def __init__(self, user_code: bool, forks: bool = True) -> None:
         with ExitStack() as undo:
             self.folder = undo.enter_context(scratch_folder())
             # Ray's head asks cloud metadata addresses who hosts it, unless HOME holds this file.
             (self.folder / LAUNCHER_FILE).write_text("provider: {type: local}\n")
             self.variables = _variables(self.folder)
+            # Ray opens its own folder to all users. Ours holds the copies of the user's files.
+            self.ray_folder = str(self.folder / "ray")
             self._socket = str(self.folder / "forks")
             self._server: subprocess.Popen[bytes] | None = None
             undo.callback(self.stop_forking)
-            if sys.platform == "linux":  # macOS does not fork safely.
+            if forks and sys.platform == "linux":  # macOS does not fork safely.
                 self._start_server(user_code)
             self._undo = undo.pop_all()
 
@@ -58,7 +61,7 @@ class Preparation:
         return ["-I", "-S", str(Path(__file__).with_name("launcher.py")), self._socket]
 
     def stop_forking(self) -> None:
-        """End the fork server. Later workers are new processes."""
+        """End the fork server, as a fork cannot use CUDA. Later workers are new processes."""
         if self._server:
             self._server.kill()
             self._server.wait()
@@ -79,7 +82,7 @@ def _variables(folder: Path) -> dict[str, str]:
         # Tune runs each trial on a new thread, whose arena would keep its freed memory.
         "MALLOC_ARENA_MAX": "1",
         **LOOPBACK_ONLY,
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # this Ray's own, never written to disk
+        TOKEN: secrets.token_hex(32),  # this Ray's own
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "off",
     }
@@ -99,5 +102,5 @@ def preparing_early(user_code: bool) -> Iterator[None]:
             _early.clear()
 
 
-def prepare(user_code: bool) -> Preparation:
-    return _early.pop() if _early else Preparation(user_code)
+def prepare(user_code: bool, trains: bool) -> Preparation:
+    return _early.pop() if _early else Preparation(user_code, forks=trains)

@@ -17,7 +17,8 @@ _AGENTS = {
     "--dashboard_agent_command": ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"),
     "--runtime_env_agent_command": ("RUNTIME_ENV_AGENT",),
 }
-_IDLE = "/bin/sh -c cat"  # A raylet needs both agents to stay alive until their input ends.
+# A raylet needs both agents to stay alive until their input ends, also through SLURM's SIGTERM.
+_IDLE = """/bin/sh -c 'trap "" TERM; exec cat'"""
 _NO_PORT = -1
 
 
