@@ -94,8 +94,8 @@ def submit(
         study, str(out or typed_path(head_out or "results")), storage, tracking_uri
     )
     texts = " ".join(sbatch or ()), " ".join(driver_sbatch or ())
-    asked = on_slurm.Asked(workers or DEFAULT_WORKERS, *texts, dry_run)
-    raise typer.Exit(on_slurm.submit(request, asked, detach, display()))
+    flags = on_slurm.Flags(workers or DEFAULT_WORKERS, *texts, dry_run)
+    raise typer.Exit(on_slurm.submit(request, flags, detach, display()))
 
 
 def status(

@@ -37,7 +37,7 @@ class Folder:
         self.damaged: dict[str, Path] = {}  # by trial id, as found so far
         # It hears each file's name, and whether that is a draft, which will be written again.
         self.on_write: Callable[[str, bool], object] = lambda name, draft: None
-        self._check_lock: Callable[[], None] = lambda: None
+        self._check_lock: Callable[[], None] | None = None
 
     def refuse_if_foreign(self) -> None:
         """Raise `StudyError` unless the folder has our manifest or records, or no visible file."""
@@ -68,6 +68,7 @@ class Folder:
                 ) from None
             except OSError as error:
                 raise StudyError(f"{self.path}: cannot be written: {error.strerror}") from None
+            undo.callback(setattr, self, "_check_lock", None)
             remove_partial_files(self.path)
             yield
 
@@ -205,7 +206,7 @@ class Folder:
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Write a checkpoint without telling `on_write`, so that it stays in this folder."""
-        write_atomically(self.checkpoint_path(checkpoint.training_id), checkpoint.dump())
+        self._replace(self.checkpoint_path(checkpoint.training_id), checkpoint.dump())
 
     def drop_checkpoint(self, training_id: str) -> None:
         self.checkpoint_path(training_id).unlink(missing_ok=True)
@@ -247,7 +248,7 @@ class Folder:
                 trial_id = Path(name).stem
                 if name.startswith("records/") and self.record_path(trial_id).exists():
                     self.set_aside(trial_id)  # It is not whole.
-                write_atomically(self.path / name, content)
+                self._replace(self.path / name, content)
                 count += name.startswith("records/") and name.endswith(".json")
         return count
 
@@ -257,7 +258,7 @@ class Folder:
             ours, theirs = self.record(trial_id), Record.parse(content, trial_id)
             same = ours and (ours.id, ours.weights_sha256) == (theirs.id, theirs.weights_sha256)
             if same and not theirs.may_gain_search:
-                write_atomically(self.record_path(trial_id), content)
+                self._replace(self.record_path(trial_id), content)
 
     def set_aside(self, trial_id: str, to: str = DAMAGED) -> None:
         """Move a trial's record and weights to a subfolder."""
@@ -269,9 +270,13 @@ class Folder:
         for path in filter(Path.exists, paths):
             path.replace(self.path / to / f"{path.stem}.{now}{path.suffix}")
 
-    def _write(self, path: Path, content: bytes, draft: bool = False) -> None:
-        self._check_lock()
+    def _replace(self, path: Path, content: bytes) -> None:
+        if self._check_lock:
+            self._check_lock()
         write_atomically(path, content)
+
+    def _write(self, path: Path, content: bytes, draft: bool = False) -> None:
+        self._replace(path, content)
         self.on_write(path.relative_to(self.path).as_posix(), draft)
 
 

@@ -28,17 +28,20 @@ class LeaseHeld(Exception):
 def lease(file: Path, patience: float = 0.0) -> Iterator[Callable[[], None]]:
     """Hold the lease, or raise `LeaseHeld` if a live process still holds it after `patience` s.
 
-    It yields a function to call before writing, which raises if the lease has been taken over.
+    It yields a function to call before writing, which raises if the lease is no longer ours.
     """
     lock = SoftFileLease(
         file, lease_duration=EXPIRY_SECONDS, heartbeat_interval=TOUCH_SECONDS, thread_local=False
     )
 
     def check() -> None:
-        if lock.compromise and lock.compromise.reason == "owner-changed":
-            raise StudyError(f"{file.parent}: another command took over while this one stood still")
+        if not (owner := lock.owner) or owner.token != token:
+            raise StudyError(
+                f"{file.parent}: another command has taken over, or the folder has gone"
+            )
 
     _acquire(lock, file, time.monotonic() + patience)
+    token = lock.token
     try:
         yield check
     finally:

@@ -67,7 +67,7 @@ class BucketFolder:
         return set(self._tags)
 
     def holds(self, name: str, content: bytes) -> bool:
-        """Return whether the listing shows that content. Under KMS encryption it never does."""
+        """Return whether we have sent that content, or the listing shows it. KMS hides it there."""
         whole = hashlib.md5(content, usedforsecurity=False)
         as_one_part = hashlib.md5(whole.digest(), usedforsecurity=False)
         return self._tags.get(name) in (whole.hexdigest(), f"{as_one_part.hexdigest()}-1")
@@ -88,5 +88,5 @@ class BucketFolder:
         return bytes(found["Body"].read())
 
     def upload(self, name: str, content: bytes) -> None:
-        sent = self._client.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=content)
-        self._tags[name] = sent.get("ETag", "").strip('"')
+        self._client.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=content)
+        self._tags[name] = hashlib.md5(content, usedforsecurity=False).hexdigest()

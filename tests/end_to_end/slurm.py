@@ -22,7 +22,6 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 MailProg=/bin/true
-KillWait=15
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
@@ -49,10 +48,12 @@ class Cluster:
         jobs = (line.split(" ", 2) for line in lines)
         return [id for id, now, name in jobs if name.startswith(prefix) and state in (now, "all")]
 
-    def release(self, program, prefix):
-        """Let the first job whose name starts so go from its hold, once it is there."""
-        jobs = program.wait_until(lambda: self.queue(prefix, "PENDING"), f"a held {prefix}")
-        self.login.run("scontrol", "release", jobs[0])
+    def occupy_gpu(self, node):
+        """Start another's job, which keeps one of the node's two GPUs. Return its id."""
+        options = "--gres=gpu:1", "--mem=100", "--output=/dev/null", "--wrap=sleep 1000"
+        job = self.login.run("sbatch", "--parsable", "-w", node.name, *options).strip()
+        wait_for(lambda: job in self.queue(state="RUNNING"), "the other job")
+        return job
 
     def job_processes(self):
         found = (process for node in self.nodes for process in node.processes())

@@ -174,7 +174,7 @@ def test_stopping_one_study_leaves_the_other_whole(pair, local):
     [
         ("--partition=nope", "invalid partition specified: nope"),
         ("--nonsense", "unrecognized option '--nonsense'"),
-        ("-c 99", "the worker's job was refused.* not available"),
+        ("-c 99", "not available. That was for the worker's job"),
         ("--time=2:00:00", r"PENDING \(Partition\w+\), so it asks for more"),
     ],
 )

@@ -1,6 +1,7 @@
 """Studies on a real SLURM whose jobs are cancelled, preempted, killed or out of time."""
 
 import re
+import time
 from types import SimpleNamespace
 
 import pandas as pd
@@ -43,9 +44,13 @@ def local(sandbox, cluster, file):
     return numbers(sandbox.path / "local" / "tiny")
 
 
-def submit(cluster, file, name, options, env, workers=1):
+def submit(cluster, file, name, options, env, *overrides, workers=1):
     arguments = f"name={name}", "--out", name, f"--workers={workers}", f"--sbatch={options}"
-    return cluster.cli("submit", file, *arguments, env=env)
+    return cluster.cli("submit", file, *overrides, *arguments, env=env)
+
+
+def after_limit(output):
+    return output.partition("nears its time limit")[2]
 
 
 def assert_unbroken(seen, local):
@@ -65,23 +70,21 @@ def timed(request, sandbox, cluster, gate, file):
     with stuck_gate.closed():
         with gate.closed():
             limited = submit(cluster, file, "limited", "--time=1", gate.env)
-            stuck_env = stuck_gate.env | {"GATE_IGNORES_NOTICE": "1"}
-            stuck = submit(cluster, file, "stuck", "--time=1", stuck_env)
-            options = "--workers=1", "--sbatch=--time=1 --hold"
-            waiting = cluster.cli("submit", file, "name=waiting", "--out", "waiting", *options)
-            cluster.release(waiting, "waiting.driver")
             gate.let_through(limited)
             limited.wait_until(lambda: len(recorded(folder)) == 2, "two records")
             kept = records(folder)
+            stuck_env = stuck_gate.env | {"GATE_IGNORES_NOTICE": "1"}
+            stuck = submit(cluster, file, "stuck", "--time=1", stuck_env)
+            other = cluster.occupy_gpu(cluster.nodes[0])
+            waiting = submit(cluster, file, "waiting", "--time=1 -w one --gres=gpu:2", {})
             waiting.wait_until(lambda: "1 worker in its queue" in waiting.output, "a queued worker")
             queued = cluster.queue("waiting.worker")
             request.getfixturevalue("local")  # There is nothing else to do meanwhile.
             limited.wait_until(lambda: "goes on in job" in limited.output, "its time limit")
         waiting.wait_until(lambda: "goes on in job" in waiting.output, "its time limit")
-        cluster.release(waiting, "waiting.driver")
-        waiting.wait_until(lambda: waiting.output.count("in its queue") > 1, "its next driver")
+        waiting.wait_until(lambda: "in its queue" in after_limit(waiting.output), "its next driver")
         still_queued = cluster.queue("waiting.worker")
-        cluster.release(waiting, "waiting.worker")
+        cluster.login.run("scancel", other)
         stuck.finish(1)
     seen = SimpleNamespace(
         limited=SimpleNamespace(output=limited.finish(), folder=folder, kept=kept),
@@ -93,7 +96,7 @@ def timed(request, sandbox, cluster, gate, file):
 
 
 def test_at_its_time_limit_a_study_goes_on_from_its_checkpoints(timed, local):
-    later = timed.limited.output.partition("has reached its time limit")[2]
+    later = after_limit(timed.limited.output)
     assert re.search(r"Training 4 learners \([24] from a checkpoint\)", later)
     assert_unbroken(timed.limited, local)
 
@@ -105,7 +108,10 @@ def test_a_study_gives_up_after_a_whole_job_without_progress(timed):
 
 def test_a_queued_worker_keeps_its_place_beyond_the_drivers_time_limit(timed):
     assert timed.waiting.queued == timed.waiting.still_queued
-    assert "(JobHeldUser)" in timed.waiting.output and "\nOf 6 learners" in timed.waiting.output
+    assert (
+        "in its queue (Resources)" in timed.waiting.output
+        and "\nOf 6 learners" in timed.waiting.output
+    )
 
 
 @pytest.fixture(scope="module")
@@ -152,10 +158,13 @@ def test_a_preempted_driver_saves_and_queues_another(disturbed):
 def test_later_workers_are_taken_in_and_idle_ones_given_back(sandbox, cluster, gate, file):
     env = gate.env | sandbox.at_startup(GATE_CODE + SHORT_IDLE)
     with gate.closed():
-        run = submit(cluster, file, "elastic", "--hold", env, workers=2)
-        cluster.release(run, "elastic.driver")
-        for count in (1, 2):
-            cluster.release(run, "elastic.worker")
+        others = [cluster.occupy_gpu(cluster.nodes[0]) for _ in range(2)]
+        run = submit(
+            cluster, file, "elastic", "-w one --gres=gpu:1", env, "resources.gpus=0", workers=2
+        )
+        run.wait_until(lambda: "2 workers in its queue" in run.output, "two queued workers")
+        for count, other in enumerate(others, 1):
+            cluster.login.run("scancel", other)
             gate.held(run, count)
         gate.let_through(run)  # Its worker takes the last of the three stacks.
         run.wait_until(lambda: recorded(sandbox.path / "elastic" / "elastic"), "a record")
@@ -165,6 +174,19 @@ def test_later_workers_are_taken_in_and_idle_ones_given_back(sandbox, cluster, g
     assert "lost" not in run.finish()
     assert_whole(sandbox.path / "elastic" / "elastic", 6)
     cluster.assert_idle()
+
+
+def test_a_study_outlasts_a_partition_that_refuses_jobs_for_a_while(sandbox, cluster, file):
+    run = submit(cluster, file, "patient", "", {}, workers=2)
+    run.wait_until(lambda: cluster.queue("patient.driver", "RUNNING"), "its driver")
+    cluster.login.run("scontrol", "update", "partition=main", "state=drain")
+    try:
+        run.wait_until(lambda: "asks again later. SLURM says" in run.output, "a refusal")
+        time.sleep(8)  # for four refusals in all
+    finally:
+        cluster.login.run("scontrol", "update", "partition=main", "state=up")
+    run.finish()
+    assert_whole(sandbox.path / "patient" / "patient", 6)
 
 
 def test_a_job_gets_its_own_gpu_and_a_killed_driver_leaves_no_job(sandbox, cluster, gate, file):

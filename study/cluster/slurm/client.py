@@ -6,11 +6,14 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from study.support.errors import Outage, StudyError
+
+Answer = TypeVar("Answer")
 
 TIMEOUT_SECONDS = 120
 # The variables that commands, and so the jobs that we submit, do not inherit. They describe the
@@ -30,6 +33,20 @@ _ENDED = {
 
 class SlurmError(Outage):
     """A command of SLURM's has failed."""
+
+
+class OverLimit(SlurmError):
+    """A job asks for more than a job may have, so it could never start."""
+
+
+def patiently(call: Callable[[], Answer], seconds: float) -> Answer:
+    """Repeat a call that fails for that long, as a busy controller drops some requests."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(SlurmError):
+            return call()
+        time.sleep(seconds / 10)
+    return call()
 
 
 class Job(NamedTuple):
@@ -54,6 +71,10 @@ class Job(NamedTuple):
     @property
     def is_queued(self) -> bool:
         return self.state == "PENDING"
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self.is_queued and bool(_NEVER.search(self.reason))
 
     @property
     def has_ended(self) -> bool:
@@ -107,17 +128,15 @@ class Slurm:
         return done.stdout
 
     def submit(self, options: list[str], script: str) -> str:
-        """Queue a job and return its id, or raise `SlurmError` if it could never start."""
+        """Queue a job and return its id, or raise `OverLimit` if it could never start."""
         answer = self._run("sbatch", *options, "--parsable", given=script)
         job_id = answer.split()[-1].partition(";")[0]  # A site may print a greeting first.
         jobs: list[Job] = []
         with suppress(SlurmError):  # The job is queued all the same.
             jobs = self._list(f"--jobs={job_id}")
-        if jobs and all(job.is_queued and _NEVER.search(job.reason) for job in jobs):
+        if jobs and all(job.is_over_limit for job in jobs):
             self.cancel(jobs)
-            raise SlurmError(
-                f"SLURM says: {jobs[0]}, so it asks for more than a job may have there"
-            )
+            raise OverLimit(f"SLURM says: {jobs[0]}, so it asks for more than a job may have there")
         return job_id
 
     def check(self, options: list[str], script: str) -> None:

@@ -17,7 +17,7 @@ from study.cluster import fetching
 from study.cluster.job import STATUS_MARK, latest_status
 from study.cluster.request import JobRequest
 from study.cluster.slurm.client import Job, Slurm, SlurmError
-from study.cluster.slurm.options import Given, job_sizes
+from study.cluster.slurm.options import SbatchOptions, job_options, stack_gigabytes
 from study.cluster.slurm.submission import EXIT_MARK, Role, Submission
 from study.preflight.costs import Costs
 from study.preflight.process import PreflightProcess
@@ -34,7 +34,7 @@ LONGEST_PAUSE = 30.0  # between looks at the queue
 ROLES: tuple[Role, ...] = ("driver", "worker")
 
 
-class Asked(NamedTuple):
+class Flags(NamedTuple):
     """The options of `submit` that only SLURM takes."""
 
     workers: int
@@ -43,18 +43,20 @@ class Asked(NamedTuple):
     dry_run: bool
 
 
-def submit(request: JobRequest, asked: Asked, detach: bool, display: Display) -> int:
+def submit(request: JobRequest, flags: Flags, detach: bool, display: Display) -> int:
     slurm = Slurm()
-    if not asked.dry_run and not shutil.which("sbatch"):
+    if not flags.dry_run and not shutil.which("sbatch"):
         raise StudyError(
             "--slurm: this machine has no `sbatch`; submit from the cluster's login node"
         )
-    request, submission = _planned(request, asked, display)
-    if asked.dry_run:
+    request, submission = _planned(request, flags, display)
+    if flags.dry_run:
         return _print_scripts(submission, display)
     for role in ROLES:
         with _naming_options(submission, role):
-            slurm.check(submission.options(role, asked.workers), submission.script(role))
+            slurm.check(
+                submission.options(role, flags.workers, is_first=True), submission.script(role)
+            )
     job_id = _queue(request, submission, slurm)
     display.say(f"Submitted {submission.name} as job {job_id}. Its log is {submission.log}")
     if detach:
@@ -68,16 +70,16 @@ def _naming_options(submission: Submission, role: Role) -> Iterator[None]:
     try:
         yield
     except SlurmError as error:
-        options = submission.driver_options if role == "driver" else submission.worker_options
-        advice = "--driver-sbatch adds options for the driver alone" if role == "driver" else ""
+        options = submission.sbatch.first_driver if role == "driver" else submission.sbatch.worker
         raise StudyError(
-            f"the {role}'s job was refused, with {shlex.join(options)}. {error}. Nothing is "
-            f"queued. Check --sbatch{advice and f'; {advice}'}"
+            f"{error}. That was for the {role}'s job, with {shlex.join(options)}. Nothing is "
+            "queued; check --sbatch, and see --driver-sbatch for options of the driver alone"
         ) from None
 
 
-def _planned(request: JobRequest, asked: Asked, display: Display) -> tuple[JobRequest, Submission]:
-    given = Given.read(asked.sbatch, "--sbatch"), Given.read(asked.driver_sbatch, "--driver-sbatch")
+def _planned(request: JobRequest, flags: Flags, display: Display) -> tuple[JobRequest, Submission]:
+    given = SbatchOptions(flags.sbatch, "--sbatch")
+    for_driver = SbatchOptions(flags.driver_sbatch, "--driver-sbatch")
     root = Path(request.root).resolve()
     if unusable := set(":\\\n") & set(str(root)):  # PYTHONPATH, or the name of a log, cannot.
         raise StudyError(
@@ -86,25 +88,31 @@ def _planned(request: JobRequest, asked: Asked, display: Display) -> tuple[JobRe
     Folder(root / request.study.name).refuse_if_foreign()
     with closing(PreflightProcess(request.study.resources.check_seconds)) as preflight:
         request, study = request.checked(preflight, display)
-        driver, worker, memory = job_sizes(study, Costs(study, preflight, display), *given)
+        costs = Costs(study, preflight, display)
+        options = job_options(study, costs, given, for_driver)
+        memory = stack_gigabytes(study, costs, given)
     if file := request.tracking_uri and Target(root, request.tracking_uri).file:
         request = replace(request, tracking_uri=sqlite_uri(file))  # The job has another folder.
     stack = study.resources.cpus, memory, study.has_user_code
     tag = secrets.token_hex(4)
-    return request, Submission(study.name, root, tag, driver, worker, asked.workers, *stack)
+    return request, Submission(study.name, root, tag, options, flags.workers, *stack)
 
 
 def _print_scripts(submission: Submission, display: Display) -> int:
     headings = "The driver's job:", "The workers' jobs, which the driver submits as it needs them:"
     for role, heading in zip(ROLES, headings, strict=True):
-        command = shlex.join(["sbatch", *submission.options(role, submission.most_workers)])
+        command = shlex.join(
+            ["sbatch", *submission.options(role, submission.most_workers, is_first=True)]
+        )
         display.say(f"# {heading}\n{command} <<'SCRIPT'\n{submission.script(role)}SCRIPT\n")
     return 0
 
 
 def _queue(request: JobRequest, submission: Submission, slurm: Slurm) -> str:
     name, notes = submission.name, _notes(slurm)
-    if (earlier := read_note(f"{notes}/{name}")) and Submission.parse(earlier).tidied_jobs(slurm):
+    if (earlier := read_note(f"{notes}/{name}")) and Submission.parse(
+        earlier
+    ).clean_up_and_list_jobs(slurm):
         raise StudyError(
             f"{name}: this study is already running on SLURM; `status` and `stop` see it"
         )
@@ -114,7 +122,8 @@ def _queue(request: JobRequest, submission: Submission, slurm: Slurm) -> str:
             copy_code(submission.code)
             request.write(submission.code)
             with _naming_options(submission, "driver"):
-                job_id = slurm.submit(submission.options("driver"), submission.script("driver"))
+                options = submission.options("driver", is_first=True)
+                job_id = slurm.submit(options, submission.script("driver"))
             write_note(f"{notes}/{name}", submission.dump())
         except BaseException:
             with suppress(SlurmError):
@@ -153,7 +162,7 @@ def _follow(submission: Submission, slurm: Slurm, display: Display) -> int:
             time.sleep(LOG_SECONDS)
             if time.monotonic() >= next_look:
                 try:
-                    is_over = not (jobs := submission.tidied_jobs(slurm))
+                    is_over = not (jobs := submission.clean_up_and_list_jobs(slurm))
                     if (waiting := _waiting(submission, jobs)) and waiting != said:
                         display.say(said := waiting)
                 except SlurmError as error:
@@ -195,7 +204,7 @@ def status(name: str | None, follow: bool, display: Display) -> int:
     if not (submissions := _submissions(slurm, name)):
         display.say("You have submitted no study to this SLURM.")
     for submission in submissions:
-        jobs = submission.tidied_jobs(slurm)
+        jobs = submission.clean_up_and_list_jobs(slurm)
         latest = _waiting(submission, jobs) or latest_status(submission.read_log())
         display.say(f"{submission.name}: {_state(submission, jobs)}. {latest}")
     return _follow(submissions[-1], slurm, display) if follow and submissions else 0
@@ -203,8 +212,10 @@ def status(name: str | None, follow: bool, display: Display) -> int:
 
 def stop(name: str, display: Display) -> None:
     (submission,), pause = _submissions(slurm := Slurm(), name), LOG_SECONDS
+    if submission.exit_code() is not None:
+        display.say(f"{name} had already ended.")
     # It cancels again and again, as the driver may have queued another job meanwhile.
-    while jobs := submission.tidied_jobs(slurm):
+    while jobs := submission.clean_up_and_list_jobs(slurm):
         slurm.cancel(jobs)
         time.sleep(pause := min(1.2 * pause, LONGEST_PAUSE))
     display.say(

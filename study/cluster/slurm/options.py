@@ -4,11 +4,14 @@ import argparse
 import math
 import shlex
 from itertools import pairwise
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
+from study.cluster.slurm.submission import JobOptions
 from study.preflight.costs import Costs
 from study.scheduling.stacks import NODE_GIGABYTES, WORKER_GIGABYTES, stack_size
+from study.settings.dotted import Settings
 from study.settings.estimates import search_cost
+from study.settings.study_file.resources import Resources
 from study.settings.study_file.study import Study
 from study.settings.trials import Trial, has_user_code
 from study.support.errors import StudyError
@@ -16,88 +19,107 @@ from study.support.errors import StudyError
 CUDA_GIGABYTES = 3.0  # of the main memory, for each process that uses a GPU
 MARGIN = 1.5  # on a stack's estimated memory, as SLURM ends a job that takes more than it asked for
 DRIVER_GIGABYTES, DRIVER_GIGABYTES_PER_TRIAL = 2.0, 4e-5
-# The options that say how large a job is, by what they are about. They are for the workers alone.
-_SIZES = {
-    "cpus": ("--cpus-per-task", "-c", "--cpus-per-gpu", "--mincpus"),
-    "memory": ("--mem", "--mem-per-cpu", "--mem-per-gpu"),
-    "gpus": ("--gres", "--gpus", "-G", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket"),
-    "other": ("--exclusive", "--tmp", "--gres-flags", "--gpu-bind", "--gpu-freq"),
-}
-_COUNTS = ("--nodes", "-N", "--ntasks", "-n", "--ntasks-per-node", "--ntasks-per-gpu")
+_CPUS = ("--cpus-per-task", "-c", "--cpus-per-gpu", "--mincpus")
+_MEMORY = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
+_GPUS = ("--gpus", "-G", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket")
+# The options that say how large a job is, which are for the workers alone.
+_SIZES = (
+    *(*_CPUS, *_MEMORY, *_GPUS, "--gres", "--gres-flags", "--gpu-bind", "--gpu-freq"),
+    *("--exclusive", "--tmp", "--ntasks-per-gpu"),
+)
+_START = ("--begin", "-b", "--hold", "-H", "--dependency", "-d")  # for the first driver alone
+_COUNTS = ("--nodes", "-N", "--ntasks", "-n", "--ntasks-per-node")
 _OURS = (
     *("--array", "-a", "--job-name", "-J", "--output", "-o", "--error", "-e", "--open-mode"),
     *("--chdir", "-D", "--wrap", "--signal", "--wait", "-W", "--test-only", "--clusters", "-M"),
     *("--quiet", "-Q", "--help", "-h", "--usage", "--version", "-V"),
 )
+_KNOWN = (*_SIZES, *_COUNTS, *_OURS)
 
 
-class Given(NamedTuple):
-    """The options that a user has typed."""
+class SbatchOptions:
+    """The options that a user has typed, as the value of `flag`."""
 
-    words: list[str]
-    sizes: set[str]  # the keys of `_SIZES` that they settle
-    site_words: list[str]  # the others, such as an account or a time limit
-
-    @classmethod
-    def read(cls, text: str, flag: str) -> "Given":
-        def refuse(cause: str) -> NoReturn:
-            raise StudyError(f"{flag}: {cause}")
-
+    def __init__(self, text: str, flag: str) -> None:
+        self.flag = flag
         try:
-            words = shlex.split(text)
+            self.words = shlex.split(text)
         except ValueError as error:
-            refuse(str(error).lower())
-        for before, word in pairwise(["", *words]):
+            self.refuse(str(error).lower())
+        for before, word in pairwise(["", *self.words]):
             if not word.startswith("-") and (not before.startswith("-") or "=" in before):
-                refuse(f'{word!r} is no option; write them as in "--account=lab --time=4:00:00"')
+                self.refuse(f'{word!r} is no option; write them as in "--account=lab --time=60"')
+        if ours := self.values(*_OURS):
+            self.refuse(f"{min(ours)} cannot be given, as `submit` names and follows its jobs")
+        for option, value in self.values(*_COUNTS).items():
+            if value != "1":
+                self.refuse(f"{option} must be 1. Use --workers for more jobs, and -c for cores")
+
+    def refuse(self, cause: str) -> NoReturn:
+        raise StudyError(f"{self.flag}: {cause}")
+
+    def _take(self, options: tuple[str, ...]) -> tuple[argparse.Namespace, list[str]]:
         parser = argparse.ArgumentParser(add_help=False)
-        parser.error = refuse  # type: ignore[method-assign, assignment]
-        for option in (*(x for kind in _SIZES.values() for x in kind), *_COUNTS, *_OURS):
-            parser.add_argument(option, dest=option, nargs="?", default=argparse.SUPPRESS)
-        parsed, site_words = parser.parse_known_args(words)
-        for option, value in vars(parsed).items():
-            if option in _OURS:
-                refuse(f"{option} cannot be given, as `submit` names, places and follows its jobs")
-            if option in _COUNTS and value != "1":
-                refuse(f"{option} must be 1. Use --workers for more jobs, and -c for more cores")
-        sizes = {kind for kind, options in _SIZES.items() if vars(parsed).keys() & options}
-        return cls(words, sizes, site_words)
+        parser.error = self.refuse  # type: ignore[method-assign, assignment]
+        for option in options:
+            parser.add_argument(option, dest=option, nargs="?", const="", default=argparse.SUPPRESS)
+        return parser.parse_known_args(self.words)
+
+    def values(self, *options: str) -> dict[str, str]:
+        """Return those of the options that were typed, in any spelling, with their values."""
+        return {k: x for k, x in vars(self._take(_KNOWN)[0]).items() if k in options}
+
+    def without(self, *options: str) -> list[str]:
+        return self._take(options)[1]
+
+    @property
+    def has_gpus(self) -> bool:
+        return bool(self.values(*_GPUS)) or "gpu" in self.values("--gres").get("--gres", "")
 
 
-class JobSizes(NamedTuple):
-    driver: list[str]  # options
-    worker: list[str]
-    stack_gigabytes: float  # that a worker job needs for each stack that it runs
-
-
-def job_sizes(study: Study, costs: Costs, given: Given, for_driver: Given) -> JobSizes:
-    """Return the options of both kinds of job. By default, a worker fits one stack or one GPU."""
-    asked, gpus = study.resources, study.resources.gpus or 0
-    largest = rehearsed = 0.0
-    for cell in (x for one in study.cells for x in (one.settings, *study.search_ends(one))):
-        cost = costs.of(cell)
-        learners = stack_size(Trial(cell, 0), asked, False, cost)
+def stack_gigabytes(study: Study, costs: Costs, given: SbatchOptions) -> float:
+    """Return the memory that a worker's job needs for each stack that it runs."""
+    resources, largest = study.resources, 0.0
+    for cell in _cells(study):
+        learners = stack_size(Trial(cell, 0), resources, False, cost := costs.of(cell))
         largest = max(largest, cost.peak(learners), search_cost(cell).peak())
-        rehearsed = max(rehearsed, cost.peak() if has_user_code(cell) else 0)
-    may_use_gpu = asked.gpus != 0 and (gpus or "gpus" in given.sizes)
-    stack = MARGIN * largest + WORKER_GIGABYTES + (CUDA_GIGABYTES if may_use_gpu else 0)
-    stacks = int(1 / gpus + 1e-9) if gpus else 1
-    cpus = math.ceil(asked.cpus * stacks)
-    worker = {
-        "cpus": f"--cpus-per-task={cpus}",
-        "memory": f"--mem-per-cpu={_megabytes(stack / asked.cpus + NODE_GIGABYTES / cpus)}",
-    } | ({"gpus": "--gres=gpu:1"} if gpus else {})
+    on_gpu = given.has_gpus if resources.gpus is None else resources.gpus > 0
+    return MARGIN * largest + WORKER_GIGABYTES + (CUDA_GIGABYTES if on_gpu else 0)
+
+
+def job_options(
+    study: Study, costs: Costs, given: SbatchOptions, for_driver: SbatchOptions
+) -> JobOptions:
+    rehearsed = max((costs.of(x).peak() for x in _cells(study) if has_user_code(x)), default=0)
     memory = DRIVER_GIGABYTES + DRIVER_GIGABYTES_PER_TRIAL * study.size + MARGIN * rehearsed
-    driver = {"cpus": "--cpus-per-task=1", "memory": f"--mem={_megabytes(memory)}"}
-    return JobSizes(
-        [*_left_open(driver, for_driver), *given.site_words, *for_driver.words],
-        [*_left_open(worker, given), *given.words],
-        stack,
+    size = [] if for_driver.values(*_CPUS) else ["--cpus-per-task=1"]
+    size += [] if for_driver.values(*_MEMORY) else [f"--mem={_megabytes(memory)}"]
+    return JobOptions(
+        [*size, *given.without(*_SIZES), *for_driver.words],
+        [*size, *given.without(*_SIZES, *_START), *for_driver.without(*_START)],
+        _worker_options(study.resources, stack_gigabytes(study, costs, given), given),
     )
 
 
-def _left_open(defaults: dict[str, str], given: Given) -> list[str]:
-    return [option for kind, option in defaults.items() if kind not in given.sizes]
+def _worker_options(resources: Resources, gigabytes: float, given: SbatchOptions) -> list[str]:
+    """By default, a worker has room for one stack, or for those that share one GPU."""
+    for option, value in given.values("--cpus-per-task", "-c").items():
+        if value.isdigit() and int(value) < resources.cpus:
+            given.refuse(
+                f"{option} is {value}, and a stack needs resources.cpus={resources.cpus:g}"
+            )
+    cpus = math.ceil(resources.cpus * (int(1 / resources.gpus + 1e-9) if resources.gpus else 1))
+    memory = _megabytes(gigabytes / resources.cpus + NODE_GIGABYTES / cpus)
+    options = [] if given.values(*_CPUS) else [f"--cpus-per-task={cpus}"]
+    options += [] if given.values(*_MEMORY) else [f"--mem-per-cpu={memory}"]
+    options += given.without(*_START, "--mail-type")
+    if resources.gpus and not given.has_gpus:  # The last --gres counts, so it repeats any other.
+        options.append(f"--gres={','.join([*given.values('--gres').values(), 'gpu:1'])}")
+    return options
+
+
+def _cells(study: Study) -> list[Settings]:
+    return [cell for one in study.cells for cell in (one.settings, *study.search_ends(one))]
 
 
 def _megabytes(gigabytes: float) -> str:

@@ -15,7 +15,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -35,13 +35,20 @@ exec {python} -m study.cluster.slurm {role}
 """
 
 
+class JobOptions(NamedTuple):
+    """The user's options for each kind of job, with our defaults."""
+
+    first_driver: list[str]
+    later_driver: list[str]
+    worker: list[str]
+
+
 @dataclass(frozen=True)
 class Submission:
     name: str
     root: Path
     tag: str  # random, so that no other job has the name of one of ours
-    driver_options: list[str]
-    worker_options: list[str]
+    sbatch: JobOptions
     most_workers: int
     cpus: float  # for each stack
     stack_gigabytes: float
@@ -94,15 +101,16 @@ class Submission:
         code, python = shlex.quote(str(self.code)), shlex.quote(sys.executable)
         return _SCRIPT.format(code=code, python=python, role=role)
 
-    def options(self, role: Role, workers: int = 1) -> list[str]:
+    def options(self, role: Role, workers: int = 1, is_first: bool = False) -> list[str]:
         """Return the options of `sbatch` for the driver, or for an array of that many workers."""
         folder = str(self.folder).replace("%", "%%")
         ours = ["--nodes=1", "--ntasks=1", "--chdir=/", f"--job-name={self.job_name(role)}"]
         if role == "driver":
             log = [f"--output={folder}/{self.log.name}", "--open-mode=append"]
-            return ["--requeue", *self.driver_options, *ours, *log]
+            given = self.sbatch.first_driver if is_first else self.sbatch.later_driver
+            return ["--requeue", *given, *ours, *log]
         array = [f"--array=0-{workers - 1}", f"--output={folder}/worker-%A_%a.log"]
-        return [*self.worker_options, *ours, *array, "--no-requeue"]  # The driver replaces them.
+        return [*self.sbatch.worker, *ours, *array, "--no-requeue"]  # The driver replaces them.
 
     def jobs(self, slurm: Slurm) -> list[Job]:
         return slurm.jobs(self.job_name("driver"), self.job_name("worker"))
@@ -128,7 +136,7 @@ class Submission:
                 log.write(f"{EXIT_MARK}{exit_code}\n")
         shutil.rmtree(self.code, ignore_errors=True)
 
-    def tidied_jobs(self, slurm: Slurm) -> list[Job]:
+    def clean_up_and_list_jobs(self, slurm: Slurm) -> list[Job]:
         """Return the jobs that have not ended. If no driver is left, first do what it could not."""
         drivers = self.of_role("driver", jobs := self.jobs(slurm))
         if all(job.has_ended for job in drivers):

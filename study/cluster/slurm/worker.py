@@ -3,12 +3,14 @@
 import json
 import math
 import os
+import socket
 import threading
 import time
 from contextlib import suppress
+from urllib.parse import urlsplit
 
-from study.cluster.slurm.client import Slurm, own_job_id
-from study.cluster.slurm.ending import NOTICE_SECONDS, wait_for_ending
+from study.cluster.slurm.client import Slurm, own_job_id, patiently
+from study.cluster.slurm.ending import NOTICE_SECONDS, SAVE_SECONDS, wait_for_notice
 from study.cluster.slurm.submission import Submission
 from study.scheduling.own_ray.start import Head, own_worker_node
 from study.scheduling.stacks import NODE_GIGABYTES
@@ -39,34 +41,62 @@ def _current_head(submission: Submission) -> Head | None:
     return None
 
 
-def _work() -> None:
-    submission, slurm, is_ending = Submission.of_this_job(), Slurm(), threading.Event()
-
-    def watch() -> None:
-        print(f"Job {own_job_id()} {wait_for_ending(slurm).value}")
-        is_ending.set()
-
-    threading.Thread(target=watch, daemon=True).start()
-    deadline = time.monotonic() + HEAD_SECONDS
+def _is_serving(head: Head) -> bool:
+    """Return False once the head is known to be gone. Ray would take a minute to find out."""
+    address = urlsplit(f"//{head.address}")
     try:
-        while not (head := _current_head(submission)):
+        socket.create_connection((address.hostname, address.port or 0), POLL_SECONDS).close()
+    except OSError as error:
+        return not isinstance(error, ConnectionRefusedError)
+    return True
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.submission, self.slurm = Submission.of_this_job(), Slurm()
+        self.has_notice, self.deadline = threading.Event(), math.inf
+
+    def run(self) -> None:
+        threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            if head := self._wait_for_head():
+                self._serve(head)
+        finally:
+            if not self.has_notice.is_set():  # A killed driver leaves the other jobs behind.
+                self.submission.clean_up_and_list_jobs(self.slurm)
+
+    def _watch(self) -> None:
+        is_signalled = wait_for_notice(self.slurm)
+        self.deadline = time.monotonic() + (SAVE_SECONDS if is_signalled else NOTICE_SECONDS)
+        self.has_notice.set()
+
+    def _wait_for_head(self) -> Head | None:
+        submission, deadline = self.submission, time.monotonic() + HEAD_SECONDS
+        while not ((head := _current_head(submission)) and _is_serving(head)):
             gives_up = time.monotonic() > deadline or submission.exit_code() is not None
-            if gives_up or is_ending.wait(POLL_SECONDS):
-                return print("No driver is running")
+            if gives_up or self.has_notice.wait(POLL_SECONDS):
+                print("No driver is running")
+                return None
+        return head
+
+    def _serve(self, head: Head) -> None:
+        submission = self.submission
         delete_abandoned_scratch(submission.root)  # of earlier jobs that were killed on this node
         cpus, gpus = usable_cores(submission), granted_gpus()
         if not gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        where = head, slurm.own_address(), own_job_id()
+        where = head, patiently(self.slurm.own_address, HEAD_SECONDS), own_job_id()
         with own_worker_node(*where, cpus, gpus, submission.has_user_code) as node:
             print(f"Joined with {counted(cpus, 'core')} and {counted(gpus, 'GPU')}")
-            while node.is_alive() and _current_head(submission) == head:
-                if is_ending.wait(POLL_SECONDS):
-                    return node.save_stacks(NOTICE_SECONDS)
-    finally:
-        if not is_ending.is_set():  # A driver that was killed has left the other jobs behind.
-            submission.tidied_jobs(slurm)
+
+            def is_needed() -> bool:
+                in_time = time.monotonic() < self.deadline
+                return in_time and node.is_alive() and _is_serving(head)
+
+            while is_needed():
+                if self.has_notice.wait(POLL_SECONDS):
+                    return node.save_stacks(is_needed)
 
 
 def main() -> None:
-    with_exit_codes(_work)
+    with_exit_codes(Worker().run)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -30,9 +30,8 @@ def holding_unsaved_work() -> Iterator[None]:
             mark.unlink(missing_ok=True)
 
 
-def give_notice(folder: Path, seconds: float) -> None:
-    """Tell the node's workers to save, and wait that long at most until all have."""
+def give_notice(folder: Path, may_wait: Callable[[], bool]) -> None:
+    """Tell the node's workers to save, and wait until all have, or no more time is left."""
     (folder / _LEAVING).touch()
-    deadline = time.monotonic() + seconds
-    while any(folder.glob(f"{_UNSAVED}*")) and time.monotonic() < deadline:
-        time.sleep(0.1)
+    while any(folder.glob(f"{_UNSAVED}*")) and may_wait():
+        time.sleep(0.2)

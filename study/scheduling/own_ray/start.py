@@ -111,7 +111,7 @@ def own_head(user_code: bool, host: str | None = None) -> Iterator[Head]:
 
 class WorkerNode(NamedTuple):
     is_alive: Callable[[], bool]
-    save_stacks: Callable[[float], None]  # within that many seconds; they then train no further
+    save_stacks: Callable[[Callable[[], bool]], None]  # as `give_notice` does
 
 
 @contextmanager

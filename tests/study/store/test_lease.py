@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 
 import pytest
 from filelock._filesystem import _exchange
@@ -83,15 +84,13 @@ def test_a_patient_process_gets_the_lease_once_it_is_free(tmp_path, quick):
         assert file.exists()
 
 
-def test_a_writer_whose_lease_was_taken_over_stops_writing(tmp_path, quick):
-    with (folder := Folder(tmp_path)).lock():
-        (theirs := tmp_path / "theirs").write_text("another holder")
-        theirs.replace(tmp_path / ".lease")
-
-        def write_for_a_while():
-            for _ in range(1000):
-                folder.write_failure(Failure(id=16 * "0", cause="any"))
-                threading.Event().wait(0.02)
-
-        with pytest.raises(StudyError, match="another command took over"):
-            write_for_a_while()
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_writer_whose_lease_was_taken_over_writes_nothing_more(tmp_path, has_ended):
+    with (folder := Folder(tmp_path)).lock(), ExitStack() as other:
+        (tmp_path / ".lease").unlink()
+        other.enter_context(Folder(tmp_path).lock())
+        if has_ended:
+            other.close()
+        with pytest.raises(StudyError, match="another command has taken over"):
+            folder.write_failure(Failure(id=16 * "0", cause="any"))
+    assert not list(tmp_path.iterdir())
