@@ -1,5 +1,6 @@
 """Trials go on from their checkpoints after SIGKILL, and from stored weights for a new test."""
 
+import re
 import shutil
 import signal
 from types import SimpleNamespace
@@ -124,7 +125,8 @@ def test_a_resumed_run_says_that_it_has_a_checkpoint(story):
 
 
 def test_a_lost_worker_is_reported(story):
-    assert "a worker was lost; its trials go on" in "".join(story.outputs)
+    line = r"warning: a worker was lost on the node \S+ \(\w{12}\); its trials go on"
+    assert re.search(line, "".join(story.outputs))
 
 
 def test_a_finished_study_is_whole_and_keeps_no_checkpoint(story):
