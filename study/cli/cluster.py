@@ -74,10 +74,16 @@ def submit(
 ) -> None:
     """Run a study as a Ray job, or as SLURM jobs. Submitting it again resumes it."""
     address = ray_address(address, slurm)
-    only_slurm = {"--out": out, "--workers": workers, "--sbatch": sbatch}
-    only_slurm_flags = only_slurm | {"--driver-sbatch": driver_sbatch, "--dry-run": dry_run}
-    if address and (given := [flag for flag, value in only_slurm_flags.items() if value]):
-        raise StudyError(f"{given[0]} needs --slurm")
+    only_slurm = {
+        "--out": out,
+        "--workers": workers,
+        "--sbatch": sbatch,
+        "--driver-sbatch": driver_sbatch,
+        "--dry-run": dry_run,
+    }
+    if address and (given := [flag for flag, value in only_slurm.items() if value]):
+        advice = "; on a Ray cluster, --head-out says where results go" if out else ""
+        raise StudyError(f"{given[0]} needs --slurm{advice}")
     if out and head_out:
         raise StudyError("on SLURM, --out and --head-out mean the same; give one")
     study = given_study(arguments)

@@ -23,9 +23,8 @@ from study.store.folder import Folder
 from study.support.display import Display
 from study.support.processes.exits import FAILED, INTERRUPTED, with_exit_codes
 
-PATIENCE_SECONDS = (
-    600  # at its start: for SLURM to answer, and for a command such as `report` to end
-)
+# At the driver's start: for SLURM to answer, and for a command such as `report` to end.
+PATIENCE_SECONDS = 600
 
 
 class _Log(Display):

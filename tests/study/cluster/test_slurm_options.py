@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from study import StudyError
 from study.cli.commands import app
 from study.cluster.slurm import worker
-from study.cluster.slurm.client import Job
+from study.cluster.slurm.client import Job, SlurmError, patiently
 from study.cluster.slurm.options import SbatchOptions, job_options
 from study.cluster.slurm.submission import Submission
 from study.preflight.costs import Costs
@@ -106,7 +106,8 @@ def test_options_that_cannot_work_are_refused(text, words):
         ("status --slurm", "this machine has no `scontrol`"),
         ("submit smoke", "say which cluster"),
         ("stop smoke --slurm --address http://head:8265", "takes no --address"),
-        ("submit smoke --workers 2 --address http://head:8265", "--workers needs --slurm"),
+        ("submit smoke --workers 2 --address http://head:8265", "--workers needs --slurm$"),
+        ("submit smoke --out x --address http://head:8265", "--out needs --slurm; .* --head-out"),
         ("submit smoke resources.cpus=2 --slurm --dry-run --sbatch=-c1", "a stack needs"),
         ("submit smoke --slurm --dry-run --out a:b", "may not hold ':'"),
     ],
@@ -122,6 +123,19 @@ def test_a_command_that_cannot_work_is_refused(tmp_path, monkeypatch, arguments,
 def test_squeues_times_and_reasons_are_read():
     job = Job.parse("7_2 |PENDING |ReqNodeNotAvail, a|b |1-02:03:04 |UNLIMITED |N/A |1 |x.worker |")
     assert job == ("7_2", "PENDING", "ReqNodeNotAvail, a|b", 93784, math.inf, False, 1, "x.worker")
+
+
+def test_a_dropped_request_is_repeated_until_patience_ends():
+    answers = ["answer", None, None]
+
+    def ask():
+        if not (answers and (answer := answers.pop())):
+            raise SlurmError("Socket timed out")
+        return answer
+
+    assert patiently(ask, 1.0) == "answer"
+    with pytest.raises(SlurmError, match="Socket timed out"):
+        patiently(ask, 0.01)
 
 
 @pytest.mark.parametrize(("gigabytes", "cores"), [(64, 8), (7, 3), (1, 1)])
