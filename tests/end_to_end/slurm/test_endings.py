@@ -8,16 +8,8 @@ import pandas as pd
 import pytest
 
 from tests.end_to_end.gate import GATE_CODE, Gate
-from tests.end_to_end.harness import (
-    assert_whole,
-    has_ended,
-    numbers,
-    recorded,
-    records,
-    wait_for,
-    write_study,
-)
-from tests.end_to_end.slurm import CORES, slurm
+from tests.end_to_end.harness import assert_whole, has_ended, numbers, recorded, records, wait_for
+from tests.end_to_end.slurm.cluster import CORES
 
 SHORT_IDLE = """
 if sys.orig_argv[-1] == "driver":
@@ -25,23 +17,6 @@ if sys.orig_argv[-1] == "driver":
     file = Path("study/cluster/slurm/worker_jobs.py")  # in the job's own copy
     file.write_text(file.read_text().replace("IDLE_SECONDS = 30", "IDLE_SECONDS = 1"))
 """
-
-
-@pytest.fixture(scope="module")
-def cluster(sandbox):
-    with slurm(sandbox) as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
-def file(sandbox):
-    return write_study(sandbox.path, grid={"learner.width": [2, 3, 4]}, seeds=2)
-
-
-@pytest.fixture(scope="module")
-def local(sandbox, cluster, file):
-    sandbox.cli("run", file, "--out", "local").finish()
-    return numbers(sandbox.path / "local" / "tiny")
 
 
 def submit(cluster, file, name, options, env, *overrides, workers=1):

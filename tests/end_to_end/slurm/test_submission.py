@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 from tests.end_to_end.gate import GATE_CODE
-from tests.end_to_end.harness import assert_whole, mlflow_runs, nodes, numbers, records, write_study
-from tests.end_to_end.slurm import slurm
+from tests.end_to_end.harness import assert_whole, mlflow_runs, nodes, numbers, records
 
 AWKWARD = "a b $(touch pwned) `touch pwned`; 'x' \"y\" %j é"
 # As on a network file system without locks. SQLite's own would fail there too, or be ignored.
@@ -26,24 +25,6 @@ def keep_sqlite_away(event, arguments):
 fcntl.flock = fcntl.lockf = refuse
 sys.addaudithook(keep_sqlite_away)
 """
-SMALL = {"grid": {"learner.width": [2, 3, 4]}, "seeds": 2}
-
-
-@pytest.fixture(scope="module")
-def cluster(sandbox):
-    with slurm(sandbox) as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
-def file(sandbox):
-    return write_study(sandbox.path, **SMALL)
-
-
-@pytest.fixture(scope="module")
-def local(sandbox, cluster, file):
-    sandbox.cli("run", file, "--out", "local").finish()
-    return numbers(sandbox.path / "local" / "tiny")
 
 
 @pytest.fixture(scope="module")
